@@ -1,0 +1,1 @@
+"""Numba code on plain NumPy arrays. Nothing here checks its arguments: the ops above do."""

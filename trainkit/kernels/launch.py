@@ -1,0 +1,96 @@
+"""The `@kernel` decorator: from a serial function to one that all threads share.
+
+    @kernel
+    def double(task: Task, x: Array, count: int) -> None:
+        for at in vector_share(task, count):
+            store(x, at, count - at, load(x, at, count - at) * 2)
+
+    double(tasks_for(x.size), x, x.size)
+
+The annotations (`Array`, `int`, `float` for float32, `bool`) are the compiled signature. A kernel is
+compiled once for each combination of its arrays' dtypes. It has no bounds checks and cannot raise.
+"""
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from numba import types
+
+from trainkit.kernels.compiler import compile_cached, inline, renamed
+from trainkit.kernels.memory import dry_run
+from trainkit.kernels.simd.pointer import Array, Pointer
+from trainkit.kernels.simd.threads import Task, fan_out
+from trainkit.kernels.simd.vector import LANES
+from trainkit.kernels.workers import pool
+
+_SCALARS = {int: types.int64, float: types.float32, bool: types.boolean}
+_VALUES_PER_TASK = 16384  # a few microseconds, which is what sharing out a task costs
+_TASKS_PER_THREAD = 8
+BODY: Any = None  # each kernel's copy of `_entry` sees its own
+
+
+def _entry(launcher: int, team: int, tasks: int, args: Any) -> None:
+    fan_out(BODY, launcher, team, tasks, args)
+
+
+class Kernel:
+    """Call it with the number of tasks, then the function's arguments after `task`."""
+
+    def __init__(self, function: Callable[..., None], name: str, annotations: Sequence[Any]) -> None:
+        self._function, self._name, self._annotations = function, name, annotations
+        self._array_positions = [i for i, annotation in enumerate(annotations) if annotation is Array]
+        self._by_dtypes: dict[tuple[Any, ...], Callable[..., None]] = {}
+        self._by_name: dict[str, Any] = {}
+
+    def __call__(self, tasks: int, *args: Any) -> None:
+        if dry_run.active or not tasks:
+            return
+        dtypes = tuple([None if args[i] is None else args[i].dtype for i in self._array_positions])
+        with pool.lock:
+            entry = self._by_dtypes.get(dtypes) or self._specialize(dtypes)
+            team = pool.team or pool.start()
+            entry(team.launcher, team.address, tasks, args)
+
+    def _specialize(self, dtypes: tuple[Any, ...]) -> Callable[..., None]:
+        names = ["float32" if dtype is None else dtype.name for dtype in dtypes]
+        name = "_".join([self._name, *(name[0] + name.lstrip("abcdefghijklmnopqrstuvwxyz") for name in names)])
+        if name not in self._by_name:
+            pointers = map(Pointer, names)
+            kinds = [next(pointers) if item is Array else _SCALARS[item] for item in self._annotations]
+            entry = renamed(_entry, name, BODY=inline(renamed(self._function, f"{name}_body")))
+            signature = types.void(types.int64, types.int64, types.int64, types.Tuple(kinds))
+            self._by_name[name] = compile_cached(entry, signature)
+        entry_point: Callable[..., None] = self._by_name[name].entry_point
+        self._by_dtypes[dtypes] = entry_point
+        return entry_point
+
+
+def kernel(function: Callable[..., None], named_after: Any = None) -> Kernel:
+    """Make a kernel. A factory passes the function that sets each of its kernels apart as `named_after`."""
+    parameters = list(inspect.signature(function).parameters.values())[1:]
+    return Kernel(function, unique_name(named_after or function), [item.annotation for item in parameters])
+
+
+def unique_name(function: Any) -> str:
+    return f"{function.__module__.rpartition('.')[2]}_{function.__name__.lstrip('_')}"
+
+
+def tasks_for(values: int, most: int | None = None) -> int:
+    """How many tasks suit a pass over this many values. Results never depend on it."""
+    tasks = min(values // _VALUES_PER_TASK, _TASKS_PER_THREAD * pool.size) if pool.size > 1 else 1
+    tasks = tasks - tasks % pool.size if tasks > pool.size else tasks or 1
+    return tasks if most is None else min(tasks, most)
+
+
+@inline
+def share(task: Task, count: int) -> range:
+    """This task's part of range(count)."""
+    return range(task.number * count // task.total, (task.number + 1) * count // task.total)
+
+
+@inline
+def vector_share(task: Task, count: int) -> range:
+    """This task's part of range(0, count, 16)."""
+    vectors = (count + LANES - 1) // LANES
+    return range(task.number * vectors // task.total * LANES, (task.number + 1) * vectors // task.total * LANES, LANES)

@@ -1,0 +1,119 @@
+"""Where arrays come from. Large ones are reused, because fresh memory costs page faults on every step."""
+
+import bisect
+import contextlib
+import math
+import sys
+import threading
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+NDArray: TypeAlias = npt.NDArray[Any]
+Shape: TypeAlias = tuple[int, ...]
+
+FLOAT32 = np.dtype(np.float32)
+_SMALLEST_POOLED = 32 * 1024
+_ALIGNMENT = 64
+
+
+class _DryRun(threading.local):
+    active = False
+    requested_bytes = 0
+    limit = 0
+
+
+dry_run = _DryRun()
+
+
+@contextlib.contextmanager
+def shapes_only(limit: int) -> Iterator[None]:
+    """Skip kernels and leave new arrays untouched, to learn a model's shapes and size at no cost.
+
+    Raises MemoryError once more than `limit` bytes have been asked for.
+    """
+    dry_run.active, dry_run.requested_bytes, dry_run.limit = True, 0, limit
+    try:
+        yield
+    finally:
+        dry_run.active = False
+
+
+class _Block:
+    __slots__ = ("memory", "offset")
+
+    def __init__(self, size: int) -> None:
+        self.memory = np.empty(size + _ALIGNMENT, np.uint8)
+        self.offset = -self.memory.ctypes.data % _ALIGNMENT
+
+    def references(self) -> int:
+        """Every view of the memory, however it was derived, holds one."""
+        return sys.getrefcount(self.memory)
+
+
+class BufferPool:
+    """Hands out memory that no array refers to any more."""
+
+    _IDLE = _Block(0).references()
+
+    def __init__(self) -> None:
+        self.poison = False  # tests set it, so that reading memory that was never written shows as NaN
+        self._sizes: list[int] = []
+        self._blocks: list[_Block] = []
+        self._peak_in_use = 0
+        self._lock = threading.Lock()
+
+    def take(self, shape: Shape, dtype: np.dtype[Any], size: int) -> NDArray:
+        with self._lock:
+            first = bisect.bisect_left(self._sizes, size)
+            for block in self._blocks[first : bisect.bisect_right(self._sizes, 2 * size, first)]:
+                if block.references() == self._IDLE:
+                    break
+            else:
+                block = self._grow(size)
+            return np.ndarray(shape, dtype, block.memory, block.offset)
+
+    def is_only_view(self, array: NDArray) -> bool:
+        """Whether the array lies in a block that no other array refers to."""
+        return any(block.memory is array.base and block.references() == self._IDLE + 1 for block in self._blocks)
+
+    def held_bytes(self) -> int:
+        return sum(self._sizes)
+
+    def _grow(self, size: int) -> _Block:
+        """Add a block, first dropping idle ones until the pool is within half again of its peak use."""
+        idle = [i for i, block in enumerate(self._blocks) if block.references() == self._IDLE]
+        held = self.held_bytes() + size
+        self._peak_in_use = max(self._peak_in_use, held - sum(self._sizes[i] for i in idle))
+        while idle and 2 * held > 3 * self._peak_in_use:
+            largest = idle.pop()
+            held -= self._sizes.pop(largest)
+            del self._blocks[largest]
+        block, at = _Block(size), bisect.bisect_right(self._sizes, size)
+        self._sizes.insert(at, size)
+        self._blocks.insert(at, block)
+        return block
+
+
+buffers = BufferPool()
+
+
+def empty(shape: Shape, dtype: np.dtype[Any] = FLOAT32) -> NDArray:
+    """An array with any contents, in C order."""
+    size = math.prod(shape) * dtype.itemsize
+    if dry_run.active:
+        dry_run.requested_bytes += size
+        if dry_run.requested_bytes > dry_run.limit:
+            raise MemoryError(f"an array of shape {shape} takes {size / 2**30:,.1f} GiB")
+        return np.zeros(shape, dtype)
+    array = np.empty(shape, dtype) if size < _SMALLEST_POOLED else buffers.take(shape, dtype, size)
+    if buffers.poison:
+        array.reshape(-1).view(np.uint8).fill(0xFF)
+    return array
+
+
+def owner_of(array: NDArray) -> object:
+    """What holds the array's memory. It is the same for all views."""
+    return array if array.base is None else array.base

@@ -1,0 +1,21 @@
+"""What the CPU that we compile for can do. Only speed depends on it, never a result."""
+
+from numba.core.registry import cpu_target
+
+# Numba's target, not the host, so that NUMBA_CPU_NAME and NUMBA_CPU_FEATURES select another path.
+TARGET: tuple[str, str, str] = cpu_target.target_context.codegen().magic_tuple()
+_FEATURES = set(TARGET[2].split(","))
+
+
+def _instruction_set() -> str:
+    if {"+avx512f", "+avx512bw", "+avx512vl"} <= _FEATURES:
+        return "avx512"
+    if {"+avx2", "+fma"} <= _FEATURES:
+        return "avx2"
+    return "neon" if TARGET[0].startswith(("aarch64", "arm64")) else "generic"
+
+
+INSTRUCTION_SET = _instruction_set()
+
+# Rows of the register tile when it is 1, 2, ... vectors wide: as many sums as the registers hold.
+TILE_HEIGHTS = {"avx512": (8, 8, 8, 6), "avx2": (6,), "neon": (6,), "generic": (2,)}[INSTRUCTION_SET]

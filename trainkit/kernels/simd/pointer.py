@@ -1,0 +1,88 @@
+"""How a kernel sees an array: as the address of its first element.
+
+Inside a kernel, `p[i]` reads or writes element i, `p + i` is a later address, and `if p:` is false when
+the caller passed None. Rank, strides and flags are no part of the type, so a new shape compiles nothing.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Annotated, Any, TypeAlias
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import NativeValue, lower_builtin, models, register_model, type_callable, unbox
+
+Array: TypeAlias = Annotated[Any, "array"]
+"""Marks a kernel's parameter that takes a NumPy array, or None."""
+
+Value: TypeAlias = Any
+"""An LLVM value."""
+
+I8, I16, I32, I64, FLOAT = ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.IntType(64), ir.FloatType()
+_ELEMENTS = {"float32": FLOAT, "int64": I64, "uint8": I8}
+
+
+class Pointer(types.Type):
+    """The Numba type of an `Array` parameter."""
+
+    def __init__(self, dtype: str) -> None:
+        self.element = dtype
+        super().__init__(f"{dtype}_pointer")
+
+
+@register_model(Pointer)
+class _PointerModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Pointer) -> None:
+        super().__init__(manager, kind, _ELEMENTS[kind.element].as_pointer())
+
+
+@unbox(Pointer)
+def _address_of_data(kind: Pointer, array: Value, c: Any) -> NativeValue:
+    builder, pointer = c.builder, c.context.get_value_type(kind)
+    address = cgutils.alloca_once_value(builder, pointer(None))
+    with builder.if_then(builder.icmp_unsigned("!=", array, c.pyapi.borrow_none())):
+        # NumPy's ABI puts the data pointer right after the object's header.
+        field = builder.add(builder.ptrtoint(array, I64), I64(object.__basicsize__))
+        builder.store(builder.load(builder.inttoptr(field, pointer.as_pointer())), address)
+    return NativeValue(builder.load(address))
+
+
+def _operator(function: Callable[..., Any], result: Callable[[Pointer], Any], arity: int) -> Callable[..., None]:
+    """Give pointers a Python operator, whose LLVM form is the decorated function."""
+
+    def typer(pointer: Any, *others: Any) -> Any:
+        return result(pointer) if isinstance(pointer, Pointer) else None
+
+    typers = {1: lambda p: typer(p), 2: lambda p, i: typer(p), 3: lambda p, i, v: typer(p)}
+    type_callable(function)(lambda context: typers[arity])
+
+    def register(emit: Callable[..., Value]) -> None:
+        @lower_builtin(function, Pointer, *[types.Number] * (arity - 1))
+        def lower(context: Any, builder: Any, signature: Any, args: list[Value]) -> Value:
+            pointer = signature.args[0]
+            wanted = pointer, types.int64, getattr(types, pointer.element)
+            cast = [context.cast(builder, *item) for item in zip(args, signature.args, wanted, strict=False)]
+            return emit(builder, *cast) or context.get_dummy_value()
+
+    return register
+
+
+@_operator(operator.getitem, lambda pointer: getattr(types, pointer.element), 2)
+def _read(builder: Any, pointer: Value, index: Value) -> Value:
+    return builder.load(builder.gep(pointer, [index]))
+
+
+@_operator(operator.setitem, lambda pointer: types.void, 3)
+def _write(builder: Any, pointer: Value, index: Value, value: Value) -> None:
+    builder.store(value, builder.gep(pointer, [index]))
+
+
+@_operator(operator.add, lambda pointer: pointer, 2)
+def _advance(builder: Any, pointer: Value, count: Value) -> Value:
+    return builder.gep(pointer, [count])
+
+
+@_operator(bool, lambda pointer: types.boolean, 1)
+def _is_given(builder: Any, pointer: Value) -> Value:
+    return cgutils.is_not_null(builder, pointer)

@@ -1,0 +1,187 @@
+"""The threads that run kernels.
+
+The calling thread is worker 0. A launch deals the tasks out in equal, adjacent shares, so that a thread
+meets the same data in one kernel after another; a thread that runs out takes over what others have not
+started. So a sleeping or descheduled worker delays nobody. Idle workers poll briefly, then sleep.
+"""
+
+import atexit
+import ctypes
+import os
+import threading
+
+import numpy as np
+from numba import types
+
+from trainkit.kernels.compiler import compile_cached, inline
+from trainkit.kernels.simd.pointer import Array
+from trainkit.kernels.simd.threads import (
+    atomic_add,
+    atomic_read,
+    atomic_swap,
+    call_address,
+    sleep_on,
+    wake,
+    words_at,
+    yield_core,
+)
+
+SCRATCH_FLOATS = 1 << 20
+MAX_THREADS = 1024
+
+# The team shares an array of words: two lines for the job, then one for each worker.
+_LINE = 16
+_SIZE, _FUNCTION, _ARGUMENTS, _TASKS, _STOP, _UNFINISHED = 0, 1, 2, 3, 4, _LINE
+_UNCLAIMED, _END, _ASLEEP, _LOCK, _SCRATCH = range(5)
+_POLLS_BEFORE_SLEEP = 2000
+_POLLS_BEFORE_YIELD = 20000
+
+
+@inline
+def _line_of(team: Array, worker: int) -> Array:
+    return team + (2 + worker) * _LINE
+
+
+@inline
+def _work(team: Array, worker: int) -> None:
+    scratch, finished = _line_of(team, worker)[_SCRATCH], 0
+    for turn in range(team[_SIZE]):
+        share = _line_of(team, (worker + turn) % team[_SIZE])
+        while atomic_read(share, _UNCLAIMED) > 0:
+            left = atomic_add(share, _UNCLAIMED, -1)
+            if left > 0:  # the job cannot end, nor its words change, before this task is counted
+                call_address(team[_FUNCTION], share[_END] - left, team[_TASKS], scratch, team[_ARGUMENTS])
+                finished += 1
+    atomic_add(team, _UNFINISHED, -finished)
+
+
+def _launch(address: int, function: int, arguments: int, tasks: int) -> None:
+    """Run function(task, tasks, scratch, arguments) for every task. With no function, dismiss the workers."""
+    team = words_at(address)
+    size = team[_SIZE]
+    if tasks == 1:
+        call_address(function, 0, 1, _line_of(team, 0)[_SCRATCH], arguments)
+        return
+    team[_FUNCTION], team[_ARGUMENTS], team[_TASKS] = function, arguments, tasks
+    atomic_swap(team, _STOP, function == 0)
+    atomic_swap(team, _UNFINISHED, tasks)
+    for worker in range(size):
+        share = _line_of(team, worker)
+        first, end = (worker * tasks + size - 1) // size, ((worker + 1) * tasks + size - 1) // size
+        share[_END] = end
+        atomic_swap(share, _UNCLAIMED, end - first)
+        if (end > first or function == 0) and atomic_swap(share, _ASLEEP, 0):
+            wake(share[_LOCK])
+    _work(team, 0)
+    polls = 0
+    while atomic_read(team, _UNFINISHED) > 0:
+        polls += 1
+        if polls > _POLLS_BEFORE_YIELD:
+            yield_core()
+
+
+def _serve(address: int, worker: int) -> None:
+    team = words_at(address)
+    share, polls = _line_of(team, worker), 0
+    while not atomic_read(team, _STOP):
+        polls += 1
+        if atomic_read(share, _UNCLAIMED) > 0:
+            _work(team, worker)
+            polls = 0
+        elif polls < _POLLS_BEFORE_SLEEP:
+            yield_core()
+        else:
+            atomic_swap(share, _ASLEEP, 1)
+            called = atomic_read(share, _UNCLAIMED) > 0 or atomic_read(team, _STOP) > 0
+            # If a launch has cleared the flag first, it also opens the lock, and that must be used up.
+            if not (called and atomic_swap(share, _ASLEEP, 0)):
+                sleep_on(share[_LOCK])
+            polls = 0
+
+
+def _launcher_address(launch: Array) -> int:
+    return int(launch.library.get_pointer_to_function(launch.fndesc.llvm_cfunc_wrapper_name))
+
+
+_new_lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
+_take_lock = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(("PyThread_acquire_lock", ctypes.pythonapi))
+
+
+class Team:
+    """A running set of workers."""
+
+    def __init__(self, size: int) -> None:
+        word = types.int64
+        self._launch = compile_cached(_launch, types.void(word, word, word, word), c_callable=True)
+        self._serve = compile_cached(_serve, types.void(word, word))
+        self._words = np.zeros((2 + size, _LINE), np.int64)
+        self._scratch = [np.empty(SCRATCH_FLOATS + 16, np.float32) for _ in range(size)]
+        self._words[0, _SIZE] = size
+        for line, scratch in zip(self._words[2:], self._scratch, strict=True):
+            line[_SCRATCH] = -(-scratch.ctypes.data // 64) * 64
+            line[_LOCK] = lock = _new_lock()
+            _take_lock(lock, 1)
+        self.address: int = self._words.ctypes.data
+        self.launcher = _launcher_address(self._launch)
+        self._threads = [
+            threading.Thread(target=self._serve.entry_point, args=(self.address, worker), daemon=True)
+            for worker in range(1, size)
+        ]
+        for thread in self._threads:
+            thread.start()
+
+    def dismiss(self) -> None:
+        self._launch.entry_point(self.address, 0, 0, 0)
+        for thread in self._threads:
+            thread.join()
+
+
+class _Pool:
+    """The process's one team, started on first use. Hold `lock` while using it."""
+
+    def __init__(self) -> None:
+        self.size = _default_size()
+        self.forget()
+
+    def forget(self) -> None:
+        self.lock = threading.RLock()
+        self.team: Team | None = None
+
+    def start(self) -> Team:
+        self.team = Team(self.size)
+        return self.team
+
+    def stop(self) -> None:
+        with self.lock:
+            if self.team is not None:
+                self.team.dismiss()
+                self.team = None
+
+
+def _default_size() -> int:
+    for variable in "TRAINKIT_NUM_THREADS", "NUMBA_NUM_THREADS", "OMP_NUM_THREADS":
+        value = os.environ.get(variable, "")
+        if value.isdecimal() and int(value) > 0:
+            return min(int(value), MAX_THREADS)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+pool = _Pool()
+atexit.register(pool.stop)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=pool.forget)  # a child has none of the threads, and starts its own
+
+
+def get_num_threads() -> int:
+    """How many threads run kernels."""
+    return pool.size
+
+
+def set_num_threads(count: int) -> None:
+    """Run kernels on `count` threads, which may exceed the cores. Results do not depend on it."""
+    if not isinstance(count, int | np.integer) or not 1 <= count <= MAX_THREADS:
+        raise ValueError(f"the number of threads must be a whole number from 1 to {MAX_THREADS}, got {count!r}")
+    with pool.lock:
+        if count != pool.size:
+            pool.stop()
+            pool.size = int(count)
