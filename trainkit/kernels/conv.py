@@ -171,7 +171,16 @@ def _reaches(axis: Axis) -> list[_Reach]:
 
 @kernel
 def _pad(
-    task: Task, x: Array, out: Array, batch: int, top: int, rows: int, out_rows: int, left: int, line: int, out_line: int
+    task: Task,
+    x: Array,
+    out: Array,
+    batch: int,
+    top: int,
+    rows: int,
+    out_rows: int,
+    left: int,
+    line: int,
+    out_line: int,
 ) -> None:
     for item in share(task, batch * out_rows):
         target, row = out + item * out_line, item % out_rows - top

@@ -5,22 +5,22 @@ import functools
 import numpy as np
 
 from trainkit.kernels.layout import contiguous, offsets, steps_of
-from trainkit.kernels.memory import NDArray, Shape, empty
+from trainkit.kernels.memory import FLOAT32, NDArray, Shape, dry_run, empty
 from trainkit.kernels.product import Part, Product
 
 
 def matmul(
-    a: NDArray, b: NDArray, bias: NDArray | None = None, relu: bool = False, split_sum: bool = False
+    a: NDArray, b: NDArray, bias: NDArray | None = None, relu: bool = False, weight_gradient: bool = False
 ) -> NDArray:
     """(..., m, k) @ (..., k, n) + bias, with equal leading axes and any strides.
 
-    `split_sum` suits a weight gradient, whose k is the batch. It changes the order of the sum.
+    A `weight_gradient` is float32, and as its k is the batch, threads share out the sum itself.
     """
     if b.itemsize not in b.strides[-2:]:
         b = contiguous(b)
-    out = empty((*a.shape[:-1], b.shape[-1]), a.dtype)
-    if out.size:
-        _plan(a.shape, steps_of(a), b.shape[-1], steps_of(b), split_sum)(a, b, out, bias, relu)
+    out = empty((*a.shape[:-1], b.shape[-1]), FLOAT32 if weight_gradient else a.dtype)
+    if out.size and not dry_run.active:
+        _plan(a.shape, steps_of(a), b.shape[-1], steps_of(b), weight_gradient)(a, b, out, bias, relu)
     return out
 
 

@@ -34,11 +34,13 @@ def shapes_only(limit: int) -> Iterator[None]:
 
     Raises MemoryError once more than `limit` bytes have been asked for.
     """
-    dry_run.active, dry_run.requested_bytes, dry_run.limit = True, 0, limit
+    outer = dry_run.active
+    if not outer:
+        dry_run.active, dry_run.requested_bytes, dry_run.limit = True, 0, limit
     try:
         yield
     finally:
-        dry_run.active = False
+        dry_run.active = outer
 
 
 class _Block:
@@ -106,7 +108,7 @@ def empty(shape: Shape, dtype: np.dtype[Any] = FLOAT32) -> NDArray:
     if dry_run.active:
         dry_run.requested_bytes += size
         if dry_run.requested_bytes > dry_run.limit:
-            raise MemoryError(f"an array of shape {shape} takes {size / 2**30:,.1f} GiB")
+            raise MemoryError(f"an array of shape {shape} brings it to {dry_run.requested_bytes / 2**30:,.1f} GiB")
         return np.zeros(shape, dtype)
     array = np.empty(shape, dtype) if size < _SMALLEST_POOLED else buffers.take(shape, dtype, size)
     if buffers.poison:

@@ -105,7 +105,10 @@ def _maxima(
                     for j in range(left, right):
                         value = load(row, columns[j] * channels, channels - c)
                         better = (value > best) | (value != value)
-                        best, winner = where(better, value, best), where(better, row_values[i] + column_values[j], winner)
+                        best, winner = (
+                            where(better, value, best),
+                            where(better, row_values[i] + column_values[j], winner),
+                        )
                 store(out, at + c, channels - c, best)
                 if winners:
                     store(winners, at + c, channels - c, winner)

@@ -46,7 +46,12 @@ def _layer_norm(
         for j in range(0, length, LANES):
             count = length - j
             shift = load(bias, j, count) if bias else splat(0)
-            store(out, row * length + j, count, fma((load(source, j, count) - mean) * scale, load(weight, j, count), shift))
+            store(
+                out,
+                row * length + j,
+                count,
+                fma((load(source, j, count) - mean) * scale, load(weight, j, count), shift),
+            )
 
 
 @kernel
@@ -93,7 +98,16 @@ def _window_sum(values: Array, size: int) -> Vector:
 
 @kernel
 def _local_response(
-    task: Task, x: Array, grad: Array, out: Array, rows: int, channels: int, size: int, alpha: float, beta: float, k: float
+    task: Task,
+    x: Array,
+    grad: Array,
+    out: Array,
+    rows: int,
+    channels: int,
+    size: int,
+    alpha: float,
+    beta: float,
+    k: float,
 ) -> None:
     room = channels + size + 2 * LANES
     squares, ratios, direct = task.scratch, task.scratch + room, task.scratch + 2 * room

@@ -1,0 +1,1 @@
+"""Tensors, the tape, seeds, and what every named component shares."""

@@ -1,0 +1,45 @@
+"""Finding out what something would take, before it takes it."""
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from pathlib import Path
+
+from trainkit.errors import InputError
+from trainkit.kernels import memory
+
+_CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
+
+
+class TooLarge(InputError, MemoryError):
+    """It does not fit in this machine's memory."""
+
+
+@functools.cache
+def memory_limit() -> int:
+    """The machine's memory in bytes, or the container's share of it."""
+    import psutil
+
+    limit: int = psutil.virtual_memory().total
+    for path in _CONTAINER_LIMITS:
+        with contextlib.suppress(OSError, ValueError):
+            limit = min(limit, int(Path(path).read_text()))
+    return limit
+
+
+def in_units(size: float) -> str:
+    return f"{size / 2**30:,.1f} GiB" if size >= 2**30 else f"{size / 2**20:,.1f} MiB"
+
+
+@contextlib.contextmanager
+def shapes_only() -> Iterator[None]:
+    """Build layers and run them for their shapes alone: no kernel runs, and no memory is touched."""
+    try:
+        with memory.shapes_only(memory_limit()):
+            yield
+    except TooLarge:
+        raise
+    except MemoryError as error:
+        raise TooLarge(
+            f"the model does not fit in this machine's {in_units(memory_limit())} of memory: {error}. Make it smaller"
+        ) from None

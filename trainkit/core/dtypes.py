@@ -1,0 +1,71 @@
+"""The dtypes a tensor can have, which are NumPy's own, and how they combine."""
+
+from typing import Any, TypeAlias
+
+import ml_dtypes
+import numpy as np
+
+from trainkit.errors import InputError, brief
+from trainkit.kernels.layout import copy_into, empty_like
+from trainkit.kernels.memory import NDArray as NDArray
+from trainkit.kernels.memory import Shape as Shape
+
+DType: TypeAlias = np.dtype[Any]
+
+float32: DType = np.dtype(np.float32)
+float16: DType = np.dtype(np.float16)
+bfloat16: DType = np.dtype(ml_dtypes.bfloat16)
+int64: DType = np.dtype(np.int64)
+int32: DType = np.dtype(np.int32)
+int16: DType = np.dtype(np.int16)
+int8: DType = np.dtype(np.int8)
+uint8: DType = np.dtype(np.uint8)
+boolean: DType = np.dtype(np.bool_)
+
+FLOATS = frozenset({float32, float16, bfloat16})
+ALL = frozenset({*FLOATS, int64, int32, int16, int8, uint8, boolean})
+
+
+def as_dtype(given: Any) -> DType:
+    """The supported dtype that stands for `given`: other floats become float32, other integers int64."""
+    try:
+        dtype = np.dtype(given).newbyteorder("=")
+    except TypeError:
+        raise InputError(f"{brief(given)} is not a dtype; use one such as tk.float32 or tk.int64") from None
+    if dtype in ALL:
+        return np.dtype(dtype.name)
+    if dtype.kind in "fiu":
+        return float32 if dtype.kind == "f" else int64
+    raise InputError(f"a tensor holds numbers or booleans, not {dtype}; convert the values to numbers first")
+
+
+def as_array(data: Any) -> NDArray:
+    """An array that kernels can read, without a copy if `data` is one already."""
+    array = np.asarray(data)
+    if array.dtype in ALL and array.flags.aligned:
+        return array
+    with np.errstate(over="ignore"):
+        return array.astype(as_dtype(array.dtype))
+
+
+def cast(array: NDArray, dtype: DType) -> NDArray:
+    if array.dtype == dtype:
+        return array
+    with np.errstate(over="ignore", invalid="ignore"):
+        return copy_into(empty_like(array, dtype), array)
+
+
+def promote(*operands: Any) -> DType:
+    """PyTorch's rule: float beats integer beats boolean; within a kind, arrays with axes decide first."""
+    best, best_rank = boolean, (-1, -1)
+    for operand in operands:
+        if isinstance(operand, np.ndarray):
+            dtype, weight = operand.dtype, 2 if operand.ndim else 1
+        else:
+            dtype, weight = boolean if isinstance(operand, bool) else int64 if isinstance(operand, int) else float32, 0
+        rank = (2 if dtype in FLOATS else int(dtype != boolean)), weight
+        if rank > best_rank:
+            best, best_rank = dtype, rank
+        elif rank == best_rank and dtype != best:
+            best = float32 if dtype in FLOATS else np.promote_types(best, dtype)
+    return best

@@ -1,0 +1,21 @@
+"""Functions that the user attaches to a tensor or a module."""
+
+from collections.abc import Callable
+from typing import Any
+
+
+class Handle:
+    """Adds a hook to `hooks`. `remove()`, or the end of a `with` block, takes it out again."""
+
+    def __init__(self, hooks: dict[object, Callable[..., Any]], hook: Callable[..., Any]) -> None:
+        self._hooks, self._key = hooks, object()
+        hooks[self._key] = hook
+
+    def remove(self) -> None:
+        self._hooks.pop(self._key, None)
+
+    def __enter__(self) -> "Handle":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.remove()

@@ -1,0 +1,38 @@
+"""Functions of Python floats that give the same bits everywhere, which libm's and `**` do not."""
+
+import decimal
+import math
+
+_DECIMAL = decimal.Context(prec=25, rounding=decimal.ROUND_HALF_EVEN, traps=[])
+
+
+def exp(x: float) -> float:
+    return float(_DECIMAL.exp(decimal.Decimal(x)))
+
+
+def log(x: float) -> float:
+    return float(_DECIMAL.ln(decimal.Decimal(x)))
+
+
+def power(base: float, exponent: float) -> float:
+    if exponent < 0 or exponent != int(exponent):
+        return exp(exponent * log(base))
+    result, remaining = 1.0, int(exponent)
+    while remaining:
+        if remaining & 1:
+            result *= base
+        base *= base
+        remaining >>= 1
+    return result
+
+
+def cos_pi(turn: float) -> float:
+    """cos(pi * turn)."""
+    turn = abs(turn) % 2
+    turn = min(turn, 2 - turn)
+    if turn > 0.5:
+        return -cos_pi(1 - turn)
+    square, total = (math.pi * turn) * (math.pi * turn), 1.0
+    for n in range(24, 0, -2):
+        total = 1 - total * square / (n * (n - 1))
+    return total

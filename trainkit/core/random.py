@@ -1,0 +1,144 @@
+"""Randomness that is a function of the seed and a position, so that resuming needs no replay."""
+
+import contextlib
+import hashlib
+import math
+import struct
+import threading
+from collections.abc import Iterator, MutableSequence
+from typing import Annotated, Any
+
+import numpy as np
+
+from trainkit.core import portable_math
+from trainkit.core.arguments import SEED, Positive, checked
+from trainkit.core.dtypes import NDArray, Shape
+from trainkit.errors import InputError
+from trainkit.kernels import random as kernels
+from trainkit.kernels.random import Stream
+
+Size = int | Shape | None
+
+
+def _shape(size: Size) -> Shape:
+    return () if size is None else tuple(int(length) for length in np.atleast_1d(size))
+
+
+def _result(values: NDArray, size: Size) -> Any:
+    return values.item() if size is None else values
+
+
+class Generator:
+    """Random numbers, with NumPy's method names. Each call takes the next stream under this generator's name."""
+
+    def __init__(self, seed: int = 0, *position: int | str) -> None:
+        self.seed, self.position, self.draws = seed, position, 0
+
+    @checked
+    def manual_seed(self, seed: Annotated[int, SEED]) -> "Generator":
+        self.seed, self.draws = seed, 0
+        return self
+
+    def stream(self) -> Stream:
+        name = "/".join(map(str, (self.seed, *self.position, self.draws)))
+        self.draws += 1
+        return Stream(*struct.unpack("<qq", hashlib.blake2b(name.encode(), digest_size=16).digest()))
+
+    def spawn(self) -> "Generator":
+        """A generator of its own, for the price of one draw, however much it is used later."""
+        self.draws += 1
+        return Generator(self.seed, *self.position, self.draws - 1)
+
+    def random(self, size: Size = None) -> Any:
+        """Uniform in [0, 1): a float, or a float32 array of that size."""
+        return self.uniform(0.0, 1.0, size)
+
+    def uniform(self, low: float = 0.0, high: float = 1.0, size: Size = None) -> Any:
+        return _result(kernels.uniform(self.stream(), _shape(size), low, high), size)
+
+    def normal(self, loc: float = 0.0, scale: float = 1.0, size: Size = None) -> Any:
+        return _result(kernels.normal(self.stream(), _shape(size), loc, scale), size)
+
+    def standard_normal(self, size: Size = None) -> Any:
+        return self.normal(size=size)
+
+    def integers(self, low: int, high: int | None = None, size: Size = None) -> Any:
+        """Whole numbers from `low` up to, but not, `high`; or from 0 up to `low`."""
+        low, high = (0, low) if high is None else (low, high)
+        if high <= low:
+            raise InputError(f"there is no whole number from {low} up to {high}; `high` must be the larger")
+        draws = self._bits(math.prod(_shape(size))) % np.uint64(high - low)
+        return _result((draws.astype(np.int64) + low).reshape(_shape(size)), size)
+
+    def permutation(self, items: Any) -> NDArray:
+        """range(items) in a random order, or a shuffled copy of an array."""
+        if np.ndim(items) == 0:
+            return np.argsort(self._bits(int(items)), kind="stable")
+        return np.asarray(items)[self.permutation(len(items))]
+
+    def shuffle(self, items: MutableSequence[Any]) -> None:
+        order = self.permutation(len(items))
+        items[:] = items[order] if isinstance(items, np.ndarray) else [items[i] for i in order]
+
+    def choice(self, items: Any, size: Size = None, replace: bool = True) -> Any:
+        items = np.arange(items) if isinstance(items, int) else np.asarray(items)
+        if replace or size is None:
+            return items[self.integers(len(items), size=size)]
+        if math.prod(_shape(size)) > len(items):
+            raise InputError(f"cannot choose {size} different items out of {len(items)}; pass replace=True")
+        return items[self.permutation(len(items))[: math.prod(_shape(size))].reshape(_shape(size))]
+
+    @checked
+    def beta(self, a: Positive, b: Positive, size: Size = None) -> Any:
+        own = self.spawn()
+        odds = [own._log_gamma(b) - own._log_gamma(a) for _ in range(math.prod(_shape(size)))]
+        values = np.array([1 / (1 + portable_math.exp(value)) for value in odds], np.float32)
+        return _result(values.reshape(_shape(size)), size)
+
+    def _log_gamma(self, shape: float) -> float:
+        """The log of a gamma variate, by Marsaglia and Tsang's method (2000)."""
+        if shape < 1:
+            return self._log_gamma(shape + 1) + portable_math.log(1 - self.random()) / shape
+        center = shape - 1 / 3
+        while True:
+            normal = self.normal()
+            root = 1 + normal / math.sqrt(9 * center)
+            if root > 0:
+                cube = root * root * root
+                bound = normal * normal / 2 + center * (1 - cube + portable_math.log(cube))
+                if portable_math.log(1 - self.random()) < bound:
+                    return portable_math.log(center * cube)
+
+    def _bits(self, count: int) -> NDArray:
+        return kernels.bits(self.stream(), np.arange(count))
+
+
+class _Current(threading.local):
+    generator: Generator | None = None
+
+
+_current, _default = _Current(), Generator()
+
+
+def rng() -> Generator:
+    """The generator for user code. Under a `Trainer` it is keyed by the position in the run."""
+    return _current.generator or _default
+
+
+def manual_seed(seed: int) -> Generator:
+    """Seed all randomness. The seed is 0 if this is never called."""
+    return _default.manual_seed(seed)
+
+
+def initial_seed() -> int:
+    return _default.seed
+
+
+@contextlib.contextmanager
+def drawing_from(generator: Generator) -> Iterator[None]:
+    """Make it what `rng()` returns on this thread."""
+    outer, _current.generator = _current.generator, generator
+    try:
+        yield
+    finally:
+        _current.generator = outer

@@ -1,0 +1,188 @@
+"""Recording ops as they run, and running their gradients in reverse."""
+
+import contextlib
+import heapq
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from trainkit.core.dtypes import FLOATS, DType, NDArray, Shape, cast
+from trainkit.core.tensor import Tensor, wrap
+from trainkit.core.writes import note_write, share_memory, tick, written_since
+from trainkit.kernels import elementwise
+from trainkit.kernels.layout import copy_into, empty_like, order_of
+from trainkit.kernels.reduce import sum_over
+
+Gradients = Sequence[NDArray | None]
+
+
+class _Mode(threading.local):
+    recording = True
+
+
+_mode = _Mode()
+
+
+def is_grad_enabled() -> bool:
+    return _mode.recording
+
+
+class set_grad_enabled(contextlib.ContextDecorator):
+    """Turn recording on or off: at once, or for a `with` block."""
+
+    def __init__(self, mode: bool) -> None:
+        self._outer, _mode.recording = _mode.recording, mode
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *error: object) -> None:
+        _mode.recording = self._outer
+
+
+class _Recording(contextlib.ContextDecorator):
+    wanted: bool
+
+    def __new__(cls, function: Callable[..., Any] | None = None) -> Any:
+        return super().__new__(cls) if function is None else cls()(function)
+
+    def _recreate_cm(self) -> "_Recording":
+        return type(self)()  # each call of a decorated function has its own outer mode
+
+    def __enter__(self) -> None:
+        self._outer, _mode.recording = _mode.recording, self.wanted
+
+    def __exit__(self, *error: object) -> None:
+        _mode.recording = self._outer
+
+
+class no_grad(_Recording):
+    """Record nothing in this block or function."""
+
+    wanted = False
+
+
+class enable_grad(_Recording):
+    """Record again, inside `no_grad`."""
+
+    wanted = True
+
+
+class Op:
+    """A differentiable function of arrays. `apply` calls it with tensors.
+
+    `forward` puts the arrays that `backward` needs in `saved`; `needs[i]` says whether argument i wants a
+    gradient. `backward` returns one for each leading argument. The tape sums a gradient over axes that were
+    broadcast, and gives it its argument's dtype. A gradient is a new array or a view of `grad`.
+    """
+
+    saved: Any = ()
+    needs: list[bool]
+    parents: list[Any]
+    shape: Shape
+    dtype: DType
+    time: int
+    _hooks: dict[object, Callable[..., Any]] | None = None
+
+    forward: Callable[..., NDArray]
+
+    def backward(self, grad: NDArray) -> Gradients:
+        raise NotImplementedError
+
+    @classmethod
+    def apply(cls, *args: Any) -> Tensor:
+        op, recording = cls(), _mode.recording
+        values = [arg.numpy() if isinstance(arg, Tensor) else arg for arg in args]
+        op.needs = [recording and isinstance(arg, Tensor) and arg._requires_grad for arg in args]
+        array = np.asarray(op.forward(*values))
+        result = wrap(array)
+        if True in op.needs and array.dtype in FLOATS:
+            op.parents = [(arg.grad_fn or arg) if need else None for arg, need in zip(args, op.needs, strict=True)]
+            op.shape, op.dtype, op.time = array.shape, array.dtype, tick()
+            result.grad_fn, result._requires_grad = op, True
+        return result
+
+
+def propagate(
+    root: Tensor, grad: NDArray, retain_graph: bool, deliver: Callable[[Tensor, NDArray, bool], None]
+) -> None:
+    """Send `grad` back from `root`, then call deliver(leaf, its whole gradient, whether nothing else holds that).
+
+    Ops run from the latest to the earliest, so gradients are always added in the same order.
+    """
+    pending: dict[Op, NDArray] = {}
+    queue: list[tuple[int, Op]] = []
+    leaves: dict[int, tuple[Tensor, NDArray, bool]] = {}
+
+    def send(target: Any, gradient: NDArray, unshared: bool) -> None:
+        gradient = _fitted(gradient, target.shape, target.dtype)
+        if isinstance(target, Tensor):
+            if id(target) in leaves:
+                gradient, unshared = elementwise.add(leaves[id(target)][1], gradient), True
+            leaves[id(target)] = target, gradient, unshared
+        elif target in pending:
+            pending[target] = elementwise.add(pending[target], gradient)
+        else:
+            pending[target] = gradient
+            heapq.heappush(queue, (-target.time, target))
+
+    send(root.grad_fn or root, grad, False)
+    with no_grad(), np.errstate(all="ignore"):
+        while queue:
+            op = heapq.heappop(queue)[1]
+            grad = _through_hooks(op, pending.pop(op))
+            _check_saved(op)
+            for parent, gradient in zip(op.parents, op.backward(grad), strict=False):
+                if parent is not None and gradient is not None:
+                    gradient = np.asarray(gradient)
+                    send(parent, gradient, not share_memory(gradient, grad))
+            if not retain_graph and op.saved:
+                op.saved = None
+        for leaf, gradient, unshared in leaves.values():
+            deliver(leaf, _through_hooks(leaf, gradient), unshared and not leaf._hooks)
+
+
+def accumulate(leaf: Tensor, gradient: NDArray, unshared: bool) -> None:
+    """Add to `leaf.grad`, which lies in memory as the leaf does and is nobody else's."""
+    if leaf.grad is not None:
+        total = leaf.grad.array
+        if total.transpose(order_of(total)).flags.c_contiguous:
+            note_write(elementwise.add(total, gradient, out=total))
+        else:
+            leaf.grad = wrap(elementwise.add(total, gradient))
+    elif unshared and gradient.flags.writeable and gradient.transpose(order_of(leaf.array)).flags.c_contiguous:
+        leaf.grad = wrap(gradient)
+    else:
+        leaf.grad = wrap(copy_into(empty_like(leaf.array), gradient))
+
+
+def _fitted(gradient: NDArray, shape: Shape, dtype: DType) -> NDArray:
+    if gradient.shape != shape:
+        padded = (1,) * (gradient.ndim - len(shape)) + tuple(shape)
+        axes = tuple(axis for axis, length in enumerate(padded) if length != gradient.shape[axis])
+        gradient = (sum_over(gradient, axes) if axes else gradient).reshape(shape)
+    return cast(gradient, dtype)
+
+
+def _through_hooks(holder: Op | Tensor, grad: NDArray) -> NDArray:
+    for hook in list(holder._hooks.values()) if holder._hooks else ():
+        replacement = hook(wrap(grad))
+        if replacement is not None:
+            grad = _fitted(np.broadcast_to(replacement.numpy(), grad.shape), grad.shape, grad.dtype)
+    return grad
+
+
+def _check_saved(op: Op) -> None:
+    if op.saved is None:
+        raise RuntimeError(
+            f"backward has already run through this {type(op).__name__} and freed what it saved. Pass "
+            "retain_graph=True the first time, or .detach() values that you carry from one step to the next."
+        )
+    for array in op.saved:
+        if isinstance(array, np.ndarray) and written_since(array, op.time):
+            raise RuntimeError(
+                f"a tensor of shape {array.shape} that {type(op).__name__} saved for its gradient was since changed "
+                "in place. Write `x = x + y` for `x += y`, or change a .clone(), and step the optimizer after backward."
+            )

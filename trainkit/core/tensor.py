@@ -1,0 +1,209 @@
+"""`Tensor`: a NumPy array and its place on the tape. `trainkit.ops` adds the operators and most methods."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+
+from trainkit.core import dtypes
+from trainkit.core.dtypes import DType, NDArray
+from trainkit.core.writes import written_since
+from trainkit.errors import InputError, ShapeError, brief
+
+
+class Size(tuple[int, ...]):
+    """A shape."""
+
+    def numel(self) -> int:
+        return int(np.prod(self, dtype=np.int64))
+
+
+class Device(str):
+    """Always the CPU. It is here so that code written for PyTorch can say so."""
+
+    type, index = "cpu", None  # type: ignore[assignment]
+
+    def __new__(cls, name: str = "cpu") -> Self:
+        if name not in ("cpu", "cpu:0"):
+            raise InputError(f"trainkit runs on the CPU only; use 'cpu' in place of {brief(name)}")
+        return super().__new__(cls, "cpu")
+
+
+class View(NamedTuple):
+    """How a tensor was derived from `parent`, so that a change to either reaches the other."""
+
+    parent: Tensor
+    derive: Callable[[Tensor], Tensor]
+    merge: Callable[[Tensor, Tensor], Tensor]  # (parent, the view's new value) -> the parent's new value
+    time: int
+
+
+class Tensor:
+    """An array that records what is done with it. `Tensor(data)` is float32; see also `tk.tensor`."""
+
+    array: NDArray
+    grad: Tensor | None = None
+    grad_fn: Any = None
+    device = Device()
+    _requires_grad = False
+    _view: View | None = None
+    _hooks: dict[object, Callable[..., Any]] | None = None
+    __array_priority__ = 1000  # so that `array * tensor` comes to us
+
+    def __init__(self, data: Any = (), requires_grad: bool = False) -> None:
+        if isinstance(data, int):
+            raise InputError(f"Tensor takes values, not a size: use tk.tensor({data}) or tk.zeros({data})")
+        self.array = dtypes.as_array(data).astype(dtypes.float32)
+        self.requires_grad = requires_grad
+
+    if TYPE_CHECKING:
+        __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = Any
+        __getitem__ = __setitem__ = __neg__ = __matmul__ = __pow__ = __lt__ = __gt__ = __invert__ = Any
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    @property
+    def requires_grad(self) -> bool:
+        return self._requires_grad
+
+    @requires_grad.setter
+    def requires_grad(self, wanted: bool) -> None:
+        if self.grad_fn is not None:
+            if not wanted:
+                raise RuntimeError("this tensor is the result of a recorded op; use .detach() to leave the tape")
+            return
+        if wanted and not self.is_floating_point():
+            raise ShapeError(f"only floating-point tensors have gradients, not {self.dtype}; convert it with .float()")
+        self._requires_grad = bool(wanted)
+        if wanted:
+            self._view = None
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        self.requires_grad = requires_grad
+        return self
+
+    @property
+    def is_leaf(self) -> bool:
+        return self.grad_fn is None
+
+    @property
+    def shape(self) -> Size:
+        return Size(self.array.shape)
+
+    @property
+    def dtype(self) -> DType:
+        return self.array.dtype
+
+    @property
+    def ndim(self) -> int:
+        return self.array.ndim
+
+    @property
+    def data(self) -> Tensor:
+        return self.detach()
+
+    @data.setter
+    def data(self, value: Tensor) -> None:
+        self.array, self._view = value.numpy(), None
+
+    def size(self, dim: int | None = None) -> Any:
+        return self.shape if dim is None else self.array.shape[dim]
+
+    def dim(self) -> int:
+        return self.array.ndim
+
+    def numel(self) -> int:
+        return self.array.size
+
+    def element_size(self) -> int:
+        return self.array.itemsize
+
+    def is_floating_point(self) -> bool:
+        return self.dtype in dtypes.FLOATS
+
+    def numpy(self) -> NDArray:
+        """The values, in the same memory. The array may not be C-contiguous."""
+        if self._view is not None:
+            self._catch_up(self._view)
+        return self.array
+
+    def detach(self) -> Tensor:
+        """The same memory, off the tape."""
+        return wrap(self.numpy())
+
+    def item(self) -> Any:
+        if self.array.size != 1:
+            raise ShapeError(f"a tensor of shape {self.array.shape} is not one number; reduce it, or use .tolist()")
+        return self.numpy().item()
+
+    def tolist(self) -> Any:
+        return self.numpy().tolist()
+
+    def _catch_up(self, view: View) -> None:
+        if written_since(view.parent.numpy(), view.time):
+            vars(self).update(vars(view.derive(view.parent)))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
+        return np.array(self.numpy(), dtype, copy=copy)
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (self[i] for i in range(len(self)))
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __index__(self) -> int:
+        if self.is_floating_point() or self.array.size != 1:
+            raise TypeError("only a tensor of one whole number can be an index")
+        return int(self.item())
+
+    def __hash__(self) -> int:
+        return id(self)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec or not self.ndim else repr(self)
+
+    def __repr__(self) -> str:
+        values = self.numpy().astype(np.float32) if self.is_floating_point() else self.numpy()
+        parts = [np.array2string(values, separator=", ", prefix="tensor(", precision=4)]
+        if self.dtype not in (dtypes.float32, dtypes.int64, dtypes.boolean):
+            parts.append(f"dtype={self.dtype}")
+        if self.requires_grad:
+            parts.append("requires_grad=True" if self.is_leaf else f"grad_fn={type(self.grad_fn).__name__}")
+        return f"tensor({', '.join(parts)})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy or a pickle leaves the tape."""
+        return {name: value for name, value in vars(self).items() if name not in ("grad_fn", "_view", "_hooks")}
+
+
+class Parameter(Tensor):
+    """A tensor that a module lists among its parameters. It shares `data`'s memory."""
+
+    def __init__(self, data: Any, requires_grad: bool = True) -> None:
+        self.array = dtypes.as_array(data)
+        self.requires_grad = requires_grad
+
+
+def wrap(array: NDArray) -> Tensor:
+    """A tensor around an array that is known to be fit for one."""
+    tensor = Tensor.__new__(Tensor)
+    tensor.array = array
+    return tensor
+
+
+def as_tensor(data: Any, dtype: DType | None = None) -> Tensor:
+    """The data as a tensor, without a copy where that is possible."""
+    tensor = data if isinstance(data, Tensor) else wrap(dtypes.as_array(data))
+    return tensor if dtype is None else tensor.to(dtype)

@@ -1,0 +1,24 @@
+"""When each piece of memory was last changed in place, on the clock that also numbers the ops.
+
+Memory is known by its owner's id, so all views share one entry. An entry that outlives its owner does no
+harm: it is older than anything that can come to have the same id.
+"""
+
+import itertools
+
+from trainkit.kernels.memory import NDArray, owner_of
+
+tick = itertools.count(1).__next__
+_last_write: dict[int, int] = {}
+
+
+def note_write(array: NDArray, time: int = 0) -> None:
+    _last_write[id(owner_of(array))] = time or tick()
+
+
+def written_since(array: NDArray, time: int) -> bool:
+    return _last_write.get(id(owner_of(array)), 0) > time
+
+
+def share_memory(a: NDArray, b: NDArray) -> bool:
+    return owner_of(a) is owner_of(b)

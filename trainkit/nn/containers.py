@@ -1,0 +1,226 @@
+"""Modules that hold others."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Self
+
+from trainkit.core.registry import register
+from trainkit.core.tensor import Parameter, Tensor
+from trainkit.errors import ShapeError
+from trainkit.nn.activation import ReLU
+from trainkit.nn.conv import Conv2d
+from trainkit.nn.linear import Linear
+from trainkit.nn.module import Module
+from trainkit.nn.normalization import BatchNorm1d, BatchNorm2d
+from trainkit.nn.pooling import MaxPool2d
+
+_CAN_APPLY_RELU = frozenset({Conv2d, Linear, BatchNorm1d, BatchNorm2d})
+
+
+class _Listing(Module):
+    """Children in order, named by their places."""
+
+    _kind: type = Module
+
+    def _entries(self) -> list[tuple[str, Any]]:
+        return [(name, value) for name, value in vars(self).items() if isinstance(value, self._kind)]
+
+    def _put(self, name: str, item: Any) -> None:
+        self.add_module(name, item)
+
+    def _refill(self, items: list[Any]) -> None:
+        for name, _ in self._entries():
+            delattr(self, name)
+        self.extend(items)
+
+    def __len__(self) -> int:
+        return len(self._entries())
+
+    def __iter__(self) -> Iterator[Any]:
+        return (item for _, item in self._entries())
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._part(self._entries()[index]) if isinstance(index, slice) else self._entries()[index][1]
+
+    def _part(self, entries: list[tuple[str, Any]]) -> "_Listing":
+        return type(self)([item for _, item in entries])  # type: ignore[call-arg]
+
+    def __setitem__(self, index: int, item: Any) -> None:
+        self._put(self._entries()[index][0], item)
+
+    def __delitem__(self, index: int | slice) -> None:
+        items = list(self)
+        del items[index]
+        self._refill(items)
+
+    def __iadd__(self, items: Iterable[Any]) -> Self:
+        return self.extend(items)
+
+    def append(self, item: Any) -> Self:
+        return self.extend([item])
+
+    def extend(self, items: Iterable[Any]) -> Self:
+        place = len(self)
+        for item in list(items):
+            while str(place) in vars(self):
+                place += 1
+            self._put(str(place), item)
+        return self
+
+    def insert(self, index: int, item: Any) -> Self:
+        items = list(self)
+        items.insert(index, item)
+        self._refill(items)
+        return self
+
+    def pop(self, index: int = -1) -> Any:
+        item = self[index]
+        del self[index]
+        return item
+
+
+@register("layer")
+class Sequential(_Listing):
+    """Runs its layers one after another. Takes them as arguments, or as one dict by name."""
+
+    def __init__(self, *layers: Any) -> None:
+        super().__init__()
+        if len(layers) == 1 and isinstance(layers[0], Mapping):
+            for name, layer in layers[0].items():
+                self.add_module(name, layer)
+        else:
+            self.extend(layers)
+
+    def _part(self, entries: list[tuple[str, Any]]) -> "Sequential":
+        return Sequential(dict(entries))
+
+    def forward(self, x: Any) -> Any:
+        """Layer by layer, except that a ReLU is done by a neighbour's kernel, which gives the same bits."""
+        layers = self._children()
+        kinds = [*(_plain_kind(layer) for _, layer in layers), None, None]
+        place = 0
+        while place < len(layers):
+            kind, following, third = kinds[place : place + 3]
+            relu_then_pool = kind is ReLU and following is MaxPool2d and place > 0
+            then_relu = kind in _CAN_APPLY_RELU and following is ReLU and third is not MaxPool2d
+            name, layer = layers[place + relu_then_pool]
+            try:
+                x = layer.forward(x, True) if relu_then_pool or then_relu else layer(x)
+            except ShapeError as error:
+                error.inside(name)
+                raise
+            place += 1 + (relu_then_pool or then_relu)
+        return x
+
+
+def _plain_kind(layer: Module) -> type | None:
+    """The layer's class, unless something watches or replaces its forward."""
+    return None if layer._hooks or layer._pre_hooks or "forward" in vars(layer) else type(layer)
+
+
+@register("layer")
+class Residual(Module):
+    """layers(x) + shortcut(x). Each is a module or a list of them, and the shortcut defaults to x."""
+
+    def __init__(self, layers: Any, shortcut: Any = None) -> None:
+        super().__init__()
+        self.layers = layers if isinstance(layers, Module) else Sequential(*layers)
+        self.shortcut = shortcut if isinstance(shortcut, Module | None) else Sequential(*shortcut)
+
+    def forward(self, x: Tensor) -> Tensor:
+        skipped = x if self.shortcut is None else self.shortcut(x)
+        return self.join(self.layers(x), skipped)
+
+    @staticmethod
+    def join(main: Tensor, skipped: Tensor) -> Tensor:
+        if main.shape != skipped.shape:
+            raise ShapeError(
+                f"Residual cannot add its layers' output, {main.shape}, to its shortcut's, {skipped.shape}; "
+                "pad the layers, or give a shortcut that matches, such as a 1 x 1 Conv2d"
+            )
+        return main + skipped
+
+
+@register("container")
+class ModuleList(_Listing):
+    """A list whose modules count as the model's."""
+
+    def __init__(self, modules: Iterable[Module] | None = None) -> None:
+        super().__init__()
+        self.extend(modules or ())
+
+
+class _OfParameters(Module):
+    _kind: type = Parameter
+
+    def _put(self, name: str, item: Any) -> None:
+        self.register_parameter(name, item if isinstance(item, Parameter) else Parameter(item))
+
+
+@register("container")
+class ParameterList(_OfParameters, _Listing):
+    """A list whose tensors count as the model's parameters."""
+
+    def __init__(self, values: Iterable[Tensor] | None = None) -> None:
+        super().__init__()
+        self.extend(values or ())
+
+
+class _Named(Module):
+    _kind: type = Module
+
+    def _put(self, name: str, item: Any) -> None:
+        self.add_module(name, item)
+
+    def _as_dict(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, self._kind)}
+
+    def __getitem__(self, key: str) -> Any:
+        return self._as_dict()[key]
+
+    def __setitem__(self, key: str, item: Any) -> None:
+        self._put(key, item)
+
+    def __delitem__(self, key: str) -> None:
+        self.pop(key)
+
+    def __len__(self) -> int:
+        return len(self._as_dict())
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._as_dict())
+
+    def keys(self) -> Iterable[str]:
+        return self._as_dict().keys()
+
+    def values(self) -> Iterable[Any]:
+        return self._as_dict().values()
+
+    def items(self) -> Iterable[tuple[str, Any]]:
+        return self._as_dict().items()
+
+    def update(self, items: Any) -> None:
+        for key, item in dict(items).items():
+            self[key] = item
+
+    def pop(self, key: str) -> Any:
+        item = self[key]
+        delattr(self, key)
+        return item
+
+
+@register("container")
+class ModuleDict(_Named):
+    """A dict whose modules count as the model's."""
+
+    def __init__(self, modules: Any = None) -> None:
+        super().__init__()
+        self.update(modules or {})
+
+
+@register("container")
+class ParameterDict(_OfParameters, _Named):
+    """A dict whose tensors count as the model's parameters."""
+
+    def __init__(self, parameters: Any = None) -> None:
+        super().__init__()
+        self.update(parameters or {})

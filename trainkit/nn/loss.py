@@ -1,0 +1,139 @@
+"""Losses."""
+
+from typing import Annotated, Any
+
+import numpy as np
+
+from trainkit.core.arguments import Integer, Positive, Probability, Rule, checked
+from trainkit.core.dtypes import FLOATS
+from trainkit.core.registry import register
+from trainkit.core.tensor import Tensor, as_tensor
+from trainkit.nn.module import Module
+from trainkit.ops import loss
+from trainkit.ops.loss import Reduction
+
+
+def _are_weights(value: Any) -> bool:
+    try:
+        values = np.asarray(value)
+    except ValueError:
+        return False
+    return values.dtype.kind in "fiu" and bool(np.all(np.isfinite(values) & (values >= 0)))
+
+
+def _as_weights(value: Any) -> Tensor:
+    return Tensor(np.asarray(value))
+
+
+Weights = Annotated[Any, Rule("a tensor or a list of numbers of 0 or more", _are_weights, _as_weights).or_none()]
+
+
+class Loss(Module):
+    """A loss whose `reduction` is "mean", "sum" or "none"."""
+
+    @checked
+    def __init__(self, *, reduction: Reduction = "mean") -> None:
+        super().__init__()
+        self.reduction = reduction
+
+    def denominator(self, target: Tensor) -> float:
+        """This batch's weight in a mean over several batches."""
+        return float(len(target))
+
+
+class _ClassLoss(Loss):
+    weight: Tensor | None
+
+    @checked
+    def __init__(self, weight: Weights = None, *, ignore_index: Integer = -100, reduction: Reduction = "mean") -> None:
+        super().__init__(reduction=reduction)
+        self.ignore_index = ignore_index
+        self.register_buffer("weight", weight)
+
+    def denominator(self, target: Tensor) -> float:
+        if as_tensor(target).dtype in FLOATS:
+            return super().denominator(target)
+        return loss.label_denominator(target, self.weight, self.ignore_index)
+
+
+@register("loss")
+class NLLLoss(_ClassLoss):
+    """Minus the log-probability of each label. The model ends in LogSoftmax."""
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return loss.nll_loss(input, target, self.weight, ignore_index=self.ignore_index, reduction=self.reduction)
+
+
+@register("loss")
+class CrossEntropyLoss(_ClassLoss):
+    """Cross-entropy of raw scores (N, classes, ...) with labels, or with probabilities of the same shape."""
+
+    @checked
+    def __init__(
+        self,
+        weight: Weights = None,
+        *,
+        ignore_index: Integer = -100,
+        reduction: Reduction = "mean",
+        label_smoothing: Probability = 0.0,
+    ) -> None:
+        super().__init__(weight, ignore_index=ignore_index, reduction=reduction)
+        self.label_smoothing = label_smoothing
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return loss.cross_entropy(
+            input,
+            target,
+            self.weight,
+            ignore_index=self.ignore_index,
+            reduction=self.reduction,
+            label_smoothing=self.label_smoothing,
+        )
+
+
+@register("loss")
+class MSELoss(Loss):
+    """The squared error."""
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return loss.mse_loss(input, target, reduction=self.reduction)
+
+
+@register("loss")
+class L1Loss(Loss):
+    """The absolute error."""
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return loss.l1_loss(input, target, reduction=self.reduction)
+
+
+@register("loss")
+class HuberLoss(Loss):
+    """Half the squared error up to `delta`, and linear beyond it."""
+
+    @checked
+    def __init__(self, reduction: Reduction = "mean", delta: Positive = 1.0) -> None:
+        super().__init__(reduction=reduction)
+        self.delta = delta
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return loss.huber_loss(input, target, self.reduction, self.delta)
+
+
+@register("loss")
+class BCEWithLogitsLoss(Loss):
+    """Cross-entropy of a raw score for each yes-or-no target."""
+
+    weight: Tensor | None
+    pos_weight: Tensor | None
+
+    @checked
+    def __init__(self, weight: Weights = None, *, reduction: Reduction = "mean", pos_weight: Weights = None) -> None:
+        super().__init__(reduction=reduction)
+        self.register_buffer("weight", weight)
+        self.register_buffer("pos_weight", pos_weight)
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return loss.binary_cross_entropy_with_logits(
+            input, target, self.weight, reduction=self.reduction, pos_weight=self.pos_weight
+        )

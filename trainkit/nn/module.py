@@ -1,0 +1,213 @@
+"""`Module`: a `forward`, and the parameters, buffers and modules among its attributes."""
+
+import textwrap
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Self
+
+from trainkit.core.arguments import Configured
+from trainkit.core.dtypes import as_dtype
+from trainkit.core.hooks import Handle
+from trainkit.core.registry import kind_of
+from trainkit.core.tensor import Device, Parameter, Tensor, as_tensor
+from trainkit.errors import InputError, suggestion
+from trainkit.nn import state
+
+Hooks = dict[object, Callable[..., Any]]
+
+
+class Module(Configured):
+    """The base of all layers and models. Set layers as attributes in `__init__`, and define `forward`."""
+
+    training = True
+    _buffer_names: Mapping[str, bool] = {}  # whether each one is part of the state_dict
+    _pre_hooks: Hooks | None = None
+    _hooks: Hooks | None = None
+
+    def __init__(self) -> None:
+        self.training = True
+
+    def _missing_forward(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} has no forward method; define forward(self, x)")
+
+    forward: Callable[..., Any] = _missing_forward
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        for hook in list(self._pre_hooks.values()) if self._pre_hooks else ():
+            changed = hook(self, args)
+            args = args if changed is None else changed if isinstance(changed, tuple) else (changed,)
+        output = self.forward(*args, **kwargs)
+        for hook in list(self._hooks.values()) if self._hooks else ():
+            changed = hook(self, args, output)
+            output = output if changed is None else changed
+        return output
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if isinstance(vars(self).get(name), Parameter) and not isinstance(value, Parameter | None):
+            raise TypeError(f"{name} is a parameter: assign nn.Parameter(value), or copy into it under tk.no_grad()")
+        super().__setattr__(name, value)
+
+    def register_buffer(self, name: str, tensor: Any, persistent: bool = True) -> None:
+        """Keep a tensor that is saved with the model but not trained."""
+        self._add(name, None if tensor is None else as_tensor(tensor))
+        self._buffer_names = {**self._buffer_names, name: persistent}
+
+    def register_parameter(self, name: str, param: Parameter | None) -> None:
+        self._add(name, param)
+
+    def add_module(self, name: str, module: "Module | None") -> None:
+        if not isinstance(module, Module | None):
+            hint = f"; write {module.__name__}(...) to make one" if isinstance(module, type) else ""
+            raise TypeError(f"{type(self).__name__} holds modules, got {type(module).__name__} for {name!r}{hint}")
+        self._add(name, module)
+
+    def _add(self, name: str, value: Any) -> None:
+        if not isinstance(name, str) or not name or "." in name or hasattr(type(self), name):
+            raise InputError(f"{name!r} cannot name a part of a module: use text with no dot that no method has")
+        setattr(self, name, value)
+
+    def register_forward_hook(self, hook: Callable[..., Any]) -> Handle:
+        """Call hook(module, inputs, output) after `forward`. What it returns, unless None, is the output."""
+        self._hooks = self._hooks or {}
+        return Handle(self._hooks, hook)
+
+    def register_forward_pre_hook(self, hook: Callable[..., Any]) -> Handle:
+        """Call hook(module, inputs) before `forward`. What it returns, unless None, is the input."""
+        self._pre_hooks = self._pre_hooks or {}
+        return Handle(self._pre_hooks, hook)
+
+    def _children(self) -> list[tuple[str, "Module"]]:
+        """Under every name they have."""
+        return [(name, value) for name, value in vars(self).items() if isinstance(value, Module)]
+
+    def named_children(self) -> Iterator[tuple[str, "Module"]]:
+        return _once(iter(self._children()))
+
+    def named_modules(self, prefix: str = "", remove_duplicate: bool = True) -> Iterator[tuple[str, "Module"]]:
+        def walk(name: str, module: Module, above: tuple[int, ...]) -> Iterator[tuple[str, Module]]:
+            if id(module) not in above:
+                yield name, module
+                for key, child in module._children():
+                    yield from walk(_joined(name, key), child, (*above, id(module)))
+
+        return _once(walk(prefix, self, ()), remove_duplicate)
+
+    def named_parameters(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Parameter]]:
+        return _once(self._named_tensors(Module._own_parameters, prefix, recurse), remove_duplicate)
+
+    def named_buffers(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Tensor]]:
+        return _once(self._named_tensors(Module._own_buffers, prefix, recurse), remove_duplicate)
+
+    def _named_tensors(self, own: Callable[..., Any], prefix: str = "", recurse: bool = True) -> Iterator[Any]:
+        for path, module in self.named_modules(prefix, False) if recurse else [(prefix, self)]:
+            yield from ((_joined(path, name), tensor) for name, tensor in own(module).items())
+
+    def _own_parameters(self) -> dict[str, Parameter]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, Parameter)}
+
+    def _own_buffers(self) -> dict[str, Tensor]:
+        return {name: vars(self)[name] for name in self._buffer_names if isinstance(vars(self).get(name), Tensor)}
+
+    def _own_state(self) -> dict[str, Tensor]:
+        kept = {name: buffer for name, buffer in self._own_buffers().items() if self._buffer_names[name]}
+        return {**self._own_parameters(), **kept}
+
+    def children(self) -> Iterator["Module"]:
+        return (child for _, child in self.named_children())
+
+    def modules(self) -> Iterator["Module"]:
+        return (module for _, module in self.named_modules())
+
+    def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
+        return (parameter for _, parameter in self.named_parameters(recurse=recurse))
+
+    def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
+        return (buffer for _, buffer in self.named_buffers(recurse=recurse))
+
+    def get_submodule(self, target: str) -> "Module":
+        modules = dict(self.named_modules(remove_duplicate=False))
+        if target not in modules:
+            raise AttributeError(f"{type(self).__name__} has no module {target!r}. {suggestion(target, modules)}")
+        return modules[target]
+
+    def state_dict(self, *, prefix: str = "", keep_vars: bool = False) -> dict[str, Tensor]:
+        """The parameters and buffers by name, in their own memory."""
+        found = self._named_tensors(Module._own_state)
+        return {prefix + name: tensor if keep_vars else tensor.detach() for name, tensor in found}
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> state.IncompatibleKeys:
+        """Copy in tensors or NumPy arrays. If anything does not fit, nothing changes."""
+        for path, module in self.named_modules():
+            if _joined(path, "weight") in state_dict:
+                module._expect_weight(as_tensor(state_dict[_joined(path, "weight")]).shape)
+        return state.load(type(self).__name__, self.state_dict(keep_vars=True), state_dict, strict)
+
+    def _expect_weight(self, shape: tuple[int, ...]) -> None:
+        """A lazy layer takes its input size from this."""
+
+    def apply(self, fn: Callable[["Module"], Any]) -> Self:
+        """Call `fn` on every module, children first."""
+        for child in self.children():
+            child.apply(fn)
+        fn(self)
+        return self
+
+    def train(self, mode: bool = True) -> Self:
+        if not isinstance(mode, bool):
+            raise TypeError("train() only switches between training and evaluation; use tk.Trainer to fit a model")
+        self.training = mode
+        for child in self.children():
+            child.train(mode)
+        return self
+
+    def eval(self) -> Self:
+        return self.train(False)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        for parameter in self.parameters():
+            parameter.requires_grad = requires_grad
+        return self
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        for parameter in self.parameters():
+            parameter.grad = None if set_to_none or parameter.grad is None else parameter.grad.zero_()
+
+    def to(self, *targets: Any, dtype: Any = None, device: Any = None) -> Self:
+        """Convert the floating-point parameters and buffers in place. A device must be the CPU."""
+        for target in *targets, dtype, device:
+            if isinstance(target, str):
+                Device(target)
+            elif target is not None:
+                for tensor in *self.parameters(), *self.buffers():
+                    if tensor.is_floating_point():
+                        tensor.data, tensor.grad = tensor.detach().to(as_dtype(target)), None
+        return self
+
+    def cpu(self) -> Self:
+        return self
+
+    def extra_repr(self) -> str:
+        return self.describe_arguments() if kind_of(type(self)) else ""
+
+    def __repr__(self) -> str:
+        extra, children = self.extra_repr(), [f"({name}): {child!r}" for name, child in self._children()]
+        if not children:
+            return f"{type(self).__name__}({extra})"
+        body = textwrap.indent("\n".join([extra, *children] if extra else children), "  ")
+        return f"{type(self).__name__}(\n{body}\n)"
+
+
+def _joined(path: str, name: str) -> str:
+    return f"{path}.{name}" if path else name
+
+
+def _once(named: Iterator[tuple[str, Any]], wanted: bool = True) -> Iterator[tuple[str, Any]]:
+    """Each object under its first name only."""
+    seen: dict[int, Any] = {}
+    for name, item in named:
+        if not wanted or id(item) not in seen:
+            seen[id(item)] = item
+            yield name, item

@@ -1,0 +1,166 @@
+"""Normalisation layers."""
+
+from typing import Any
+
+from trainkit.core.arguments import Count, Flag, NonNegative, Number, checked
+from trainkit.core.dtypes import int64
+from trainkit.core.registry import register
+from trainkit.core.tensor import Parameter, Tensor
+from trainkit.errors import ArgumentError
+from trainkit.nn import init
+from trainkit.nn.lazy import Lazy
+from trainkit.nn.module import Module
+from trainkit.ops import normalization
+from trainkit.ops.common import float_input
+from trainkit.ops.creation import ones, zeros
+from trainkit.ops.normalization import Momentum, NormalizedShape
+
+
+class _Affine(Module):
+    """Perhaps a weight of ones, and perhaps a bias of zeros."""
+
+    def _create(self, shape: Any, weight: bool, bias: bool) -> None:
+        self.weight = Parameter(ones(shape)) if weight else None
+        self.bias = Parameter(zeros(shape)) if bias else None
+
+    def reset_parameters(self) -> None:
+        for parameter, value in (self.weight, 1), (self.bias, 0):
+            if parameter is not None:
+                init.constant_(parameter, value)
+
+
+class BatchNorm(_Affine):
+    """Normalises each channel over the batch in training, and by its running statistics in evaluation."""
+
+    running_mean: Tensor | None
+    running_var: Tensor | None
+    num_batches_tracked: Tensor | None
+    _ranks: tuple[int, ...]
+    _layout: str
+
+    @checked
+    def __init__(
+        self,
+        num_features: Count,
+        eps: NonNegative = 1e-5,
+        momentum: Momentum = 0.1,
+        affine: Flag = True,
+        track_running_stats: Flag = True,
+    ) -> None:
+        super().__init__()
+        self.num_features, self.eps, self.momentum = num_features, eps, momentum
+        self.affine, self.track_running_stats = affine, track_running_stats
+        self._create(num_features, affine, affine)
+        self.register_buffer("running_mean", zeros(num_features) if track_running_stats else None)
+        self.register_buffer("running_var", ones(num_features) if track_running_stats else None)
+        self.register_buffer("num_batches_tracked", zeros((), dtype=int64) if track_running_stats else None)
+
+    def reset_running_stats(self) -> None:
+        for buffer, value in (self.running_mean, 0), (self.running_var, 1), (self.num_batches_tracked, 0):
+            if buffer is not None:
+                buffer.fill_(value)
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        self.reset_running_stats()
+
+    def _input_size(self, x: Tensor) -> int:
+        return float_input(type(self).__name__, x, *self._ranks, layout=self._layout).shape[1]
+
+    def forward(self, x: Tensor, _relu: bool = False) -> Tensor:
+        self._input_size(x)
+        running = self.running_mean, self.running_var, self.num_batches_tracked
+        measure = self.training or self.running_mean is None
+        if self.training and not self.track_running_stats:
+            running = None, None, None
+        settings = measure, self.momentum, self.eps, _relu
+        return normalization.fused_batch_norm(x, *running, self.weight, self.bias, *settings)
+
+
+@register("layer")
+class BatchNorm1d(BatchNorm):
+    """Batch normalisation of (N, C) or (N, C, L)."""
+
+    _ranks, _layout = (2, 3), "(N, C) or (N, C, L)"
+
+
+@register("layer")
+class BatchNorm2d(BatchNorm):
+    """Batch normalisation of (N, C, H, W)."""
+
+    _ranks, _layout = (4,), "(N, C, H, W)"
+
+
+class _LazyBatchNorm(Lazy):
+    @checked
+    def __init__(
+        self, eps: NonNegative = 1e-5, momentum: Momentum = 0.1, affine: Flag = True, track_running_stats: Flag = True
+    ) -> None:
+        self._defer(1, eps, momentum, affine, track_running_stats)
+
+    _input_size: Any = BatchNorm._input_size
+
+    def _expect_weight(self, shape: tuple[int, ...]) -> None:
+        self._materialize(shape[0])
+
+
+@register("layer")
+class LazyBatchNorm1d(_LazyBatchNorm, BatchNorm1d):
+    """A `BatchNorm1d` that takes `num_features` from its first input."""
+
+
+@register("layer")
+class LazyBatchNorm2d(_LazyBatchNorm, BatchNorm2d):
+    """A `BatchNorm2d` that takes `num_features` from its first input."""
+
+
+@register("layer")
+class LayerNorm(_Affine):
+    """Normalises each sample over its last dims, whose sizes are `normalized_shape`."""
+
+    @checked
+    def __init__(
+        self,
+        normalized_shape: NormalizedShape,
+        eps: NonNegative = 1e-5,
+        elementwise_affine: Flag = True,
+        bias: Flag = True,
+    ) -> None:
+        super().__init__()
+        self.normalized_shape, self.eps, self.elementwise_affine = normalized_shape, eps, elementwise_affine
+        self._create(normalized_shape, elementwise_affine, elementwise_affine and bias)
+
+    def arguments(self) -> dict[str, Any]:
+        return super().arguments() | {"bias": self.bias is not None or not self.elementwise_affine}
+
+    def forward(self, x: Tensor) -> Tensor:
+        return normalization.layer_norm(x, self.normalized_shape, self.weight, self.bias, self.eps)
+
+
+@register("layer")
+class GroupNorm(_Affine):
+    """Normalises each sample of (N, C, ...) over groups of channels."""
+
+    @checked
+    def __init__(self, num_groups: Count, num_channels: Count, eps: NonNegative = 1e-5, affine: Flag = True) -> None:
+        super().__init__()
+        if num_channels % num_groups:
+            raise ArgumentError("GroupNorm", {"num_groups": f"must divide {num_channels} channels, got {num_groups}"})
+        self.num_groups, self.num_channels, self.eps, self.affine = num_groups, num_channels, eps, affine
+        self._create(num_channels, affine, affine)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return normalization.group_norm(x, self.num_groups, self.weight, self.bias, self.eps)
+
+
+@register("layer")
+class LocalResponseNorm(Module):
+    """x * (k + alpha * the mean square over `size` neighbouring channels) ** -beta."""
+
+    @checked
+    def __init__(self, size: Count, alpha: Number = 1e-4, beta: Number = 0.75, k: Number = 1.0) -> None:
+        super().__init__()
+        self.size, self.alpha, self.beta, self.k = size, alpha, beta, k
+
+    def forward(self, x: Tensor) -> Tensor:
+        return normalization.local_response_norm(x, self.size, self.alpha, self.beta, self.k)

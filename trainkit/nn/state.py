@@ -1,0 +1,36 @@
+"""Copying a state_dict into a module's tensors."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from trainkit.core.tape import no_grad
+from trainkit.core.tensor import Tensor, as_tensor
+from trainkit.errors import ShapeError, listing
+
+
+class IncompatibleKeys(NamedTuple):
+    missing_keys: list[str]
+    unexpected_keys: list[str]
+
+
+def load(owner: str, tensors: dict[str, Tensor], given: Mapping[str, Any], strict: bool) -> IncompatibleKeys:
+    values = {key: as_tensor(given[key]) for key in tensors if key in given}
+    # Weights from before PyTorch counted batches have no such key, and it loads them too.
+    missing = [key for key in tensors if key not in given and not key.endswith("num_batches_tracked")]
+    unexpected = [key for key in given if key not in tensors]
+    misshapen = [
+        f"{key} is {value.shape} where the model has {tensors[key].shape}"
+        for key, value in values.items()
+        if value.shape != tensors[key].shape
+    ]
+    problems = {"other shapes": misshapen}
+    if strict:
+        problems |= {"missing keys": missing, "unexpected keys": unexpected}
+    if any(problems.values()):
+        lines = "".join(f"\n  {kind}: {listing(keys, 20)}" for kind, keys in problems.items() if keys)
+        hint = "Leave out the keys that should not load, and pass strict=False."
+        raise ShapeError(f"these weights do not fit {owner}:{lines}\n{hint}")
+    with no_grad():
+        for key, value in values.items():
+            tensors[key].copy_(value)
+    return IncompatibleKeys(missing, unexpected)

@@ -1,0 +1,183 @@
+"""Asking for gradients, and ops that the user writes."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from trainkit.core.dtypes import FLOATS, NDArray
+from trainkit.core.hooks import Handle
+from trainkit.core.tape import Gradients, Op, accumulate, no_grad, propagate
+from trainkit.core.tensor import Tensor, as_tensor, wrap
+from trainkit.errors import InputError, ShapeError
+from trainkit.kernels.layout import clone
+from trainkit.ops.common import method
+
+
+def _start(root: Tensor, gradient: Any, create_graph: bool) -> NDArray:
+    values = root.numpy()
+    if create_graph:
+        raise InputError("create_graph=True is not supported: trainkit has no gradients of gradients")
+    if not root.requires_grad:
+        raise RuntimeError(
+            "this tensor has no gradient to compute: it was made under no_grad, or from nothing that requires one"
+        )
+    if gradient is None:
+        if values.size != 1:
+            raise ShapeError(f"backward starts from one number, got shape {root.shape}; take a .sum() or a .mean()")
+        return np.ones(values.shape, values.dtype)
+    if np.shape(gradient) != values.shape:
+        raise ShapeError(f"the gradient must have the tensor's shape, {root.shape}, got {np.shape(gradient)}")
+    return as_tensor(gradient).numpy()
+
+
+@method
+def backward(tensor: Tensor, gradient: Any = None, retain_graph: bool = False, create_graph: bool = False) -> None:
+    """Add this tensor's gradient to `.grad` of every leaf that it depends on."""
+    propagate(tensor, _start(tensor, gradient, create_graph), retain_graph, accumulate)
+
+
+def grad(
+    outputs: Tensor,
+    inputs: Tensor | Sequence[Tensor],
+    grad_outputs: Any = None,
+    retain_graph: bool = False,
+    create_graph: bool = False,
+    allow_unused: bool = False,
+) -> tuple[Tensor | None, ...]:
+    """The gradient of one tensor by each input. It leaves `.grad` alone."""
+    wanted = [inputs] if isinstance(inputs, Tensor) else list(inputs)
+    found: dict[int, Tensor] = {}
+    handles = [
+        register_hook(item, lambda gradient, place=place: found.update({place: gradient.clone()}))
+        for place, item in enumerate(wanted)
+    ]
+    try:
+        propagate(outputs, _start(outputs, grad_outputs, create_graph), retain_graph, lambda *delivery: None)
+    finally:
+        for handle in handles:
+            handle.remove()
+    if len(found) < len(wanted) and not allow_unused:
+        raise RuntimeError("the output does not depend on one of the inputs; pass allow_unused=True to get None for it")
+    return tuple(map(found.get, range(len(wanted))))
+
+
+@method
+def register_hook(tensor: Tensor, hook: Callable[..., Any]) -> Handle:
+    """Call hook(gradient) in backward. What it returns, unless None, takes the gradient's place."""
+    if not tensor.requires_grad:
+        raise RuntimeError("this tensor requires no gradient, so a hook on it would never run")
+    holder = tensor.grad_fn or tensor
+    if holder._hooks is None:
+        holder._hooks = {}
+    return Handle(holder._hooks, hook)
+
+
+@method
+def retain_grad(tensor: Tensor) -> None:
+    """Fill `.grad` of this tensor too, though it is no leaf."""
+    if not tensor.is_leaf:
+        register_hook(tensor, lambda gradient: accumulate(tensor, gradient.array, False))
+
+
+class Context:
+    """What a `Function`'s forward leaves for its backward. It takes any attribute."""
+
+    saved_tensors: tuple[Any, ...] = ()
+    needs_input_grad: tuple[bool, ...]
+    _without_gradient: tuple[Tensor, ...] = ()
+
+    def save_for_backward(self, *tensors: Tensor | None) -> None:
+        self.saved_tensors = tensors
+
+    def mark_non_differentiable(self, *outputs: Tensor) -> None:
+        self._without_gradient = outputs
+
+
+class Function:
+    """An op of your own. Define static `forward(ctx, ...)` and `backward(ctx, *grads)`, and call `apply`."""
+
+    forward: Callable[..., Any]
+    backward: Callable[..., Any]
+
+    @classmethod
+    def apply(cls, *args: Any) -> Any:
+        call = _Call(cls, args)
+        link = _Link.apply(*args, call)
+        results = [
+            _Output.apply(link, call, place) if call.has_gradient(output) else output
+            for place, output in enumerate(call.outputs)
+        ]
+        call.outputs = call.args = ()
+        return tuple(results) if call.returns_tuple else results[0]
+
+
+class _Call:
+    """One use of a `Function`."""
+
+    def __init__(self, function: type[Function], args: tuple[Any, ...]) -> None:
+        self.function, self.args, self.context = function, args, Context()
+        self.shapes = [np.shape(arg) if isinstance(arg, Tensor) else None for arg in args]
+        self.gradients: dict[int, NDArray] = {}
+
+    def run(self, needs: Sequence[bool]) -> None:
+        self.context.needs_input_grad = tuple(needs)
+        with no_grad():
+            if hasattr(self.function, "setup_context"):
+                result = self.function.forward(*self.args)
+                self.function.setup_context(self.context, self.args, result)
+            else:
+                result = self.function.forward(self.context, *self.args)
+        self.returns_tuple = isinstance(result, tuple)
+        outputs = result if self.returns_tuple else (result,)
+        self.outputs = tuple(as_tensor(item) if isinstance(item, np.ndarray) else item for item in outputs)
+        self.kinds = [(item.shape, item.dtype) if isinstance(item, Tensor) else None for item in self.outputs]
+
+    def has_gradient(self, output: Any) -> bool:
+        excluded = any(output is item for item in self.context._without_gradient)
+        return isinstance(output, Tensor) and output.dtype in FLOATS and not excluded
+
+
+class _Link(Op):
+    """Stands for the call on the tape. Its outputs come later, so all have reported when it runs backward."""
+
+    def forward(self, *args: Any) -> NDArray:
+        self.call: _Call = args[-1]
+        self.call.run(self.needs[:-1])
+        self.saved = [item.array for item in self.call.context.saved_tensors if isinstance(item, Tensor)]
+        return np.zeros((), np.float32)
+
+    def backward(self, grad: NDArray) -> Gradients:
+        call, name = self.call, self.call.function.__name__
+        incoming = [
+            wrap(clone(call.gradients.pop(place)) if place in call.gradients else np.zeros(*kind)) if kind else None
+            for place, kind in enumerate(call.kinds)
+        ]
+        result = call.function.backward(call.context, *incoming)
+        results = result if isinstance(result, tuple | list) else (result,)
+        if len(results) < len(call.shapes) or any(item is not None for item in results[len(call.shapes) :]):
+            raise RuntimeError(
+                f"{name}.backward must return a gradient or None for each of forward's {len(call.shapes)} "
+                f"arguments, and returned {len(results)}"
+            )
+        gradients = [None if item is None else clone(as_tensor(item).numpy()) for item in results]
+        for gradient, shape in zip(gradients, call.shapes, strict=False):
+            if gradient is not None and shape is not None and not _sums_to(gradient.shape, shape):
+                raise ShapeError(f"{name}.backward returned shape {gradient.shape} for an argument of shape {shape}")
+        return gradients
+
+
+def _sums_to(shape: Sequence[int], wanted: Sequence[int]) -> bool:
+    return len(shape) >= len(wanted) and all(
+        new in (1, old) for old, new in zip(shape[::-1], wanted[::-1], strict=False)
+    )
+
+
+class _Output(Op):
+    def forward(self, link: NDArray, call: _Call, place: int) -> NDArray:
+        self.call, self.place = call, place
+        return call.outputs[place].numpy()
+
+    def backward(self, grad: NDArray) -> Gradients:
+        self.call.gradients[self.place] = grad
+        return (np.zeros((), np.float32),)

@@ -1,0 +1,90 @@
+"""What the ops share."""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from trainkit.core.dtypes import FLOATS, DType, NDArray, Shape, cast, float32
+from trainkit.core.tensor import Tensor, as_tensor
+from trainkit.errors import ShapeError
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Dims = int | Sequence[int] | None
+
+
+def method(function: Function) -> Function:
+    """Make the function a method of `Tensor` too."""
+    setattr(Tensor, function.__name__, function)
+    return function
+
+
+def operand(value: Any) -> Any:
+    """A tensor, or a Python number, which takes its dtype from the tensor beside it."""
+    if isinstance(value, np.generic):
+        return value.item()
+    return value if isinstance(value, Tensor | int | float) else as_tensor(value)
+
+
+def floating(x: Any) -> Tensor:
+    """A tensor of floats: whole numbers become float32."""
+    tensor = as_tensor(x)
+    return tensor if tensor.array.dtype in FLOATS else tensor.to(float32)
+
+
+def float_input(owner: str, x: Any, *ranks: int, layout: str = "") -> Tensor:
+    """A layer's input, which must be floats already, so that 0-255 pixels are never taken by mistake."""
+    x = as_tensor(x)
+    if x.array.dtype not in FLOATS:
+        raise ShapeError(f"{owner} takes floats, got {x.dtype}; convert with .float(), and scale pixels to 0-1")
+    if ranks and x.array.ndim not in ranks:
+        raise ShapeError(f"{owner} takes an input of shape {layout}, got {x.shape}")
+    return x
+
+
+def wide(array: NDArray) -> NDArray:
+    """16-bit floats as float32, which is what arithmetic is done in."""
+    return cast(array, working_dtype(array.dtype))
+
+
+def working_dtype(dtype: DType) -> DType:
+    return float32 if dtype in FLOATS else dtype
+
+
+def axis_of(dim: int, ndim: int) -> int:
+    limit = max(ndim, 1)
+    if not -limit <= operator.index(dim) < limit:
+        raise IndexError(f"dim {dim} is out of range for {ndim} dimensions; use {-limit} to {limit - 1}")
+    return operator.index(dim) % limit
+
+
+def axes_of(dims: Dims, ndim: int) -> Shape:
+    """The axes in rising order. None, or no dims, means all."""
+    listed = [] if dims is None else list(dims) if isinstance(dims, Sequence) else [dims]
+    axes = sorted(axis_of(dim, ndim) for dim in listed)
+    if len(set(axes)) < len(axes):
+        raise ShapeError(f"dims {tuple(listed)} name one dimension twice")
+    return tuple(axes) if axes and ndim else tuple(range(ndim))
+
+
+def sizes_of(sizes: tuple[Any, ...]) -> Shape:
+    """Sizes given one by one, or as one sequence."""
+    listed = sizes[0] if len(sizes) == 1 and isinstance(sizes[0], Sequence) else sizes
+    return tuple([operator.index(size) for size in listed])
+
+
+def broadcast_shape(*operands: Any) -> Shape:
+    shapes = [item.shape for item in operands if isinstance(item, np.ndarray | Tensor)]
+    if all(shape == shapes[0] for shape in shapes):
+        return tuple(shapes[0]) if shapes else ()
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        listed = " and ".join(map(str, shapes))
+        raise ShapeError(f"shapes {listed} do not broadcast: from the right, sizes must be equal or 1") from None
+
+
+def check_shape(owner: str, name: str, tensor: Tensor | None, shape: Shape) -> None:
+    if tensor is not None and tensor.array.shape != shape:
+        raise ShapeError(f"{owner} needs a {name} of shape {shape} for this input, got {tensor.shape}")

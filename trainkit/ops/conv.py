@@ -1,0 +1,93 @@
+"""Convolution."""
+
+from typing import Annotated, Any
+
+from trainkit.core.arguments import Count, SizePair, checked, either, one_of, several, whole
+from trainkit.core.dtypes import NDArray, cast
+from trainkit.core.precision import product_dtype
+from trainkit.core.tape import Gradients, Op
+from trainkit.core.tensor import Tensor
+from trainkit.errors import ArgumentError, ShapeError
+from trainkit.kernels.activations import relu_gradient
+from trainkit.kernels.conv import Axis, Convolution, convolution
+from trainkit.kernels.layout import contiguous
+from trainkit.kernels.reduce import sum_over
+from trainkit.ops.common import check_shape, float_input
+
+Pair = tuple[int, int]
+ConvPadding = Annotated[Any, either(several(whole(0), 2), one_of("same", "valid"))]
+
+
+class Conv(Op):
+    """A 2-D convolution plus bias, then ReLU if asked."""
+
+    def forward(self, x: NDArray, weight: NDArray, bias: NDArray | None, plan: Convolution, relu: bool) -> NDArray:
+        padded = plan.pad(cast(x, product_dtype(x, weight)))
+        y = plan.forward(padded, weight, None if bias is None else contiguous(bias), relu)
+        self.plan = plan
+        self.saved = padded if self.needs[1] else None, weight if self.needs[0] else None, y if relu else None
+        return y
+
+    def backward(self, grad: NDArray) -> Gradients:
+        padded, weight, y = self.saved
+        if y is not None:
+            grad = relu_gradient(y, grad)
+        return (
+            self.plan.input_gradient(grad, weight) if self.needs[0] else None,
+            self.plan.weight_gradient(padded, grad) if self.needs[1] else None,
+            sum_over(grad, (0, 2, 3)).reshape(-1) if self.needs[2] else None,
+        )
+
+
+def padding_of(padding: Pair | str, kernel: Pair, stride: Pair, dilation: Pair) -> list[Pair]:
+    """(before, after) for the height and for the width."""
+    if not isinstance(padding, str):
+        return [(width, width) for width in padding]
+    if padding == "same" and stride != (1, 1):
+        raise ArgumentError("Conv2d", {"padding": "can be 'same' only with a stride of 1; give it as a number"})
+    totals = [step * (size - 1) if padding == "same" else 0 for size, step in zip(kernel, dilation, strict=True)]
+    return [(total // 2, total - total // 2) for total in totals]
+
+
+@checked
+def conv2d(
+    input: Any,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: SizePair = 1,
+    padding: ConvPadding = 0,
+    dilation: SizePair = 1,
+    groups: Count = 1,
+) -> Tensor:
+    """Input (N, C, H, W) or (C, H, W); weight (out_channels, C / groups, height, width)."""
+    return fused_conv2d(input, weight, bias, stride, padding, dilation, groups, False)
+
+
+def fused_conv2d(
+    input: Any, weight: Tensor, bias: Tensor | None, stride: Pair, padding: Any, dilation: Pair, groups: int, relu: bool
+) -> Tensor:
+    input = float_input("Conv2d", input, 3, 4, layout="(N, C, H, W) or (C, H, W)")
+    weight = float_input("Conv2d's weight", weight, 4, layout="(out_channels, in_channels / groups, height, width)")
+    if input.ndim == 3:
+        return fused_conv2d(input.unsqueeze(0), weight, bias, stride, padding, dilation, groups, relu).squeeze(0)
+    (batch, channels, *sizes), (outputs, group_inputs, height, width) = input.array.shape, weight.array.shape
+    if outputs % groups or not weight.numel():
+        raise ShapeError(f"Conv2d cannot share a weight of shape {weight.shape} among {groups} groups")
+    if channels != group_inputs * groups:
+        wanted = group_inputs * groups
+        hint = "; images are (N, C, H, W), so move the channels first" if sizes[1] == wanted else ""
+        raise ShapeError(f"Conv2d takes an input of shape (N, {wanted}, H, W), got {input.shape}{hint}")
+    check_shape("Conv2d", "bias", bias, (outputs,))
+    margins = padding_of(padding, (height, width), stride, dilation)
+    down = Axis(sizes[0], height, stride[0], dilation[0], *margins[0])
+    across = Axis(sizes[1], width, stride[1], dilation[1], *margins[1])
+    check_window_fits("Conv2d", input, down, across)
+    return Conv.apply(input, weight, bias, convolution(batch, channels, outputs, groups, down, across), relu)
+
+
+def check_window_fits(owner: str, input: Tensor, down: Axis, across: Axis) -> None:
+    if down.outputs < 1 or across.outputs < 1 or not (down.size and across.size):
+        raise ShapeError(
+            f"{owner}'s window of {down.span} x {across.span} does not fit its input of shape {input.shape}; "
+            "use more padding, a smaller kernel, fewer strides before it, or larger images"
+        )

@@ -1,0 +1,55 @@
+"""Whole-model work on gradients: their norm, and scaling them in place."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from trainkit.core import portable_math
+from trainkit.core.dtypes import NDArray
+from trainkit.core.tensor import Tensor, wrap
+from trainkit.core.writes import note_write
+from trainkit.kernels import elementwise
+from trainkit.kernels.layout import in_order, order_of, weight_order
+from trainkit.kernels.reduce import row_sums
+
+
+def dense_gradients(parameters: Tensor | Iterable[Tensor]) -> list[NDArray]:
+    """The gradients that there are, as arrays with no gaps, which kernels can change in place."""
+    arrays = []
+    for parameter in [parameters] if isinstance(parameters, Tensor) else parameters:
+        if parameter.grad is not None:
+            array = parameter.grad.numpy()
+            dense = in_order(array, order_of(array))
+            if dense is not array:
+                parameter.grad = wrap(dense)
+            arrays.append(dense)
+    return arrays
+
+
+def _square_sum(array: NDArray) -> float:
+    """Added in an order that depends on the shape alone."""
+    ordered = in_order(array, weight_order(array.ndim)) if array.ndim > 1 else array
+    return float(row_sums(ordered, 1, array.size, squares=True)[0])
+
+
+def total_norm(arrays: list[NDArray], order: float = 2.0) -> float:
+    norms = [math.sqrt(_square_sum(array)) if order == 2 else float(wrap(array).norm(order)) for array in arrays]
+    if not all(map(math.isfinite, norms)):
+        return math.nan if any(map(math.isnan, norms)) else math.inf
+    if order == math.inf or not any(norms):
+        return max(norms, default=0.0)
+    total = math.fsum(portable_math.power(norm, order) for norm in norms if norm)
+    return math.sqrt(total) if order == 2 else portable_math.power(total, 1 / order)
+
+
+def scale_in_place(arrays: list[NDArray], factor: float) -> None:
+    for array in arrays:
+        note_write(elementwise.scale(array, factor, out=array))
+
+
+def add_scaled(total: NDArray | None, array: NDArray, factor: float) -> NDArray:
+    """total + array * factor in float32, in total's memory."""
+    if total is None:
+        return elementwise.scale(array, factor, dtype=np.dtype(np.float32))
+    return elementwise.add_scaled(total, array, factor, out=total)

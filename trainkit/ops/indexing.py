@@ -1,0 +1,178 @@
+"""Reading and writing parts of a tensor. Indices work as they do in NumPy."""
+
+from typing import Any
+
+import numpy as np
+
+from trainkit.core.dtypes import FLOATS, NDArray, as_array, boolean, cast, float32, int64
+from trainkit.core.tape import Gradients, Op
+from trainkit.core.tensor import Tensor, as_tensor, wrap
+from trainkit.errors import InputError, ShapeError
+from trainkit.kernels.layout import canonical_order, clone, contiguous, empty_in_order
+from trainkit.kernels.scatter import scatter_rows
+from trainkit.ops.common import axis_of, method, operand
+from trainkit.ops.views import in_place, is_plain_write, tied, writable
+
+
+def _is_basic(key: tuple[Any, ...]) -> bool:
+    return all(part is None or part is Ellipsis or type(part) in (int, slice) for part in key)
+
+
+def _key_parts(key: Any) -> tuple[Any, ...]:
+    parts = key if isinstance(key, tuple) else (key,)
+    return tuple(
+        int(part) if isinstance(part, np.integer) else np.array(part) if isinstance(part, list) and part else part
+        for part in parts
+    )
+
+
+class Index(Op):
+    def forward(self, x: NDArray, *key: Any) -> NDArray:
+        self.input_shape, self.saved = x.shape, () if _is_basic(key) else key
+        self.key = key if any(part is Ellipsis for part in key) else (*key, ...)  # so that one value is a view too
+        return x[self.key]
+
+    def backward(self, grad: NDArray) -> Gradients:
+        out = empty_in_order(self.input_shape, canonical_order(len(self.input_shape)))
+        out.fill(0)
+        if self.saved:
+            np.add.at(out, self.key, cast(grad, float32))  # one by one, in order
+        else:
+            out[self.key] = grad
+        return (out,)
+
+
+class Replace(Op):
+    """x, with `value` at the key."""
+
+    def forward(self, x: NDArray, value: Any, *key: Any) -> NDArray:
+        self.key, self.saved = key, () if _is_basic(key) else key
+        self.value_ndim = np.ndim(value)
+        return _assign(clone(x), key, value)
+
+    def backward(self, grad: NDArray) -> Gradients:
+        to_value = np.array(grad[self.key])
+        to_value = to_value.reshape((1,) * (self.value_ndim - to_value.ndim) + to_value.shape)
+        return _assign(clone(grad), self.key, 0) if self.needs[0] else None, to_value
+
+
+def _assign(array: NDArray, key: tuple[Any, ...], value: Any) -> NDArray:
+    try:
+        with np.errstate(all="ignore"):
+            array[key] = value
+    except ValueError:
+        raise ShapeError(f"values of shape {np.shape(value)} do not fit a part of shape {array[key].shape}") from None
+    return array
+
+
+def getitem(input: Tensor, key: Any) -> Tensor:
+    parts = _key_parts(key)
+    if not _is_basic(parts):
+        return Index.apply(input, *parts)
+    return tied(
+        input, lambda parent: Index.apply(parent, *parts), lambda parent, new: Replace.apply(parent, new, *parts)
+    )
+
+
+def setitem(input: Tensor, key: Any, value: Any) -> None:
+    parts, value = _key_parts(key), operand(value)
+    if is_plain_write(input, value):
+        value, *arrays = (item.numpy() if isinstance(item, Tensor) else item for item in (value, *parts))
+        _assign(writable(input), tuple(arrays), value)
+    else:
+        in_place(input, lambda: Replace.apply(input, value, *parts))
+
+
+def whole_numbers(owner: str, name: str, values: Any) -> Tensor:
+    tensor = as_tensor(values)
+    if tensor.dtype in FLOATS or tensor.dtype == boolean:
+        raise ShapeError(f"{owner} takes {name} that are whole numbers, got {tensor.dtype}; convert with .long()")
+    return tensor if tensor.dtype == int64 else tensor.to(int64)
+
+
+def first_outside(values: NDArray, limit: int, ignored: int | None = None) -> int | None:
+    """The first of the int64 values that is not in range(limit)."""
+    if not values.size or values.view(np.uint64).max() < limit:
+        return None
+    outside = values[((values < 0) | (values >= limit)) & (values != ignored)]
+    return int(outside[0]) if outside.size else None
+
+
+class Gather(Op):
+    def forward(self, x: NDArray, index: NDArray, axis: int) -> NDArray:
+        self.input_shape, self.axis, self.saved = x.shape, axis, (index,)
+        return x[self._key(index)]
+
+    def backward(self, grad: NDArray) -> Gradients:
+        out = np.zeros(self.input_shape, float32)
+        np.add.at(out, self._key(self.saved[0]), cast(grad, float32))
+        return (out,)
+
+    def _key(self, index: NDArray) -> tuple[NDArray, ...]:
+        return tuple(
+            index if axis == self.axis else grid for axis, grid in enumerate(np.indices(index.shape, sparse=True))
+        )
+
+
+@method
+def gather(input: Tensor, dim: int, index: Any) -> Tensor:
+    index, axis = whole_numbers("gather", "indices", index), axis_of(dim, input.ndim)
+    if index.ndim != input.ndim or any(index.shape[i] > input.shape[i] for i in range(input.ndim) if i != axis):
+        raise ShapeError(f"gather along dim {dim} cannot use an index of shape {index.shape} on {input.shape}")
+    if input.ndim and (bad := first_outside(index.array, input.shape[axis])) is not None:
+        raise IndexError(f"gather: index {bad} is outside dim {dim} of shape {input.shape}")
+    return Gather.apply(input, index, axis)
+
+
+@method
+def index_select(input: Tensor, dim: int, index: Any) -> Tensor:
+    return input[(slice(None),) * axis_of(dim, input.ndim) + (whole_numbers("index_select", "indices", index),)]
+
+
+@method
+def nonzero(input: Tensor) -> Tensor:
+    return wrap(as_array(np.argwhere(input.numpy())))
+
+
+class Embedding(Op):
+    def forward(self, weight: NDArray, indices: NDArray, padding_idx: int | None) -> NDArray:
+        self.weight_shape, self.padding_idx, self.saved = weight.shape, padding_idx, (indices,)
+        return weight.take(indices, axis=0)
+
+    def backward(self, grad: NDArray) -> Gradients:
+        out = scatter_rows(contiguous(grad), contiguous(self.saved[0]), *self.weight_shape)
+        if self.padding_idx is not None:
+            out[self.padding_idx] = 0
+        return (out,)
+
+
+class IndexOutOfRange(InputError, IndexError):
+    """An index in the data is too large or negative."""
+
+
+def embedding(input: Any, weight: Tensor, padding_idx: int | None = None) -> Tensor:
+    """The rows of `weight` at the indices. Row `padding_idx` gets no gradient."""
+    indices = whole_numbers("embedding", "indices", input)
+    if weight.ndim != 2:
+        raise ShapeError(f"embedding takes a weight of shape (rows, length), got {weight.shape}")
+    if (bad := first_outside(indices.array, len(weight))) is not None:
+        raise IndexOutOfRange(f"embedding has rows 0 to {len(weight) - 1}, got index {bad}; raise num_embeddings")
+    return Embedding.apply(weight, indices, padding_idx)
+
+
+def one_hot(tensor: Any, num_classes: int = -1) -> Tensor:
+    labels = whole_numbers("one_hot", "labels", tensor)
+    count = int(labels.max()) + 1 if num_classes == -1 else num_classes
+    if (bad := first_outside(labels.array, count)) is not None:
+        raise IndexOutOfRange(f"one_hot has classes 0 to {count - 1}, got label {bad}")
+    return labels.unsqueeze(-1).eq(np.arange(count)).to(int64)
+
+
+@method
+def tril(input: Tensor, diagonal: int = 0) -> Tensor:
+    return input.masked_fill(~np.tri(*input.shape[-2:], diagonal, bool), 0)  # type: ignore[call-overload]
+
+
+@method
+def triu(input: Tensor, diagonal: int = 0) -> Tensor:
+    return input.masked_fill(np.tri(*input.shape[-2:], diagonal - 1, bool), 0)  # type: ignore[call-overload]

@@ -1,0 +1,111 @@
+"""Matrix products."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from trainkit.core.dtypes import FLOATS, NDArray, cast, float32
+from trainkit.core.precision import product_dtype
+from trainkit.core.tape import Gradients, Op
+from trainkit.core.tensor import Tensor, as_tensor
+from trainkit.errors import ShapeError
+from trainkit.kernels import matmul as kernels
+from trainkit.kernels.activations import relu_gradient
+from trainkit.kernels.layout import contiguous
+from trainkit.kernels.reduce import column_sums
+from trainkit.ops.common import check_shape, float_input, method
+from trainkit.ops.shape import reshaped
+
+
+class Linear(Op):
+    """x @ weight.T + bias, then ReLU if asked."""
+
+    def forward(self, x: NDArray, weight: NDArray, bias: NDArray | None, relu: bool) -> NDArray:
+        self.input_shape = x.shape
+        rows = cast(reshaped(x, (math.prod(x.shape[:-1]), x.shape[-1])), product_dtype(x, weight))
+        y = kernels.matmul(rows, weight.T, None if bias is None else contiguous(bias), relu)
+        self.saved = rows if self.needs[1] else None, weight if self.needs[0] else None, y if relu else None
+        return y.reshape(*x.shape[:-1], len(weight))
+
+    def backward(self, grad: NDArray) -> Gradients:
+        rows, weight, y = self.saved
+        grad = contiguous(grad).reshape(math.prod(grad.shape[:-1]), grad.shape[-1])
+        if y is not None:
+            grad = relu_gradient(y, grad)
+        return (
+            kernels.matmul(grad, weight).reshape(self.input_shape) if self.needs[0] else None,
+            kernels.matmul(rows.T, grad, weight_gradient=True).T if self.needs[1] else None,
+            column_sums(grad, 1, *grad.shape)[0] if self.needs[2] else None,
+        )
+
+
+class MatMul(Op):
+    """(..., m, k) @ (..., k, n), with the leading axes broadcast."""
+
+    def forward(self, a: NDArray, b: NDArray) -> NDArray:
+        if a.dtype not in FLOATS and b.dtype not in FLOATS:
+            return a @ b
+        dtype = product_dtype(a, b)
+        a, b = cast(a, dtype), cast(b, dtype)
+        self.saved = a if self.needs[1] else None, b if self.needs[0] else None
+        return _batched(a, b)
+
+    def backward(self, grad: NDArray) -> Gradients:
+        a, b = self.saved
+        return None if b is None else _batched(grad, b.mT), None if a is None else _batched(a.mT, grad)
+
+
+def _batched(a: NDArray, b: NDArray) -> NDArray:
+    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    return kernels.matmul(*(np.broadcast_to(x, (*batch, *x.shape[-2:])) for x in (a, b)))
+
+
+def linear(input: Any, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """input @ weight.T + bias, for an input of shape (..., in_features)."""
+    return fused_linear(input, weight, bias, False)
+
+
+def fused_linear(input: Any, weight: Tensor, bias: Tensor | None, relu: bool) -> Tensor:
+    input, shape = float_input("Linear", input), weight.array.shape
+    if len(shape) != 2 or input.array.shape[-1:] != shape[1:]:
+        hint = "; put Flatten before it" if input.ndim > 2 else ""
+        raise ShapeError(
+            f"Linear with a weight of shape {shape} takes an input of shape (..., {shape[-1]}), got {input.shape}{hint}"
+        )
+    check_shape("Linear", "bias", bias, shape[:1])
+    return Linear.apply(input, weight if weight.dtype in FLOATS else weight.to(float32), bias, relu)
+
+
+@method
+def matmul(input: Any, other: Any) -> Tensor:
+    a, b = as_tensor(input), as_tensor(other)
+    leading = zip(a.shape[-3::-1], b.shape[-3::-1], strict=False)
+    if not (a.ndim and b.ndim) or a.shape[-1] != b.shape[-2:][0] or any(1 != m != n != 1 for m, n in leading):
+        raise ShapeError(f"matmul takes shapes (..., m, k) and (..., k, n), got {a.shape} and {b.shape}")
+    if b.ndim == 1:
+        return matmul(a, b.unsqueeze(1)).squeeze(-1)
+    if b.ndim == 2 and a.dtype in FLOATS:
+        return linear(a, b.t())
+    return MatMul.apply(a.unsqueeze(0), b).squeeze(-2) if a.ndim == 1 else MatMul.apply(a, b)
+
+
+def _of_rank(name: str, rank: int, a: Tensor, b: Tensor) -> Tensor:
+    if a.ndim != rank or b.ndim != rank:
+        raise ShapeError(f"{name} takes two tensors of {rank} dims, got {a.shape} and {b.shape}; use matmul")
+    return matmul(a, b)
+
+
+@method
+def dot(input: Tensor, other: Tensor) -> Tensor:
+    return _of_rank("dot", 1, input, other)
+
+
+@method
+def mm(input: Tensor, mat2: Tensor) -> Tensor:
+    return _of_rank("mm", 2, input, mat2)
+
+
+@method
+def bmm(input: Tensor, mat2: Tensor) -> Tensor:
+    return _of_rank("bmm", 3, input, mat2)

@@ -1,0 +1,195 @@
+"""Losses, in float32. They never broadcast: (N,) is aligned with (N, 1), and other mismatches are errors."""
+
+from typing import Annotated, Any
+
+import numpy as np
+
+from trainkit.core.arguments import Integer, Positive, Probability, checked, one_of
+from trainkit.core.dtypes import FLOATS, NDArray, cast, float32
+from trainkit.core.tape import Gradients, Op
+from trainkit.core.tensor import Tensor, as_tensor, wrap
+from trainkit.errors import ShapeError
+from trainkit.kernels import activations, elementwise
+from trainkit.kernels.layout import contiguous
+from trainkit.kernels.reduce import row_sums
+from trainkit.kernels.softmax import label_losses, label_losses_gradient
+from trainkit.ops.activation import log_softmax
+from trainkit.ops.common import broadcast_shape, check_shape, float_input
+from trainkit.ops.indexing import IndexOutOfRange, first_outside, whole_numbers
+from trainkit.ops.pointwise import where
+
+Reduction = Annotated[str, one_of("mean", "sum", "none")]
+
+
+class NegativeLogLikelihood(Op):
+    """Of scores whose last axis is the classes."""
+
+    def forward(
+        self, scores: NDArray, labels: NDArray, weight: NDArray | None, ignored: int, reduction: str
+    ) -> NDArray:
+        labels = contiguous(labels)
+        rows = label_losses(contiguous(scores), labels, None if weight is None else contiguous(weight), ignored)
+        self.input_shape, self.saved, self.divisor = scores.shape, (labels, rows[1]), np.float32(1)
+        if reduction == "none":
+            return rows[0].reshape(labels.shape)
+        total, denominator = row_sums(rows, 2, labels.size)
+        if reduction == "sum":
+            return total
+        self.divisor = denominator or np.float32(1)
+        return total / denominator if denominator else np.full((), np.nan, float32)
+
+    def backward(self, grad: NDArray) -> Gradients:
+        labels, weights = self.saved
+        return (label_losses_gradient(self.input_shape, labels, weights * (grad.reshape(-1) / self.divisor)),)
+
+
+class BinaryCrossEntropy(Op):
+    def forward(self, logits: NDArray, target: NDArray, positive_weight: NDArray) -> NDArray:
+        self.saved = logits, target, positive_weight
+        return elementwise.binary_cross_entropy(logits, target, np.broadcast_to(positive_weight, logits.shape))
+
+    def backward(self, grad: NDArray) -> Gradients:
+        logits, target, positive_weight = self.saved
+        slope = (1 - target) * activations.sigmoid(logits) - positive_weight * target * activations.sigmoid(-logits)
+        if not self.needs[1]:
+            return (grad * slope,)
+        weights = np.broadcast_to(positive_weight, logits.shape)
+        as_no, as_yes = (elementwise.binary_cross_entropy(logits, np.full_like(logits, y), weights) for y in (0, 1))
+        return grad * slope, grad * (as_yes - as_no)
+
+
+def _reduced(losses: Tensor, reduction: str) -> Tensor:
+    return losses if reduction == "none" else losses.sum() if reduction == "sum" else losses.mean()
+
+
+def aligned(owner: str, input: Tensor, target: Any) -> Tensor:
+    """The target, in the input's shape."""
+    target = as_tensor(target)
+    if input.shape == target.shape:
+        return target
+    if (*input.shape, 1) == target.shape or input.shape == (*target.shape, 1):
+        return target.reshape(input.shape)
+    raise ShapeError(
+        f"{owner} takes an output and a target of one shape, got {input.shape} and {target.shape}; "
+        "change the last layer's size, or reshape the target"
+    )
+
+
+def _pair(owner: str, input: Any, target: Any) -> tuple[Tensor, Tensor]:
+    input = float_input(owner, input).to(float32)
+    return input, aligned(owner, input, target).to(float32)
+
+
+def _classes_last(owner: str, input: Any, weight: Tensor | None) -> Tensor:
+    scores = float_input(owner, input, *range(1, 33), layout="(N, classes, ...) or (classes,)")
+    scores = scores.movedim(1, -1) if scores.ndim > 2 else scores
+    check_shape(owner, "class weight", weight, scores.array.shape[-1:])
+    return scores
+
+
+def _labels(owner: str, scores: Tensor, target: Any, ignored: int) -> Tensor:
+    labels, (*places, classes) = whole_numbers(owner, "labels", target), scores.array.shape
+    if labels.array.shape == (*places, 1):
+        labels = labels.squeeze(-1)
+    if labels.array.shape != tuple(places):
+        hint = "; is a Flatten missing?" if len(places) > labels.ndim else ""
+        raise ShapeError(
+            f"{owner} takes labels of shape {tuple(places)} for an output with {classes} classes, "
+            f"got {labels.shape}{hint}"
+        )
+    if (bad := first_outside(labels.array, classes, ignored)) is not None:
+        raise IndexOutOfRange(
+            f"{owner} got the label {bad}, but the model's {classes} outputs stand for classes 0 to {classes - 1}; "
+            "give the last layer an output for each class, and number the classes from 0"
+        )
+    return labels
+
+
+def label_denominator(target: Any, weight: Tensor | None, ignored: int) -> float:
+    """What the mean over these labels divides by."""
+    labels = as_tensor(target).numpy().reshape(-1)
+    counted = labels[labels != ignored]
+    if weight is None or not counted.size:
+        return float(counted.size)
+    return float(row_sums(cast(weight.numpy(), float32)[counted.astype(np.int64)], 1, counted.size)[0])
+
+
+@checked
+def nll_loss(
+    input: Any,
+    target: Any,
+    weight: Tensor | None = None,
+    *,
+    ignore_index: Integer = -100,
+    reduction: Reduction = "mean",
+) -> Tensor:
+    """The input holds log-probabilities."""
+    scores = _classes_last("NLLLoss", input, weight).to(float32)
+    labels = _labels("NLLLoss", scores, target, ignore_index)
+    return NegativeLogLikelihood.apply(scores, labels, weight, ignore_index, reduction)
+
+
+@checked
+def cross_entropy(
+    input: Any,
+    target: Any,
+    weight: Tensor | None = None,
+    *,
+    ignore_index: Integer = -100,
+    reduction: Reduction = "mean",
+    label_smoothing: Probability = 0.0,
+) -> Tensor:
+    """The input holds raw scores. The target holds labels, or probabilities in the input's shape."""
+    owner, target = "CrossEntropyLoss", as_tensor(target)
+    scores = log_softmax(_classes_last(owner, input, weight), -1)
+    classes = scores.array.shape[-1]
+    if target.dtype in FLOATS and target.shape == np.shape(input):
+        wanted = _classes_last(owner, target, None).to(float32)
+        if label_smoothing:
+            wanted = wanted * (1 - label_smoothing) + label_smoothing / classes
+        return _reduced(-(scores * (wanted if weight is None else wanted * weight)).sum(-1), reduction)
+    labels = _labels(owner, scores, target, ignore_index)
+    loss = NegativeLogLikelihood.apply(scores, labels, weight, ignore_index, reduction)
+    if not label_smoothing:
+        return loss
+    spread = where(labels.ne(ignore_index), -(scores if weight is None else scores * weight).sum(-1), 0.0)
+    spread = spread if reduction == "none" else spread.sum()
+    if reduction == "mean":
+        spread = spread / (label_denominator(labels, weight, ignore_index) or 1)
+    return loss * (1 - label_smoothing) + spread * (label_smoothing / classes)
+
+
+@checked
+def mse_loss(input: Any, target: Any, *, reduction: Reduction = "mean") -> Tensor:
+    input, target = _pair("MSELoss", input, target)
+    return _reduced((input - target).square(), reduction)
+
+
+@checked
+def l1_loss(input: Any, target: Any, *, reduction: Reduction = "mean") -> Tensor:
+    input, target = _pair("L1Loss", input, target)
+    return _reduced((input - target).abs(), reduction)
+
+
+@checked
+def huber_loss(input: Any, target: Any, reduction: Reduction = "mean", delta: Positive = 1.0) -> Tensor:
+    input, target = _pair("HuberLoss", input, target)
+    error = (input - target).abs()
+    return _reduced(where(error < delta, error.square() * 0.5, (error - delta / 2) * delta), reduction)
+
+
+@checked
+def binary_cross_entropy_with_logits(
+    input: Any,
+    target: Any,
+    weight: Tensor | None = None,
+    *,
+    reduction: Reduction = "mean",
+    pos_weight: Tensor | None = None,
+) -> Tensor:
+    input, target = _pair("BCEWithLogitsLoss", input, target)
+    if broadcast_shape(input, weight, pos_weight) != input.shape:
+        raise ShapeError(f"BCEWithLogitsLoss needs weights that broadcast to the output's shape, {input.shape}")
+    positive_weight = wrap(np.ones((), float32)) if pos_weight is None else pos_weight.detach().to(float32)
+    losses = BinaryCrossEntropy.apply(input, target, positive_weight)
+    return _reduced(losses if weight is None else losses * weight, reduction)

@@ -1,0 +1,225 @@
+"""Sums, means, extremes and sorting."""
+
+import builtins
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from trainkit.core.dtypes import FLOATS, DType, NDArray, Shape, cast, float32, int64
+from trainkit.core.tape import Gradients, Op
+from trainkit.core.tensor import Tensor, as_tensor
+from trainkit.errors import InputError, ShapeError
+from trainkit.kernels.reduce import sum_over
+from trainkit.ops.common import Dims, axes_of, axis_of, floating, method, wide
+from trainkit.ops.indexing import gather
+from trainkit.ops.pointwise import maximum, minimum, where
+
+
+class ValuesAndIndices(NamedTuple):
+    values: Tensor
+    indices: Tensor
+
+
+class Sum(Op):
+    """The sum over `axes`, or the mean."""
+
+    def forward(self, x: NDArray, axes: Shape, keepdim: bool, average: bool) -> NDArray:
+        self.input_shape, self.divisor = x.shape, math.prod(x.shape[axis] for axis in axes) if average else 1
+        total = sum_over(x, axes) if x.dtype in FLOATS else x.sum(axes, int64, keepdims=True)
+        if average:
+            with np.errstate(invalid="ignore"):
+                total = np.asarray(total / np.float32(self.divisor))
+        self.kept_shape = total.shape
+        total = cast(total, x.dtype) if x.dtype in FLOATS else total
+        return total if keepdim else total.squeeze(axes)
+
+    def backward(self, grad: NDArray) -> Gradients:
+        share = np.asarray(wide(grad) / np.float32(self.divisor)).reshape(self.kept_shape)
+        return (np.broadcast_to(cast(share, grad.dtype), self.input_shape),)
+
+
+class Peak(Op):
+    """The largest or smallest value over `axes`. Ties share the gradient."""
+
+    def forward(self, x: NDArray, axes: Shape, keepdim: bool, largest: bool) -> NDArray:
+        _check_not_empty(x, axes)
+        values = wide(x)
+        peak = np.asarray((values.max if largest else values.min)(axes, keepdims=True))
+        peak = cast(np.asarray(peak + 0), x.dtype) if x.dtype in FLOATS else peak  # which zero wins varies by CPU
+        self.saved, self.axes = (x, peak), axes
+        return peak if keepdim else peak.squeeze(axes)
+
+    def backward(self, grad: NDArray) -> Gradients:
+        x, peak = self.saved
+        winners = (x == peak) | (x != x)
+        share = wide(grad).reshape(peak.shape) / winners.sum(self.axes, keepdims=True).astype(float32)
+        return (np.where(winners, share, 0),)
+
+
+class ArgPeak(Op):
+    def forward(self, x: NDArray, axis: int | None, keepdim: bool, largest: bool) -> NDArray:
+        _check_not_empty(x, axes_of(axis, x.ndim))
+        return np.asarray((np.argmax if largest else np.argmin)(wide(x), axis, keepdims=keepdim), int64)
+
+
+class RunningSum(Op):
+    def forward(self, x: NDArray, axis: int) -> NDArray:
+        self.axis = axis
+        return cast(wide(x).cumsum(axis), x.dtype) if x.dtype in FLOATS else x.cumsum(axis, int64)
+
+    def backward(self, grad: NDArray) -> Gradients:
+        return (np.flip(np.flip(wide(grad), self.axis).cumsum(self.axis), self.axis),)
+
+
+class Ranking(Op):
+    """The indices that sort along an axis. Equal values keep their order, and NaN is the largest."""
+
+    def forward(self, x: NDArray, axis: int, descending: bool) -> NDArray:
+        if not descending:
+            return np.argsort(wide(x), axis, kind="stable")
+        return x.shape[axis] - 1 - np.flip(np.argsort(np.flip(wide(x), axis), axis, kind="stable"), axis)
+
+
+class Truth(Op):
+    def forward(self, x: NDArray, axes: Shape, keepdim: bool, of_all: bool) -> NDArray:
+        return np.asarray((np.all if of_all else np.any)(x != 0, axes, keepdims=keepdim))
+
+
+def _check_not_empty(x: NDArray, axes: Shape) -> None:
+    if 0 in [x.shape[axis] for axis in axes]:
+        raise ShapeError(f"a tensor of shape {x.shape} has no largest or smallest value along dims {axes}")
+
+
+@method
+def sum(input: Any, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
+    input = as_tensor(input, dtype)
+    return Sum.apply(input, axes_of(dim, input.ndim), keepdim, False)
+
+
+@method
+def mean(input: Any, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
+    input = floating(as_tensor(input, dtype))
+    return Sum.apply(input, axes_of(dim, input.ndim), keepdim, True)
+
+
+@method
+def var(
+    input: Any, dim: Dims = None, unbiased: bool = True, keepdim: bool = False, *, correction: float | None = None
+) -> Tensor:
+    input = floating(input)
+    count = math.prod(input.shape[axis] for axis in axes_of(dim, input.ndim))
+    freedom = builtins.max(0, count - (int(unbiased) if correction is None else correction))
+    values = input.to(float32)
+    return (sum((values - mean(values, dim, True)).square(), dim, keepdim) / freedom).to(input.dtype)
+
+
+@method
+def std(
+    input: Any, dim: Dims = None, unbiased: bool = True, keepdim: bool = False, *, correction: float | None = None
+) -> Tensor:
+    return _root(var(input, dim, unbiased, keepdim, correction=correction), 2)
+
+
+@method
+def norm(input: Any, p: float | str = 2, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    order = 2 if p == "fro" else p
+    if isinstance(order, str) or not order > 0:
+        raise InputError(f"norm: p must be a number above 0, inf or 'fro', got {p!r}")
+    sizes = floating(input).to(float32).abs()
+    result = amax(sizes, dim, keepdim) if order == math.inf else _root(sum(sizes.pow(order), dim, keepdim), order)
+    return result.to(floating(input).dtype)
+
+
+def _root(x: Tensor, order: float) -> Tensor:
+    """With a gradient of 0 at 0, where it would be infinite."""
+    zero = x.eq(0)
+    return x if order == 1 else where(zero, 0.0, where(zero, 1.0, x).pow(1 / order))
+
+
+@method
+def logsumexp(input: Any, dim: Dims, keepdim: bool = False) -> Tensor:
+    input = floating(input)
+    peak = amax(input, dim, True)
+    peak = Detach.apply(where(peak.isfinite(), peak, 0.0))
+    result = sum((input - peak).exp(), dim, True).log() + peak
+    return result if keepdim else result.squeeze(axes_of(dim, input.ndim))
+
+
+class Detach(Op):
+    def forward(self, x: NDArray) -> NDArray:
+        self.needs = []
+        return x
+
+
+@method
+def cumsum(input: Tensor, dim: int) -> Tensor:
+    return RunningSum.apply(input, axis_of(dim, input.ndim))
+
+
+@method
+def amax(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    return Peak.apply(input, axes_of(dim, input.ndim), keepdim, True)
+
+
+@method
+def amin(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    return Peak.apply(input, axes_of(dim, input.ndim), keepdim, False)
+
+
+@method
+def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    return ArgPeak.apply(input, None if dim is None else axis_of(dim, input.ndim), keepdim, True)
+
+
+@method
+def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    return ArgPeak.apply(input, None if dim is None else axis_of(dim, input.ndim), keepdim, False)
+
+
+def _with_indices(input: Tensor, dim: int, keepdim: bool, indices: Tensor) -> ValuesAndIndices:
+    found = gather(input, dim, indices), indices
+    return ValuesAndIndices(*(item if keepdim else item.squeeze(dim) for item in found))
+
+
+@method
+def max(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
+    """The largest value; with `dim`, the values and their indices; with a second tensor, `maximum`."""
+    if isinstance(dim, Tensor):
+        return maximum(input, dim)
+    return amax(input) if dim is None else _with_indices(input, dim, keepdim, argmax(input, dim, True))
+
+
+@method
+def min(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
+    if isinstance(dim, Tensor):
+        return minimum(input, dim)
+    return amin(input) if dim is None else _with_indices(input, dim, keepdim, argmin(input, dim, True))
+
+
+@method
+def argsort(input: Tensor, dim: int = -1, descending: bool = False) -> Tensor:
+    return Ranking.apply(input, axis_of(dim, input.ndim), descending)
+
+
+@method
+def sort(input: Tensor, dim: int = -1, descending: bool = False) -> ValuesAndIndices:
+    return _with_indices(input, dim, True, argsort(input, dim, descending))
+
+
+@method
+def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> ValuesAndIndices:
+    if not 0 <= k <= input.shape[dim]:
+        raise ShapeError(f"topk cannot take {k} values along dim {dim} of shape {input.shape}")
+    first = (slice(None),) * axis_of(dim, input.ndim) + (slice(k),)
+    return _with_indices(input, dim, True, argsort(input, dim, largest)[first])
+
+
+@method
+def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    return Truth.apply(input, axes_of(dim, input.ndim), keepdim, False)
+
+
+@method
+def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    return Truth.apply(input, axes_of(dim, input.ndim), keepdim, True)

@@ -1,0 +1,113 @@
+"""Tensors that stay tied to the one they came from, and changing a tensor in place.
+
+A change in place is the ordinary op followed by `_overwrite`, which hands the result's values and history
+to the target, and to every tensor that the target is a view of.
+"""
+
+import sys
+from collections.abc import Callable
+
+import numpy as np
+
+from trainkit.core.dtypes import FLOATS, boolean
+from trainkit.core.tape import Op, is_grad_enabled, set_grad_enabled
+from trainkit.core.tensor import Tensor, View, wrap
+from trainkit.core.writes import note_write, share_memory, tick
+from trainkit.errors import ShapeError
+from trainkit.kernels.layout import clone, copy_into
+from trainkit.kernels.memory import buffers
+from trainkit.ops.arithmetic import Cast
+
+
+def tied(parent: Tensor, derive: Callable[[Tensor], Tensor], merge: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+    """derive(parent), as a view. `merge(parent, value)` is what the parent becomes if the view is set to `value`."""
+    recording = is_grad_enabled()
+
+    def derive_again(source: Tensor) -> Tensor:
+        with set_grad_enabled(recording):
+            return tied(source, derive, merge)
+
+    result = derive(parent)
+    result._view = View(parent, derive_again, merge, tick())
+    return result
+
+
+def is_plain_write(target: Tensor, value: object) -> bool:
+    """Whether writing to the target's memory is all there is to do."""
+    if is_grad_enabled() and (target.requires_grad or (isinstance(value, Tensor) and value.requires_grad)):
+        return False
+    origin = target
+    while origin._view is not None:
+        origin = origin._view.parent
+    return share_memory(origin.array, target.numpy())
+
+
+def writable(target: Tensor) -> np.ndarray:
+    array = target.numpy()
+    if not array.flags.writeable:
+        raise RuntimeError("this tensor is expanded or read-only, so it cannot change in place; .clone() it first")
+    note_write(array)
+    return array
+
+
+def in_place(target: Tensor, compute: Callable[[], Tensor]) -> Tensor:
+    """Overwrite `target` with what `compute` returns, which must be in memory of its own."""
+    start = tick()
+    result = compute()
+    if result.shape != target.shape:
+        raise ShapeError(f"a result of shape {result.shape} cannot be written in place of one of {target.shape}")
+    if target.dtype not in FLOATS and (result.dtype in FLOATS or target.dtype == boolean != result.dtype):
+        raise ShapeError(f"a {result.dtype} result cannot be written in place of {target.dtype}; convert it first")
+    if result.dtype != target.dtype:
+        result = Cast.apply(result, target.dtype)
+    _overwrite(target, result, start)
+    return target
+
+
+def _overwrite(target: Tensor, result: Tensor, start: int) -> None:
+    plain = is_plain_write(target, result)
+    if target._view is not None and not plain:
+        parent = target._view.parent
+        _overwrite(parent, Cast.apply(target._view.merge(parent, result), parent.dtype), start)
+        target.numpy()
+        return
+    if not plain and target.requires_grad and target.is_leaf:
+        raise RuntimeError("a leaf that requires a gradient cannot change in place; do it under tk.no_grad()")
+    if not (target.requires_grad and target.is_leaf) and _holds_memory_alone(target):
+        target.array = result.array  # nobody can tell this from a copy
+        note_write(result.array, start)  # after any view was taken, and before the op saved its result
+    else:
+        _spare_saved_values(result, target, start)
+        copy_into(writable(target), result.array)
+    if not plain:
+        target.grad_fn, target._requires_grad = result.grad_fn, result.requires_grad
+
+
+def _references(tensor: Tensor) -> int:
+    return sys.getrefcount(tensor.array)
+
+
+_ONE_REFERENCE = _references(wrap(np.empty(0)))
+
+
+def _holds_memory_alone(tensor: Tensor) -> bool:
+    return _references(tensor) == _ONE_REFERENCE and buffers.is_only_view(tensor.array)
+
+
+def _ops_since(result: Tensor, start: int) -> list[Op]:
+    found, waiting = [], [result.grad_fn]
+    while waiting:
+        op = waiting.pop()
+        if isinstance(op, Op) and op.time > start and op not in found:
+            found.append(op)
+            waiting += op.parents
+    return found
+
+
+def _spare_saved_values(result: Tensor, target: Tensor, start: int) -> None:
+    """Give the ops that computed `result` their own copy of what is about to be overwritten."""
+    for op in _ops_since(result, start):
+        op.saved = [
+            clone(item) if isinstance(item, np.ndarray) and share_memory(item, target.array) else item
+            for item in op.saved
+        ]

@@ -1,0 +1,142 @@
+"""What all optimizers share: groups of parameters, their settings and their state."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from trainkit.core.arguments import problems_with, rules_of
+from trainkit.core.dtypes import NDArray, float32
+from trainkit.core.tape import enable_grad
+from trainkit.core.tensor import Tensor, as_tensor, wrap
+from trainkit.core.writes import note_write
+from trainkit.errors import ArgumentError, InputError, ShapeError, suggestion
+from trainkit.kernels.launch import Kernel, tasks_for
+from trainkit.kernels.layout import copy_into, empty_like, in_order, order_of, zeros_like
+
+Group = dict[str, Any]
+Params = Iterable[Tensor] | Iterable[Group]
+_OTHER_KEYS = "params", "name", "initial_lr"
+
+
+class Optimizer:
+    """`params` is parameters, or dicts with "params" and settings of their own, such as "lr"."""
+
+    def __init__(self, params: Params, defaults: dict[str, Any]) -> None:
+        self.defaults = defaults
+        self.param_groups: list[Group] = []
+        self.state: dict[Tensor, dict[str, Any]] = defaultdict(dict)
+        if isinstance(params, Tensor | set) or callable(params):
+            raise TypeError(f"an optimizer takes model.parameters() or a list, got {type(params).__name__}")
+        items: list[Any] = list(params)
+        if not items:
+            raise InputError("the optimizer got no parameters; keep layers in attributes or an nn.ModuleList")
+        for group in items if isinstance(items[0], Mapping) else [{"params": items}]:
+            self.add_param_group(group)
+
+    def add_param_group(self, param_group: Group) -> None:
+        owner, rules, given = type(self).__name__, rules_of(type(self).__init__), param_group["params"]
+        problems = problems_with(rules, param_group)
+        for key in param_group.keys() - {*self.defaults, *_OTHER_KEYS} if rules else ():
+            problems[key] = f"is not a setting. {suggestion(key, self.defaults)}"
+        if problems:
+            raise ArgumentError(owner, problems)
+        listed = (
+            [given] if isinstance(given, Tensor) else [item[1] if isinstance(item, tuple) else item for item in given]
+        )
+        if not all(isinstance(item, Tensor) and item.is_leaf for item in listed):
+            raise TypeError(f"{owner} updates parameters and other leaf tensors only")
+        taken = {id(item) for item in self._parameters()}
+        if any(id(item) in taken for item in listed):
+            raise InputError("a parameter is in two groups; put each in one")
+        settings = {key: rules[key].convert(value) if key in rules else value for key, value in param_group.items()}
+        self.param_groups.append({**self.defaults, **settings, "params": list(dict.fromkeys(listed))})
+
+    def _parameters(self) -> list[Tensor]:
+        return [parameter for group in self.param_groups for parameter in group["params"]]
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        for parameter in self._parameters():
+            parameter.grad = None if set_to_none or parameter.grad is None else parameter.grad.zero_()
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Update every parameter that has a gradient."""
+        loss = None if closure is None else enable_grad()(closure)()
+        for group in self.param_groups:
+            for parameter in group["params"]:
+                if parameter.grad is not None:
+                    self._update(Update(parameter, self.state[parameter], group), group)
+        return loss
+
+    def _update(self, update: "Update", group: Group) -> None:
+        raise NotImplementedError(f"{type(self).__name__} must define step")
+
+    def state_dict(self) -> dict[str, Any]:
+        """As PyTorch's: parameters are known by their places."""
+        places = {parameter: place for place, parameter in enumerate(self._parameters())}
+        return {
+            "state": {place: dict(self.state[item]) for item, place in places.items() if self.state.get(item)},
+            "param_groups": [
+                {**group, "params": [places[item] for item in group["params"]]} for group in self.param_groups
+            ],
+        }
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        saved, parameters = state_dict["param_groups"], self._parameters()
+        sizes, saved_sizes = ([len(group["params"]) for group in groups] for groups in (self.param_groups, saved))
+        if sizes != saved_sizes:
+            raise InputError(f"this state is for groups of {saved_sizes} parameters, and the optimizer has {sizes}")
+        state = {
+            parameters[int(place)]: {name: _own_copy(value, parameters[int(place)]) for name, value in entries.items()}
+            for place, entries in state_dict["state"].items()
+        }
+        self.state = defaultdict(dict, state)
+        for group, settings in zip(self.param_groups, saved, strict=True):
+            group.update({key: value for key, value in settings.items() if key != "params"})
+
+    def __repr__(self) -> str:
+        groups = [{key: value for key, value in group.items() if key != "params"} for group in self.param_groups]
+        return f"{type(self).__name__}({', '.join(map(str, groups))})"
+
+
+def _own_copy(value: Any, parameter: Tensor) -> Any:
+    if not isinstance(value, Tensor | np.ndarray):
+        return value
+    array = as_tensor(value).numpy()
+    like = parameter.array if array.shape == parameter.shape else array
+    return wrap(copy_into(empty_like(like, array.dtype), array))
+
+
+class Update:
+    """One parameter's turn: its weights, gradient and state, all in one memory order."""
+
+    def __init__(self, parameter: Any, state: dict[str, Any], group: Group) -> None:
+        self.parameter, self.state, self._sign = parameter, state, -1.0 if group["maximize"] else 1.0
+        self._order = order_of(parameter.array)
+
+    def buffer(self, name: str, wanted: bool = True) -> NDArray | None:
+        """A float32 array of the state, zeros at first."""
+        if not wanted:
+            return None
+        if name not in self.state:
+            self.state[name] = wrap(zeros_like(self.parameter.array, float32))
+        self.state[name].array = self._fitted(name, self.state[name].array)
+        return self.state[name].array
+
+    def count_step(self) -> int:
+        self.state["step"] = int(self.state.get("step", 0)) + 1
+        return self.state["step"]
+
+    def run(self, kernel: Kernel, *settings: Any) -> None:
+        stored = self.parameter.array
+        if not stored.flags.writeable:
+            raise InputError("a parameter's memory is read-only; make the parameter from a copy of the array")
+        weights, grad = in_order(stored, self._order), self._fitted("gradient", self.parameter.grad.numpy())
+        kernel(tasks_for(2 * weights.size), weights, grad, weights.size, self._sign, *settings)
+        note_write(stored if weights is stored else copy_into(stored, weights))
+
+    def _fitted(self, name: str, array: NDArray) -> NDArray:
+        if array.shape != self.parameter.array.shape:
+            raise ShapeError(f"a parameter of shape {self.parameter.shape} has a {name} of shape {array.shape}")
+        return in_order(array, self._order)

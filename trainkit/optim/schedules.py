@@ -1,0 +1,237 @@
+"""Learning-rate schedules. As in PyTorch, `last_epoch` counts calls of `step`, be they steps or epochs."""
+
+import bisect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Annotated, Any
+
+from trainkit.core.arguments import (
+    Configured,
+    Count,
+    NonNegative,
+    OptionalCount,
+    Probability,
+    checked,
+    real,
+    several,
+    whole,
+)
+from trainkit.core.portable_math import cos_pi, power
+from trainkit.core.registry import register
+from trainkit.errors import ArgumentError, InputError
+from trainkit.optim.optimizer import Optimizer
+
+LastEpoch = Annotated[int, whole(-1)]
+Milestones = Annotated[Any, several(whole(0), single=False)]
+Share = Annotated[float, real("a number above 0, up to 1", lambda value: 0 < value <= 1)]
+
+
+class LRScheduler(Configured):
+    """Subclasses define `get_lr`, the rate of each group at `last_epoch`."""
+
+    interval = "step"  # how often a Trainer calls `step`, unless told otherwise
+    _run_length: int | None = None
+
+    def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
+        if not isinstance(optimizer, Optimizer):
+            raise TypeError(f"{type(self).__name__} takes an optimizer first, got {type(optimizer).__name__}")
+        self.optimizer, self.last_epoch = optimizer, last_epoch
+        self.base_lrs = [group.setdefault("initial_lr", group["lr"]) for group in optimizer.param_groups]
+        self._advance()
+
+    def get_lr(self) -> list[float]:
+        raise NotImplementedError
+
+    def get_last_lr(self) -> list[float]:
+        return [group["lr"] for group in self.optimizer.param_groups]
+
+    def step(self) -> None:
+        self._advance()
+
+    def _advance(self) -> None:
+        self.last_epoch += 1
+        self._apply()
+
+    def _apply(self) -> None:
+        for group, rate in zip(self.optimizer.param_groups, self.get_lr(), strict=False):
+            group["lr"] = rate
+
+    def _scaled(self, factor: float) -> list[float]:
+        return [rate * factor for rate in self.get_last_lr()]
+
+    def _span_run(self, length: int) -> None:
+        """A Trainer says how often it will call `step`, for schedules that were given no length."""
+        self._run_length = length
+
+    def _length(self, name: str, given: int | None) -> int:
+        length = given or self._run_length
+        if length is None:
+            raise InputError(f"{type(self).__name__} needs {name}, unless a Trainer runs it")
+        return length
+
+    def state_dict(self) -> dict[str, Any]:
+        """Where the schedule stands. The rates themselves are in the optimizer's state."""
+        settings = {"optimizer", "_run_length", *self.arguments()} - {"last_epoch"}
+        return {key: value for key, value in vars(self).items() if key not in settings and not callable(value)}
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        vars(self).update(state_dict)
+
+
+@register("schedule")
+class StepLR(LRScheduler):
+    """Multiplies the rate by `gamma` every `step_size` epochs."""
+
+    interval = "epoch"
+
+    @checked
+    def __init__(
+        self, optimizer: Optimizer, step_size: Count, gamma: NonNegative = 0.1, last_epoch: LastEpoch = -1
+    ) -> None:
+        self.step_size, self.gamma = step_size, gamma
+        super().__init__(optimizer, last_epoch)
+
+    def get_lr(self) -> list[float]:
+        return self._scaled(self.gamma if self.last_epoch and self.last_epoch % self.step_size == 0 else 1)
+
+
+@register("schedule")
+class MultiStepLR(LRScheduler):
+    """Multiplies the rate by `gamma` at each of the `milestones`."""
+
+    interval = "epoch"
+
+    @checked
+    def __init__(
+        self, optimizer: Optimizer, milestones: Milestones, gamma: NonNegative = 0.1, last_epoch: LastEpoch = -1
+    ) -> None:
+        self.milestones, self.gamma = milestones, gamma
+        super().__init__(optimizer, last_epoch)
+
+    def get_lr(self) -> list[float]:
+        return self._scaled(power(self.gamma, self.milestones.count(self.last_epoch)))
+
+
+@register("schedule")
+class ExponentialLR(LRScheduler):
+    """Multiplies the rate by `gamma` every epoch."""
+
+    interval = "epoch"
+
+    @checked
+    def __init__(self, optimizer: Optimizer, gamma: NonNegative, last_epoch: LastEpoch = -1) -> None:
+        self.gamma = gamma
+        super().__init__(optimizer, last_epoch)
+
+    def get_lr(self) -> list[float]:
+        return self._scaled(self.gamma if self.last_epoch else 1)
+
+
+@register("schedule")
+class ConstantLR(LRScheduler):
+    """The rate times `factor` for `total_iters` steps, then the rate itself."""
+
+    @checked
+    def __init__(
+        self, optimizer: Optimizer, factor: Share = 1 / 3, total_iters: Count = 5, last_epoch: LastEpoch = -1
+    ) -> None:
+        self.factor, self.total_iters = factor, total_iters
+        super().__init__(optimizer, last_epoch)
+
+    def get_lr(self) -> list[float]:
+        return self._scaled({0: self.factor, self.total_iters: 1 / self.factor}.get(self.last_epoch, 1))
+
+
+@register("schedule")
+class LinearLR(LRScheduler):
+    """A factor on the rate that goes from `start_factor` to `end_factor` in `total_iters` steps: a warm-up."""
+
+    @checked
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        start_factor: Share = 1 / 3,
+        end_factor: Probability = 1.0,
+        total_iters: Count = 5,
+        last_epoch: LastEpoch = -1,
+    ) -> None:
+        self.start_factor, self.end_factor, self.total_iters = start_factor, end_factor, total_iters
+        super().__init__(optimizer, last_epoch)
+
+    def get_lr(self) -> list[float]:
+        if not 0 < self.last_epoch <= self.total_iters:
+            return self._scaled(1 if self.last_epoch else self.start_factor)
+        slope = (self.end_factor - self.start_factor) / self.total_iters
+        before = self.start_factor + slope * (self.last_epoch - 1)
+        return self._scaled(max(0.0, 1 + slope / before))
+
+
+@register("schedule")
+class CosineAnnealingLR(LRScheduler):
+    """Half a cosine from the rate down to `eta_min` in `T_max` steps, which defaults to the whole run."""
+
+    @checked
+    def __init__(
+        self, optimizer: Optimizer, T_max: OptionalCount = None, eta_min: NonNegative = 0.0, last_epoch: LastEpoch = -1
+    ) -> None:
+        self.T_max, self.eta_min = T_max, eta_min
+        super().__init__(optimizer, last_epoch)
+
+    def _span_run(self, length: int) -> None:
+        super()._span_run(length)
+        self._apply()
+
+    def get_lr(self) -> list[float]:
+        if not self.last_epoch:
+            return self.get_last_lr()
+        height = (1 + cos_pi(self.last_epoch / self._length("T_max", self.T_max))) / 2
+        return [self.eta_min + (base - self.eta_min) * height for base in self.base_lrs]
+
+
+class LambdaLR(LRScheduler):
+    """The rate times lr_lambda(step). Give one function, or one for each group."""
+
+    def __init__(
+        self, optimizer: Optimizer, lr_lambda: Callable[[int], float] | Sequence[Any], last_epoch: int = -1
+    ) -> None:
+        self.lr_lambda = lr_lambda
+        super().__init__(optimizer, last_epoch)
+
+    def get_lr(self) -> list[float]:
+        functions = [self.lr_lambda] * len(self.base_lrs) if callable(self.lr_lambda) else self.lr_lambda
+        return [
+            base * float(function(self.last_epoch)) for base, function in zip(self.base_lrs, functions, strict=True)
+        ]
+
+
+class SequentialLR(LRScheduler):
+    """One schedule after another, each from the full rate, changing over at the `milestones`."""
+
+    @checked
+    def __init__(self, optimizer: Optimizer, schedulers: Sequence[LRScheduler], milestones: Milestones) -> None:
+        if len(milestones) != len(schedulers) - 1:
+            raise ArgumentError("SequentialLR", {"milestones": "must be one fewer than the schedulers"})
+        self.schedulers, self.milestones = list(schedulers), milestones
+        super().__init__(optimizer)
+
+    def _span_run(self, length: int) -> None:
+        for scheduler, start, end in zip(
+            self.schedulers, (0, *self.milestones), (*self.milestones, length), strict=True
+        ):
+            scheduler._run_length = max(end - start, 1)
+
+    def get_lr(self) -> list[float]:
+        current = self.schedulers[bisect.bisect_right(self.milestones, self.last_epoch)]
+        if self.last_epoch in (0, *self.milestones):
+            current.last_epoch = -1
+            for group, rate in zip(self.optimizer.param_groups, current.base_lrs, strict=False):
+                group["lr"] = rate
+        current.step()
+        return self.get_last_lr()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {**super().state_dict(), "parts": [scheduler.state_dict() for scheduler in self.schedulers]}
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        super().load_state_dict({key: value for key, value in state_dict.items() if key != "parts"})
+        for scheduler, state in zip(self.schedulers, state_dict["parts"], strict=True):
+            scheduler.load_state_dict(state)
