@@ -25,12 +25,15 @@ class _Listing(Module):
         return [(name, value) for name, value in vars(self).items() if isinstance(value, self._kind)]
 
     def _put(self, name: str, item: Any) -> None:
+        if item is None:  # it would not count as an entry, and every later one would move up
+            raise TypeError(f"{type(self).__name__} holds modules, got None; use nn.Identity() to fill a place")
         self.add_module(name, item)
 
     def _refill(self, items: list[Any]) -> None:
+        checked = self._part([(str(place), item) for place, item in enumerate(items)])
         for name, _ in self._entries():
             delattr(self, name)
-        self.extend(items)
+        self.extend(checked)
 
     def __len__(self) -> int:
         return len(self._entries())
@@ -42,7 +45,8 @@ class _Listing(Module):
         return self._part(self._entries()[index]) if isinstance(index, slice) else self._entries()[index][1]
 
     def _part(self, entries: list[tuple[str, Any]]) -> "_Listing":
-        return type(self)([item for _, item in entries])  # type: ignore[call-arg]
+        items = [item for _, item in entries]
+        return ParameterList(items) if self._kind is Parameter else ModuleList(items)
 
     def __setitem__(self, index: int, item: Any) -> None:
         self._put(self._entries()[index][0], item)
@@ -93,6 +97,9 @@ class Sequential(_Listing):
     def _part(self, entries: list[tuple[str, Any]]) -> "Sequential":
         return Sequential(dict(entries))
 
+    def __add__(self, other: "Sequential") -> "Sequential":
+        return Sequential(*self, *other)
+
     def forward(self, x: Any) -> Any:
         """Layer by layer, except that a ReLU is done by a neighbour's kernel, which gives the same bits."""
         layers = self._children()
@@ -106,6 +113,8 @@ class Sequential(_Listing):
             try:
                 x = layer.forward(x, True) if relu_then_pool or then_relu else layer(x)
             except ShapeError as error:
+                # The place, and not the module, names a layer that is used twice.
+                vars(error).pop("_module_id", None)
                 error.inside(name)
                 raise
             place += 1 + (relu_then_pool or then_relu)
@@ -206,6 +215,10 @@ class _Named(Module):
         item = self[key]
         delattr(self, key)
         return item
+
+    def clear(self) -> None:
+        for key in self:
+            delattr(self, key)
 
 
 @register("container")

@@ -1,12 +1,14 @@
 """Convolution layers."""
 
+from collections.abc import Mapping
 from typing import Annotated
 
 from trainkit.core.arguments import Count, Flag, SizePair, checked, one_of
+from trainkit.core.dtypes import Shape
 from trainkit.core.registry import register
 from trainkit.core.tensor import Tensor
 from trainkit.errors import ArgumentError
-from trainkit.nn.lazy import Lazy
+from trainkit.nn.lazy import Lazy, size_in
 from trainkit.nn.linear import Weighted
 from trainkit.ops.common import float_input
 from trainkit.ops.conv import ConvPadding, fused_conv2d, padding_of
@@ -75,5 +77,6 @@ class LazyConv2d(Lazy, Conv2d):
     def _input_size(self, x: Tensor) -> int:
         return float_input("LazyConv2d", x, 3, 4, layout="(N, C, H, W) or (C, H, W)").shape[-3]
 
-    def _expect_weight(self, shape: tuple[int, ...]) -> None:
-        self._materialize(shape[1] * self.groups)
+    def _expect(self, shapes: Mapping[str, Shape]) -> None:
+        if size := size_in(shapes, "weight", 4, 1):
+            self._materialize(size * self.groups)

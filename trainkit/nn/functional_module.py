@@ -1,13 +1,19 @@
 """A plain function over a dict of tensors, as a module."""
 
+import inspect
+import itertools
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from trainkit.core.registry import register
 from trainkit.core.tensor import Parameter, as_tensor
 from trainkit.errors import InputError
-from trainkit.nn.containers import ModuleDict
 from trainkit.nn.module import Module
+
+
+@register("container")
+class TensorGroup(Module):
+    """One level of a `Functional`'s nesting. Unlike a ModuleDict, it leaves "keys" and "values" free as names."""
 
 
 @register("container")
@@ -15,6 +21,7 @@ class Functional(Module):
     """Computes fn(params, x). `params` may nest dicts and lists, whose keys name the state_dict's entries.
 
     Its float tensors are trained. Those in `buffers`, such as running statistics, reach `fn` among them, untrained.
+    If `fn` has an argument named `training`, it gets the module's mode.
     """
 
     def __init__(
@@ -23,28 +30,40 @@ class Functional(Module):
         super().__init__()
         if not callable(fn) or not isinstance(params, Mapping):
             raise InputError("Functional takes a function fn(params, x), then a dict of tensors")
-        self._fn = fn
-        self._paths = {**self._adopt(params, (), True), **self._adopt(buffers or {}, (), False)}
+        self._fn, self._takes_mode = fn, "training" in inspect.signature(fn).parameters
+        self._paths = _merged(self._adopt(params, (), True, {}), self._adopt(buffers or {}, (), False, {}))
 
-    def _adopt(self, value: Any, path: tuple[str, ...], trained: bool) -> Any:
+    def _adopt(self, value: Any, path: tuple[str, ...], trained: bool, adopted: dict[int, Parameter]) -> Any:
         """Register the tensors, and return the same nesting with each one's dotted name in its place."""
+        if value is None:
+            return None
         if isinstance(value, Mapping):
-            return {key: self._adopt(item, (*path, *str(key).split(".")), trained) for key, item in value.items()}
+            return {
+                key: self._adopt(item, (*path, *str(key).split(".")), trained, adopted) for key, item in value.items()
+            }
         if isinstance(value, list | tuple):
-            return [self._adopt(item, (*path, str(place)), trained) for place, item in enumerate(value)]
-        holder: Module = self
+            return [self._adopt(item, (*path, str(place)), trained, adopted) for place, item in enumerate(value)]
+        holder: Any = self
         for name in path[:-1]:
             if name not in vars(holder):
-                holder.add_module(name, ModuleDict())
+                holder.add_module(name, TensorGroup())
             holder = vars(holder)[name]
+            if not isinstance(holder, Module):
+                break
+        if not isinstance(holder, Module) or path[-1] in vars(holder):
+            raise InputError(f"Functional: the name {'.'.join(path)!r} is taken; give each tensor a name of its own")
         tensor = as_tensor(value)
         if trained and tensor.is_floating_point():
-            holder.register_parameter(path[-1], tensor if isinstance(tensor, Parameter) else Parameter(tensor))
+            # A tensor that is given twice is one parameter: tied weights.
+            parameter = tensor if isinstance(tensor, Parameter) else Parameter(tensor)
+            holder.register_parameter(path[-1], adopted.setdefault(id(value), parameter))
         else:
             holder.register_buffer(path[-1], tensor.detach())
         return ".".join(path)
 
     def _resolve(self, paths: Any) -> Any:
+        if paths is None:
+            return None
         if isinstance(paths, dict):
             return {key: self._resolve(item) for key, item in paths.items()}
         if isinstance(paths, list):
@@ -55,7 +74,17 @@ class Functional(Module):
         return found
 
     def forward(self, *inputs: Any, **options: Any) -> Any:
-        return self._fn(self._resolve(self._paths), *inputs, **options)
+        mode = {"training": self.training} if self._takes_mode else {}
+        return self._fn(self._resolve(self._paths), *inputs, **(mode | options))
 
     def extra_repr(self) -> str:
         return getattr(self._fn, "__name__", "")
+
+
+def _merged(first: Any, second: Any) -> Any:
+    """Two nestings as one."""
+    if isinstance(first, dict) and isinstance(second, dict):
+        return {key: _merged(first.get(key), second.get(key)) for key in first | second}
+    if isinstance(first, list) and isinstance(second, list):
+        return [_merged(*pair) for pair in itertools.zip_longest(first, second)]
+    return second if first is None else first

@@ -60,6 +60,8 @@ def trunc_normal_(
     generator: Generator | None = None,
 ) -> Tensor:
     """Normal values, drawn again while they are outside [a, b]."""
+    if not a < b:
+        raise InputError(f"trunc_normal_ needs a below b, got {a} and {b}")
     own, values = (generator or rng()).spawn(), np.empty(tensor.numel(), np.float32)
     outside = np.arange(values.size)
     for _ in range(_MOST_REDRAWS):

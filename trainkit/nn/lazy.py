@@ -1,23 +1,23 @@
 """Layers that take their input size from the first batch."""
 
 import copy
+from collections.abc import Mapping
 from typing import Any, NoReturn
 
+from trainkit.core.arguments import parameters_of
 from trainkit.core.capacity import shapes_only
-from trainkit.core.dtypes import NDArray
+from trainkit.core.dtypes import NDArray, Shape
 from trainkit.core.random import drawing_from, rng
 from trainkit.core.tensor import Parameter, Tensor
-from trainkit.errors import InputError
+from trainkit.errors import InputError, ShapeError
 from trainkit.nn.module import Module
 
 
 class UninitializedParameter(Parameter):
     """Becomes a `Parameter` in place, so that an optimizer can hold it beforehand."""
 
-    _requires_grad = True
-
     def __init__(self) -> None:
-        pass
+        self.requires_grad = True
 
     @property
     def array(self) -> NoReturn:  # type: ignore[override]
@@ -32,6 +32,13 @@ class UninitializedParameter(Parameter):
 
     def __repr__(self) -> str:
         return "UninitializedParameter()"
+
+
+def size_in(shapes: Mapping[str, Shape], name: str, rank: int, dim: int) -> int:
+    """A size of the tensor of that name, or 0 if there is none."""
+    if name in shapes and len(shapes[name]) != rank:
+        raise ShapeError(f"these weights do not fit a lazy layer: its {name} has {rank} dims, got {shapes[name]}")
+    return shapes[name][dim] if name in shapes else 0
 
 
 class Lazy(Module):
@@ -56,17 +63,18 @@ class Lazy(Module):
         raise NotImplementedError
 
     def _materialize(self, size: int) -> None:
+        """Take the size and the tensors of an eager layer. Whatever the user has set since is kept."""
+        eager = self._eager_class()
         with drawing_from(copy.copy(self._generator)):
-            built = vars(self._eager_class()(size, *self._arguments))
-        del self._generator, self._arguments, built["training"]
-        for name, value in built.items():
-            held = vars(self).get(name)
-            if isinstance(held, UninitializedParameter):
-                held.materialize(value.array)
-            elif not isinstance(held, Parameter):
-                vars(self)[name] = value
-        self.__class__ = self._eager_class()
+            built = eager(size, *self._arguments)
+        del self._generator, self._arguments
+        for name, parameter in built._own_parameters().items():
+            if isinstance(held := vars(self).get(name), UninitializedParameter):
+                held.materialize(parameter.array)
+        vars(self).update(built._own_buffers())
+        setattr(self, next(iter(parameters_of(eager))), size)
+        self.__class__ = eager
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, _relu: bool = False) -> Tensor:
         self._materialize(self._input_size(x))
-        return self.forward(x)
+        return self.forward(x, _relu)

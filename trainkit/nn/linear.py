@@ -1,15 +1,17 @@
 """Linear and Embedding."""
 
 import math
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 from trainkit.core.arguments import Count, Flag, checked, whole
+from trainkit.core.dtypes import Shape
 from trainkit.core.random import rng
 from trainkit.core.registry import register
 from trainkit.core.tensor import Parameter, Tensor
 from trainkit.errors import ArgumentError
 from trainkit.nn import init
-from trainkit.nn.lazy import Lazy
+from trainkit.nn.lazy import Lazy, size_in
 from trainkit.nn.module import Module
 from trainkit.ops import creation, indexing
 from trainkit.ops.common import float_input
@@ -59,8 +61,9 @@ class LazyLinear(Lazy, Linear):
     def _input_size(self, x: Tensor) -> int:
         return float_input("LazyLinear", x, *range(1, 33), layout="(..., in_features)").shape[-1]
 
-    def _expect_weight(self, shape: tuple[int, ...]) -> None:
-        self._materialize(shape[-1])
+    def _expect(self, shapes: Mapping[str, Shape]) -> None:
+        if size := size_in(shapes, "weight", 2, 1):
+            self._materialize(size)
 
 
 @register("layer")

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
 
 from trainkit.core.arguments import Configured
-from trainkit.core.dtypes import as_dtype
+from trainkit.core.dtypes import Shape, as_dtype, bfloat16, float16, float32
 from trainkit.core.hooks import Handle
 from trainkit.core.registry import kind_of
 from trainkit.core.tensor import Device, Parameter, Tensor, as_tensor
-from trainkit.errors import InputError, suggestion
+from trainkit.errors import InputError, ShapeError, suggestion
 from trainkit.nn import state
 
 Hooks = dict[object, Callable[..., Any]]
@@ -35,11 +35,22 @@ class Module(Configured):
         for hook in list(self._pre_hooks.values()) if self._pre_hooks else ():
             changed = hook(self, args)
             args = args if changed is None else changed if isinstance(changed, tuple) else (changed,)
-        output = self.forward(*args, **kwargs)
+        try:
+            output = self.forward(*args, **kwargs)
+        except ShapeError as error:
+            self._locate(error)
+            raise
         for hook in list(self._hooks.values()) if self._hooks else ():
             changed = hook(self, args, output)
             output = output if changed is None else changed
         return output
+
+    def _locate(self, error: ShapeError) -> None:
+        """Add to the error the name of the module that it came out of, unless `forward` has done so."""
+        inner = vars(error).get("_module_id")
+        if path := next((name for name, module in self.named_modules() if id(module) == inner), ""):
+            error.inside(path)
+        vars(error)["_module_id"] = id(self)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if isinstance(vars(self).get(name), Parameter) and not isinstance(value, Parameter | None):
@@ -52,6 +63,8 @@ class Module(Configured):
         self._buffer_names = {**self._buffer_names, name: persistent}
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
+        if not isinstance(param, Parameter | None):
+            raise TypeError(f"{name} must be an nn.Parameter, got {type(param).__name__}; write nn.Parameter(value)")
         self._add(name, param)
 
     def add_module(self, name: str, module: "Module | None") -> None:
@@ -133,6 +146,12 @@ class Module(Configured):
             raise AttributeError(f"{type(self).__name__} has no module {target!r}. {suggestion(target, modules)}")
         return modules[target]
 
+    def get_parameter(self, target: str) -> Parameter:
+        parameters = dict(self.named_parameters(remove_duplicate=False))
+        if target not in parameters:
+            raise AttributeError(f"{type(self).__name__} has no parameter {target!r}. {suggestion(target, parameters)}")
+        return parameters[target]
+
     def state_dict(self, *, prefix: str = "", keep_vars: bool = False) -> dict[str, Tensor]:
         """The parameters and buffers by name, in their own memory."""
         found = self._named_tensors(Module._own_state)
@@ -141,12 +160,12 @@ class Module(Configured):
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> state.IncompatibleKeys:
         """Copy in tensors or NumPy arrays. If anything does not fit, nothing changes."""
         for path, module in self.named_modules():
-            if _joined(path, "weight") in state_dict:
-                module._expect_weight(as_tensor(state_dict[_joined(path, "weight")]).shape)
+            keys = {name: _joined(path, name) for name in module._own_state()}
+            module._expect({name: as_tensor(state_dict[key]).shape for name, key in keys.items() if key in state_dict})
         return state.load(type(self).__name__, self.state_dict(keep_vars=True), state_dict, strict)
 
-    def _expect_weight(self, shape: tuple[int, ...]) -> None:
-        """A lazy layer takes its input size from this."""
+    def _expect(self, shapes: Mapping[str, Shape]) -> None:
+        """A lazy layer takes its input size from the shapes of the tensors that it is about to load."""
 
     def apply(self, fn: Callable[["Module"], Any]) -> Self:
         """Call `fn` on every module, children first."""
@@ -182,12 +201,21 @@ class Module(Configured):
                 Device(target)
             elif target is not None:
                 for tensor in *self.parameters(), *self.buffers():
-                    if tensor.is_floating_point():
+                    if tensor.is_floating_point() and tensor.dtype != as_dtype(target):
                         tensor.data, tensor.grad = tensor.detach().to(as_dtype(target)), None
         return self
 
     def cpu(self) -> Self:
         return self
+
+    def float(self) -> Self:
+        return self.to(float32)
+
+    def half(self) -> Self:
+        return self.to(float16)
+
+    def bfloat16(self) -> Self:
+        return self.to(bfloat16)
 
     def extra_repr(self) -> str:
         return self.describe_arguments() if kind_of(type(self)) else ""

@@ -1,14 +1,15 @@
 """Normalisation layers."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from trainkit.core.arguments import Count, Flag, NonNegative, Number, checked
-from trainkit.core.dtypes import int64
+from trainkit.core.dtypes import Shape, int64
 from trainkit.core.registry import register
 from trainkit.core.tensor import Parameter, Tensor
 from trainkit.errors import ArgumentError
 from trainkit.nn import init
-from trainkit.nn.lazy import Lazy
+from trainkit.nn.lazy import Lazy, size_in
 from trainkit.nn.module import Module
 from trainkit.ops import normalization
 from trainkit.ops.common import float_input
@@ -100,8 +101,9 @@ class _LazyBatchNorm(Lazy):
 
     _input_size: Any = BatchNorm._input_size
 
-    def _expect_weight(self, shape: tuple[int, ...]) -> None:
-        self._materialize(shape[0])
+    def _expect(self, shapes: Mapping[str, Shape]) -> None:
+        if size := size_in(shapes, "weight" if "weight" in shapes else "running_mean", 1, 0):
+            self._materialize(size)
 
 
 @register("layer")

@@ -36,7 +36,9 @@ class Optimizer:
             self.add_param_group(group)
 
     def add_param_group(self, param_group: Group) -> None:
-        owner, rules, given = type(self).__name__, rules_of(type(self).__init__), param_group["params"]
+        owner, rules, given = type(self).__name__, rules_of(type(self).__init__), param_group.get("params")
+        if given is None or isinstance(given, set) or callable(given):
+            raise TypeError(f'a group needs "params": model.parameters() or a list, got {type(given).__name__}')
         problems = problems_with(rules, param_group)
         for key in param_group.keys() - {*self.defaults, *_OTHER_KEYS} if rules else ():
             problems[key] = f"is not a setting. {suggestion(key, self.defaults)}"

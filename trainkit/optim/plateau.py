@@ -1,5 +1,6 @@
 """The schedule that follows a score."""
 
+import itertools
 import math
 from typing import Annotated, Any
 
@@ -15,6 +16,7 @@ class ReduceLROnPlateau(LRScheduler):
     """Multiplies the rate by `factor` once the score has not improved for more than `patience` epochs."""
 
     interval = "epoch"
+    _needs_score = True
 
     @checked
     def __init__(
@@ -53,7 +55,8 @@ class ReduceLROnPlateau(LRScheduler):
             self.cooldown_counter, self.num_bad_epochs = self.cooldown_counter - 1, 0
         if self.num_bad_epochs > self.patience:
             self.cooldown_counter, self.num_bad_epochs = self.cooldown, 0
-            for group, floor in zip(self.optimizer.param_groups, self.min_lr, strict=False):
+            floors = itertools.chain(self.min_lr, itertools.repeat(self.min_lr[-1]))  # groups can be added later
+            for group, floor in zip(self.optimizer.param_groups, floors, strict=False):
                 lower = max(group["lr"] * self.factor, floor)
                 if group["lr"] - lower > self.eps:
                     group["lr"] = lower

@@ -10,7 +10,9 @@ from trainkit.core.arguments import (
     NonNegative,
     OptionalCount,
     Probability,
+    Rule,
     checked,
+    either,
     real,
     several,
     whole,
@@ -20,8 +22,9 @@ from trainkit.core.registry import register
 from trainkit.errors import ArgumentError, InputError
 from trainkit.optim.optimizer import Optimizer
 
+_RANGE = Rule("a range", lambda value: isinstance(value, range) and min(value, default=0) >= 0, tuple)
 LastEpoch = Annotated[int, whole(-1)]
-Milestones = Annotated[Any, several(whole(0), single=False)]
+Milestones = Annotated[Any, either(several(whole(0), single=False), _RANGE)]
 Share = Annotated[float, real("a number above 0, up to 1", lambda value: 0 < value <= 1)]
 
 
@@ -29,13 +32,14 @@ class LRScheduler(Configured):
     """Subclasses define `get_lr`, the rate of each group at `last_epoch`."""
 
     interval = "step"  # how often a Trainer calls `step`, unless told otherwise
+    _needs_score = False
     _run_length: int | None = None
 
     def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
         if not isinstance(optimizer, Optimizer):
             raise TypeError(f"{type(self).__name__} takes an optimizer first, got {type(optimizer).__name__}")
         self.optimizer, self.last_epoch = optimizer, last_epoch
-        self.base_lrs = [group.setdefault("initial_lr", group["lr"]) for group in optimizer.param_groups]
+        self.base_lrs: list[float] = [group.setdefault("initial_lr", group["lr"]) for group in optimizer.param_groups]
         self._advance()
 
     def get_lr(self) -> list[float]:
@@ -193,6 +197,8 @@ class LambdaLR(LRScheduler):
     def __init__(
         self, optimizer: Optimizer, lr_lambda: Callable[[int], float] | Sequence[Any], last_epoch: int = -1
     ) -> None:
+        if not callable(lr_lambda) and len(lr_lambda) != len(optimizer.param_groups):
+            raise ArgumentError("LambdaLR", {"lr_lambda": "must be one function, or one for each group"})
         self.lr_lambda = lr_lambda
         super().__init__(optimizer, last_epoch)
 
@@ -210,6 +216,11 @@ class SequentialLR(LRScheduler):
     def __init__(self, optimizer: Optimizer, schedulers: Sequence[LRScheduler], milestones: Milestones) -> None:
         if len(milestones) != len(schedulers) - 1:
             raise ArgumentError("SequentialLR", {"milestones": "must be one fewer than the schedulers"})
+        if list(milestones) != sorted(milestones):
+            raise ArgumentError("SequentialLR", {"milestones": f"must rise, got {milestones}"})
+        if any(part.optimizer is not optimizer or part._needs_score for part in schedulers):
+            problem = "must all be of this optimizer, and none can be ReduceLROnPlateau"
+            raise ArgumentError("SequentialLR", {"schedulers": problem})
         self.schedulers, self.milestones = list(schedulers), milestones
         super().__init__(optimizer)
 
@@ -220,13 +231,15 @@ class SequentialLR(LRScheduler):
             scheduler._run_length = max(end - start, 1)
 
     def get_lr(self) -> list[float]:
+        return self.get_last_lr()
+
+    def _apply(self) -> None:
         current = self.schedulers[bisect.bisect_right(self.milestones, self.last_epoch)]
         if self.last_epoch in (0, *self.milestones):
             current.last_epoch = -1
             for group, rate in zip(self.optimizer.param_groups, current.base_lrs, strict=False):
                 group["lr"] = rate
         current.step()
-        return self.get_last_lr()
 
     def state_dict(self) -> dict[str, Any]:
         return {**super().state_dict(), "parts": [scheduler.state_dict() for scheduler in self.schedulers]}
