@@ -16,6 +16,10 @@ from trainkit.errors import InputError, ShapeError, brief
 class Size(tuple[int, ...]):
     """A shape."""
 
+    def __getitem__(self, index: Any) -> Any:
+        found = tuple.__getitem__(self, index)
+        return Size(found) if isinstance(index, slice) else found
+
     def numel(self) -> int:
         return int(np.prod(self, dtype=np.int64))
 

@@ -75,7 +75,10 @@ def _apply(op: type[Op], input: Any, inplace: bool, *settings: Any) -> Tensor:
 
 @method
 def relu(input: Any, inplace: bool = False) -> Tensor:
-    return _apply(ReLU, input, inplace)
+    x = as_tensor(input)
+    if not x.is_floating_point():  # whole numbers stay whole
+        return x.clamp_(min=0) if inplace else x.clamp(min=0)
+    return _apply(ReLU, x, inplace)
 
 
 def hardtanh(input: Any, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> Tensor:

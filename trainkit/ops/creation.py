@@ -51,12 +51,12 @@ def full(size: Any, fill_value: Any, dtype: DType | None = None, **options: Any)
     return _finish(out, **options)
 
 
-def zeros(*size: Any, dtype: DType | None = None, **options: Any) -> Tensor:
-    return full(_shape(size), 0.0, dtype, **options)
+def zeros(size: Any = (), *more: int, dtype: DType | None = None, **options: Any) -> Tensor:
+    return full(_shape((size, *more)), 0.0, dtype, **options)
 
 
-def ones(*size: Any, dtype: DType | None = None, **options: Any) -> Tensor:
-    return full(_shape(size), 1.0, dtype, **options)
+def ones(size: Any = (), *more: int, dtype: DType | None = None, **options: Any) -> Tensor:
+    return full(_shape((size, *more)), 1.0, dtype, **options)
 
 
 def empty(*size: Any, **options: Any) -> Tensor:
@@ -87,12 +87,12 @@ def linspace(start: float, end: float, steps: int, **options: Any) -> Tensor:
     return _finish((start * (1 - along) + end * along).astype(float32), **options)
 
 
-def rand(*size: Any, generator: Generator | None = None, **options: Any) -> Tensor:
-    return _finish((generator or rng()).random(_shape(size)), **options)
+def rand(size: Any = (), *more: int, generator: Generator | None = None, **options: Any) -> Tensor:
+    return _finish((generator or rng()).random(_shape((size, *more))), **options)
 
 
-def randn(*size: Any, generator: Generator | None = None, **options: Any) -> Tensor:
-    return _finish((generator or rng()).normal(size=_shape(size)), **options)
+def randn(size: Any = (), *more: int, generator: Generator | None = None, **options: Any) -> Tensor:
+    return _finish((generator or rng()).normal(size=_shape((size, *more))), **options)
 
 
 def randint(*bounds: Any, size: Any = None, generator: Generator | None = None, **options: Any) -> Tensor:

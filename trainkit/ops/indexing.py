@@ -26,6 +26,19 @@ def _key_parts(key: Any) -> tuple[Any, ...]:
     )
 
 
+def _whole_numbers_first(parts: tuple[Any, ...]) -> tuple[tuple[Any, ...], tuple[Any, ...]] | None:
+    """A key that mixes ints with arrays, as two keys. NumPy would take the ints for arrays, and move dims."""
+    if _is_basic(parts) or not any(type(part) is int for part in parts):
+        return None
+    first: list[Any] = []
+    for part in parts:
+        if type(part) is int or part is Ellipsis:
+            first.append(part)
+        elif part is not None:
+            first += [slice(None)] * (np.ndim(part) if np.asarray(part).dtype == boolean else 1)
+    return tuple(first), tuple(part for part in parts if type(part) is not int)
+
+
 class Index(Op):
     def forward(self, x: NDArray, *key: Any) -> NDArray:
         self.input_shape, self.saved = x.shape, () if _is_basic(key) else key
@@ -67,6 +80,8 @@ def _assign(array: NDArray, key: tuple[Any, ...], value: Any) -> NDArray:
 
 def getitem(input: Tensor, key: Any) -> Tensor:
     parts = _key_parts(key)
+    if keys := _whole_numbers_first(parts):
+        return getitem(getitem(input, keys[0]), keys[1])
     if not _is_basic(parts):
         return Index.apply(input, *parts)
     return tied(
@@ -76,7 +91,9 @@ def getitem(input: Tensor, key: Any) -> Tensor:
 
 def setitem(input: Tensor, key: Any, value: Any) -> None:
     parts, value = _key_parts(key), operand(value)
-    if is_plain_write(input, value):
+    if keys := _whole_numbers_first(parts):
+        setitem(getitem(input, keys[0]), keys[1], value)
+    elif is_plain_write(input, value):
         value, *arrays = (item.numpy() if isinstance(item, Tensor) else item for item in (value, *parts))
         _assign(writable(input), tuple(arrays), value)
     else:
@@ -130,8 +147,9 @@ def index_select(input: Tensor, dim: int, index: Any) -> Tensor:
 
 
 @method
-def nonzero(input: Tensor) -> Tensor:
-    return wrap(as_array(np.argwhere(input.numpy())))
+def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
+    places = wrap(as_array(np.argwhere(input.numpy())))
+    return places.unbind(1) if as_tuple else places
 
 
 class Embedding(Op):

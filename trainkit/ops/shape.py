@@ -103,9 +103,9 @@ def view(input: Tensor, *shape: Any) -> Tensor:
 
 
 @method
-def reshape(input: Tensor, *shape: Any) -> Tensor:
+def reshape(input: Tensor, shape: Any = (), *more: int) -> Tensor:
     """Like `view`, but the result may be a copy."""
-    result = view(as_tensor(input), *shape)
+    result = view(as_tensor(input), shape, *more)
     if result._view is not None and not share_memory(result.array, result._view.parent.array):
         result._view = None
     return result
@@ -144,8 +144,8 @@ def unsqueeze(input: Tensor, dim: int) -> Tensor:
 
 
 @method
-def permute(input: Tensor, *dims: Any) -> Tensor:
-    order = tuple(axis_of(dim, input.ndim) for dim in sizes_of(dims))
+def permute(input: Tensor, dims: Any = (), *more: int) -> Tensor:
+    order = tuple(axis_of(dim, input.ndim) for dim in sizes_of((dims, *more)))
     if sorted(order) != list(range(input.ndim)):
         raise ShapeError(f"permute needs each of the {input.ndim} dims of shape {input.shape} once, got {order}")
     back = layout.inverse(order)
@@ -253,8 +253,8 @@ def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
 
 
 @method
-def flip(input: Tensor, *dims: Any) -> Tensor:
-    axes = axes_of(sizes_of(dims), input.ndim)
+def flip(input: Tensor, dims: Any = (), *more: int) -> Tensor:
+    axes = axes_of(sizes_of((dims, *more)), input.ndim)
     return input[tuple(slice(None, None, -1 if axis in axes else 1) for axis in range(input.ndim))].clone()
 
 
