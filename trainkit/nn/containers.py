@@ -90,7 +90,7 @@ class Sequential(_Listing):
         super().__init__()
         if len(layers) == 1 and isinstance(layers[0], Mapping):
             for name, layer in layers[0].items():
-                self.add_module(name, layer)
+                self._put(name, layer)
         else:
             self.extend(layers)
 

@@ -70,12 +70,13 @@ class BatchNorm(_Affine):
 
     def forward(self, x: Tensor, _relu: bool = False) -> Tensor:
         self._input_size(x)
-        running = self.running_mean, self.running_var, self.num_batches_tracked
-        measure = self.training or self.running_mean is None
+        mean, variance, batches = self.running_mean, self.running_var, self.num_batches_tracked
+        measure = self.training or mean is None
         if self.training and not self.track_running_stats:
-            running = None, None, None
-        settings = measure, self.momentum, self.eps, _relu
-        return normalization.fused_batch_norm(x, *running, self.weight, self.bias, *settings)
+            mean = variance = batches = None
+        return normalization.fused_batch_norm(
+            x, mean, variance, batches, self.weight, self.bias, measure, self.momentum, self.eps, _relu
+        )
 
 
 @register("layer")

@@ -54,6 +54,7 @@ class OneCycleLR(LRScheduler):
         three_phase: Flag = False,
         last_epoch: LastEpoch = -1,
     ) -> None:
+        self._check_optimizer(optimizer)
         if total_steps is None and (epochs is None) != (steps_per_epoch is None):
             raise ArgumentError("OneCycleLR", {"epochs": "and steps_per_epoch go together; give both or neither"})
         if cycle_momentum and not {"momentum", "betas"} & optimizer.defaults.keys():

@@ -11,7 +11,7 @@ from trainkit.core.dtypes import NDArray, float32
 from trainkit.core.tape import enable_grad
 from trainkit.core.tensor import Tensor, as_tensor, wrap
 from trainkit.core.writes import note_write
-from trainkit.errors import ArgumentError, InputError, ShapeError, suggestion
+from trainkit.errors import ArgumentError, InputError, ShapeError, listing, suggestion
 from trainkit.kernels.launch import Kernel, tasks_for
 from trainkit.kernels.layout import copy_into, empty_like, in_order, order_of, zeros_like
 
@@ -89,6 +89,8 @@ class Optimizer:
         sizes, saved_sizes = ([len(group["params"]) for group in groups] for groups in (self.param_groups, saved))
         if sizes != saved_sizes:
             raise InputError(f"this state is for groups of {saved_sizes} parameters, and the optimizer has {sizes}")
+        if absent := sorted({key for group in saved for key in self.defaults if key not in group}):
+            raise InputError(f"this state is from another kind of optimizer: it has no {listing(absent)}")
         state = {
             parameters[int(place)]: {name: _own_copy(value, parameters[int(place)]) for name, value in entries.items()}
             for place, entries in state_dict["state"].items()

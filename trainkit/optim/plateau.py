@@ -31,6 +31,7 @@ class ReduceLROnPlateau(LRScheduler):
         min_lr: Annotated[Any, several(NON_NEGATIVE)] = 0.0,
         eps: NonNegative = 1e-8,
     ) -> None:
+        self._check_optimizer(optimizer)
         self.mode, self.factor, self.patience, self.cooldown, self.eps = mode, factor, patience, cooldown, eps
         self.threshold, self.threshold_mode = threshold, threshold_mode
         self.min_lr = for_each_group("ReduceLROnPlateau", "min_lr", min_lr, optimizer)

@@ -29,10 +29,15 @@ class SGD(Optimizer):
         *,
         maximize: Flag = False,
     ) -> None:
-        if nesterov and (not momentum or dampening):
-            raise ArgumentError("SGD", {"nesterov": "needs a momentum above 0, and no dampening"})
         motion = {"momentum": momentum, "dampening": dampening, "nesterov": nesterov}
         super().__init__(params, {"lr": lr, **motion, "weight_decay": weight_decay, "maximize": maximize})
+
+    def add_param_group(self, param_group: Group) -> None:
+        # A group may still turn off the momentum that it inherits, as in PyTorch.
+        settings = {**self.defaults, **param_group} if "nesterov" in param_group else self.defaults
+        if settings["nesterov"] and (not settings["momentum"] or settings["dampening"]):
+            raise ArgumentError("SGD", {"nesterov": "needs a momentum above 0, and no dampening"})
+        super().add_param_group(param_group)
 
     def _update(self, update: Update, group: Group) -> None:
         undamped = 1 - group["dampening"] if "momentum_buffer" in update.state else 1.0

@@ -1,6 +1,7 @@
 """Learning-rate schedules. As in PyTorch, `last_epoch` counts calls of `step`, be they steps or epochs."""
 
 import bisect
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any
 
@@ -36,11 +37,16 @@ class LRScheduler(Configured):
     _run_length: int | None = None
 
     def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
+        self._check_optimizer(optimizer)
+        self.optimizer, self.last_epoch = optimizer, last_epoch
+        for group in optimizer.param_groups:
+            group.setdefault("initial_lr", group["lr"])
+        self.base_lrs: list[float] = [group["initial_lr"] for group in optimizer.param_groups]
+        self._advance()
+
+    def _check_optimizer(self, optimizer: object) -> None:
         if not isinstance(optimizer, Optimizer):
             raise TypeError(f"{type(self).__name__} takes an optimizer first, got {type(optimizer).__name__}")
-        self.optimizer, self.last_epoch = optimizer, last_epoch
-        self.base_lrs: list[float] = [group.setdefault("initial_lr", group["lr"]) for group in optimizer.param_groups]
-        self._advance()
 
     def get_lr(self) -> list[float]:
         raise NotImplementedError
@@ -197,6 +203,7 @@ class LambdaLR(LRScheduler):
     def __init__(
         self, optimizer: Optimizer, lr_lambda: Callable[[int], float] | Sequence[Any], last_epoch: int = -1
     ) -> None:
+        self._check_optimizer(optimizer)
         if not callable(lr_lambda) and len(lr_lambda) != len(optimizer.param_groups):
             raise ArgumentError("LambdaLR", {"lr_lambda": "must be one function, or one for each group"})
         self.lr_lambda = lr_lambda
@@ -225,16 +232,20 @@ class SequentialLR(LRScheduler):
         super().__init__(optimizer)
 
     def _span_run(self, length: int) -> None:
-        for scheduler, start, end in zip(
-            self.schedulers, (0, *self.milestones), (*self.milestones, length), strict=True
-        ):
+        spans = itertools.pairwise((0, *self.milestones, length))
+        for scheduler, (start, end) in zip(self.schedulers, spans, strict=True):
             scheduler._run_length = max(end - start, 1)
+            if scheduler is self._current():  # only this one may set the rate
+                scheduler._span_run(scheduler._run_length)
+
+    def _current(self) -> LRScheduler:
+        return self.schedulers[bisect.bisect_right(self.milestones, self.last_epoch)]
 
     def get_lr(self) -> list[float]:
         return self.get_last_lr()
 
     def _apply(self) -> None:
-        current = self.schedulers[bisect.bisect_right(self.milestones, self.last_epoch)]
+        current = self._current()
         if self.last_epoch in (0, *self.milestones):
             current.last_epoch = -1
             for group, rate in zip(self.optimizer.param_groups, current.base_lrs, strict=False):

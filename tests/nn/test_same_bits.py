@@ -1,0 +1,70 @@
+import copy
+
+import pytest
+
+import trainkit as tk
+from tests.nn.same import bits, gradient_bits, state_bits
+from trainkit import nn
+
+MODELS = {
+    "convolutions": lambda: nn.Sequential(
+        *(nn.Conv2d(3, 20, 3, padding=1), nn.ReLU(), nn.Conv2d(20, 20, 3, padding=1, groups=20), nn.ReLU(True)),
+        *(nn.Conv2d(20, 6, 3, 2, 1, groups=2, padding_mode="reflect"), nn.ReLU()),
+    ),
+    "pooling": lambda: nn.Sequential(
+        *(nn.Conv2d(3, 5, 3), nn.ReLU(), nn.MaxPool2d(3, 2, 1, ceil_mode=True)),
+        *(nn.Conv2d(5, 7, 1), nn.BatchNorm2d(7), nn.ReLU(), nn.MaxPool2d(2), nn.ReLU()),
+    ),
+    "batch norm": lambda: nn.Sequential(
+        *(nn.Conv2d(3, 18, 3), nn.BatchNorm2d(18), nn.ReLU(), nn.Flatten()),
+        *(nn.Linear(18 * 7 * 8, 33), nn.BatchNorm1d(33), nn.ReLU(), nn.Linear(33, 4), nn.ReLU()),
+    ),
+    "other layers": lambda: nn.Sequential(
+        *(nn.Conv2d(3, 8, 3), nn.LocalResponseNorm(3), nn.GroupNorm(2, 8), nn.GELU(), nn.AvgPool2d(2, 1)),
+        *(nn.Residual([nn.Linear(7, 7), nn.ReLU()]), nn.AdaptiveAvgPool2d(4), nn.LayerNorm(4), nn.Softmax(1)),
+    ),
+}
+every_model = pytest.mark.parametrize("build", MODELS.values(), ids=MODELS)
+
+
+@every_model
+@pytest.mark.parametrize("training", [True, False])
+def test_fused_and_layer_by_layer(build, training):
+    fused = build().train(training)
+    unfused, images, outcomes = copy.deepcopy(fused), tk.randn(5, 3, 9, 10), []
+    for model, steps in (fused, [fused]), (unfused, unfused):
+        x = output = images.clone().requires_grad_()
+        for step in steps:
+            output = step(output)
+        output.backward(tk.randn(output.shape, generator=tk.Generator(1)))
+        outcomes.append([bits(output), bits(x.grad), gradient_bits(model), state_bits(model)])
+    assert outcomes[0] == outcomes[1]
+
+
+@pytest.mark.parametrize("watched", range(3))
+def test_a_hook_sees_its_own_layers_output(watched):
+    model, seen = MODELS["pooling"]()[:3], []
+    expected = x = tk.randn(2, 3, 9, 10)
+    for layer in model[: watched + 1]:
+        expected = layer(expected)
+    model[watched].register_forward_hook(lambda module, inputs, output: seen.append(bits(output)))
+    model(x)
+    assert seen == [bits(expected)]
+
+
+def test_a_subclass_is_not_fused_away():
+    class Shifted(nn.ReLU):
+        def forward(self, x):
+            return super().forward(x) - 5
+
+    linear, x = nn.Linear(3, 3), tk.randn(4, 3)
+    assert bits(nn.Sequential(linear, Shifted())(x)) == bits(linear(x).relu() - 5)
+
+
+@every_model
+def test_a_prediction_is_the_same_in_any_batch(build):
+    model, x = build(), tk.randn(70, 3, 9, 10)
+    model(x)  # moves the running statistics off their start
+    whole = model.eval()(x)
+    for part in slice(0, 1), slice(69, 70), slice(3, 10), slice(20, 53):
+        assert bits(model(x[part])) == bits(whole[part])
