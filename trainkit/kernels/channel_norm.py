@@ -27,14 +27,13 @@ class Grouping(NamedTuple):
     group_size: int
 
     @property
-    def count(self) -> int:
-        """How many values one mean is taken over."""
+    def values_per_mean(self) -> int:
         return self.rows * self.group_size
 
     def group_means(self, sums: NDArray) -> NDArray:
         if self.group_size > 1:
             sums = row_sums(sums, sums.size // self.group_size, self.group_size).repeat(self.group_size)
-        return sums.reshape(self.outer, self.channels) / np.float32(max(self.count, 1))
+        return sums.reshape(self.outer, self.channels) / np.float32(max(self.values_per_mean, 1))
 
 
 def moments(x: NDArray, grouping: Grouping) -> tuple[NDArray, NDArray]:

@@ -8,11 +8,14 @@ from trainkit.kernels.simd.vector import Vector, copysign, exponent_of, fma, man
 SMALLEST_NORMAL = 1.1754943508222875e-38
 _ROUNDER = 12582912.0  # adding 1.5 * 2**23 leaves no bits for a fraction
 _LN2_HIGH, _LN2_LOW = 0.6931471824645996, -1.904654323148236e-09
+_TWO_BY_LN2_HIGH, _TWO_BY_LN2_LOW = 2.885390043258667, 3.85192597818218e-08
+_LARGEST_ANGLE = 4194304.0
 _HALF_PI_HIGH, _HALF_PI_MIDDLE, _HALF_PI_LOW = 1.5707963705062866, -4.371138828673793e-08, -1.7151245100058819e-15
 
 # Coefficients run from the highest power down. All are Taylor series but the last, a least-squares fit.
 _EXP = tuple(1 / math.factorial(n) for n in range(7, -1, -1))
 _ATANH = 2 / 9, 2 / 7, 2 / 5, 2 / 3, 2.0
+_ATANH_TAIL = 1 / 11, 1 / 9, 1 / 7, 1 / 5, 1 / 3
 _TANH = -1382 / 155925, 62 / 2835, -17 / 315, 2 / 15, -1 / 3, 1.0
 _SIN = 1 / 362880, -1 / 5040, 1 / 120, -1 / 6, 1.0
 _COS = -1 / 3628800, 1 / 40320, -1 / 720, 1 / 24, -1 / 2, 1.0
@@ -43,23 +46,32 @@ def flush(x: Vector) -> Vector:
 
 
 @inline
+def _exp_times_power_of_two(small: Vector, n: Vector) -> Vector:
+    spare = where(n > 0, 1, 0)  # 2**128 is no float32, so one doubling comes last
+    return _polynomial(small, _EXP) * power_of_two(n - spare) * (1 + spare)
+
+
+@inline
 def exp(x: Vector) -> Vector:
     """e**x, or 0 where that would be subnormal."""
     bounded = where(x > 89, 89, where(x < -87.3, -87.3, x))
     n = _nearest_whole(bounded * 1.4426950408889634)
-    rest = fma(n, -_LN2_LOW, fma(n, -_LN2_HIGH, bounded))
-    spare = where(n > 0, 1, 0)  # 2**128 is no float32, so one doubling comes last
-    return where(x < -87.3, 0, _polynomial(rest, _EXP) * power_of_two(n - spare) * (1 + spare))
+    return where(x < -87.3, 0, _exp_times_power_of_two(fma(n, -_LN2_LOW, fma(n, -_LN2_HIGH, bounded)), n))
 
 
 @inline
-def log(x: Vector) -> Vector:
+def _near_one(x: Vector) -> tuple[Vector, Vector]:
+    """m and n, where x = m * 2**n and m is within a factor of sqrt(2) of 1."""
     subnormal = x < SMALLEST_NORMAL
     normal = where(subnormal, x * 16777216, x)
     mantissa = mantissa_of(normal)
     high = mantissa > 1.4142135
-    n = exponent_of(normal) - where(subnormal, 24, 0) + where(high, 1, 0)
-    mantissa = where(high, mantissa * 0.5, mantissa)
+    return where(high, mantissa * 0.5, mantissa), exponent_of(normal) - where(subnormal, 24, 0) + where(high, 1, 0)
+
+
+@inline
+def log(x: Vector) -> Vector:
+    mantissa, n = _near_one(x)
     ratio = (mantissa - 1) / (mantissa + 1)
     result = fma(n, _LN2_HIGH, fma(n, _LN2_LOW, ratio * _polynomial(ratio * ratio, _ATANH)))
     return where(x > 0, where(x == math.inf, x, result), where(x == 0, -math.inf, math.nan))
@@ -72,11 +84,33 @@ def log1p(x: Vector) -> Vector:
 
 
 @inline
+def _log2_in_two_parts(x: Vector) -> tuple[Vector, Vector]:
+    """The second part makes up for the first one's rounding, which an exponent would magnify."""
+    mantissa, n = _near_one(x)
+    below, above = mantissa - 1, mantissa + 1
+    ratio = below / above
+    lost = (fma(-ratio, above, below) - ratio * (mantissa - (above - 1))) / above
+    square, first = ratio * ratio, ratio * _TWO_BY_LN2_HIGH
+    tail = fma(ratio * square, _polynomial(square, _ATANH_TAIL), fma(lost, square, lost))
+    high = n + first
+    rounding = (n - high + first) + fma(ratio, _TWO_BY_LN2_LOW, fma(ratio, _TWO_BY_LN2_HIGH, -first))
+    return high, fma(tail, _TWO_BY_LN2_HIGH, rounding)
+
+
+@inline
+def _has_fraction(x: Vector) -> Vector:
+    return (abs(x) < 8388608) & (abs(x) + 8388608 - 8388608 != abs(x))
+
+
+@inline
 def power(x: Vector, y: Vector) -> Vector:
-    size = where((y == 0) | (abs(x) == 1), 1, exp(y * log(abs(x))))
-    small = where(abs(y) < 4194304, y, 0)
-    odd = _nearest_whole(small * 0.5) * 2 != small
-    return where(x < 0, where(_nearest_whole(small) == small, where(odd, -size, size), math.nan), size)
+    high, low = _log2_in_two_parts(abs(x))
+    n, rough = _nearest_whole(y * (high + low)), y * log(abs(x))
+    exact = _exp_times_power_of_two(fma(y, low, fma(y, high, -n)) * _LN2_HIGH, n)
+    size = where((rough > -87.3) & (rough < 89), exact, exp(rough))
+    size = where((y == 0) | (x == 1) | ((x == -1) & (y == y)), 1, size)
+    of_whole = where(_has_fraction(y * 0.5), copysign(size, x), size)
+    return where(_has_fraction(y), where((x < 0) & (x > -math.inf), math.nan, size), of_whole)
 
 
 @inline
@@ -93,13 +127,13 @@ def sigmoid(x: Vector) -> Vector:
 
 @inline
 def sine(x: Vector, quarter_turns: int) -> Vector:
-    """sin(x + quarter_turns * pi / 2), for |x| up to about a million."""
-    n = _nearest_whole(x * 0.6366197723675814)
+    """sin(x + quarter_turns * pi / 2). It is NaN past |x| = 2**22, where float32 is too coarse to count turns."""
+    n = fma(x, 0.6366197723675814, _ROUNDER) - _ROUNDER
     rest = fma(n, -_HALF_PI_LOW, fma(n, -_HALF_PI_MIDDLE, fma(n, -_HALF_PI_HIGH, x)))
     quadrant = n + quarter_turns - 4 * _nearest_whole((n + quarter_turns) * 0.25 - 0.375)
     square = rest * rest
     size = where((quadrant == 1) | (quadrant == 3), _polynomial(square, _COS), rest * _polynomial(square, _SIN))
-    return where(quadrant >= 2, -size, size)
+    return where(abs(x) > _LARGEST_ANGLE, math.nan, where(quadrant >= 2, -size, size))
 
 
 @inline

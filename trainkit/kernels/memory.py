@@ -3,6 +3,7 @@
 import bisect
 import contextlib
 import math
+import os
 import sys
 import threading
 from collections.abc import Iterator
@@ -62,6 +63,10 @@ class BufferPool:
 
     def __init__(self) -> None:
         self.poison = False  # tests set it, so that reading memory that was never written shows as NaN
+        self.forget()
+
+    def forget(self) -> None:
+        """Start afresh. Arrays in use keep their memory."""
         self._sizes: list[int] = []
         self._blocks: list[_Block] = []
         self._peak_in_use = 0
@@ -100,6 +105,8 @@ class BufferPool:
 
 
 buffers = BufferPool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=buffers.forget)  # another thread may have held the lock
 
 
 def empty(shape: Shape, dtype: np.dtype[Any] = FLOAT32) -> NDArray:
@@ -116,6 +123,8 @@ def empty(shape: Shape, dtype: np.dtype[Any] = FLOAT32) -> NDArray:
     return array
 
 
-def owner_of(array: NDArray) -> object:
-    """What holds the array's memory. It is the same for all views."""
-    return array if array.base is None else array.base
+def owner_of(array: NDArray) -> NDArray:
+    """The first array that held this memory. It is the same for all views."""
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return array

@@ -123,12 +123,15 @@ class Team:
             _take_lock(lock, 1)
         self.address: int = self._words.ctypes.data
         self.launcher = _launcher_address(self._launch)
-        self._threads = [
-            threading.Thread(target=self._serve.entry_point, args=(self.address, worker), daemon=True)
-            for worker in range(1, size)
-        ]
-        for thread in self._threads:
-            thread.start()
+        self._threads: list[threading.Thread] = []
+        try:
+            for worker in range(1, size):
+                thread = threading.Thread(target=self._serve.entry_point, args=(self.address, worker), daemon=True)
+                thread.start()
+                self._threads.append(thread)
+        except BaseException:
+            self.dismiss()  # or those that started would go on reading freed memory
+            raise
 
     def dismiss(self) -> None:
         self._launch.entry_point(self.address, 0, 0, 0)
@@ -179,7 +182,7 @@ def get_num_threads() -> int:
 
 def set_num_threads(count: int) -> None:
     """Run kernels on `count` threads, which may exceed the cores. Results do not depend on it."""
-    if not isinstance(count, int | np.integer) or not 1 <= count <= MAX_THREADS:
+    if isinstance(count, bool) or not isinstance(count, int | np.integer) or not 1 <= count <= MAX_THREADS:
         raise ValueError(f"the number of threads must be a whole number from 1 to {MAX_THREADS}, got {count!r}")
     with pool.lock:
         if count != pool.size:

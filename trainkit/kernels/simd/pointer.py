@@ -13,6 +13,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import NativeValue, lower_builtin, models, register_model, type_callable, unbox
 
+from trainkit.errors import ShapeError
+
 Array: TypeAlias = Annotated[Any, "array"]
 """Marks a kernel's parameter that takes a NumPy array, or None."""
 
@@ -27,6 +29,8 @@ class Pointer(types.Type):
     """The Numba type of an `Array` parameter."""
 
     def __init__(self, dtype: str) -> None:
+        if dtype not in _ELEMENTS:
+            raise ShapeError(f"this operation has no kernel for {dtype}; convert its inputs with .float()")
         self.element = dtype
         super().__init__(f"{dtype}_pointer")
 

@@ -1,0 +1,70 @@
+import shutil
+
+import pytest
+
+from tests.kernels.support import output_of, run_python, start_python
+from trainkit.kernels import compiler
+
+ANNOUNCEMENT = "Compiling kernels"
+# It prints whether each of its steps compiled anything.
+SCRIPT = """
+import numpy as np
+from numba.core import event
+from trainkit.kernels import elementwise
+
+for x in np.ones(5, np.float32), np.ones((7, 3, 9000), np.float32).T, np.broadcast_to(np.float32(1), ()):
+    with event.install_recorder("numba:compile") as compilations:
+        assert (elementwise.scale(x, 3) == 3).all()
+    print(bool(compilations.buffer))
+"""
+FIRST_STEP_ONLY, NOTHING = ["True", "False", "False"], ["False"] * 3
+
+
+@pytest.fixture(scope="module")
+def first_runs(tmp_path_factory):
+    """A new cache, and the output of two processes that filled it at the same time."""
+    folder = tmp_path_factory.mktemp("cache")
+    processes = [start_python(SCRIPT, TRAINKIT_CACHE=folder) for _ in range(2)]
+    return folder, [output_of(process) for process in processes]
+
+
+def test_compiling_is_announced_once_and_a_new_shape_compiles_nothing(first_runs):
+    folder, outputs = first_runs
+    assert FIRST_STEP_ONLY in [out.split() for out, _ in outputs]
+    for out, errors in outputs:
+        assert out.split() in (FIRST_STEP_ONLY, NOTHING)
+        assert errors.count(ANNOUNCEMENT) == errors.count(str(folder)) == out.count("True")
+
+
+def test_a_later_process_compiles_nothing_and_says_nothing(first_runs):
+    out, errors = run_python(SCRIPT, TRAINKIT_CACHE=first_runs[0])
+    assert (out.split(), errors) == (NOTHING, "")
+
+
+def test_damaged_entries_are_compiled_again_and_replaced(first_runs, tmp_path):
+    folder = shutil.copytree(first_runs[0], tmp_path / "copy")
+    [code], [index] = folder.rglob("*scale*.nbc"), folder.rglob("*_serve*.nbi")
+    code.write_bytes(code.read_bytes()[:1000])
+    index.write_bytes(b"")
+    assert run_python(SCRIPT, TRAINKIT_CACHE=folder)[0].split() == FIRST_STEP_ONLY
+    assert run_python(SCRIPT, TRAINKIT_CACHE=folder)[0].split() == NOTHING
+
+
+def test_with_no_writable_folder_kernels_run_uncached(tmp_path):
+    (tmp_path / "file").touch()  # even root cannot make a folder inside a file
+    out, errors = run_python(SCRIPT, TRAINKIT_CACHE=tmp_path / "file" / "cache")
+    assert out.split() == FIRST_STEP_ONLY
+    assert errors.count("not writable; set TRAINKIT_CACHE") == 1
+
+
+def test_the_folder_depends_on_every_source_and_on_the_cpu(tmp_path, monkeypatch):
+    (tmp_path / "simd").mkdir()
+    monkeypatch.setenv("TRAINKIT_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(compiler, "__file__", str(tmp_path / "compiler.py"))
+    folders = []
+    for source, cpu in ("a", "one"), ("b", "one"), ("b", "other"), ("a", "one"):
+        (tmp_path / "simd" / "helper.py").write_text(source)
+        monkeypatch.setattr(compiler, "TARGET", cpu)
+        folders.append(compiler.cache_folder.__wrapped__())
+    assert len(set(folders)) == 3
+    assert folders[0] == folders[3]

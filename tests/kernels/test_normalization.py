@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from tests.kernels import twins
+from tests.kernels.support import assert_close, lengths, values, wide
+from trainkit.kernels import channel_norm, row_norm
+from trainkit.kernels.softmax import label_losses, label_losses_gradient, softmax, softmax_gradient
+
+filled = lengths.filter(bool)
+
+
+@given(st.integers(0, 3), filled | st.just(600), st.sampled_from([1, 2, 17]), st.sampled_from([1, 3, 16]))
+def test_channel_norm(outer, rows, groups, group_size):
+    channels = groups * group_size
+    grouping = channel_norm.Grouping(outer, rows, channels, group_size)
+    x, grad = (values(outer, rows, channels, seed=seed) for seed in (0, 1))
+    by_group = wide(x).reshape(outer, rows, groups, group_size)
+    mean, variance = channel_norm.moments(x, grouping)
+    assert_close(mean, by_group.mean((1, 3)).repeat(group_size, 1))
+    assert_close(variance, by_group.var((1, 3)).repeat(group_size, 1))
+
+    scale, shift, slope = (values(outer, 1, channels, seed=seed) for seed in (2, 3, 4))
+    centered = wide(x) - mean[:, None]
+    y = centered * scale + shift
+    assert_close(channel_norm.normalize(x, grouping, mean, scale, shift, False), y)
+    assert_close(channel_norm.normalize(x, grouping, mean, scale, shift, True), np.maximum(y, 0))
+    sums = channel_norm.gradient_sums(x, grad, grouping, mean)
+    assert_close(sums, [wide(grad).sum(1), (grad * centered).sum(1)], 2e-6)
+    to_input = channel_norm.input_gradient(x, grad, grouping, mean, scale, slope, shift)
+    assert_close(to_input, wide(grad) * scale + centered * slope + shift)
+
+
+def test_a_large_mean_does_not_swamp_the_variance():
+    x = values(1, 3000, 5) + 10_000
+    assert_close(channel_norm.moments(x, channel_norm.Grouping(1, 3000, 5, 1))[1], wide(x).var(1), 1e-4)
+    row = x.reshape(5, 3000)
+    assert_close(row_norm.layer_norm(row, 3000, np.ones(3000, np.float32), None, 0)[0].std(1), np.ones(5), 1e-4)
+
+
+@given(lengths, st.sampled_from([1, 5, 15, 16, 17, 49, 1000]), st.booleans())
+def test_layer_norm(rows, length, biased):
+    x, grad, weight = values(rows, length), values(rows, length, seed=1), values(length)
+    bias = values(length, seed=1) if biased else None
+    y, statistics = row_norm.layer_norm(x, length, weight, bias, 1e-2)
+    assert_close(y, twins.standardized(x, -1, 1e-2) * weight + (bias if biased else 0))
+    to_input, normalized = row_norm.layer_norm_gradient(x, grad, weight, statistics)
+    assert_close(normalized, twins.standardized(x, -1, 1e-2))
+    assert_close(to_input, twins.standardized_gradient(x, wide(grad) * weight, -1, 1e-2), 2e-6)
+
+
+@given(lengths, filled, st.sampled_from([1, 2, 4, 5, 40]), st.sampled_from([0.75, 0.4]))
+@example(500, 33, 5, 0.75)
+def test_local_response_norm(rows, channels, size, beta):
+    x, grad, settings = values(rows, channels), values(rows, channels, seed=1), (size, 0.8, beta, 1.5)
+    assert_close(row_norm.local_response_norm(x, None, *settings), twins.local_response(wide(x), *settings))
+    slopes = [twins.local_response(x + step, *settings).imag / 1e-20 for step in np.eye(channels) * 1e-20j]
+    assert_close(row_norm.local_response_norm(x, grad, *settings), (np.stack(slopes) * grad).sum(2).T)
+
+
+@given(lengths, lengths | st.just(1000), st.sampled_from([0, -1000, 1000]))
+def test_softmax(rows, length, offset):
+    x, grad = values(rows, length) * 3 + offset, values(rows, length, seed=1)
+    logs = twins.log_softmax(x)
+    shares, y, log_y = np.exp(logs), softmax(x, False), softmax(x, True)
+    assert_close(y, shares)
+    assert_close(log_y, logs)
+    assert_close(softmax_gradient(y, grad, False), shares * (grad - (grad * shares).sum(1, keepdims=True)))
+    assert_close(softmax_gradient(log_y, grad, True), grad - shares * wide(grad).sum(1, keepdims=True), 2e-6)
+
+
+@pytest.mark.parametrize(
+    ("row", "shares"),
+    [([0, -np.inf, 0], [0.5, 0, 0.5]), ([3e38, -3e38, 0], [1, 0, 0]), ([0, np.nan, 0], [np.nan] * 3)],
+)
+def test_softmax_of_extremes(row, shares):
+    np.testing.assert_array_equal(softmax(np.float32([row]), False), [shares])
+
+
+@given(lengths, filled, st.booleans(), st.sampled_from([-100, 0]))
+def test_label_losses(rows, classes, weighted, ignored):
+    scores, weight, factors = values(rows, classes), values(classes) if weighted else None, values(rows, seed=1)
+    labels = np.random.default_rng(0).choice([ignored, *range(classes)], rows)
+    chosen = labels[:, None] == np.arange(classes)
+    weights = (chosen * (weight if weighted else 1)).sum(1) * (labels != ignored)
+    assert_close(label_losses(scores, labels, weight, ignored), [-weights * (chosen * wide(scores)).sum(1), weights])
+    assert_close(label_losses_gradient(scores.shape, labels, factors), chosen * -factors[:, None])
