@@ -9,13 +9,13 @@ import inspect
 import math
 import numbers
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar, cast
 
 import numpy as np
 
-from trainkit.errors import ArgumentError, brief
+from trainkit.errors import ArgumentError, InputError, brief, suggestion
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -165,11 +165,13 @@ class Configured:
 
     def arguments(self) -> dict[str, Any]:
         """What the constructor would take to build this again."""
-        return {name: getattr(self, name) for name in parameters_of(type(self)) if hasattr(self, name)}
+        cls: type = type(self)
+        return {name: getattr(self, name) for name in parameters_of(cls) if hasattr(self, name)}
 
     def describe_arguments(self) -> str:
         """Those that are not the default, as they would be typed."""
-        parameters, rules, shown = parameters_of(type(self)), rules_of(type(self).__init__), []
+        cls: type = type(self)
+        parameters, rules, shown = parameters_of(cls), rules_of(type(self).__init__), []
         for name, value in self.arguments().items():
             default = parameters[name].default
             if default is not inspect._empty and name in rules:
@@ -187,3 +189,15 @@ def parameters_of(cls: type) -> dict[str, inspect.Parameter]:
     """The constructor's named parameters."""
     parameters = list(inspect.signature(cls.__init__).parameters.values())[1:]  # type: ignore[misc]
     return {item.name: item for item in parameters if item.kind not in (item.VAR_POSITIONAL, item.VAR_KEYWORD)}
+
+
+def configured(cls: Any, given: Any) -> Any:
+    """An instance of `cls`, from one or from a dict of its arguments."""
+    if isinstance(given, cls):
+        return given
+    if not isinstance(given, Mapping | None):
+        raise InputError(f"expected a {cls.__name__} or a dict of its arguments, got {brief(given)}")
+    known = parameters_of(cls)
+    if unknown := {key: f"is not a setting. {suggestion(key, known)}" for key in given or () if key not in known}:
+        raise ArgumentError(cls.__name__, unknown)
+    return cls(**(given or {}))

@@ -7,16 +7,18 @@ _DECIMAL = decimal.Context(prec=25, rounding=decimal.ROUND_HALF_EVEN, traps=[])
 
 
 def exp(x: float) -> float:
-    return float(_DECIMAL.exp(decimal.Decimal(x)))
+    return float(_DECIMAL.exp(decimal.Decimal.from_float(float(x))))
 
 
 def log(x: float) -> float:
-    return float(_DECIMAL.ln(decimal.Decimal(x)))
+    return float(_DECIMAL.ln(decimal.Decimal.from_float(float(x))))
 
 
 def power(base: float, exponent: float) -> float:
-    if exponent < 0 or exponent != int(exponent):
+    if not float(exponent).is_integer() or (base == 0 and exponent < 0):
         return exp(exponent * log(base))
+    if exponent < 0:
+        return power(1 / base, -exponent)
     result, remaining = 1.0, int(exponent)
     while remaining:
         if remaining & 1:

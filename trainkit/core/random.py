@@ -81,7 +81,7 @@ class Generator:
         items[:] = items[order] if isinstance(items, np.ndarray) else [items[i] for i in order]
 
     def choice(self, items: Any, size: Size = None, replace: bool = True) -> Any:
-        items = np.arange(items) if isinstance(items, int) else np.asarray(items)
+        items = np.arange(items) if np.ndim(items) == 0 else np.asarray(items)
         if replace or size is None:
             return items[self.integers(len(items), size=size)]
         if math.prod(_shape(size)) > len(items):

@@ -1,21 +1,24 @@
 """Recording ops as they run, and running their gradients in reverse."""
 
-import contextlib
+import functools
 import heapq
+import inspect
 import threading
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Generator, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
 from trainkit.core.dtypes import FLOATS, DType, NDArray, Shape, cast
 from trainkit.core.tensor import Tensor, wrap
 from trainkit.core.writes import note_write, share_memory, tick, written_since
+from trainkit.errors import ShapeError
 from trainkit.kernels import elementwise
 from trainkit.kernels.layout import copy_into, empty_like, order_of
 from trainkit.kernels.reduce import sum_over
 
 Gradients = Sequence[NDArray | None]
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class _Mode(threading.local):
@@ -29,11 +32,15 @@ def is_grad_enabled() -> bool:
     return _mode.recording
 
 
-class set_grad_enabled(contextlib.ContextDecorator):
-    """Turn recording on or off: at once, or for a `with` block."""
+class set_grad_enabled:
+    """Turn recording on or off: at once, for a `with` block, or for a decorated function."""
 
     def __init__(self, mode: bool) -> None:
-        self._outer, _mode.recording = _mode.recording, mode
+        self._wanted, self._outer, _mode.recording = mode, _mode.recording, mode
+
+    def __call__(self, function: Function) -> Function:
+        _mode.recording = self._outer
+        return _in_mode(function, self._wanted)
 
     def __enter__(self) -> None:
         pass
@@ -42,14 +49,37 @@ class set_grad_enabled(contextlib.ContextDecorator):
         _mode.recording = self._outer
 
 
-class _Recording(contextlib.ContextDecorator):
+def _in_mode(function: Callable[..., Any], wanted: bool) -> Any:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        with set_grad_enabled(wanted):
+            return function(*args, **kwargs)
+
+    def generate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        """Between a generator's steps, its caller has its own mode back."""
+        steps, message = function(*args, **kwargs), None
+        resume = steps.send
+        while True:
+            try:
+                with set_grad_enabled(wanted):
+                    item = resume(message)
+            except StopIteration as end:
+                return end.value
+            try:
+                resume, message = steps.send, (yield item)
+            except BaseException as error:
+                resume, message = steps.throw, error
+
+    return functools.wraps(function)(generate if inspect.isgeneratorfunction(function) else call)
+
+
+class _Recording:
     wanted: bool
 
     def __new__(cls, function: Callable[..., Any] | None = None) -> Any:
-        return super().__new__(cls) if function is None else cls()(function)
+        return super().__new__(cls) if function is None else _in_mode(function, cls.wanted)
 
-    def _recreate_cm(self) -> "_Recording":
-        return type(self)()  # each call of a decorated function has its own outer mode
+    def __call__(self, function: Function) -> Function:
+        return _in_mode(function, self.wanted)
 
     def __enter__(self) -> None:
         self._outer, _mode.recording = _mode.recording, self.wanted
@@ -147,8 +177,10 @@ def propagate(
 def accumulate(leaf: Tensor, gradient: NDArray, unshared: bool) -> None:
     """Add to `leaf.grad`, which lies in memory as the leaf does and is nobody else's."""
     if leaf.grad is not None:
-        total = leaf.grad.array
-        if total.transpose(order_of(total)).flags.c_contiguous:
+        total = leaf.grad.numpy()
+        if total.shape != gradient.shape:
+            raise ShapeError(f"a tensor of shape {gradient.shape} has a .grad of shape {total.shape}; set it to None")
+        if total.flags.writeable and total.transpose(order_of(total)).flags.c_contiguous:
             note_write(elementwise.add(total, gradient, out=total))
         else:
             leaf.grad = wrap(elementwise.add(total, gradient))

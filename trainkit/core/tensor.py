@@ -39,6 +39,7 @@ class View(NamedTuple):
     """How a tensor was derived from `parent`, so that a change to either reaches the other."""
 
     parent: Tensor
+    root: Tensor  # the first ancestor that is no view; every change in the family reaches its memory
     derive: Callable[[Tensor], Tensor]
     merge: Callable[[Tensor, Tensor], Tensor]  # (parent, the view's new value) -> the parent's new value
     time: int
@@ -94,11 +95,12 @@ class Tensor:
 
     @property
     def requires_grad(self) -> bool:
+        self._catch_up()  # a view may have gained a history through its parent
         return self._requires_grad
 
     @requires_grad.setter
     def requires_grad(self, wanted: bool) -> None:
-        if self.grad_fn is not None:
+        if not self.is_leaf:
             if not wanted:
                 raise RuntimeError("this tensor is the result of a recorded op; use .detach() to leave the tape")
             return
@@ -114,6 +116,7 @@ class Tensor:
 
     @property
     def is_leaf(self) -> bool:
+        self._catch_up()
         return self.grad_fn is None
 
     @property
@@ -154,7 +157,7 @@ class Tensor:
     def numpy(self) -> NDArray:
         """The values, in the same memory. The array may not be C-contiguous."""
         if self._view is not None:
-            self._catch_up(self._view)
+            self._catch_up()
         return self.array
 
     def detach(self) -> Tensor:
@@ -169,9 +172,16 @@ class Tensor:
     def tolist(self) -> Any:
         return self.numpy().tolist()
 
-    def _catch_up(self, view: View) -> None:
-        if written_since(view.parent.numpy(), view.time):
-            vars(self).update(vars(view.derive(view.parent)))
+    def _catch_up(self) -> None:
+        """Derive this view again if its root has changed since, and before it the views that it came from."""
+        stale, tensor = [], self
+        while (view := tensor._view) is not None and written_since(view.root.array, view.time):
+            stale.append((tensor, view))
+            tensor = view.parent
+        for tensor, view in reversed(stale):
+            fresh = view.derive(view.parent)
+            tensor.array, tensor._view = fresh.array, fresh._view
+            tensor.grad_fn, tensor._requires_grad = fresh.grad_fn, fresh._requires_grad
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
         return np.array(self.numpy(), dtype, copy=copy)
@@ -213,6 +223,7 @@ class Tensor:
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy or a pickle leaves the tape."""
+        self._catch_up()
         return {name: value for name, value in vars(self).items() if name not in ("grad_fn", "_view", "_hooks")}
 
 

@@ -25,6 +25,8 @@ def compute(function: np.ufunc, *operands: Any, dtype: DType | None = None) -> N
     whole = [item for item in operands if isinstance(item, np.ndarray) and item.shape == shape]
     if function in _THREADED and sum(item.size >= _SMALLEST_THREADED and item.dtype in FLOATS for item in whole) == 2:
         return _THREADED[function](*whole, dtype=dtype)
+    if dtype not in FLOATS and function in (np.floor_divide, np.remainder) and not np.all(operands[1]):
+        raise ZeroDivisionError("whole numbers cannot be divided by zero")
     laid_out = [item for item in whole if 0 not in item.strides]
     out = empty_like(laid_out[0], dtype) if laid_out else empty(shape, dtype)
     with np.errstate(all="ignore"):
@@ -68,6 +70,15 @@ class Divide(Op):
         return share, compute(np.multiply, share, -compute(np.divide, a, b, dtype=float32)) if self.needs[1] else None
 
 
+class Remainder(Op):
+    def forward(self, a: Any, b: Any) -> NDArray:
+        self.saved = (a, b) if self.needs[1] else ()
+        return compute(np.remainder, a, b)
+
+    def backward(self, grad: NDArray) -> Gradients:
+        return grad, compute(np.multiply, grad, -compute(np.floor_divide, *self.saved)) if self.needs[1] else None
+
+
 class Cast(Op):
     """A copy, in any dtype."""
 
@@ -104,12 +115,13 @@ def div(input: Any, other: Any, *, rounding_mode: str | None = None) -> Tensor:
 
 @method
 def neg(input: Any) -> Tensor:
-    return mul(input, -1)
+    input = as_tensor(input)
+    return mul(input, -1) if input.is_floating_point() else sub(0, input)  # -1 is no uint8
 
 
 @method
 def remainder(input: Any, other: Any) -> Tensor:
-    return sub(input, mul(floor_divide(input, other), other))
+    return Remainder.apply(operand(input), operand(other))
 
 
 @method

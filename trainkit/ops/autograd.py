@@ -67,17 +67,21 @@ def register_hook(tensor: Tensor, hook: Callable[..., Any]) -> Handle:
     """Call hook(gradient) in backward. What it returns, unless None, takes the gradient's place."""
     if not tensor.requires_grad:
         raise RuntimeError("this tensor requires no gradient, so a hook on it would never run")
-    holder = tensor.grad_fn or tensor
-    if holder._hooks is None:
-        holder._hooks = {}
-    return Handle(holder._hooks, hook)
+    return Handle(_hooks_of(tensor), hook)
 
 
 @method
 def retain_grad(tensor: Tensor) -> None:
     """Fill `.grad` of this tensor too, though it is no leaf."""
     if not tensor.is_leaf:
-        register_hook(tensor, lambda gradient: accumulate(tensor, gradient.array, False))
+        _hooks_of(tensor)["retain_grad"] = lambda gradient: accumulate(tensor, gradient.array, False)
+
+
+def _hooks_of(tensor: Tensor) -> dict[object, Callable[..., Any]]:
+    holder = tensor.grad_fn or tensor
+    if holder._hooks is None:
+        holder._hooks = {}
+    return holder._hooks
 
 
 class Context:

@@ -9,6 +9,7 @@ import numpy as np
 from trainkit.core.dtypes import FLOATS, DType, NDArray, Shape, cast, float32
 from trainkit.core.tensor import Tensor, as_tensor
 from trainkit.errors import ShapeError
+from trainkit.kernels.layout import contiguous
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Dims = int | Sequence[int] | None
@@ -48,11 +49,18 @@ def wide(array: NDArray) -> NDArray:
     return cast(array, working_dtype(array.dtype))
 
 
+def dense_floats(array: NDArray | None) -> NDArray | None:
+    """An optional bias or weight as kernels read it: float32, with no gaps."""
+    return None if array is None else contiguous(cast(array, float32))
+
+
 def working_dtype(dtype: DType) -> DType:
     return float32 if dtype in FLOATS else dtype
 
 
 def axis_of(dim: int, ndim: int) -> int:
+    if isinstance(dim, bool):
+        raise TypeError(f"a dim is a whole number, got {dim}; pass flags by name, as in unbiased={dim}")
     limit = max(ndim, 1)
     if not -limit <= operator.index(dim) < limit:
         raise IndexError(f"dim {dim} is out of range for {ndim} dimensions; use {-limit} to {limit - 1}")

@@ -10,9 +10,8 @@ from trainkit.core.tensor import Tensor
 from trainkit.errors import ArgumentError, ShapeError
 from trainkit.kernels.activations import relu_gradient
 from trainkit.kernels.conv import Axis, Convolution, convolution
-from trainkit.kernels.layout import contiguous
 from trainkit.kernels.reduce import sum_over
-from trainkit.ops.common import check_shape, float_input
+from trainkit.ops.common import check_shape, dense_floats, float_input
 
 Pair = tuple[int, int]
 ConvPadding = Annotated[Any, either(several(whole(0), 2), one_of("same", "valid"))]
@@ -23,7 +22,7 @@ class Conv(Op):
 
     def forward(self, x: NDArray, weight: NDArray, bias: NDArray | None, plan: Convolution, relu: bool) -> NDArray:
         padded = plan.pad(cast(x, product_dtype(x, weight)))
-        y = plan.forward(padded, weight, None if bias is None else contiguous(bias), relu)
+        y = plan.forward(padded, weight, dense_floats(bias), relu)
         self.plan = plan
         self.saved = padded if self.needs[1] else None, weight if self.needs[0] else None, y if relu else None
         return y

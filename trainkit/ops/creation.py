@@ -32,7 +32,10 @@ def _shape(sizes: tuple[Any, ...]) -> Shape:
 
 def tensor(data: Any, dtype: DType | None = None, **options: Any) -> Tensor:
     """A copy of the data. float64 becomes float32."""
-    return _finish(np.array(as_array(data), order="K"), dtype, **options)
+    values = np.asarray(data)
+    if dtype is None or values.dtype != np.float64:  # going through float32 would round twice
+        values = np.array(as_array(values), order="K")
+    return _finish(values, dtype, **options)
 
 
 def from_numpy(array: NDArray) -> Tensor:

@@ -42,7 +42,7 @@ def _whole_numbers_first(parts: tuple[Any, ...]) -> tuple[tuple[Any, ...], tuple
 class Index(Op):
     def forward(self, x: NDArray, *key: Any) -> NDArray:
         self.input_shape, self.saved = x.shape, () if _is_basic(key) else key
-        self.key = key if any(part is Ellipsis for part in key) else (*key, ...)  # so that one value is a view too
+        self.key: Any = key if any(part is Ellipsis for part in key) else (*key, ...)  # so that one value is a view too
         return x[self.key]
 
     def backward(self, grad: NDArray) -> Gradients:
@@ -126,9 +126,8 @@ class Gather(Op):
         return (out,)
 
     def _key(self, index: NDArray) -> tuple[NDArray, ...]:
-        return tuple(
-            index if axis == self.axis else grid for axis, grid in enumerate(np.indices(index.shape, sparse=True))
-        )
+        grids: tuple[NDArray, ...] = np.indices(index.shape, sparse=True)
+        return tuple(index if axis == self.axis else grid for axis, grid in enumerate(grids))
 
 
 @method
@@ -136,7 +135,7 @@ def gather(input: Tensor, dim: int, index: Any) -> Tensor:
     index, axis = whole_numbers("gather", "indices", index), axis_of(dim, input.ndim)
     if index.ndim != input.ndim or any(index.shape[i] > input.shape[i] for i in range(input.ndim) if i != axis):
         raise ShapeError(f"gather along dim {dim} cannot use an index of shape {index.shape} on {input.shape}")
-    if input.ndim and (bad := first_outside(index.array, input.shape[axis])) is not None:
+    if input.ndim and (bad := first_outside(index.numpy(), input.shape[axis])) is not None:
         raise IndexError(f"gather: index {bad} is outside dim {dim} of shape {input.shape}")
     return Gather.apply(input, index, axis)
 
@@ -173,24 +172,32 @@ def embedding(input: Any, weight: Tensor, padding_idx: int | None = None) -> Ten
     indices = whole_numbers("embedding", "indices", input)
     if weight.ndim != 2:
         raise ShapeError(f"embedding takes a weight of shape (rows, length), got {weight.shape}")
-    if (bad := first_outside(indices.array, len(weight))) is not None:
+    if (bad := first_outside(indices.numpy(), len(weight))) is not None:
         raise IndexOutOfRange(f"embedding has rows 0 to {len(weight) - 1}, got index {bad}; raise num_embeddings")
+    if padding_idx is not None and not -len(weight) <= padding_idx < len(weight):
+        raise IndexOutOfRange(f"embedding has rows 0 to {len(weight) - 1}, got padding_idx {padding_idx}")
     return Embedding.apply(weight, indices, padding_idx)
 
 
 def one_hot(tensor: Any, num_classes: int = -1) -> Tensor:
     labels = whole_numbers("one_hot", "labels", tensor)
     count = int(labels.max()) + 1 if num_classes == -1 else num_classes
-    if (bad := first_outside(labels.array, count)) is not None:
+    if (bad := first_outside(labels.numpy(), count)) is not None:
         raise IndexOutOfRange(f"one_hot has classes 0 to {count - 1}, got label {bad}")
     return labels.unsqueeze(-1).eq(np.arange(count)).to(int64)
 
 
+def _lower_triangle(owner: str, input: Tensor, diagonal: int) -> NDArray:
+    if input.ndim < 2:
+        raise ShapeError(f"{owner} takes a matrix or a batch of them, got shape {input.shape}")
+    return np.tri(input.shape[-2], input.shape[-1], diagonal, boolean)
+
+
 @method
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:
-    return input.masked_fill(~np.tri(*input.shape[-2:], diagonal, bool), 0)  # type: ignore[call-overload]
+    return input.masked_fill(~_lower_triangle("tril", input, diagonal), 0)
 
 
 @method
 def triu(input: Tensor, diagonal: int = 0) -> Tensor:
-    return input.masked_fill(np.tri(*input.shape[-2:], diagonal - 1, bool), 0)  # type: ignore[call-overload]
+    return input.masked_fill(_lower_triangle("triu", input, diagonal - 1), 0)

@@ -14,7 +14,7 @@ from trainkit.kernels import matmul as kernels
 from trainkit.kernels.activations import relu_gradient
 from trainkit.kernels.layout import contiguous
 from trainkit.kernels.reduce import column_sums
-from trainkit.ops.common import check_shape, float_input, method
+from trainkit.ops.common import check_shape, dense_floats, float_input, method
 from trainkit.ops.shape import reshaped
 
 
@@ -24,7 +24,7 @@ class Linear(Op):
     def forward(self, x: NDArray, weight: NDArray, bias: NDArray | None, relu: bool) -> NDArray:
         self.input_shape = x.shape
         rows = cast(reshaped(x, (math.prod(x.shape[:-1]), x.shape[-1])), product_dtype(x, weight))
-        y = kernels.matmul(rows, weight.T, None if bias is None else contiguous(bias), relu)
+        y = kernels.matmul(rows, weight.T, dense_floats(bias), relu)
         self.saved = rows if self.needs[1] else None, weight if self.needs[0] else None, y if relu else None
         return y.reshape(*x.shape[:-1], len(weight))
 
@@ -58,7 +58,8 @@ class MatMul(Op):
 
 def _batched(a: NDArray, b: NDArray) -> NDArray:
     batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    return kernels.matmul(*(np.broadcast_to(x, (*batch, *x.shape[-2:])) for x in (a, b)))
+    a, b = (np.broadcast_to(x, (*batch, *x.shape[-2:])) for x in (a, b))
+    return kernels.matmul(a, b)
 
 
 def linear(input: Any, weight: Tensor, bias: Tensor | None = None) -> Tensor:

@@ -14,7 +14,7 @@ from trainkit.kernels.layout import contiguous
 from trainkit.kernels.reduce import row_sums
 from trainkit.kernels.softmax import label_losses, label_losses_gradient
 from trainkit.ops.activation import log_softmax
-from trainkit.ops.common import broadcast_shape, check_shape, float_input
+from trainkit.ops.common import broadcast_shape, check_shape, dense_floats, float_input
 from trainkit.ops.indexing import IndexOutOfRange, first_outside, whole_numbers
 from trainkit.ops.pointwise import where
 
@@ -28,10 +28,10 @@ class NegativeLogLikelihood(Op):
         self, scores: NDArray, labels: NDArray, weight: NDArray | None, ignored: int, reduction: str
     ) -> NDArray:
         labels = contiguous(labels)
-        rows = label_losses(contiguous(scores), labels, None if weight is None else contiguous(weight), ignored)
+        rows = label_losses(contiguous(scores), labels, dense_floats(weight), ignored)
         self.input_shape, self.saved, self.divisor = scores.shape, (labels, rows[1]), np.float32(1)
         if reduction == "none":
-            return rows[0].reshape(labels.shape)
+            return rows[0].reshape(labels.shape).copy()  # the user may change it, and its memory holds what is saved
         total, denominator = row_sums(rows, 2, labels.size)
         if reduction == "sum":
             return total
@@ -97,7 +97,7 @@ def _labels(owner: str, scores: Tensor, target: Any, ignored: int) -> Tensor:
             f"{owner} takes labels of shape {tuple(places)} for an output with {classes} classes, "
             f"got {labels.shape}{hint}"
         )
-    if (bad := first_outside(labels.array, classes, ignored)) is not None:
+    if (bad := first_outside(labels.numpy(), classes, ignored)) is not None:
         raise IndexOutOfRange(
             f"{owner} got the label {bad}, but the model's {classes} outputs stand for classes 0 to {classes - 1}; "
             "give the last layer an output for each class, and number the classes from 0"

@@ -16,7 +16,7 @@ from trainkit.kernels.activations import relu_gradient
 from trainkit.kernels.channel_norm import Grouping
 from trainkit.kernels.layout import channels_last, contiguous, in_order
 from trainkit.kernels.reduce import column_sums, weighted_deviations
-from trainkit.ops.common import Dims, check_shape, float_input
+from trainkit.ops.common import Dims, check_shape, dense_floats, float_input
 
 Momentum = Annotated[float | None, PROBABILITY.or_none()]
 NormalizedShape = Annotated[Any, several(whole(1))]
@@ -145,7 +145,7 @@ class LayerNorm(Op):
     def forward(self, x: NDArray, weight: NDArray | None, bias: NDArray | None, shape: Shape, eps: float) -> NDArray:
         x, self.normalized_shape = contiguous(x), shape
         weight = np.ones(shape, float32) if weight is None else contiguous(cast(weight, float32))
-        y, statistics = row_norm.layer_norm(x, weight.size, weight, None if bias is None else contiguous(bias), eps)
+        y, statistics = row_norm.layer_norm(x, weight.size, weight, dense_floats(bias), eps)
         self.saved = x, weight, statistics
         return y
 

@@ -15,7 +15,7 @@ from trainkit.core.writes import share_memory
 from trainkit.errors import ShapeError
 from trainkit.kernels import layout
 from trainkit.ops.common import Dims, axes_of, axis_of, method, sizes_of
-from trainkit.ops.views import tied
+from trainkit.ops.views import refuse_write, tied
 
 
 class Reshape(Op):
@@ -185,7 +185,7 @@ def expand(input: Tensor, *sizes: Any) -> Tensor:
     shape = tuple(old if new == -1 else new for old, new in zip(present, wanted, strict=False))
     if len(wanted) < input.ndim or any(old not in (1, new) or new < 0 for old, new in zip(present, shape, strict=True)):
         raise ShapeError(f"shape {input.shape} cannot expand to {wanted}: only sizes of 1 can grow")
-    return Expand.apply(input, shape)
+    return tied(input, lambda parent: Expand.apply(parent, shape), refuse_write)
 
 
 @method
@@ -244,6 +244,8 @@ def split(input: Tensor, split_size_or_sections: int | Sequence[int], dim: int =
 
 @method
 def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
+    if chunks < 1:
+        raise ShapeError(f"chunks must be 1 or more, got {chunks}")
     return split(input, -(-input.shape[dim] // chunks), dim)
 
 

@@ -6,6 +6,7 @@ to the target, and to every tensor that the target is a view of.
 
 import sys
 from collections.abc import Callable
+from typing import NoReturn
 
 import numpy as np
 
@@ -28,24 +29,29 @@ def tied(parent: Tensor, derive: Callable[[Tensor], Tensor], merge: Callable[[Te
             return tied(source, derive, merge)
 
     result = derive(parent)
-    result._view = View(parent, derive_again, merge, tick())
+    result._view = View(parent, _root_of(parent), derive_again, merge, tick())
     return result
+
+
+def _root_of(tensor: Tensor) -> Tensor:
+    return tensor if tensor._view is None else tensor._view.root
 
 
 def is_plain_write(target: Tensor, value: object) -> bool:
     """Whether writing to the target's memory is all there is to do."""
     if is_grad_enabled() and (target.requires_grad or (isinstance(value, Tensor) and value.requires_grad)):
         return False
-    origin = target
-    while origin._view is not None:
-        origin = origin._view.parent
-    return share_memory(origin.array, target.numpy())
+    return share_memory(target.numpy(), _root_of(target).array)
+
+
+def refuse_write(*_: Tensor) -> NoReturn:
+    raise RuntimeError("this tensor is expanded or read-only, so it cannot change in place; .clone() it first")
 
 
 def writable(target: Tensor) -> np.ndarray:
     array = target.numpy()
     if not array.flags.writeable:
-        raise RuntimeError("this tensor is expanded or read-only, so it cannot change in place; .clone() it first")
+        refuse_write()
     note_write(array)
     return array
 
@@ -61,16 +67,13 @@ def in_place(target: Tensor, compute: Callable[[], Tensor]) -> Tensor:
     if result.dtype != target.dtype:
         result = Cast.apply(result, target.dtype)
     _overwrite(target, result, start)
+    target.numpy()  # a view takes its new history from its parent
     return target
 
 
 def _overwrite(target: Tensor, result: Tensor, start: int) -> None:
-    plain = is_plain_write(target, result)
-    if target._view is not None and not plain:
-        parent = target._view.parent
-        _overwrite(parent, Cast.apply(target._view.merge(parent, result), parent.dtype), start)
-        target.numpy()
-        return
+    while not (plain := is_plain_write(target, result)) and (view := target._view) is not None:
+        target, result = view.parent, Cast.apply(view.merge(view.parent, result), view.parent.dtype)
     if not plain and target.requires_grad and target.is_leaf:
         raise RuntimeError("a leaf that requires a gradient cannot change in place; do it under tk.no_grad()")
     if not (target.requires_grad and target.is_leaf) and _holds_memory_alone(target):
