@@ -15,6 +15,7 @@ import numpy as np
 from trainkit.checkpoint.objects import definitions
 from trainkit.checkpoint.objects.definitions import Definition
 from trainkit.checkpoint.objects.description import Node, named, unstorable, without_empty
+from trainkit.checkpoint.objects.instances import describe_instance, rewrapping
 from trainkit.checkpoint.objects.namespaces import OWN_NAMES, CodeReader, CodeWriter
 from trainkit.checkpoint.objects.origins import is_library, is_users, library_name
 from trainkit.checkpoint.objects.sources import WHOLE, Chains, chains_in
@@ -144,6 +145,8 @@ def describe_decorated(writer: CodeWriter, wrapper: Any, path: str) -> Node:
     written = writer.code.analysis(function, path).decorators if is_users(function) else []
     decorators = [tree for tree in reversed(written) if _wraps_in_library(tree, function.__globals__)]
     if wrappers_below >= len(decorators):
+        if reduced := rewrapping(wrapper):
+            return describe_instance(reduced, writer, None, path)
         problem = f"a library wrapped {getattr(function, '__name__', 'it')} in a way that cannot be repeated"
         raise unstorable(path, problem, "Apply the wrapper with @, above a function of your own.")
     tree, namespace = decorators[wrappers_below], function.__globals__

@@ -3,6 +3,7 @@
 import copyreg
 import enum
 import functools
+import inspect
 import types
 from collections.abc import Callable
 from typing import Any
@@ -11,7 +12,8 @@ import numpy as np
 
 from trainkit.checkpoint.objects.description import Node, unstorable, without_empty
 from trainkit.checkpoint.objects.namespaces import CodeReader, CodeWriter
-from trainkit.checkpoint.objects.origins import is_ours, public_name
+from trainkit.checkpoint.objects.origins import is_ours, is_users, library_name, public_name
+from trainkit.core import tape
 
 REMEDY = "Create it where it is used, or leave it out with a __getstate__ method on the object that holds it."
 
@@ -41,6 +43,16 @@ def reduce(value: Any, path: str) -> Any:
         raise unstorable(path, f"it is a {cls.__name__}, which cannot be copied", REMEDY) from error
 
 
+def rewrapping(wrapper: Any) -> tuple[Any, ...] | None:
+    """How to repeat `tk.no_grad()(function)` or `functools.lru_cache(function)`, written without an @."""
+    if isinstance(wrapper, functools._lru_cache_wrapper):
+        return functools.lru_cache, (wrapper.__wrapped__,)
+    if isinstance(wrapper, types.FunctionType) and wrapper.__globals__ is vars(tape):
+        records = inspect.getclosurevars(wrapper).nonlocals["wanted"]
+        return tape.enable_grad if records else tape.no_grad, (vars(wrapper)["__wrapped__"],)
+    return None
+
+
 def describe_instance(reduced: tuple[Any, ...], writer: CodeWriter, value: Any, path: str) -> Node:
     maker, arguments, state, items, entries = (reduced + (None,) * 3)[:5]
     node: Node = {"type": "object"}
@@ -50,7 +62,10 @@ def describe_instance(reduced: tuple[Any, ...], writer: CodeWriter, value: Any, 
         node["call"] = writer.value(maker, path)
     node["arguments"] = writer.items(arguments, path)
     node["items"], node["entries"] = writer.items(items or (), path), writer.entries(entries or (), path)
-    if not hasattr(type(value), "__setstate__"):
+    setter = getattr(type(value), "__setstate__", None)
+    if getattr(setter, "__module__", None) == "dataclasses":  # a stand-in for the default, which is not stored
+        setter, state = None, object.__getstate__(value)
+    if setter is None:
         state, slots = state if isinstance(state, tuple) else (state, None)
         node["attributes"], node["slots"] = writer.attributes(state or {}, path), writer.attributes(slots or {}, path)
     elif state is not None:
@@ -58,10 +73,18 @@ def describe_instance(reduced: tuple[Any, ...], writer: CodeWriter, value: Any, 
     return without_empty(node)
 
 
+def _is_users_class(value: Any) -> bool:
+    return isinstance(value, type) and library_name(value) is None
+
+
+def _runs_code(node: Node, cls: Any) -> bool:
+    return "call" in node or is_users(cls.__new__)
+
+
 def build_instance(reader: CodeReader, node: Node, number: int) -> Any:
     maker = reader.value(node["class"] if "class" in node else node["call"])
     arguments = reader.items(node.get("arguments", []))
-    if "call" in node or isinstance(maker.__new__, types.FunctionType):
+    if is_users(maker) or (_is_users_class(maker) and not issubclass(maker, enum.Enum) and _runs_code(node, maker)):
         reader.settle()
     if number in reader.built:  # its class or its arguments led back to it
         return reader.built[number]
@@ -72,7 +95,7 @@ def build_instance(reader: CodeReader, node: Node, number: int) -> Any:
         object.__setattr__(built, name, value)
     state, items = reader.value(node.get("state")), reader.items(node.get("items", []))
     entries = reader.entries(node.get("entries", []))
-    if "state" in node or items or entries:
+    if ("state" in node or items or entries) and _is_users_class(type(built)):
         reader.settle()
     if "state" in node:
         built.__setstate__(state)

@@ -3,7 +3,7 @@
 import re
 import textwrap
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from trainkit.checkpoint.objects.description import Graph, Node, distrusting, expect, named, tag_of, tagged_in
@@ -12,6 +12,7 @@ from trainkit.errors import printable
 LIBRARY_USES = "(libraries)"
 _DESCRIPTORS = {"builtins.property", "builtins.staticmethod", "builtins.classmethod", "functools.cached_property"}
 _DEEPEST = 100
+_ASSIGNED = re.compile(r"\bglobal ([\w, ]+)|(?<!\bself)\.(\w+) ?[-+*/|]?=(?!=)")  # `global n`, or `Net.calls += 1`
 
 
 def libraries(description: Any) -> dict[str, str]:
@@ -56,7 +57,7 @@ def _global_line(graph: Graph, module: str, name: str, value: Any) -> str:
     return f"{name} = {shown}" if alias else ""
 
 
-def _class_text(graph: Graph, node: Node) -> str:
+def _class_text(graph: Graph, node: Node, variables: set[str]) -> str:
     bases = [_name(graph, base) for base in node.get("bases", ())] + ["NamedTuple"] * ("named_tuple" in node)
     bases += [f"metaclass={_name(graph, node['metaclass'])}"] if "metaclass" in node else []
     lines = [f"{name} = {_shown(graph, value)}" for name, value, _ in node.get("enum", ())]
@@ -65,17 +66,17 @@ def _class_text(graph: Graph, node: Node) -> str:
         defaults = [f" = {_shown(graph, value)}" for key, value in options if key.startswith("default")]
         lines.append(f"{name}: ...{''.join(defaults)}")
     for name, value in named(node, "members").items():
-        shown = _shown(graph, value)
+        shown = "<variable>" if name in variables else _shown(graph, value)
         if shown != f"{node['name']}.{name}" and shown.strip("<>") not in _DESCRIPTORS:
             lines.append(f"{name} = {shown}")
     header = f"class {node['name'].rpartition('.')[2]}{'(' + ', '.join(bases) + ')' if bases else ''}:"
     return "@dataclass\n" * ("dataclass" in node) + "\n    ".join([header, *lines])
 
 
-def _definitions(graph: Graph, nodes: list[Node]) -> Iterator[str]:
+def _definitions(graph: Graph, nodes: list[Node], variables: set[str]) -> Iterator[str]:
     """By name, so that the order in the file and the order of use do not matter."""
     sources = {(node["name"], expect(node["text"], str)) for node in nodes if node["type"] == "source"}
-    class_texts = {(node["name"], _class_text(graph, node)) for node in nodes if node["type"] == "class"}
+    class_texts = {(node["name"], _class_text(graph, node, variables)) for node in nodes if node["type"] == "class"}
     class_names, outer_texts = {name for name, _ in class_texts}, defaultdict(list)
     for name, text in sources:
         outer_texts[name].append(text)
@@ -99,23 +100,23 @@ def _module_text(graph: Graph, module: str, nodes: list[Node], variables: set[st
     decorators = {node["decorator"] for node in nodes if node["type"] == "decorated"}
     lines |= {f"# applied on loading: @{decorator}" for decorator in decorators - written}
     top = sorted(lines - {""}, key=lambda line: (not line.startswith("import "), not line.startswith("from "), line))
-    return "\n\n".join(filter(None, ["\n".join(top), *_definitions(graph, nodes)]))
+    return "\n\n".join(filter(None, ["\n".join(top), *_definitions(graph, nodes, variables)]))
 
 
-def stored_code(description: Any) -> dict[str, str]:
+def stored_code(description: Any, names: Iterable[str] | None = None) -> dict[str, str]:
     """The stored definitions, module by module, to read or to compare. It leaves out what a run may change."""
     with distrusting():
         graph = Graph(description)
         by_module: dict[str, list[Node]] = defaultdict(list)
-        variables: dict[str, set[str]] = defaultdict(set)
-        held = list(graph.roots.values())
-        for node in graph.reachable(graph.roots.values()).values():
+        variables: set[str] = set()
+        held = list(graph.chosen(names).values())
+        for node in graph.reachable(held).values():
             held += [content for field, content in node.items() if field not in ("globals", "bases", "metaclass")]
             if "module" in node:
                 by_module[expect(node["module"], str)].append(node)
-            for names in re.findall(r"\bglobal ([\w, ]+)", node["text"]) if node["type"] == "source" else ():
-                variables[node["module"]].update(names.replace(",", " ").split())
-        texts = {name: _module_text(graph, name, nodes, variables[name]) for name, nodes in sorted(by_module.items())}
+            for found in _ASSIGNED.finditer(node["text"]) if node["type"] == "source" else ():
+                variables.update((found[1] or found[2]).replace(",", " ").split())
+        texts = {name: _module_text(graph, name, nodes, variables) for name, nodes in sorted(by_module.items())}
         used = {_name(graph, {tag: content}) for tag, content in tagged_in(held) if tag in ("library", "import")}
         texts[LIBRARY_USES] = "\n".join(
             f"# objects hold, or are rebuilt by, {name}" for name in sorted(used - _DESCRIPTORS)

@@ -7,10 +7,11 @@ import importlib.util
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from trainkit.checkpoint.objects.description import Graph, Node
+from trainkit.checkpoint.objects.description import Graph, Node, unstorable
 from trainkit.checkpoint.objects.origins import Name, distribution_of, is_library, is_library_name, look_up
 from trainkit.checkpoint.objects.reader import Reader
 from trainkit.checkpoint.objects.sources import WHOLE, Chains, CodeCache, Import
@@ -67,12 +68,21 @@ class CodeWriter(Writer):
             if not (level or is_stored or neighbour_name(name, namespace)) and is_library_name(name):
                 self.note_library(name)
                 continue
+            if not (level or is_stored) and _would_rerun_script(name):
+                continue
             try:
                 module = importer(name, namespace, None, members or None, level)
             except ImportError:
                 continue  # an optional import, which fails again where the code is loaded
+            except Exception as error:
+                raise unstorable(path, f"it imports {name}, which fails with {error!r}", "Mend that module.") from error
             found.append([key, self.used(module, chains, f"{path} > {name}")])
         return found
+
+
+def _would_rerun_script(name: str) -> bool:
+    script = getattr(sys.modules.get("__main__"), "__file__", None)
+    return script is not None and name not in sys.modules and name == Path(script).stem
 
 
 def _submodule(module: ModuleType, chain: tuple[str, ...]) -> str:

@@ -61,8 +61,10 @@ def is_library_name(name: str) -> bool:
 
 def is_library(namespace: dict[str, Any]) -> bool:
     """Whether these are the globals of a library's module."""
-    name = namespace.get("__name__")
-    return getattr(sys.modules.get(name or ""), "__dict__", None) is namespace and is_library_name(name or "")
+    names = str(namespace.get("__name__")), getattr(namespace.get("__spec__"), "name", "")  # a few rename themselves
+    return any(
+        getattr(sys.modules.get(name), "__dict__", None) is namespace and is_library_name(name) for name in names
+    )
 
 
 def is_users(value: Any) -> bool:
@@ -93,7 +95,7 @@ def look_up(module: Any, dotted: str) -> Any:
 def _public_names() -> dict[int, tuple[Any, Name]]:
     """Our functions and classes by the names that users type, which outlive the modules that define them."""
     names: dict[int, tuple[Any, Name]] = {}
-    modules = [importlib.import_module(name) for name in ("trainkit.nn.functional", "trainkit")]
+    modules = [importlib.import_module(name) for name in ("trainkit.nn.functional", "trainkit", "trainkit.data")]
     classes = []
     for module in modules:
         for name in sorted(getattr(module, "__all__", None) or vars(module)):

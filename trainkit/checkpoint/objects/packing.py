@@ -1,6 +1,7 @@
 """`pack` and `unpack`: which way each kind of object takes."""
 
 import functools
+import inspect
 import itertools
 import types
 from collections import defaultdict
@@ -9,7 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from trainkit.checkpoint.objects import classes, components, functions, instances
+from trainkit.checkpoint.objects import attachments, classes, components, functions, instances
 from trainkit.checkpoint.objects.description import Graph, Malformed, Packed, distrusting, unstorable
 from trainkit.checkpoint.objects.namespaces import CodeReader, CodeWriter, build_namespace
 from trainkit.checkpoint.objects.origins import is_users, library_name, registered_kind
@@ -39,11 +40,11 @@ class _ObjectWriter(CodeWriter):
     def other(self, value: Any, path: str) -> Any:
         cls = type(value)
         if issubclass(cls, Tensor):
-            return self.refer(value, path, components.describe_whole_tensor)
+            return self.refer(value, path, attachments.describe_whole_tensor)
         if components.is_component(value):
             return self.refer(value, path, components.describe_component)
         if cls is Handle:
-            return self.refer(value, path, components.describe_handle)
+            return self.refer(value, path, attachments.describe_handle)
         if issubclass(cls, types.ModuleType):
             return self.used(value, WHOLE, path)
         if issubclass(cls, type):
@@ -70,7 +71,7 @@ class _ObjectWriter(CodeWriter):
         if isinstance(value, types.MethodType):
             owner, function = value.__self__, value.__func__
             name = getattr(function, "__name__", "")
-            if library_name(function) and getattr(owner, name, None) == value:
+            if not is_users(inspect.unwrap(function)) and getattr(owner, name, None) == value:
                 return {"method": [self.value(owner, path), name]}
             return {"method": [self.value(owner, path), self.value(function, path)]}
         if functions.wrapped_by_library(value) is not None and not isinstance(value, staticmethod | functools.partial):
@@ -122,8 +123,8 @@ class _BuiltInReader(Reader):
     types: ClassVar[dict[str, Build]] = Reader.types | {
         "module": components.build_component,
         "component": components.build_component,
-        "tensor": components.build_whole_tensor,
-        "parameter": components.build_whole_tensor,
+        "tensor": attachments.build_whole_tensor,
+        "parameter": attachments.build_whole_tensor,
     }
 
 
@@ -139,8 +140,8 @@ class _TrustingReader(CodeReader):
         "method": _method,
     }
     types: ClassVar[dict[str, Build]] = _BuiltInReader.types | {
-        "hooks": components.build_hooks,
-        "handle": components.build_handle,
+        "hooks": attachments.build_hooks,
+        "handle": attachments.build_handle,
         "object": instances.build_instance,
         "class": classes.build_class,
         "function": functions.build_function,

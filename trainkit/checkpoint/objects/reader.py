@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from trainkit.checkpoint.objects.arrays import DTYPES, copy_in_order
-from trainkit.checkpoint.objects.description import Graph, Malformed, Node, expect, named, tag_of
+from trainkit.checkpoint.objects.description import Graph, Malformed, Node, expect, named, tag_of, tagged_in
 from trainkit.core import dtypes
 from trainkit.core.dtypes import NDArray
 from trainkit.core.tensor import Parameter, Size, Tensor
@@ -111,7 +111,8 @@ class Reader:
     def keys(self, values: Any) -> list[Any]:
         keys = self.items(values)
         if not all(type(key) is str for key in keys):
-            self.settle()
+            if any(tag == "ref" for tag, _ in tagged_in(values)):
+                self.settle()
             if len(set(map(hash, keys))) < len(keys) - 1000:  # filling a table with these takes quadratic time
                 raise Malformed("too many keys have the same hash")
         return keys

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from trainkit.checkpoint.objects.attachments import belongs_to_tensors
 from trainkit.checkpoint.objects.components import overrides
 from trainkit.checkpoint.objects.description import (
     Graph,
@@ -15,7 +16,6 @@ from trainkit.checkpoint.objects.description import (
     tagged_in,
 )
 from trainkit.checkpoint.objects.origins import registered_class
-from trainkit.core.tensor import Tensor
 from trainkit.errors import InputError, brief
 from trainkit.nn.functional_module import Functional
 
@@ -55,7 +55,7 @@ def reason_for_trust(graph: Graph, roots: dict[str, Any]) -> str | None:
 def _is_code(node: Node) -> bool:
     kind = expect(node["type"], str)
     if kind in ("tensor", "parameter"):
-        replaced = [name for name in named(node, "attributes") if hasattr(Tensor, name) or name == "array"]
+        replaced = [name for name in named(node, "attributes") if belongs_to_tensors(name)]
         return bool(replaced or node.keys() & {"class", "hooks", "pre_hooks"})
     if kind not in ("module", "component"):
         return kind in _CODE_TYPES

@@ -131,7 +131,7 @@ def describe_tensor(writer: Writer, tensor: Tensor, path: str) -> Node:
     return {
         "type": "parameter" if isinstance(tensor, Parameter) else "tensor",
         "data": None if isinstance(tensor, UninitializedParameter) else writer.array(tensor.numpy(), path),
-        "requires_grad": tensor.is_leaf and tensor.requires_grad,
+        "requires_grad": tensor.requires_grad and tensor.grad_fn is None,
     }
 
 
