@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import trainkit as tk
-from tests.checkpoint.objects.support import as_stored, batch, reloaded, trained
+from tests.checkpoint.objects.support import ROOT, as_stored, batch, reloaded, trained
 from trainkit import nn
 from trainkit.checkpoint.objects import libraries, needs_trust, outline, pack, stored_code, unpack
 from trainkit.core import registry
@@ -18,7 +18,9 @@ REQUIRED = {
     **dict.fromkeys(["in_features", "in_channels", "num_features", "num_channels", "num_embeddings"], 4),
     **dict.fromkeys(["out_features", "out_channels", "embedding_dim", "normalized_shape", "size"], 6),
     **dict.fromkeys(["kernel_size", "output_size", "num_groups", "mean", "std"], 2),
-    "dim": 1, "unflattened_size": (2, 2), "layers": [nn.ReLU()],
+    "dim": 1,
+    "unflattened_size": (2, 2),
+    "layers": [nn.ReLU()],
 }
 CLASSES = [cls for cls in registry.classes_of("layer", "container", "loss", "transform") if cls is not nn.Functional]
 
@@ -160,3 +162,8 @@ def test_outline():
         "      (0): Linear, shared",
     ]
     assert stored_code(description) == libraries(description) == {}
+
+
+def test_the_manuals_example_is_what_is_written():
+    example = (ROOT / "docs/stored-code.md").read_text().partition("```json")[2].partition("```")[0]
+    assert pack({"model": nn.Linear(3, 2, bias=False)}).description == json.loads(example)

@@ -57,7 +57,7 @@ def test_our_functions_go_by_their_public_names():
         *(argparse.Namespace(b=1, a=[2]), pathlib.PurePosixPath("a/b"), re.compile("a+", re.I), 1j, range(3)),
         *(collections.OrderedDict(b=1, a=2), collections.defaultdict(list, a=[1]), collections.deque([1], 4)),
         *(collections.Counter("aab"), slice(1, None), bytearray(b"a"), tk.device("cpu"), np.array(["cat", "dog"])),
-        *(functools.partial(F.softmax, dim=1), operator.itemgetter(1), list[int], np.dtype("U3")),
+        *(functools.partial(F.softmax, dim=1), operator.itemgetter(1), list[int], np.zeros(2, "i4,f4")),
     ],
     ids=lambda value: type(value).__name__,
 )
@@ -201,6 +201,13 @@ class MoreSettings(Settings):
         self.steps = self.steps * scale
 
 
+def test_a_typed_dict():
+    class Shape(typing.TypedDict):
+        width: int
+
+    assert reloaded(lambda: Shape(width=1))() == {"width": 1}
+
+
 def test_enums_named_tuples_and_dataclasses():
     pair = collections.namedtuple("Pair", "a b")(1, 2)
     original = [MoreSettings(Size(5)), Options.A | Options.B, Point(1), pair, {Size(): Kind.NARROW}]
@@ -322,6 +329,14 @@ def test_getstate_leaves_out_what_cannot_be_stored():
     assert (loaded.lock, loaded.training, list(loaded.state_dict())) == (6, False, ["layer.weight", "layer.bias"])
 
 
+@functools.singledispatch
+def dispatched(value):
+    return 0
+
+
+dispatched.register(int, factorial)
+
+
 class Validated(pydantic.BaseModel):
     width: int = 1
 
@@ -335,6 +350,7 @@ def test_what_cannot_be_stored_is_named(tmp_path):
             (lambda: log, "model.block.log_file > log: it is a TextIOWrapper"),
             ((n for n in ()), "it is a generator"),
             (eval("lambda: 1"), "model.block.log_file: Python kept no source"),
+            (dispatched, "singledispatch would forget"),
             (Validated(), "Validated is built by a library's metaclass"),
         ]:
             model["block"].log_file = value

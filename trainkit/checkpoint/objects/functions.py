@@ -137,6 +137,8 @@ def _is_library_class(cls: type) -> bool:
 
 def describe_decorated(writer: CodeWriter, wrapper: Any, path: str) -> Node:
     """A library's wrapper is its own business. It is made again by the decorator, as the user's text spells it."""
+    if len(vars(wrapper).get("registry", ())) > 1:
+        raise unstorable(path, "singledispatch would forget its registered cases", "Choose the case with isinstance.")
     inner = function = wrapped_by_library(wrapper)
     wrappers_below = 0
     while hasattr(function, "__wrapped__"):

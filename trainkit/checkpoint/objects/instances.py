@@ -23,7 +23,7 @@ _REDUCERS: dict[type, Callable[[Any], tuple[Any, ...]]] = {
     classmethod: lambda value: (classmethod, (value.__func__,)),
     functools.cached_property: lambda value: (functools.cached_property, (value.func,)),
     types.MappingProxyType: lambda value: (types.MappingProxyType, (dict(value),)),
-    np.ndarray: lambda value: (np.array, (value.tolist(), value.dtype.str)),  # text, objects and complex numbers
+    np.ndarray: lambda value: (np.array, (value.tolist(), value.dtype)),  # text, objects, records, complex numbers
 }
 
 

@@ -4,6 +4,7 @@ import functools
 import inspect
 import itertools
 import types
+import typing
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar
@@ -60,6 +61,8 @@ class _ObjectWriter(CodeWriter):
             return {"builtin": [kind, cls.__name__]}
         if not self.seen(cls) and (name := library_name(cls)):
             return self.library(name)
+        if typing.is_typeddict(cls):  # calling one gives a plain dict
+            return self._class(dict, path)
         if not cls.__flags__ & _HEAP_TYPE:
             raise unstorable(path, f"no library offers its class, {cls.__name__}, by name", instances.REMEDY)
         return self.refer(cls, path, classes.describe_class)

@@ -76,6 +76,16 @@ class _Text:
                 lazy = bool(code.co_flags & LAZY_ANNOTATIONS)
                 yield Definition(code.co_qualname, b"".join(lines).decode(), code.co_freevars, inside, lazy)
 
+    def compiles_to(self, code: CodeType) -> bool:
+        """Whether the whole text gives this `def`. Python optimises a few things by what else is in the file."""
+        if code.co_name == "<lambda>" or code.co_filename in LOADED:
+            return False
+        try:
+            whole = compile(parse_quietly("".join(self.lines)), code.co_filename, "exec", dont_inherit=True)
+        except SyntaxError:
+            return False
+        return any(step.argval == code for step in instructions(whole) if isinstance(step.argval, CodeType))
+
 
 class CodeCache:
     """What `pack` has learnt about the user's source. With one for a whole run, a file is read only once."""
@@ -101,7 +111,7 @@ class CodeCache:
                     compiled = definition.compile(code.co_filename)
                 except SyntaxError:
                     continue
-                if rewritten or behaviour(compiled) == behaviour(code):
+                if rewritten or behaviour(compiled) == behaviour(code) or text.compiles_to(code):
                     self._texts[code.co_filename] = text
                     return definition, compiled
         if has_text and code.co_filename != "<string>":
