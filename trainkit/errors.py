@@ -1,7 +1,9 @@
 """The errors that trainkit raises on purpose, and how it tells the user things."""
 
 import difflib
+import os
 import sys
+import traceback
 from collections.abc import Iterable
 
 
@@ -64,3 +66,12 @@ def printable(text: str) -> str:
 
 def notify(message: str) -> None:
     print(printable(message), file=sys.stderr, flush=True)
+
+
+def place_in_user_code(error: BaseException) -> str:
+    """The user's innermost line on the error's way, for a message that shows no traceback."""
+    libraries = os.path.dirname(__file__) + os.sep, os.path.dirname(os.__file__) + os.sep, "<frozen"
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        if not frame.filename.startswith(libraries) and "site-packages" not in frame.filename:
+            return f" (at {frame.filename}:{frame.lineno}, in {frame.name})"
+    return ""

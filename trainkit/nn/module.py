@@ -1,10 +1,12 @@
 """`Module`: a `forward`, and the parameters, buffers and modules among its attributes."""
 
+import contextlib
 import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
 
 from trainkit.core.arguments import Configured
+from trainkit.core.determinism import guarding, switch
 from trainkit.core.dtypes import Shape, as_dtype, bfloat16, float16, float32
 from trainkit.core.hooks import Handle
 from trainkit.core.registry import kind_of
@@ -13,6 +15,7 @@ from trainkit.errors import InputError, ShapeError, suggestion
 from trainkit.nn import state
 
 Hooks = dict[object, Callable[..., Any]]
+_UNGUARDED = contextlib.nullcontext()
 
 
 class Module(Configured):
@@ -36,7 +39,9 @@ class Module(Configured):
             changed = hook(self, args)
             args = args if changed is None else changed if isinstance(changed, tuple) else (changed,)
         try:
-            output = self.forward(*args, **kwargs)
+            is_ours = not switch.enabled or getattr(self.forward, "__module__", "").startswith("trainkit.")
+            with _UNGUARDED if is_ours else guarding("{}.forward", self):
+                output = self.forward(*args, **kwargs)
         except ShapeError as error:
             self._locate(error)
             raise

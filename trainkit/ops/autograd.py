@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from trainkit.core.determinism import guarding, report
 from trainkit.core.dtypes import FLOATS, NDArray
 from trainkit.core.hooks import Handle
 from trainkit.core.tape import Gradients, Op, accumulate, no_grad, propagate
@@ -99,13 +100,19 @@ class Context:
 
 
 class Function:
-    """An op of your own. Define static `forward(ctx, ...)` and `backward(ctx, *grads)`, and call `apply`."""
+    """An op of your own. Define static `forward(ctx, ...)` and `backward(ctx, *grads)`, and call `apply`.
 
+    Set `deterministic = False` if it may give other bits in another run.
+    """
+
+    deterministic = True
     forward: Callable[..., Any]
     backward: Callable[..., Any]
 
     @classmethod
     def apply(cls, *args: Any) -> Any:
+        if not cls.deterministic:
+            report(f"{cls.__name__} declares deterministic = False", "Use a form of it that does reproduce.")
         call = _Call(cls, args)
         link = _Link.apply(*args, call)
         results = [
@@ -126,7 +133,7 @@ class _Call:
 
     def run(self, needs: Sequence[bool]) -> None:
         self.context.needs_input_grad = tuple(needs)
-        with no_grad():
+        with no_grad(), guarding("{}.forward", self.function):
             if hasattr(self.function, "setup_context"):
                 result = self.function.forward(*self.args)
                 self.function.setup_context(self.context, self.args, result)
@@ -157,7 +164,8 @@ class _Link(Op):
             wrap(clone(call.gradients.pop(place)) if place in call.gradients else np.zeros(*kind)) if kind else None
             for place, kind in enumerate(call.kinds)
         ]
-        result = call.function.backward(call.context, *incoming)
+        with guarding("{}.backward", call.function):
+            result = call.function.backward(call.context, *incoming)
         results = result if isinstance(result, tuple | list) else (result,)
         if len(results) < len(call.shapes) or any(item is not None for item in results[len(call.shapes) :]):
             raise RuntimeError(

@@ -48,6 +48,17 @@ def scale_in_place(arrays: list[NDArray], factor: float) -> None:
         note_write(elementwise.scale(array, factor, out=array))
 
 
+def all_finite(arrays: Iterable[NDArray]) -> bool:
+    """A sum is finite only if all its terms are. One that merely overflowed gets a closer look."""
+    dense = (in_order(array, order_of(array)) for array in arrays)
+    return all(math.isfinite(row_sums(array, 1, array.size)[0]) or np.isfinite(array).all() for array in dense)
+
+
+def scale_and_check(arrays: list[NDArray], factor: float) -> bool:
+    scale_in_place(arrays, factor)
+    return all_finite(arrays)
+
+
 def add_scaled(total: NDArray | None, array: NDArray, factor: float) -> NDArray:
     """total + array * factor in float32, in total's memory."""
     if total is None:

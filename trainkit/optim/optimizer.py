@@ -26,6 +26,7 @@ class Optimizer:
     def __init__(self, params: Params, defaults: dict[str, Any]) -> None:
         self.defaults = defaults
         self.param_groups: list[Group] = []
+        self._given_settings: list[Group] = []  # each group's own, before any schedule moves them
         self.state: dict[Tensor, dict[str, Any]] = defaultdict(dict)
         if isinstance(params, Tensor | set) or callable(params):
             raise TypeError(f"an optimizer takes model.parameters() or a list, got {type(params).__name__}")
@@ -53,6 +54,7 @@ class Optimizer:
         if any(id(item) in taken for item in listed):
             raise InputError("a parameter is in two groups; put each in one")
         settings = {key: rules[key].convert(value) if key in rules else value for key, value in param_group.items()}
+        self._given_settings.append({key: value for key, value in settings.items() if key != "params"})
         self.param_groups.append({**self.defaults, **settings, "params": list(dict.fromkeys(listed))})
 
     def _parameters(self) -> list[Tensor]:

@@ -1,0 +1,106 @@
+"""The determinism switch. Our own ops always reproduce, so it guards the user's code."""
+
+import contextlib
+import ctypes
+import random
+import threading
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from trainkit.core.arguments import Flag, checked
+from trainkit.errors import RunError
+
+NUMERICS_VERSION = 1
+"""Raised whenever a change to trainkit moves the bits of a run."""
+
+_TWISTER_BYTES = 625 * 4
+
+
+class NondeterministicError(RunError):
+    """User code did something that another run would not repeat."""
+
+
+class _Switch:
+    enabled = warn_only = False
+
+
+class _Reported(threading.local):
+    state: Any = None
+
+
+switch, _reported = _Switch(), _Reported()
+
+
+@checked
+def use_deterministic_algorithms(mode: Flag, warn_only: Flag = False) -> None:
+    """Raise `NondeterministicError`, or only warn, at user code that would not reproduce."""
+    switch.enabled, switch.warn_only = mode, warn_only
+
+
+def are_deterministic_algorithms_enabled() -> bool:
+    return switch.enabled
+
+
+def is_deterministic_algorithms_warn_only_enabled() -> bool:
+    return switch.warn_only
+
+
+@contextlib.contextmanager
+def deterministic(mode: bool | str) -> Iterator[None]:
+    """Set the switch to True, False or "warn" for a block."""
+    outer = switch.enabled, switch.warn_only
+    use_deterministic_algorithms(bool(mode), mode == "warn")
+    try:
+        yield
+    finally:
+        use_deterministic_algorithms(*outer)
+
+
+def report(problem: str, remedy: str) -> None:
+    if not switch.enabled:
+        return
+    message = f"{problem}, so the run would not reproduce. {remedy}"
+    if not switch.warn_only:
+        raise NondeterministicError(
+            f"{message} To go on regardless, set fit.deterministic to warn or false; in Python, pass "
+            "deterministic='warn' to fit, or call tk.use_deterministic_algorithms(False) in a loop of your own."
+        )
+    warnings.warn(message, stacklevel=1)
+
+
+def _global_generators() -> tuple[Any, Any]:
+    source = np.random.get_bit_generator()  # type: ignore[attr-defined]
+    # Reading the state's memory is fifty times as fast as asking for it.
+    is_twister = isinstance(source, np.random.MT19937)
+    numpy_state = ctypes.string_at(source.ctypes.state_address, _TWISTER_BYTES) if is_twister else repr(source.state)
+    return random.getstate(), numpy_state
+
+
+class guarding:
+    """A block of user code, which must leave the global generators alone. `place` has {} for `owner`'s name."""
+
+    def __init__(self, place: str, owner: Any) -> None:
+        self._place, self._owner = place, owner
+
+    def __enter__(self) -> None:
+        self._before = _global_generators() if switch.enabled else None
+
+    def __exit__(self, error: object, *details: object) -> None:
+        if self._before is None or error is not None:
+            return
+        after = _global_generators()
+        if after not in (self._before, _reported.state):  # the innermost block alone reports a draw
+            _reported.state = after if switch.warn_only else None
+            library = "Python's `random`" if after[0] != self._before[0] else "NumPy's `np.random`"
+            report(
+                f"{self._place.format(name_of(self._owner))} drew from {library}, a global generator",
+                "Draw from tk.rng(), which has NumPy's method names and is keyed by the position in the run.",
+            )
+
+
+def name_of(code: Any) -> str:
+    """What a message calls a function or an object."""
+    return getattr(code, "__name__", None) or type(code).__name__

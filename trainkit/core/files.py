@@ -1,0 +1,80 @@
+"""Writing files so that a crash leaves the old one or the new one, and hashing what goes into them."""
+
+import contextlib
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import xxhash
+
+from trainkit.core.dtypes import FLOATS, NDArray
+from trainkit.kernels.layout import contiguous
+
+PARTIAL = ".partial"
+_SLAB_BYTES = 4 << 20
+
+
+@contextlib.contextmanager
+def _taking_place_of(path: Path) -> Iterator[Path]:
+    partial = path.with_name(f".{path.name[:200]}.{os.getpid()}{PARTIAL}")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+    with contextlib.suppress(OSError):  # not every system can sync a folder
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes `path`'s place once the block has ended and all of it is on the disk."""
+    with _taking_place_of(path) as partial, partial.open("wb") as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as file:
+        file.write(text.encode(errors="backslashreplace"))
+
+
+def link(source: Path, path: Path) -> None:
+    """Make `path` a second name of `source`, or a copy where the file system has no links."""
+    try:
+        with _taking_place_of(path) as partial:
+            os.link(source, partial)
+    except OSError:
+        with source.open("rb") as original, replacing(path) as copy:
+            shutil.copyfileobj(original, copy, _SLAB_BYTES)
+
+
+def slabs(array: NDArray) -> Iterator[NDArray]:
+    """The array's values in C order, as flat pieces of a few megabytes."""
+    array = np.atleast_1d(array)
+    rows = max(1, _SLAB_BYTES * len(array) // max(array.nbytes, 1))
+    rows = rows // 16 * 16 or rows  # whole vectors, for the copy that transposes
+    for first in range(0, len(array) if array.size else 0, rows):
+        yield contiguous(array[first : first + rows]).reshape(-1)
+
+
+def fingerprint(arrays: Mapping[str, NDArray]) -> str:
+    """A hash of names, dtypes, shapes and values. All NaNs count as one value, since CPUs make different ones."""
+    digest = xxhash.xxh3_128()
+    for name in sorted(arrays):
+        array = arrays[name]
+        digest.update(f"{name} {array.dtype.name} {array.shape}".encode())
+        for slab in slabs(array):
+            if slab.dtype in FLOATS and (missing := np.isnan(slab)).any():
+                slab = np.where(missing, np.array(np.nan, slab.dtype), slab)
+            digest.update(slab.view(np.uint8).data)
+    return digest.hexdigest()

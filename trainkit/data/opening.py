@@ -1,0 +1,86 @@
+"""From what the user gives as data to a `Source`."""
+
+import os
+import re
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from trainkit.core.tensor import Tensor
+from trainkit.data import fashion_mnist
+from trainkit.data.sources import Arrays, Samples, Source
+from trainkit.errors import InputError, brief, listing, suggestion
+
+_BUILT_IN = {"fashion-mnist": fashion_mnist.full, "fashion-mnist-mini": fashion_mnist.mini}
+NAMES = [f"{name}:{part}" for name in _BUILT_IN for part in ("train", "test")]
+
+
+def as_source(data: Any) -> Source:
+    """(x, y), x alone, a location, or any object with `__len__` and `__getitem__`."""
+    if isinstance(data, Source):
+        source = data
+    elif isinstance(data, str | os.PathLike):
+        source = load(data)
+    elif isinstance(data, np.ndarray | Tensor):
+        source = Arrays(data)
+    elif data and isinstance(data, tuple):
+        source = Arrays(*data)
+    elif hasattr(data, "__len__") and hasattr(data, "__getitem__") and not hasattr(data, "keys"):
+        source = Samples(data)
+    else:
+        raise InputError(
+            f"data is (x, y), x alone, a path, or an object with __len__ and __getitem__; got {type(data).__name__}"
+        )
+    if not len(source):
+        raise InputError(f"{source.name} is empty: it has no samples")
+    return source
+
+
+def check_location(location: str | os.PathLike[str]) -> None:
+    """Refuse what is neither a built-in data set's name nor on the disk."""
+    path = Path(location)
+    if location in NAMES or os.path.exists(path):
+        return
+    if re.fullmatch(r"[\w-]+:\w*|(fashion|mnist)[\w-]*", path.name, re.IGNORECASE):
+        raise InputError(f"there is no data set named {brief(path.name)}. {suggestion(path.name, NAMES)}")
+    raise missing_file(path)
+
+
+def missing_file(path: Path) -> InputError:
+    neighbours = os.listdir(path.parent) if os.path.isdir(path.parent) else []
+    hint = suggestion(path.name, neighbours[:2000])
+    return InputError(f"{path} does not exist. {hint if hint.startswith('Did') else 'Check the path.'}")
+
+
+def load(location: str | os.PathLike[str]) -> Source:
+    """A .npz file with arrays x and y, or a built-in data set such as "fashion-mnist:train"."""
+    check_location(location)
+    if location in NAMES:
+        name, part = str(location).split(":")
+        return _BUILT_IN[name](part)
+    path = Path(location)
+    if path.suffix.lower() != ".npz":
+        raise InputError(f"{path} is not data that trainkit reads; give a .npz file with arrays x and y")
+    return _npz(path)
+
+
+def _npz(path: Path) -> Arrays:
+    how = "Write it with np.savez(path, x=inputs, y=labels)."
+    try:
+        with path.open("rb") as file:
+            if not zipfile.is_zipfile(file):
+                raise InputError(f"{path} is not a .npz file, or it was cut short. {how}")
+        with np.load(path) as stored:
+            if "x" not in stored or ("y" not in stored and len(stored) > 1):
+                raise InputError(f"{path} needs arrays named x and y, and has: {listing(stored) or 'none'}. {how}")
+            x, *y = (stored[key] for key in ("x", "y") if key in stored)
+    except InputError:
+        raise
+    except (OSError, ValueError, EOFError, MemoryError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+        cause = "it holds Python objects, not numbers" if "pickle" in str(error) else str(error)
+        raise InputError(f"cannot read {path}: {cause}. {how}") from None
+    is_grey = isinstance(x, np.ndarray) and x.ndim == 3 and x.dtype == np.uint8
+    return Arrays(x[:, None] if is_grey else x, *y, name=str(path))

@@ -1,0 +1,34 @@
+"""Setting part of a data set aside for validation."""
+
+import numpy as np
+
+from trainkit.core.dtypes import NDArray
+from trainkit.core.random import Generator
+from trainkit.data.sources import Source, Subset
+from trainkit.errors import InputError
+
+
+def are_labels(targets: NDArray | None) -> bool:
+    """Whether the targets are one whole number for each sample."""
+    return targets is not None and targets.dtype.kind in "biu" and targets.size == len(targets)
+
+
+def split_indices(count: int, labels: NDArray | None, fraction: float, seed: int) -> tuple[NDArray, NDArray]:
+    """Those to train on and those held out. Each class gives its share, and keeps a sample for training."""
+    held = max(1, round(count * fraction))
+    if not 0 < fraction < 1 or held >= count:
+        raise InputError(f"cannot set {fraction} of {count} samples aside for validation; give a share from 0 to 1")
+    order = Generator(seed, "split").permutation(count)
+    if labels is not None:
+        order = order[np.argsort(labels.reshape(-1)[order], kind="stable")]
+        _, starts, sizes = np.unique(labels.reshape(-1)[order], return_index=True, return_counts=True)
+        rank, size = np.arange(count) - starts.repeat(sizes), sizes.repeat(sizes)
+        turn = np.where(rank == size - 1, 2.0, (rank + 0.5) / size)
+        order = order[np.lexsort((Generator(seed, "split", "ties").permutation(count), turn))]
+    return np.sort(order[held:]), np.sort(order[:held])
+
+
+def split(source: Source, fraction: float, seed: int) -> tuple[Source, Source]:
+    labels = source.targets if are_labels(source.targets) else None
+    kept, held = split_indices(len(source), labels, fraction, seed)
+    return Subset(source, kept), Subset(source, held)
