@@ -1,12 +1,20 @@
 """Everything under `trainkit.`. The package imports this on first use."""
 
-from trainkit import autograd, models, nn, optim
+from trainkit import amp, autograd, callbacks, data, models, nn, optim
+from trainkit.checkpoint.saving import load, save
+from trainkit.core.determinism import (
+    NondeterministicError,
+    are_deterministic_algorithms_enabled,
+    is_deterministic_algorithms_warn_only_enabled,
+    use_deterministic_algorithms,
+)
 from trainkit.core.dtypes import bfloat16, float16, float32, int8, int16, int32, int64, uint8
 from trainkit.core.dtypes import boolean as bool
 from trainkit.core.dtypes import float16 as half
 from trainkit.core.dtypes import float32 as float
 from trainkit.core.dtypes import int32 as int
 from trainkit.core.dtypes import int64 as long
+from trainkit.core.precision import autocast, is_autocast_enabled
 from trainkit.core.random import Generator, initial_seed, manual_seed, rng
 from trainkit.core.tape import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
 from trainkit.core.tape import no_grad as inference_mode
@@ -122,30 +130,41 @@ from trainkit.ops.shape import (
     unsqueeze,
 )
 from trainkit.ops.shape import cat as concat
+from trainkit.training.schedule import Schedule
+from trainkit.training.settings import Checkpointing
+from trainkit.training.trainer import Trainer
 
 __all__ = [
+    "Checkpointing",
     "Generator",
     "InputError",
+    "NondeterministicError",
     "RunError",
+    "Schedule",
     "ShapeError",
     "Size",
     "Tensor",
+    "Trainer",
     "abs",
     "add",
     "all",
     "allclose",
     "amax",
     "amin",
+    "amp",
     "any",
     "arange",
+    "are_deterministic_algorithms_enabled",
     "argmax",
     "argmin",
     "argsort",
     "as_tensor",
+    "autocast",
     "autograd",
     "bfloat16",
     "bmm",
     "bool",
+    "callbacks",
     "cat",
     "ceil",
     "chunk",
@@ -155,6 +174,7 @@ __all__ = [
     "concat",
     "cos",
     "cumsum",
+    "data",
     "device",
     "div",
     "dot",
@@ -188,12 +208,15 @@ __all__ = [
     "int16",
     "int32",
     "int64",
+    "is_autocast_enabled",
+    "is_deterministic_algorithms_warn_only_enabled",
     "is_grad_enabled",
     "isfinite",
     "isinf",
     "isnan",
     "le",
     "linspace",
+    "load",
     "log",
     "log1p",
     "log_softmax",
@@ -238,6 +261,7 @@ __all__ = [
     "rng",
     "round",
     "rsqrt",
+    "save",
     "set_grad_enabled",
     "set_num_threads",
     "sigmoid",
@@ -264,6 +288,7 @@ __all__ = [
     "unbind",
     "unflatten",
     "unsqueeze",
+    "use_deterministic_algorithms",
     "var",
     "where",
     "zeros",

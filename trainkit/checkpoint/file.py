@@ -1,0 +1,179 @@
+"""One safetensors file: arrays, and one metadata key of JSON with a checksum over both. See docs/checkpoints.md."""
+
+import contextlib
+import json
+import re
+import struct
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+import safetensors
+import xxhash
+
+from trainkit.core import files
+from trainkit.core.dtypes import NDArray
+from trainkit.errors import InputError, brief
+
+FORMAT_VERSION = 1
+LARGEST_HEADER = 32 << 20
+DEEPEST_NESTING = 400
+
+_KEY = "trainkit"
+_NO_CHECKSUM = "0" * 32
+_JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_CODES = {"bool": "BOOL", "bfloat16": "BF16"}
+
+
+class DamagedFile(InputError):
+    """The file is not as it was written."""
+
+    def __init__(self, path: Path, problem: str) -> None:
+        super().__init__(f"{path} is damaged: {problem}. Use an earlier checkpoint, or copy the file again")
+
+
+def write_safetensors(path: Path, arrays: Mapping[str, NDArray], metadata: dict[str, str]) -> None:
+    """Write a slab at a time. The library's own writer would need a C-ordered copy of everything at once.
+
+    Zeros in place of a checksum in our metadata key are filled in.
+    """
+    names = sorted(arrays, key=lambda name: (-arrays[name].itemsize, name))  # so that each one is aligned
+    entries: dict[str, Any] = {"__metadata__": metadata}
+    end = 0
+    for name in names:
+        array = arrays[name]
+        code = _CODES.get(array.dtype.name) or f"{array.dtype.kind.upper()}{8 * array.itemsize}"
+        entries[name] = {"dtype": code, "shape": array.shape, "data_offsets": (end, end + array.nbytes)}
+        end += array.nbytes
+    header = json.dumps(entries, separators=(",", ":"), ensure_ascii=False).encode()
+    header += b" " * (-len(header) % 8)
+    if len(header) > LARGEST_HEADER:
+        raise InputError(f"the description of what goes into {path} exceeds 32 MiB; keep large values in arrays")
+    with files.replacing(path) as file:
+        file.write(struct.pack("<Q", len(header)) + header)
+        digests = {name: _digest(name, arrays[name], file.write) for name in names}
+        if _KEY in metadata:
+            file.seek(8 + header.index(_NO_CHECKSUM.encode()))
+            file.write(_checksum(metadata[_KEY], digests).encode())
+
+
+def write(path: Path, metadata: Mapping[str, Any], arrays: Mapping[str, NDArray]) -> None:
+    stamped = {**metadata, "format_version": FORMAT_VERSION, "checksum": _NO_CHECKSUM}
+    text = json.dumps(stamped, sort_keys=True, separators=(",", ":"), allow_nan=False)
+    if _nesting(text) > DEEPEST_NESTING:
+        raise InputError(f"what goes into {path} is nested more than {DEEPEST_NESTING} deep; flatten the model")
+    write_safetensors(path, arrays, {_KEY: text})
+
+
+def _digest(name: str, array: NDArray, consume: Any = len) -> bytes:
+    digest = xxhash.xxh3_128(f"{name} {array.dtype.name} {array.shape}".encode())
+    for slab in files.slabs(array):
+        content = slab.view(np.uint8).data
+        digest.update(content)
+        consume(content)
+    return digest.digest()
+
+
+def _checksum(text: str, digests: Mapping[str, bytes]) -> str:
+    return xxhash.xxh3_128_hexdigest(text.encode() + b"".join(digests[name] for name in sorted(digests)))
+
+
+def _nesting(text: str) -> int:
+    codes = np.frombuffer(_JSON_STRING.sub("", text).encode(), np.uint8) | 0x20  # [ and ] become { and }
+    return int(np.cumsum((codes == ord("{")).astype(np.int32) - (codes == ord("}"))).max(initial=0))
+
+
+class Tensors(Mapping[str, NDArray]):
+    """Any safetensors file. An array is read when it is asked for."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            self._check_start()
+            self._file = cast(Any, safetensors).safe_open(path, "np")
+        except safetensors.SafetensorError as error:
+            raise DamagedFile(path, f"it was cut short or changed ({str(error)[:200]})") from None
+        except OSError as error:
+            raise InputError(f"cannot read {path}: {error.strerror or error}") from None
+        self._names = dict.fromkeys(self._file.keys())
+        self.metadata: dict[str, str] = self._file.metadata() or {}
+
+    def _check_start(self) -> None:
+        with self.path.open("rb") as file:
+            start = file.read(9)
+        if start[8:] != b"{" and start.startswith((b"PK\x03\x04", b"\x80")):
+            raise InputError(
+                f"{self.path} is a pickle or a zip archive, as torch.save writes. trainkit never opens those, as they "
+                "can run code. Convert it where PyTorch is installed: safetensors.torch.save_file(state_dict, path)"
+            )
+        if start[8:] != b"{":
+            raise DamagedFile(self.path, "it does not start as a safetensors file does")
+        if struct.unpack("<Q", start[:8])[0] > LARGEST_HEADER:
+            raise DamagedFile(self.path, "its header is larger than the limit of 32 MiB")
+
+    def __getitem__(self, name: str) -> NDArray:
+        if name not in self._names:
+            raise KeyError(name)
+        try:
+            return self._file.get_tensor(name)
+        except (safetensors.SafetensorError, AttributeError, TypeError, ValueError) as error:
+            raise DamagedFile(self.path, f"tensor {brief(name)} cannot be read ({error})") from None
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    @property
+    def is_ours(self) -> bool:
+        return _KEY in self.metadata
+
+
+class Checkpoint:
+    """A file of ours, checked from end to end. Opening it runs none of its code."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.arrays = path, Tensors(path)
+        if not self.arrays.is_ours:
+            raise InputError(
+                f"{path} is a safetensors file, but not a trainkit checkpoint. If it holds weights, give it as "
+                "model.weights in a recipe, or pass safetensors.numpy.load_file(path) to load_state_dict"
+            )
+        text = self.arrays.metadata[_KEY]
+        if _nesting(text) > DEEPEST_NESTING:
+            raise DamagedFile(path, f"its description is nested deeper than the limit of {DEEPEST_NESTING}")
+        with self.interpreting():
+            self.metadata: dict[str, Any] = json.loads(text)
+            version = self.metadata["format_version"]
+            if version > FORMAT_VERSION:
+                raise NewerFormat(
+                    f"{path} has format version {version}, and this trainkit reads up to {FORMAT_VERSION}; "
+                    "upgrade trainkit"
+                )
+            stated = self.metadata["checksum"]
+            digests = {name: _digest(name, array) for name, array in self.arrays.items()}
+            if stated != _checksum(text.replace(stated, _NO_CHECKSUM, 1), digests):
+                raise DamagedFile(path, "its checksum does not match its content")
+
+    @contextlib.contextmanager
+    def interpreting(self) -> Iterator[None]:
+        """A block that reads the metadata, in which a missing or mistyped entry is the file's fault."""
+        try:
+            yield
+        except InputError:
+            raise
+        except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError) as error:
+            raise DamagedFile(self.path, f"its description makes no sense ({brief(error)})") from error
+
+    def model_arrays(self) -> dict[str, NDArray]:
+        """By their state_dict keys."""
+        return {name.removeprefix("model."): self.arrays[name] for name in self.arrays if name.startswith("model.")}
+
+
+class NewerFormat(InputError):
+    """A later trainkit wrote the file."""

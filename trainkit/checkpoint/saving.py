@@ -1,0 +1,63 @@
+"""`tk.save` and `tk.load`."""
+
+import functools
+import importlib.metadata
+import platform
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from trainkit._version import __version__
+from trainkit.checkpoint import file, objects
+from trainkit.checkpoint.file import Checkpoint
+from trainkit.checkpoint.folder import BEST, PathLike, open_checkpoint
+from trainkit.core.determinism import NUMERICS_VERSION
+from trainkit.errors import InputError
+from trainkit.nn.module import Module
+
+
+@functools.cache
+def provenance() -> dict[str, Any]:
+    """What every file says about the software that wrote it."""
+    libraries = {name: importlib.metadata.version(name) for name in ("numba", "numpy")}
+    versions = {"python": platform.python_version(), "trainkit": __version__, **libraries}
+    return {"numerics_version": NUMERICS_VERSION, "versions": versions}
+
+
+def save(obj: Any, path: PathLike) -> None:
+    """Write a model with its code, or a state_dict, as one safetensors file."""
+    if isinstance(obj, Module):
+        key, packed = "objects", objects.pack({"model": obj})
+    elif isinstance(obj, Mapping):
+        key, packed = "value", objects.pack_state("model", dict(obj))
+    else:
+        raise InputError(f"tk.save takes a model or a state_dict, then a path; got {type(obj).__name__} first")
+    write_new(Path(path), {key: packed.description}, packed.arrays)
+
+
+def write_new(path: Path, metadata: dict[str, Any], arrays: Mapping[str, Any]) -> None:
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; name a file, such as {path / 'model.safetensors'}")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    file.write(path, provenance() | metadata, arrays)
+
+
+def load(path: PathLike, trust_code: bool = False) -> Any:
+    """The model of a file, or a run folder's best, in eval mode. Of a saved state_dict, the state_dict.
+
+    Stored code runs only with `trust_code`.
+    """
+    checkpoint = open_checkpoint(path, BEST)
+    if "value" in checkpoint.metadata:
+        return objects.unpack_state(checkpoint.metadata["value"], checkpoint.arrays)
+    return stored_objects(checkpoint, ["model"], trust_code)["model"].eval()
+
+
+def stored_objects(checkpoint: Checkpoint, names: Iterable[str], trust_code: bool) -> dict[str, Any]:
+    """The model and what else is asked for."""
+    if "objects" not in checkpoint.metadata:
+        raise InputError(f"{checkpoint.path} holds a state_dict and no model; save the model itself with tk.save")
+    found = objects.unpack(checkpoint.metadata["objects"], checkpoint.arrays, names, trust_code)
+    if not isinstance(found.get("model", Module()), Module):
+        raise file.DamagedFile(checkpoint.path, "its model is not a module")
+    return found

@@ -1,0 +1,128 @@
+"""Finding what would go wrong, before the first step."""
+
+from typing import Any
+
+import numpy as np
+
+from trainkit.core.capacity import TooLarge, in_units, memory_limit
+from trainkit.core.random import Generator, drawing_from
+from trainkit.core.running import collecting
+from trainkit.core.tape import Op, enable_grad
+from trainkit.core.tensor import Tensor
+from trainkit.data.loader import Batch, Loader
+from trainkit.data.sources import Source
+from trainkit.errors import InputError, ShapeError, notify
+from trainkit.kernels.memory import owner_of
+from trainkit.nn.lazy import UninitializedParameter
+from trainkit.nn.loss import BCEWithLogitsLoss, CrossEntropyLoss, NLLLoss
+from trainkit.nn.module import Module
+from trainkit.ops.activation import Softmax
+from trainkit.training.objective import Objective, evaluating, main_output
+
+_PROBE_SAMPLES = 2
+
+
+def probe(loader: Loader) -> Batch:
+    return loader.load(np.arange(min(_PROBE_SAMPLES, len(loader))))
+
+
+def preflight(objective: Objective, loaders: list[Loader], micro_batch_size: int) -> None:
+    """The first loader is the training data's."""
+    output, *_ = [check_fit(objective, loader) for loader in loaders]
+    if isinstance(output, Tensor):
+        _warn_of_softmax(objective.loss, output)
+        samples = min(micro_batch_size, len(loaders[0])) / min(_PROBE_SAMPLES, len(loaders[0]))
+        check_memory(count_parameters(objective.model), saved_bytes(output, objective.model) * samples)
+
+
+def check_fit(objective: Objective, loader: Loader) -> Any:
+    """Try two samples, in a way that leaves no trace but the weights of lazy layers. Returns the output, if any."""
+    loader.source.check()
+    model, batch, output = objective.model, probe(loader), None
+    with evaluating(model), collecting(), drawing_from(Generator()), enable_grad():
+        if objective.step is None:
+            output = objective.forward(batch[0])
+            _check_targets(objective.loss, output, batch, loader.source)
+        if objective.step is None or len(_built_parameters(model)) < len(list(model.parameters())):
+            objective.measure(batch)
+    return output
+
+
+def count_parameters(model: Module) -> int:
+    return sum(parameter.numel() for parameter in _built_parameters(model))
+
+
+def _built_parameters(model: Module) -> list[Any]:
+    return [parameter for parameter in model.parameters() if not isinstance(parameter, UninitializedParameter)]
+
+
+def _check_targets(loss: Any, output: Any, batch: Batch, source: Source) -> None:
+    takes_labels = isinstance(loss, CrossEntropyLoss | NLLLoss)
+    if len(batch) == 1 and isinstance(output, Tensor) and (takes_labels or output.shape != batch[0].shape):
+        raise ShapeError(
+            f"{source.name} has no targets. Give (x, y); or a `step` function; or, to reconstruct the input with "
+            f"MSELoss, a model whose output, now {output.shape}, has the input's shape, {batch[0].shape}"
+        )
+    targets = source.targets
+    if targets is None:
+        return
+    if isinstance(loss, BCEWithLogitsLoss) and not 0 <= targets.min() <= targets.max() <= 1:
+        raise InputError(
+            f"{source.name} has labels from {targets.min()} to {targets.max()}, and BCEWithLogitsLoss takes 0 to 1; "
+            "for more classes than two, give the model an output for each and use CrossEntropyLoss"
+        )
+    if takes_labels and targets.dtype.kind in "iu" and main_output(output).ndim > 1:
+        classes = main_output(output).shape[1]
+        if main_output(output).ndim > targets.ndim + 1:
+            raise ShapeError(
+                f"the model's output has shape {main_output(output).shape} for labels of shape {batch[1].shape}, and "
+                f"{type(loss).__name__} needs (N, classes); end the model with Flatten and a Linear layer"
+            )
+        outside = ((targets < 0) | (targets >= classes)) & (targets != np.int64(loss.ignore_index))
+        if outside.any():
+            first = np.unravel_index(outside.argmax(), outside.shape)
+            raise InputError(
+                f"{source.name} has the label {targets[first]} (sample {first[0]}, counting from 0), but the model's "
+                f"{classes} outputs stand for classes 0 to {classes - 1}. Its labels go from {targets.min()} to "
+                f"{targets.max()}: give the last layer an output for each class, and number the classes from 0"
+            )
+
+
+def _warn_of_softmax(loss: Any, output: Tensor) -> None:
+    op = output.grad_fn
+    while (
+        isinstance(op, Op) and not op.saved and len(parents := [item for item in op.parents if item is not None]) == 1
+    ):
+        op = parents[0]  # casts and views
+    if isinstance(loss, CrossEntropyLoss) and type(op) is Softmax and not op.logarithm:
+        notify(
+            "Warning: the model ends in Softmax, but CrossEntropyLoss takes raw scores and applies its own. "
+            "The model will learn slowly; remove the final Softmax."
+        )
+
+
+def saved_bytes(output: Tensor, model: Module) -> int:
+    """The memory that the tape behind `output` holds for backward, beside the model's own."""
+    own = {id(owner_of(tensor.array)) for tensor in (*_built_parameters(model), *model.buffers())}
+    sizes: dict[int, int] = {}
+    waiting, seen = [output.grad_fn], set()
+    while waiting:
+        op = waiting.pop()
+        if isinstance(op, Op) and op not in seen:
+            seen.add(op)
+            waiting += op.parents
+            arrays = [item for item in op.saved if isinstance(item, np.ndarray) and id(owner_of(item)) not in own]
+            sizes |= {id(owner_of(array)): array.nbytes for array in arrays}
+    return sum(sizes.values())
+
+
+def check_memory(parameters: int, activation_bytes: float = 0, state_copies: int = 0) -> None:
+    """Weights and gradients, `state_copies` more for the optimizer, and activations."""
+    weights, limit = 4 * parameters * (2 + state_copies), memory_limit()
+    if weights + activation_bytes > limit:
+        remedy = "Make the model smaller" if weights > limit else "Set a smaller micro_batch_size or batch_size"
+        activations = f", and a batch's activations {in_units(activation_bytes)}" if activation_bytes else ""
+        raise TooLarge(
+            f"training does not fit in this machine's {in_units(limit)} of memory: {parameters:,} parameters need "
+            f"{in_units(weights)} with their gradients and state{activations}. {remedy}"
+        )

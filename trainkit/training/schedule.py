@@ -1,0 +1,110 @@
+"""When a `Trainer` moves the learning rate."""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, Any
+
+from trainkit.core.arguments import Natural, checked, one_of
+from trainkit.errors import InputError, notify
+from trainkit.optim import CosineAnnealingLR, Optimizer, ReduceLROnPlateau
+from trainkit.optim.schedules import LRScheduler
+from trainkit.training.metrics import METRICS, default_mode
+from trainkit.training.settings import Monitor, watched_score
+
+
+class Schedule:
+    """A scheduler that moves every "step" or "epoch", and a warm-up: its rate times (step + 1) / warmup_steps.
+
+    ReduceLROnPlateau watches the score named `monitor`.
+    """
+
+    @checked
+    def __init__(
+        self,
+        scheduler: LRScheduler | None = None,
+        interval: Annotated[str | None, one_of("step", "epoch", None)] = None,
+        warmup_steps: Natural = 0,
+        monitor: Monitor = None,
+    ) -> None:
+        if not isinstance(scheduler, LRScheduler | None):
+            raise InputError(f"a schedule is one of tk.optim's, such as CosineAnnealingLR(optimizer); got {scheduler}")
+        self.scheduler, self.warmup_steps, self.monitor = scheduler, warmup_steps, monitor
+        self.interval = interval or getattr(scheduler, "interval", "step")
+        self._follows_score = isinstance(scheduler, ReduceLROnPlateau)
+        if self._follows_score and self.interval == "step":
+            raise InputError("ReduceLROnPlateau follows a score that is known once an epoch; leave `interval` out")
+        if monitor is not None and not self._follows_score:
+            raise InputError("only ReduceLROnPlateau watches a score; leave `monitor` out")
+        self._updates = self._length = 0
+        self._watched = "loss"
+
+    def choose_score(self, scores: list[str]) -> None:
+        if isinstance(self.scheduler, ReduceLROnPlateau):
+            self._watched = name = watched_score("ReduceLROnPlateau", self.monitor, scores)
+            if name.removeprefix("val_") in {"loss", *METRICS} and self.scheduler.mode != default_mode(name):
+                raise InputError(f"ReduceLROnPlateau needs mode {default_mode(name)!r} to watch {name}")
+
+    def begin(self, epochs: int, steps_per_epoch: int, scores: list[str]) -> None:
+        scheduler, length = self.scheduler, epochs * (steps_per_epoch if self.interval == "step" else 1)
+        self.choose_score(scores)
+        if isinstance(scheduler, CosineAnnealingLR) and (scheduler.T_max or length) < length:
+            notify(
+                f"Warning: CosineAnnealingLR reaches its lowest rate after T_max = {scheduler.T_max} {self.interval}s "
+                f"of this run's {length}, and then rises again. Leave T_max out to span the run, or count epochs "
+                "with `interval: epoch` (in Python, tk.Schedule(scheduler, interval='epoch'))."
+            )
+        self._length = length
+        self.span_run()
+
+    def span_run(self) -> None:
+        """Fit a scheduler that was given no length to the run, and set the rate for where it stands."""
+        if self.scheduler is not None:
+            self.scheduler._span_run(self._length)
+
+    def catch_up(self, state: Mapping[str, Any], rows: Sequence[Mapping[str, Any]]) -> None:
+        """Come to where this schedule would stand, had the run begun with it."""
+        self._updates, scheduler = int(state["updates"]), self.scheduler
+        if scheduler is not None and self.interval == "step":
+            for _ in range(scheduler.last_epoch, self._updates):
+                scheduler.step()
+        elif scheduler is not None:
+            for row in rows[scheduler.last_epoch :]:
+                if not self._follows_score or self._watched in row:
+                    self.end_epoch(row)
+
+    def rate(self, optimizer: Optimizer) -> float:
+        """The first group's, in the next update."""
+        return float(optimizer.param_groups[0].get("lr", 0.0)) * self._warmth()
+
+    def _warmth(self) -> float:
+        return min(1.0, (self._updates + 1) / self.warmup_steps) if self.warmup_steps else 1.0
+
+    @contextlib.contextmanager
+    def updating(self, optimizer: Optimizer) -> Iterator[None]:
+        """Around `optimizer.step`. The scheduler never sees the warm-up's rates."""
+        warmth = self._warmth()
+        rates = [(group, group["lr"]) for group in optimizer.param_groups] if warmth < 1 else []
+        for group, rate in rates:
+            group["lr"] = rate * warmth
+        try:
+            yield
+        finally:
+            for group, rate in rates:
+                group["lr"] = rate
+        self._updates += 1
+        if self.scheduler is not None and self.interval == "step":
+            self.scheduler.step()
+
+    def end_epoch(self, logs: Mapping[str, Any]) -> None:
+        if isinstance(self.scheduler, ReduceLROnPlateau):
+            self.scheduler.step(logs[self._watched])
+        elif self.scheduler is not None and self.interval == "epoch":
+            self.scheduler.step()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"updates": self._updates, "scheduler": self.scheduler and self.scheduler.state_dict()}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._updates = int(state["updates"])
+        if self.scheduler is not None and state["scheduler"] is not None:
+            self.scheduler.load_state_dict(state["scheduler"])

@@ -1,0 +1,119 @@
+"""One step: a batch's micro-batches forward and backward, then the update."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from trainkit.core.dtypes import NDArray
+from trainkit.core.random import Generator, drawing_from
+from trainkit.core.running import RunningUpdate, collecting
+from trainkit.core.tape import enable_grad
+from trainkit.core.tensor import Tensor, wrap
+from trainkit.data.loader import Loader
+from trainkit.errors import InputError
+from trainkit.nn.utils import clip_grad_norm_
+from trainkit.ops import gradients
+from trainkit.training import diagnosis
+from trainkit.training.metrics import Totals
+from trainkit.training.settings import FitPlan
+
+if TYPE_CHECKING:
+    from trainkit.training.trainer import Trainer
+
+_PATIENCE_AT_FLOOR, _PATIENCE_WHEN_STATIC = 10, 50  # overflows in a row
+
+
+class Contribution(NamedTuple):
+    """What a micro-batch leaves, beside its gradients."""
+
+    share: float
+    loss: float
+    tallies: dict[str, Any]
+    updates: list[RunningUpdate]
+
+
+class Stepper:
+    def __init__(self, trainer: Trainer, loader: Loader, plan: FitPlan) -> None:
+        self._trainer, self._loader, self._plan = trainer, loader, plan
+        self._model_parameters = list(trainer.model.parameters())
+
+    def step(self, indices: NDArray) -> Totals | None:
+        """Train on these samples. If the scaler finds an overflow, nothing else changes and the result is None."""
+        trainer, size = self._trainer, self._plan.micro_batch_size
+        parts = [indices[first : first + size] for first in range(0, len(indices), size)]
+        parameters = trainer.optimizer._parameters()
+        for parameter in *parameters, *self._model_parameters:
+            parameter.grad = None
+        contributions = self._gradients(parts, parameters)
+        if not self._healthy(parts, contributions):
+            return None
+        if self._plan.clip_grad_norm is not None:
+            clip_grad_norm_(parameters, self._plan.clip_grad_norm)
+        with trainer.schedule.updating(trainer.optimizer), drawing_from(self._generator("update")):
+            trainer.optimizer.step()
+        totals = Totals()
+        for contribution in contributions:
+            totals.add(contribution.tallies)
+            for update in contribution.updates:
+                update.commit()
+        return totals
+
+    def _generator(self, *purpose: int | str) -> Generator:
+        return Generator(self._trainer.seed, "step", self._trainer.state.step, *purpose)
+
+    def _gradients(self, parts: list[NDArray], parameters: list[Tensor]) -> list[Contribution]:
+        """Leave in `.grad` the mean of the micro-batches' gradients, added in order and weighted by their shares."""
+        if len(parts) == 1:
+            return [self.forward_and_backward(0, parts[0])]
+        sums: list[NDArray | None] = [None] * len(parameters)
+        contributions = []
+        for number, part in enumerate(parts):
+            contributions.append(self.forward_and_backward(number, part))
+            for place, parameter in enumerate(parameters):
+                if parameter.grad is not None:
+                    sums[place] = gradients.add_scaled(sums[place], parameter.grad.numpy(), contributions[-1].share)
+                    parameter.grad = None
+        for parameter, total in zip(parameters, sums, strict=True):
+            parameter.grad = None if total is None else wrap(total)
+        whole = math.fsum(contribution.share for contribution in contributions)
+        if whole and not self._trainer._objective.is_sum:
+            gradients.scale_in_place(gradients.dense_gradients(parameters), 1 / whole)
+        return contributions
+
+    def forward_and_backward(self, number: int, indices: NDArray) -> Contribution:
+        trainer, objective = self._trainer, self._trainer._objective
+        batch = self._loader.load(indices, trainer.state.epoch)
+        with drawing_from(self._generator(number)), collecting() as updates, enable_grad():
+            loss, weight, tallies = objective.measure(batch)
+            assert loss is not None
+            if not loss.requires_grad:
+                raise InputError(
+                    "the loss depends on no trainable parameter; are all layers frozen, or is it detached?"
+                )
+            if weight:
+                (loss if trainer.scaler is None else trainer.scaler.scale(loss)).backward()
+        return Contribution(1.0 if objective.is_sum else weight, loss.item() if weight else 0.0, tallies, updates)
+
+    def _healthy(self, parts: list[NDArray], contributions: list[Contribution]) -> bool:
+        trainer, scaler = self._trainer, self._trainer.scaler
+        bad_loss = next((item.loss for item in contributions if not math.isfinite(item.loss)), None)
+        if scaler is None:
+            if bad_loss is not None:
+                raise diagnosis.diverged(trainer, f"the loss became {bad_loss}", self._first_not_finite(parts))
+            return True
+        healthy = bad_loss is None and scaler.unscale_gradients(trainer.optimizer)
+        scaler.update(healthy)
+        if scaler.overflows_at_floor >= (_PATIENCE_AT_FLOOR if scaler.config.dynamic else _PATIENCE_WHEN_STATIC):
+            raise diagnosis.keeps_overflowing(trainer, scaler, self._first_not_finite(parts))
+        return healthy
+
+    def _first_not_finite(self, parts: list[NDArray]) -> str | None:
+        """Run the batch again, watching every layer."""
+        for number, part in enumerate(parts):
+            self._trainer.model.zero_grad()
+            with diagnosis.Watch(self._trainer.model) as watch:
+                self.forward_and_backward(number, part)
+            if place := watch.first_not_finite():
+                return place
+        return None

@@ -1,0 +1,189 @@
+"""`Trainer`: a model, and how to fit it."""
+
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Annotated, Any
+
+from trainkit.amp import GradientScaler, MixedPrecisionStats, Precision
+from trainkit.core import determinism
+from trainkit.core.arguments import SEED, Count, Flag, OptionalCount, OptionalPositive, checked, configured, is_real
+from trainkit.core.dtypes import NDArray
+from trainkit.core.random import initial_seed
+from trainkit.data.loader import Loader, checked_transforms
+from trainkit.data.opening import as_source
+from trainkit.data.sources import Source
+from trainkit.data.splitting import split
+from trainkit.errors import InputError, brief
+from trainkit.nn.lazy import UninitializedParameter
+from trainkit.nn.module import Module
+from trainkit.optim import Optimizer
+from trainkit.training import evaluation
+from trainkit.training.callbacks import Callbacks
+from trainkit.training.keeper import refuse_used_folder
+from trainkit.training.loop import Loop
+from trainkit.training.metrics import find_metrics
+from trainkit.training.objective import Objective
+from trainkit.training.schedule import Schedule
+from trainkit.training.settings import Checkpointing, Deterministic, FitPlan, seconds_in
+from trainkit.training.snapshot import Origin
+from trainkit.training.state import RunState
+
+
+class Trainer:
+    """Fits `model` to data, and with `out` keeps the run in that folder. See docs/training.md.
+
+    trainer = tk.Trainer(model, nn.CrossEntropyLoss(), optim.AdamW(model.parameters()), metrics=["accuracy"])
+    history = trainer.fit((x, y), val=(x_val, y_val), epochs=5, batch_size=128)
+    """
+
+    @checked
+    def __init__(
+        self,
+        model: Module,
+        loss: Callable[..., Any] | None = None,
+        optimizer: Optimizer | None = None,
+        *,
+        metrics: Iterable[Any] = (),
+        precision: Any = "float32",
+        out: str | os.PathLike[str] | None = None,
+        seed: Annotated[int | None, SEED.or_none()] = None,
+        schedule: Any = None,
+        callbacks: Iterable[Any] = (),
+        checkpoint: Checkpointing | dict[str, Any] | None = None,
+        step: Callable[..., Any] | None = None,
+        transforms: Iterable[Any] = (),
+        augment: Iterable[Any] = (),
+        verbose: Flag = True,
+    ) -> None:
+        _check_parts(model, loss, optimizer, step)
+        if checkpoint is not None and out is None:
+            raise InputError("checkpoints need a folder: pass out='runs/NAME' too")
+        self.model, self.loss, self.verbose = model, loss, verbose
+        self.optimizer: Any = optimizer
+        self.out = None if out is None else Path(out)
+        self.seed = initial_seed() if seed is None else seed
+        self.precision = Precision.of(precision)
+        self.scaler = None if self.precision.loss_scale is None else GradientScaler(self.precision.loss_scale)
+        self.schedule = schedule if isinstance(schedule, Schedule) else Schedule(schedule)
+        if self.schedule.scheduler is not None and self.schedule.scheduler.optimizer is not optimizer:
+            raise InputError("the schedule belongs to another optimizer; build it on the one that the Trainer gets")
+        self.checkpointing: Checkpointing = configured(Checkpointing, checkpoint)
+        self.transforms = checked_transforms(transforms, "transforms")
+        self.augment = checked_transforms(augment, "augment")
+        self.state = RunState()
+        self._callbacks = Callbacks(callbacks or ())
+        self._objective = Objective(model, loss, step, find_metrics(metrics), self.precision)
+        self._origin: Origin | None = None
+        self._classes: list[str] | None = None
+        self._batch_size = 128
+
+    @checked
+    def fit(
+        self,
+        train: Any,
+        val: Any = None,
+        *,
+        epochs: Count = 1,
+        batch_size: Count = 32,
+        micro_batch_size: OptionalCount = None,
+        clip_grad_norm: OptionalPositive = None,
+        shuffle: Flag = True,
+        deterministic: Deterministic = True,
+        resume: Any = False,
+        allow_changed: bool | str = False,
+        stop_after: OptionalCount = None,
+        max_time: float | str | None = None,
+    ) -> dict[str, list[Any]]:
+        """Train until `epochs` are done in all, and return each score's values by epoch.
+
+        `val` is data like `train`, or the share of `train` to set aside. `resume` is True, to go on from this
+        trainer's run if there is one, or the path of a checkpoint. `stop_after` (a step) and `max_time` pause the run.
+        """
+        if self.optimizer is None or (self.loss is None and self._objective.step is None):
+            raise InputError("fit needs a loss (or a step) and an optimizer: tk.Trainer(model, loss, optimizer)")
+        if self.out is not None and not resume:
+            refuse_used_folder(self.out)
+        self._batch_size = min(micro_batch_size or batch_size, batch_size)
+        max_seconds = None if max_time is None else seconds_in(max_time)
+        plan = FitPlan(epochs, batch_size, self._batch_size, clip_grad_norm, shuffle, stop_after, max_seconds)
+        train = as_source(train)
+        self._classes = train.classes
+        train, val = split(train, val, self.seed) if is_real(val) else (train, val)
+        if not resume:
+            self._start_afresh()
+        self.model.train()
+        with determinism.deterministic(deterministic):
+            Loop(self, plan, train, None if val is None else self._source(val)).run(resume, allow_changed)
+        return self.history
+
+    @checked
+    def evaluate(self, data: Any, batch_size: OptionalCount = None) -> dict[str, float]:
+        """The loss and the metrics, with every sample counting equally."""
+        return evaluation.evaluate(self._objective, self._loader(data), batch_size or self._batch_size)
+
+    @checked
+    def predict(self, data: Any, batch_size: OptionalCount = None) -> NDArray:
+        """The model's raw outputs, a row for each sample."""
+        return evaluation.predict(self._objective, self._loader(data), batch_size or self._batch_size)
+
+    def stop(self) -> None:
+        """For callbacks: end the run after this step. A resume does not continue it."""
+        self.state.stopped = True
+
+    @property
+    def callbacks(self) -> list[Any]:
+        return self._callbacks.items
+
+    @property
+    def history(self) -> dict[str, list[Any]]:
+        return self.state.history()
+
+    @property
+    def step(self) -> int:
+        """Batches so far, skipped ones too."""
+        return self.state.step
+
+    @property
+    def epoch(self) -> int:
+        """Finished epochs."""
+        return self.state.epoch
+
+    @property
+    def precision_stats(self) -> MixedPrecisionStats:
+        scale, skipped = (self.scaler.get_scale(), self.scaler.overflow_count) if self.scaler else (1.0, 0)
+        dtypes = self.precision.compute_dtype, self.precision.param_dtype
+        return MixedPrecisionStats(*dtypes, scale, self.step, self.step - skipped, skipped, skipped)
+
+    def _start_afresh(self) -> None:
+        self.state = RunState()
+        self.scaler = self.scaler and GradientScaler(self.scaler.config)
+
+    def _store_weights_for_policy(self) -> None:
+        dtype = self.precision.param_dtype.dtype
+        for parameter in self.model.parameters():
+            if not isinstance(parameter, UninitializedParameter) and parameter.is_floating_point():
+                parameter.data = parameter.detach().to(dtype)
+
+    def _source(self, data: Any) -> Source:
+        source = as_source(data)
+        if self._classes is not None:
+            source.number_classes(self._classes)
+        return source
+
+    def _loader(self, data: Any) -> Loader:
+        source = self._source(data)
+        source.check()
+        return Loader(source, self.transforms, self.seed)
+
+
+def _check_parts(model: Any, loss: Any, optimizer: Any, step: Any) -> None:
+    if not isinstance(model, Module):
+        raise InputError(f"a Trainer takes an nn.Module first, got {brief(model)}; wrap a function in nn.Functional")
+    for name, part, example in ("loss", loss, "nn.CrossEntropyLoss()"), ("step", step, "fn(model, batch)"):
+        if part is not None and (isinstance(part, type) or not callable(part)):
+            raise InputError(f"the {name} must be something to call, such as {example}; got {brief(part)}")
+    if not isinstance(optimizer, Optimizer | None):
+        raise InputError(f"the optimizer must be one such as optim.SGD(model.parameters()); got {brief(optimizer)}")
+    if optimizer is not None and set(model.parameters()).isdisjoint(optimizer._parameters()):
+        raise InputError("the optimizer holds none of this model's parameters; build it from model.parameters()")
