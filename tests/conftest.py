@@ -1,7 +1,10 @@
+from typing import NamedTuple
+
 import pytest
 from hypothesis import HealthCheck, settings
 
 import trainkit as tk
+from trainkit.cli import main
 from trainkit.kernels.memory import buffers
 
 settings.register_profile(
@@ -17,3 +20,23 @@ def fresh_seed_and_threads():
     tk.manual_seed(0)
     yield
     tk.set_num_threads(threads)
+
+
+class Result(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def trainkit(capsys, tmp_path, monkeypatch):
+    """Runs the command in this process, in an empty folder. `code` is the exit code that it must give."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, code=0):
+        capsys.readouterr()
+        result = Result(main(list(map(str, arguments))), *capsys.readouterr())
+        assert result.code == code, result.err
+        return result
+
+    return run

@@ -1,0 +1,59 @@
+"""The `trainkit` command: arguments in, exit code out.
+
+Each command is a module with `add_arguments(parser)` and `run(options)`. It imports the rest of trainkit inside
+`run`, so that help is quick.
+"""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from trainkit._version import __version__
+from trainkit.errors import InputError, RunError, notify, place_in_user_code, suggestion
+
+COMMANDS = "fit", "resume", "inspect", "verify"
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """0: done. 1: the run failed. 2: the input is wrong. 128 + a signal's number: interrupted."""
+    try:
+        code = _dispatch(list(sys.argv[1:] if arguments is None else arguments))
+        sys.stdout.flush()
+        return code
+    except (InputError, RunError) as error:
+        notify(f"error: {error}{place_in_user_code(error)}")
+        return 2 if isinstance(error, InputError) else 1
+    except MemoryError:
+        notify("error: the machine ran out of memory; set a smaller fit.micro_batch_size, or make the model smaller")
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    except SystemExit as stop:
+        return stop.code if isinstance(stop.code, int) else int(stop.code is not None)
+    except BrokenPipeError:  # the reader, such as `head`, has what it wanted
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+
+
+def _dispatch(arguments: list[str]) -> int:
+    modules = {name: importlib.import_module(f"{__name__}.{name}") for name in COMMANDS}
+    if arguments and arguments[0] in modules:
+        module = modules[arguments[0]]
+        parser = argparse.ArgumentParser(f"trainkit {arguments[0]}", description=module.__doc__, allow_abbrev=False)
+        module.add_arguments(parser)
+        return int(module.run(parser.parse_intermixed_args(arguments[1:])) or 0)
+    if arguments and not arguments[0].startswith("-"):
+        raise InputError(f"there is no command {arguments[0]!r}. {suggestion(arguments[0], COMMANDS)}")
+    parser = argparse.ArgumentParser(
+        "trainkit",
+        usage="trainkit COMMAND [--help] ...",
+        description="Train neural networks on CPUs, fast and to the same bits everywhere.\n\ncommands:\n"
+        + "\n".join(f"  {name:<10}{(module.__doc__ or '').splitlines()[0]}" for name, module in modules.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"trainkit {__version__}")
+    parser.parse_args(arguments)
+    parser.print_help(sys.stderr)
+    return 2

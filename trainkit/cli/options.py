@@ -1,0 +1,63 @@
+"""Arguments that several commands share."""
+
+import argparse
+import time
+from pathlib import Path
+from typing import Any
+
+from trainkit.errors import InputError
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or not 1 <= int(text[:20]) < 2**31:
+        raise argparse.ArgumentTypeError(f"must be a whole number of 1 or more, got {text!r}")
+    return int(text)
+
+
+def add_recipe(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("recipe", metavar="RECIPE", type=Path, help="a YAML file")
+    add_overrides(parser)
+
+
+def add_overrides(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("overrides", metavar="key.path=value", nargs="*", default=[], help="such as optimizer.lr=0.01")
+
+
+def add_run(parser: argparse.ArgumentParser, means: str) -> None:
+    parser.add_argument("run", metavar="RUN", type=Path, help=f"a checkpoint file, or a run folder for its {means} one")
+
+
+def add_trust(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--trust-code", action="store_true", help="run the code that the checkpoint holds")
+
+
+def add_threads(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--threads", metavar="N", type=count, help="default: all cores; the result is the same")
+
+
+def use_threads(options: argparse.Namespace) -> None:
+    from trainkit.kernels.workers import set_num_threads
+
+    if options.threads is not None:
+        try:
+            set_num_threads(options.threads)
+        except ValueError as error:
+            raise InputError(f"--threads: {error}") from None
+
+
+def add_training(parser: argparse.ArgumentParser) -> None:
+    add_threads(parser)
+    parser.add_argument("--stop-after", metavar="STEP", type=count, help="save and exit once this step is done")
+    parser.add_argument("--max-time", metavar="TIME", help="save and exit after this long, such as 3h50m")
+    parser.add_argument("--allow-changed", action="store_true", help="resume though the data, code or recipe changed")
+    parser.set_defaults(started=time.monotonic())
+
+
+def pauses(options: argparse.Namespace) -> dict[str, Any]:
+    """Arguments for `fit`. The time limit counts from the command's start."""
+    from trainkit.training.settings import seconds_in
+
+    if options.max_time is None:
+        return {"stop_after": options.stop_after}
+    left = seconds_in(options.max_time) - (time.monotonic() - options.started)
+    return {"stop_after": options.stop_after, "max_time": max(left, 1e-9)}

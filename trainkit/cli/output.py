@@ -1,0 +1,24 @@
+"""Results, on standard output. They may hold text from files, which must not act on a terminal."""
+
+import json
+import math
+from typing import Any
+
+from trainkit.errors import printable
+
+
+def print_text(text: str) -> None:
+    print(printable(text))
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(_finite(value), indent=2, default=str))
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN."""
+    if isinstance(value, dict):
+        return {str(key): _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

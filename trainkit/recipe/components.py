@@ -1,0 +1,151 @@
+"""Components: `Name`, `{type: Name, ...arguments}`, or `file.py:Name` for the user's own."""
+
+import functools
+import inspect
+import os
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any
+
+from trainkit.checkpoint.objects import import_file
+from trainkit.core import registry
+from trainkit.core.arguments import problems_with, rules_of
+from trainkit.data.opening import missing_file
+from trainkit.errors import InputError, brief, place_in_user_code, suggestion
+from trainkit.recipe.document import Document
+from trainkit.recipe.yaml_text import Key
+
+# A function of these kinds is the component itself, and this many of its arguments come with each call.
+_CALLED_WITH = {"loss": 2, "transform": 1, "metric": 2}
+# A class of these kinds gets its first argument from the recipe's other parts.
+_BUILT_ON_ANOTHER = "optimizer", "schedule"
+
+
+@dataclass
+class Component:
+    key: Key
+    kind: str
+    name: str  # as the filled-in recipe spells it
+    target: Callable[..., Any]
+    arguments: dict[str, Any]
+    extras: dict[str, Any]  # the recipe's own keys, such as `repeat`
+
+    @property
+    def is_built_in(self) -> bool:
+        return ":" not in self.name
+
+    @property
+    def _is_function(self) -> bool:
+        return self.kind in _CALLED_WITH and not isinstance(self.target, type)
+
+    @functools.cached_property
+    def _signature(self) -> list[inspect.Parameter]:
+        skipped = _CALLED_WITH[self.kind] if self._is_function else int(self.kind in _BUILT_ON_ANOTHER)
+        return list(inspect.signature(self.target).parameters.values())[skipped:]
+
+    @property
+    def parameters(self) -> dict[str, inspect.Parameter]:
+        named = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY
+        return {item.name: item for item in self._signature if item.kind in named and item.name != "last_epoch"}
+
+    def problems(self, supplied: Collection[str]) -> dict[str, str]:
+        """By argument. Those in `supplied` need not be given."""
+        label, parameters = self.name.rpartition(":")[2], self.parameters
+        takes_any = not self.is_built_in and any(item.kind is item.VAR_KEYWORD for item in self._signature)
+        found = problems_with(rules_of(self.target), self.arguments)
+        for name in self.arguments if not takes_any else ():
+            if name not in parameters:
+                found[name] = f"is not an argument of {label}. {suggestion(name, [*parameters, *self.extras])}"
+        for name, parameter in parameters.items():
+            if parameter.default is parameter.empty and name not in self.arguments and name not in supplied:
+                found[name] = f"is required by {label}; write {{type: {label}, {name}: ...}}"
+        return found
+
+    def build(self, *first: Any, **more: Any) -> Any:
+        arguments = self.arguments | more
+        if self._is_function:
+            return functools.partial(self.target, **arguments) if arguments else self.target
+        return self.target(*first, **arguments)
+
+    def filled(self, inferred: Collection[str] = ()) -> dict[str, Any]:
+        """With every default of a built-in one. Those of the user's own stay in their code."""
+        parameters = self.parameters.items() if self.is_built_in else ()
+        defaults = {name: item.default for name, item in parameters if name in self.arguments or name not in inferred}
+        return {"type": self.name, **defaults, **self.arguments, **self.extras}
+
+
+class Components:
+    """Reads the components of one recipe. A resumed run's own code comes from `stored`, never from the disk."""
+
+    def __init__(self, document: Document, stored: dict[str, Any] | None = None) -> None:
+        self.document, self._stored = document, stored
+        self.definitions: dict[str, Any] = {}
+
+    def read(
+        self, given: Any, key: Key, kinds: tuple[str, ...], extras: dict[str, Any], supplied: Collection[str] = ()
+    ) -> Component | None:
+        """The component, or None if it has mistakes. `extras` are the recipe's own keys with their defaults."""
+        entries = {"type": given} if isinstance(given, str) else given
+        if not isinstance(entries, dict) or not isinstance(entries.get("type"), str):
+            self.document.report(key, _not_a_component(given, kinds[0]))
+            return None
+        with self.document.blaming((*key, "type") if entries is given else key):
+            name, target = self.find(entries["type"], (*key, "type"), kinds)
+            arguments = {word: value for word, value in entries.items() if word != "type" and word not in extras}
+            own = {word: entries.get(word, default) for word, default in extras.items()}
+            component = Component(key, kinds[0], name, target, arguments, own)
+            problems = component.problems(supplied)
+            if entries.get("weight") == "balanced" and "weight" in component.parameters:
+                problems.pop("weight", None)
+            self.document.report_arguments(key, problems)
+            return None if problems else component
+        return None
+
+    def read_list(self, given: list[Any], key: Key, kind: str) -> list[Component]:
+        found = (self.read(item, (*key, place), (kind,), {}) for place, item in enumerate(given))
+        return [component for component in found if component is not None]
+
+    def find(self, name: str, key: Key, kinds: tuple[str, ...]) -> tuple[str, Any]:
+        """The name in full, and what it stands for."""
+        if ":" not in name:
+            if name.endswith(".py") or not kinds:
+                raise InputError(f'name the file and what is in it, as in "file.py:name"; got {brief(name)}')
+            cls = registry.find(name, *kinds)
+            return cls.__name__, cls
+        if self._stored is not None and not self.document.is_overridden(key):
+            if name not in self._stored:
+                raise InputError(f"the checkpoint does not hold the code of {name}")
+            found = self._stored[name]
+        else:
+            file, _, attribute = name.rpartition(":")
+            path = self.document.path(file, key)
+            name, found = f"{os.path.abspath(path)}:{attribute}", _from_file(path, attribute)
+        if key[0] != "model":  # which is stored as it stands
+            self.definitions[name] = found
+        return name, found
+
+
+def _not_a_component(given: Any, kind: str) -> str:
+    if isinstance(given, dict) and len(given) == 1 and next(iter(given))[:1].isupper():
+        return f"write this {kind} as {{type: {next(iter(given))}, ...its arguments}}"
+    return f"must be the name of a {kind}, or {{type: Name, ...its arguments}}; got {brief(given)}"
+
+
+def _from_file(path: Any, name: str) -> Any:
+    if not os.path.isfile(path):
+        raise missing_file(path)
+    try:
+        module = import_file(path)
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise InputError(f"running {path} failed: {describe_failure(error)}") from error
+    if not callable(getattr(module, name, None)):
+        own = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
+        raise InputError(f"{path} defines no class or function {brief(name)}. {suggestion(name, own)}")
+    return getattr(module, name)
+
+
+def describe_failure(error: BaseException) -> str:
+    """An error in the user's code, with the place."""
+    return f"{type(error).__name__}: {error}{place_in_user_code(error)}"

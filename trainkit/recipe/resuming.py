@@ -1,0 +1,37 @@
+"""A recipe's run, rebuilt from its checkpoint and the data alone."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from trainkit.checkpoint.file import Checkpoint
+from trainkit.checkpoint.saving import stored_objects
+from trainkit.errors import InputError
+from trainkit.recipe.document import Document
+from trainkit.recipe.experiment import Experiment, Stored, assemble
+from trainkit.training.snapshot import stored_progress
+
+
+def stored_recipe(checkpoint: Checkpoint, overrides: Sequence[str] = ()) -> Document | None:
+    """None if the run was started from Python."""
+    with checkpoint.interpreting():
+        text = checkpoint.metadata.get("run", {}).get("recipe")
+        return text and Document(text, f"the recipe in {checkpoint.path}", Path(), overrides)
+
+
+def reassemble(checkpoint: Checkpoint, overrides: Sequence[str], out: Path | None, trust_code: bool) -> Experiment:
+    stored_progress(checkpoint)
+    document = stored_recipe(checkpoint, overrides)
+    if not document:
+        raise InputError(
+            f"{checkpoint.path} was started from Python, which supplied its data. "
+            "Run the script again, with resume=True in its call of fit"
+        )
+    if any(key[0] == "model" for key in document.overridden):
+        raise InputError(
+            "the model cannot change on resume, as the checkpoint's weights belong to it; "
+            "start a new run with `trainkit fit`"
+        )
+    found = stored_objects(checkpoint, ["model", "definitions"], trust_code)
+    with checkpoint.interpreting():
+        stored = Stored(found["model"], dict(found["definitions"]))
+    return assemble(document, out, stored)

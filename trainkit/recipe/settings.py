@@ -1,0 +1,130 @@
+"""A recipe's keys. Their descriptions make the reference in docs/."""
+
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from trainkit.errors import brief, suggestion
+from trainkit.recipe.document import Document
+from trainkit.recipe.yaml_text import Key
+
+Count = Annotated[int, Field(ge=1, le=2**31 - 1)]
+Positive = Annotated[float, Field(gt=0, le=1e38)]
+Share = Annotated[float, Field(gt=0, lt=1)]
+Text = Annotated[str, Field(min_length=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class Data(Section):
+    train: Text = Field(description="A .npz file with arrays `x` and `y`, or a name such as `fashion-mnist:train`.")
+    val: Text | Share | None = Field(default=None, description="Likewise, or the share of `train` to set aside.")
+    transforms: list[Any] = Field(default=[], description="Applied to every input, and stored with the model.")
+    augment: list[Any] = Field(default=[], description="Applied in training only, before `Normalize`.")
+
+
+class Fit(Section):
+    epochs: Count = Field(default=5, description="The total, also on resume.")
+    batch_size: Count = Field(default=128, description="Samples for each update.")
+    micro_batch_size: Count | None = Field(default=None, description="Samples for each forward pass, if fewer.")
+    clip_grad_norm: Positive | None = Field(default=None, description="The largest norm of all gradients together.")
+    shuffle: bool = Field(default=True, description="A new order of the samples in each epoch.")
+    deterministic: Literal[True, "warn", False] = Field(
+        default=True, description="Stop at code that would not reproduce."
+    )
+
+
+class Checkpoint(Section):
+    every_steps: Count | None = Field(default=None, description="Save this often, as well as at each epoch's end.")
+    every_minutes: Positive | None = Field(default=None, description="Likewise, by the clock.")
+    keep: Count | None = Field(default=2, description="How many step files stay; `null` keeps all.")
+    monitor: Text | None = Field(
+        default=None, description="The score that picks `best`: `val_loss`, or `loss` with no `val`."
+    )
+    mode: Literal["min", "max"] | None = Field(
+        default=None, description="Which way is better; known for built-in scores."
+    )
+
+
+class Recipe(Section):
+    seed: Annotated[int, Field(ge=0, lt=2**64)] = Field(
+        default=0, description="For all randomness, initial weights too."
+    )
+    model: Any = Field(description="`layers`, or the `type` of a model with its arguments.")
+    data: Data
+    loss: Any = Field(default=None, description="The default follows the targets. `weight: balanced` weighs classes.")
+    optimizer: Any = Field(
+        default="Adam", description="With `groups: [{match: PATTERN, lr: ...}]` for some parameters."
+    )
+    schedule: Any = Field(
+        default=None, description="It also takes `interval` (step or epoch), `warmup_steps` and `monitor`."
+    )
+    metrics: list[Text] | None = Field(
+        default=None, description="`accuracy` for classes and `mae` for numbers, by default."
+    )
+    precision: Any = Field(default="float32", description="A policy, or `{policy: ..., loss_scale: ...}`.")
+    step: Text | None = Field(default=None, description="`file.py:fn`, where `fn(model, batch)` returns the loss.")
+    fit: Fit = Fit()
+    checkpoint: Checkpoint = Checkpoint()
+    callbacks: list[Any] = Field(default=[], description="Components with methods such as `on_epoch_end`.")
+
+
+SomeSection = TypeVar("SomeSection", bound=Section)
+
+
+def is_section(kind: Any) -> bool:
+    return isinstance(kind, type) and issubclass(kind, Section)
+
+
+def read_section(cls: type[SomeSection], given: Any, key: Key, document: Document) -> SomeSection:
+    """Report the section's mistakes. A value that is wrong gets its default, or None, so that checks can go on."""
+    fields = cls.model_fields
+    if not isinstance(given, dict | None):
+        first = next(iter(fields))
+        document.report(key, f"must be a mapping, such as {{{first}: ...}}, got {brief(given)}")
+        return cls.model_construct(**{name: None for name, field in fields.items() if field.is_required()})
+    values = {name: _listed(cls, name, value) for name, value in (given or {}).items()}
+    inner = {
+        name: read_section(field.annotation, values.get(name), (*key, name), document)  # type: ignore[arg-type]
+        for name, field in fields.items()
+        if is_section(field.annotation)
+    }
+    try:
+        return cls.model_validate(values | inner)
+    except ValidationError as error:
+        by_name: dict[str, list[Any]] = {}
+        for detail in error.errors():
+            by_name.setdefault(str(detail["loc"][0]), []).append(detail)
+    for name, details in by_name.items():
+        document.report((*key, name), _message(cls, name, details))
+    sound = {name: value for name, value in (values | inner).items() if name not in by_name}
+    return cls.model_construct(**{name: None for name, field in fields.items() if field.is_required()} | sound)
+
+
+def _listed(cls: type[Section], name: str, value: Any) -> Any:
+    """One item stands for a list of one, and nothing for an empty list."""
+    field = cls.model_fields.get(name)
+    if field is None or isinstance(value, list) or not str(field.annotation).startswith("list"):
+        return value
+    return field.default if value is None else [value]
+
+
+def _message(cls: type[Section], name: str, details: list[Any]) -> str:
+    if details[0]["type"] == "missing":
+        return f"is required. {cls.model_fields[name].description}"
+    if details[0]["type"] == "extra_forbidden":
+        return f"is not a key. {_place_of(name) or suggestion(name, cls.model_fields)}"
+    needs = dict.fromkeys(item["msg"].partition(" should ")[2].replace("a valid ", "of type ") for item in details)
+    return f"must {', or '.join(needs)}, got {brief(details[0]['input'])}"
+
+
+def _place_of(name: str) -> str | None:
+    homes = {"lr": "optimizer", "learning_rate": "optimizer` as `lr", "layers": "model"}
+    for section, field in Recipe.model_fields.items():
+        if is_section(field.annotation):
+            homes |= dict.fromkeys(field.annotation.model_fields, section)  # type: ignore[union-attr]
+    if name in Recipe.model_fields:
+        return "It belongs at the top level; check its indentation."
+    return f"It belongs under `{homes[name]}`." if name in homes else None

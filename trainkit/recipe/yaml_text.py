@@ -1,0 +1,155 @@
+"""YAML 1.2 as plain data that remembers its lines, within limits that keep a bad file from taking long."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+
+from trainkit.errors import brief
+
+LARGEST_FILE = 256 << 10
+DEEPEST_NESTING = 64
+MOST_VALUES = 50_000  # with every alias expanded
+
+Key = tuple[str | int, ...]
+"""The way to a value, such as ("model", "layers", 0)."""
+
+_WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
+_NUMBERS: list[tuple[re.Pattern[str], Any]] = [
+    (re.compile(r"[-+]?[0-9]+"), int),
+    (re.compile(r"0o[0-7]+|0x[0-9a-fA-F]+"), lambda text: int(text, 0)),
+    (re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?"), float),
+    (re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)"), lambda text: float(text.replace(".", ""))),
+]
+_STANDARD_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "seq", "map")}
+
+
+class Unreadable(Exception):
+    """The arguments are a line and a message."""
+
+
+def decode(content: bytes) -> str:
+    """UTF-8, 16 or 32, with or without a byte-order mark; failing that, Windows-1252."""
+    try:
+        return content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError:
+        return content.decode("cp1252", "replace")
+
+
+def scalar(text: str) -> Any:
+    if text.lower() in _WORDS and text in (text.lower(), text.upper(), text.title()):
+        return _WORDS[text.lower()]
+    return next((convert(text) for form, convert in _NUMBERS if len(text) < 100 and form.fullmatch(text)), text)
+
+
+class Parsed:
+    """`value`, the line of each key in it, and the keys that were given twice with their first lines."""
+
+    def __init__(self, text: str) -> None:
+        self.lines: dict[Key, int] = {}
+        self.repeated: list[tuple[Key, int, int]] = []
+        self.value: Any = None
+        self._anchors: dict[str, Any] = {}
+        self._count = 0
+        self._events: Iterator[Any] = yaml.parse(text, yaml.BaseLoader)
+        try:
+            self._read_stream()
+        except yaml.MarkedYAMLError as error:
+            raise _syntax_error(error) from None
+        except yaml.reader.ReaderError as error:
+            line = text.count("\n", 0, error.position) + 1
+            raise Unreadable(line, "it has a control character, so it is no YAML text; remove that") from None
+
+    def _read_stream(self) -> None:
+        for event in self._events:
+            if isinstance(event, yaml.NodeEvent):
+                value = self._read(event, ())
+                if value is not None and self.value is not None:
+                    raise Unreadable(_line(event), "a second document starts here; remove the `---` before it")
+                self.value = self.value if value is None else value
+
+    def _admit(self, key: Key, line: int) -> None:
+        self._count += 1
+        if self._count > MOST_VALUES:
+            raise Unreadable(line, f"a recipe may hold {MOST_VALUES:,} values, with its aliases expanded; use `repeat`")
+        if len(key) > DEEPEST_NESTING:
+            raise Unreadable(line, f"a recipe may be nested {DEEPEST_NESTING} deep; flatten it")
+        self.lines.setdefault(key, line)
+
+    def _read(self, event: Any, key: Key) -> Any:
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                raise Unreadable(_line(event), f"*{event.anchor} needs a finished &{event.anchor} above; or quote it")
+            return self._copy(self._anchors[event.anchor], key, _line(event))
+        self._admit(key, _line(event))
+        if event.tag is not None and event.tag not in _STANDARD_TAGS:
+            raise Unreadable(_line(event), f"the tag {brief(event.tag)} is not supported; write a plain value")
+        value: Any
+        if isinstance(event, yaml.ScalarEvent):
+            is_text = event.tag.endswith(":str") if event.tag else event.style is not None
+            value = event.value if is_text else scalar(event.value)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = [self._read(item, (*key, place)) for place, item in enumerate(self._members())]
+        else:
+            value = self._mapping(key)
+        if event.anchor is not None:
+            self._anchors[event.anchor] = value
+        return value
+
+    def _members(self) -> Iterator[Any]:
+        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
+            yield event
+
+    def _mapping(self, key: Key) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        for event in self._members():
+            if not isinstance(event, yaml.ScalarEvent):
+                raise Unreadable(_line(event), "a key must be a plain name")
+            inner = (*key, event.value)
+            if event.value in own:
+                self.repeated.append((inner, _line(event), self.lines[inner]))
+            self.lines[inner] = _line(event)
+            own[event.value] = self._read(next(self._events), inner)
+        merged = own.pop("<<", [])
+        for defaults in merged if isinstance(merged, list) else [merged]:
+            if not isinstance(defaults, dict):
+                raise Unreadable(self.lines[(*key, "<<")], "`<<` merges mappings only")
+            own = defaults | own
+        return own
+
+    def _copy(self, value: Any, key: Key, line: int) -> Any:
+        self._admit(key, line)
+        if isinstance(value, dict):
+            return {name: self._copy(item, (*key, name), line) for name, item in value.items()}
+        if isinstance(value, list):
+            return [self._copy(item, (*key, place), line) for place, item in enumerate(value)]
+        return value
+
+
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1
+
+
+def _syntax_error(error: yaml.MarkedYAMLError) -> Unreadable:
+    problem, mark = str(error.problem), error.problem_mark or error.context_mark
+    hint = "indent with spaces, not tabs" if "\\t" in problem else "check the indentation, brackets and quotes"
+    if error.context_mark is not None and mark is not None and error.context_mark.line != mark.line:
+        hint += f" from line {error.context_mark.line + 1} on"
+    return Unreadable(mark.line + 1 if mark else 1, f"this is not valid YAML ({problem}); {hint}")
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_text(self, text: str) -> Any:
+        return self.represent_scalar("tag:yaml.org,2002:str", text, None if scalar(text) is text else '"')
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
+def dump(value: Any) -> str:
+    return yaml.dump(value, Dumper=_Dumper, sort_keys=False, default_flow_style=None, allow_unicode=True, width=120)
