@@ -43,7 +43,11 @@ def _dispatch(arguments: list[str]) -> int:
         module = modules[arguments[0]]
         parser = argparse.ArgumentParser(f"trainkit {arguments[0]}", description=module.__doc__, allow_abbrev=False)
         module.add_arguments(parser)
-        return int(module.run(parser.parse_intermixed_args(arguments[1:])) or 0)
+        options, unknown = parser.parse_known_intermixed_args(arguments[1:])
+        if unknown:
+            hint = ". A recipe's settings take no dashes: fit.epochs=10" * hasattr(options, "overrides")
+            parser.error(f"unrecognized arguments: {' '.join(unknown)}{hint}")
+        return int(module.run(options) or 0)
     if arguments and not arguments[0].startswith("-"):
         raise InputError(f"there is no command {arguments[0]!r}. {suggestion(arguments[0], COMMANDS)}")
     parser = argparse.ArgumentParser(

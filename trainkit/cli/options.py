@@ -59,5 +59,8 @@ def pauses(options: argparse.Namespace) -> dict[str, Any]:
 
     if options.max_time is None:
         return {"stop_after": options.stop_after}
-    left = seconds_in(options.max_time) - (time.monotonic() - options.started)
+    try:
+        left = seconds_in(options.max_time) - (time.monotonic() - options.started)
+    except InputError as error:
+        raise InputError(f"--max-time: {error}") from None
     return {"stop_after": options.stop_after, "max_time": max(left, 1e-9)}

@@ -74,7 +74,7 @@ def _content(name: str) -> bytes:
     except (OSError, ValueError, http.client.HTTPException) as error:
         raise InputError(f"could not download {url}: {error}. {ways_out}") from None
     if not (content := _unpacked(packed, name)):
-        raise InputError(f"{url} does not have the right checksum, and was not kept. {ways_out}")
+        raise InputError(f"{url} was cut short or is another file: its checksum is wrong. Try again. {ways_out}")
     try:
         kept.parent.mkdir(parents=True, exist_ok=True)
         with replacing(kept) as file:

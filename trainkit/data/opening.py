@@ -3,12 +3,12 @@
 import os
 import re
 import zipfile
-import zlib
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from trainkit.core.dtypes import NDArray, float32, int64
 from trainkit.core.tensor import Tensor
 from trainkit.data import fashion_mnist
 from trainkit.data.sources import Arrays, Samples, Source
@@ -35,7 +35,7 @@ def as_source(data: Any) -> Source:
             f"data is (x, y), x alone, a path, or an object with __len__ and __getitem__; got {type(data).__name__}"
         )
     if not len(source):
-        raise InputError(f"{source.name} is empty: it has no samples")
+        raise InputError(f"{source.name} is empty: it has no samples. Check how it was made")
     return source
 
 
@@ -50,7 +50,10 @@ def check_location(location: str | os.PathLike[str]) -> None:
 
 
 def missing_file(path: Path) -> InputError:
-    neighbours = os.listdir(path.parent) if os.path.isdir(path.parent) else []
+    try:
+        neighbours = os.listdir(path.parent)
+    except (OSError, ValueError):
+        neighbours = []
     hint = suggestion(path.name, neighbours[:2000])
     return InputError(f"{path} does not exist. {hint if hint.startswith('Did') else 'Check the path.'}")
 
@@ -74,13 +77,27 @@ def _npz(path: Path) -> Arrays:
             if not zipfile.is_zipfile(file):
                 raise InputError(f"{path} is not a .npz file, or it was cut short. {how}")
         with np.load(path) as stored:
-            if "x" not in stored or ("y" not in stored and len(stored) > 1):
+            keys = {key.lower(): key for key in sorted(stored)}
+            if "x" not in keys or ("y" not in keys and len(stored) > 1):
                 raise InputError(f"{path} needs arrays named x and y, and has: {listing(stored) or 'none'}. {how}")
-            x, *y = (stored[key] for key in ("x", "y") if key in stored)
+            x, *y = (np.asarray(stored[keys[key]]) for key in ("x", "y") if key in keys)
     except InputError:
         raise
-    except (OSError, ValueError, EOFError, MemoryError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
-        cause = "it holds Python objects, not numbers" if "pickle" in str(error) else str(error)
-        raise InputError(f"cannot read {path}: {cause}. {how}") from None
-    is_grey = isinstance(x, np.ndarray) and x.ndim == 3 and x.dtype == np.uint8
-    return Arrays(x[:, None] if is_grey else x, *y, name=str(path))
+    except Exception as error:  # zipfile, its codecs and NumPy each have their own errors for a damaged file
+        if "pickle" in str(error):
+            raise InputError(
+                f"{path} holds Python objects, which are not safe to load. Save samples of one shape as "
+                "x.astype('float32'), and labels that are text as y.astype(str)"
+            ) from None
+        raise InputError(f"cannot read {path}: {error}. {how}") from None
+    is_grey = x.ndim == 3 and x.dtype == np.uint8
+    return Arrays(x[:, None] if is_grey else x, *map(_as_targets, y), name=str(path))
+
+
+def _as_targets(y: NDArray) -> NDArray:
+    """Labels as integers and one-hot rows as floats, whichever way they were saved. No value changes."""
+    if y.ndim and y.dtype.kind == "f" and y.size == len(y):
+        is_whole = (np.abs(y.astype(np.float64)) <= 1 << 24).all() and (y == np.rint(y)).all()
+        return y.astype(int64) if is_whole else y
+    is_one_hot = y.ndim == 2 and y.shape[1] > 1 and y.dtype.kind in "biu" and (y >= 0).all() and (y.sum(1) == 1).all()
+    return y.astype(float32) if is_one_hot else y

@@ -26,6 +26,7 @@ class Source:
     name = "the data"
     classes: list[str] | None = None
     targets: NDArray | None = None  # all of them, if they are known without loading the samples
+    labels_are_names = False
 
     def __len__(self) -> int:
         raise NotImplementedError
@@ -39,6 +40,10 @@ class Source:
 
     def check(self) -> None:
         """Refuse data that cannot be trained on."""
+
+    def extremes(self, place: int) -> NDArray:
+        """The samples with a column's lowest and highest value, if those are known without loading all."""
+        return np.arange(0)
 
     def number_classes(self, classes: list[str]) -> None:
         """Number the labels as the training set does, if they were given by name."""
@@ -69,14 +74,19 @@ class Arrays(Source):
         self._columns = [_as_column(column, name) for column in columns]
         lengths = [len(column) for column in self._columns]
         if len(set(lengths)) != 1:
-            raise InputError(f"{name} needs arrays with one row for each sample, got lengths {lengths}")
-        self._labels_are_names = len(columns) > 1 and self._columns[1].dtype.kind in "SU"
-        if self._labels_are_names:
-            names, labels = np.unique(self._columns[1].astype(str), return_inverse=True)
+            raise InputError(f"{name} needs arrays with one row for each sample, and they have {listing(lengths)} rows")
+        self.labels_are_names = len(columns) > 1 and self._columns[1].dtype.kind in "SU"
+        if self.labels_are_names:
+            texts = self._columns[1]
+            texts = np.char.decode(texts, "utf-8", "backslashreplace") if texts.dtype.kind == "S" else texts
+            names, labels = np.unique(texts, return_inverse=True)
             self.classes, self._columns[1] = names.tolist(), labels
         for column in self._columns:
             if column.dtype.kind not in "biuf" and column.dtype not in FLOATS:
-                raise InputError(f"{name} holds values of type {column.dtype}; convert them to numbers")
+                found = "text" if column.dtype.kind in "SU" else f"values of type {column.dtype}"
+                raise InputError(f"{name} holds {found} where numbers belong; convert with .astype('float32')")
+            if len(column) and not column.size:
+                raise InputError(f"{name} is empty: an array has the shape {column.shape}, with no values in it")
         self.targets = self._columns[1] if len(columns) > 1 else None
 
     @property
@@ -99,8 +109,11 @@ class Arrays(Source):
                 refuse_non_finite(as_array(rows), range(first, first + len(rows)), place, self.name)
         self._is_checked = True
 
+    def extremes(self, place: int) -> NDArray:
+        return _extremes(self._columns[place]) if place < len(self._columns) else np.arange(0)
+
     def number_classes(self, classes: list[str]) -> None:
-        if self._labels_are_names and self.classes is not None:
+        if self.labels_are_names and self.classes is not None:
             self.targets = self._columns[1] = renumbered(self._columns[1], self.classes, classes, self.name)
             self.classes = classes
 
@@ -113,6 +126,10 @@ def _as_column(values: Any, owner: str) -> NDArray:
     if not column.ndim:
         raise InputError(f"{owner} needs arrays with one row for each sample, got {brief(values)}")
     return np.asarray(column.tolist()) if column.dtype == object else column
+
+
+def _extremes(column: NDArray) -> NDArray:
+    return np.unique(np.array([column.argmin(), column.argmax()]) // (column.size // len(column)))
 
 
 def _pieces(column: NDArray) -> Iterator[tuple[int, NDArray]]:
@@ -197,3 +214,7 @@ class Subset(Source):
 
     def check(self) -> None:
         self.source.check()
+
+    def extremes(self, place: int) -> NDArray:
+        """Those of the whole source, as far as they are here."""
+        return np.flatnonzero(np.isin(self.indices, self.source.extremes(place)))

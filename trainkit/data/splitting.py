@@ -15,9 +15,11 @@ def are_labels(targets: NDArray | None) -> bool:
 
 def split_indices(count: int, labels: NDArray | None, fraction: float, seed: int) -> tuple[NDArray, NDArray]:
     """Those to train on and those held out. Each class gives its share, and keeps a sample for training."""
+    if not 0 < fraction < 1:
+        raise InputError(f"the share for validation must be between 0 and 1, such as 0.1; got {fraction}")
     held = max(1, round(count * fraction))
-    if not 0 < fraction < 1 or held >= count:
-        raise InputError(f"cannot set {fraction} of {count} samples aside for validation; give a share from 0 to 1")
+    if held >= count:
+        raise InputError(f"setting {fraction} of {count} samples aside leaves none to train on; give a smaller share")
     order = Generator(seed, "split").permutation(count)
     if labels is not None:
         order = order[np.argsort(labels.reshape(-1)[order], kind="stable")]

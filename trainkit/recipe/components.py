@@ -7,12 +7,14 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
+from trainkit import models, nn  # noqa: F401  (importing registers the built-in models)
 from trainkit.checkpoint.objects import import_file
 from trainkit.core import registry
 from trainkit.core.arguments import problems_with, rules_of
 from trainkit.data.opening import missing_file
-from trainkit.errors import InputError, brief, place_in_user_code, suggestion
-from trainkit.recipe.document import Document
+from trainkit.errors import InputError, brief, suggestion
+from trainkit.recipe.document import Document, describe_failure
+from trainkit.recipe.hints import nearest, respelling
 from trainkit.recipe.yaml_text import Key
 
 # A function of these kinds is the component itself, and this many of its arguments come with each call.
@@ -35,6 +37,15 @@ class Component:
         return ":" not in self.name
 
     @property
+    def label(self) -> str:
+        return self.name.rpartition(":")[2]
+
+    @property
+    def is_balanced(self) -> bool:
+        """Whether it is a loss whose class weights come from the data."""
+        return self.kind == "loss" and str(self.arguments.get("weight")).lower() == "balanced"
+
+    @property
     def _is_function(self) -> bool:
         return self.kind in _CALLED_WITH and not isinstance(self.target, type)
 
@@ -50,22 +61,35 @@ class Component:
 
     def problems(self, supplied: Collection[str]) -> dict[str, str]:
         """By argument. Those in `supplied` need not be given."""
-        label, parameters = self.name.rpartition(":")[2], self.parameters
+        parameters = self.parameters
         takes_any = not self.is_built_in and any(item.kind is item.VAR_KEYWORD for item in self._signature)
         found = problems_with(rules_of(self.target), self.arguments)
+        found = {name: message + respelling(self.arguments[name]) for name, message in found.items()}
+        if self.is_balanced:
+            found.pop("weight", None)
         for name in self.arguments if not takes_any else ():
             if name not in parameters:
-                found[name] = f"is not an argument of {label}. {suggestion(name, [*parameters, *self.extras])}"
+                choices = [*parameters, *self.extras] + ["type"] * (name.lower() in ("type", "name"))
+                found[name] = f"is not an argument of {self.label}. {nearest(name, choices)}"
         for name, parameter in parameters.items():
-            if parameter.default is parameter.empty and name not in self.arguments and name not in supplied:
-                found[name] = f"is required by {label}; write {{type: {label}, {name}: ...}}"
+            is_given = name in self.arguments or any(text.endswith(f"mean {name!r}?") for text in found.values())
+            if parameter.default is parameter.empty and not is_given and name not in supplied:
+                found[name] = f"is required by {self.label}; {self._how_to_give(name)}"
         return found
+
+    def _how_to_give(self, name: str) -> str:
+        if self.kind in ("model", "layer") and not isinstance(self.target, type) and name in ("x", "input", "inputs"):
+            return "a function here builds a module, so to compute with it, call it in an nn.Module's forward"
+        return f"write {{type: {os.path.basename(self.name)}, {name}: ...}}"
 
     def build(self, *first: Any, **more: Any) -> Any:
         arguments = self.arguments | more
         if self._is_function:
             return functools.partial(self.target, **arguments) if arguments else self.target
-        return self.target(*first, **arguments)
+        built = self.target(*first, **arguments)
+        if self.kind in _CALLED_WITH and not callable(built):
+            raise InputError(f"{self.label} is no {self.kind}, as it cannot be called; give it a __call__ method")
+        return built
 
     def filled(self, inferred: Collection[str] = ()) -> dict[str, Any]:
         """With every default of a built-in one. Those of the user's own stay in their code."""
@@ -80,6 +104,7 @@ class Components:
     def __init__(self, document: Document, stored: dict[str, Any] | None = None) -> None:
         self.document, self._stored = document, stored
         self.definitions: dict[str, Any] = {}
+        document.runs_own_code = stored is not None
 
     def read(
         self, given: Any, key: Key, kinds: tuple[str, ...], extras: dict[str, Any], supplied: Collection[str] = ()
@@ -91,12 +116,12 @@ class Components:
             return None
         with self.document.blaming((*key, "type") if entries is given else key):
             name, target = self.find(entries["type"], (*key, "type"), kinds)
+            if isinstance(target, nn.Module) and kinds[0] in ("model", "layer"):
+                raise InputError(f"{entries['type']} is built already; name its class, or a function that builds it")
             arguments = {word: value for word, value in entries.items() if word != "type" and word not in extras}
             own = {word: entries.get(word, default) for word, default in extras.items()}
             component = Component(key, kinds[0], name, target, arguments, own)
             problems = component.problems(supplied)
-            if entries.get("weight") == "balanced" and "weight" in component.parameters:
-                problems.pop("weight", None)
             self.document.report_arguments(key, problems)
             return None if problems else component
         return None
@@ -110,8 +135,13 @@ class Components:
         if ":" not in name:
             if name.endswith(".py") or not kinds:
                 raise InputError(f'name the file and what is in it, as in "file.py:name"; got {brief(name)}')
-            cls = registry.find(name, *kinds)
-            return cls.__name__, cls
+            known = {cls.__name__.lower(): cls for cls in registry.classes_of(*kinds)}
+            if name.lower() not in known:
+                hint = nearest(name, [cls.__name__ for cls in known.values()])
+                own = ' For your own, write "file.py:Name".' * hint.startswith("Choose")
+                raise InputError(f"there is no {kinds[0]} named {brief(name)}. {hint}{own}")
+            return known[name.lower()].__name__, known[name.lower()]
+        self.document.runs_own_code = True
         if self._stored is not None and not self.document.is_overridden(key):
             if name not in self._stored:
                 raise InputError(f"the checkpoint does not hold the code of {name}")
@@ -126,12 +156,24 @@ class Components:
 
 
 def _not_a_component(given: Any, kind: str) -> str:
-    if isinstance(given, dict) and len(given) == 1 and next(iter(given))[:1].isupper():
-        return f"write this {kind} as {{type: {next(iter(given))}, ...its arguments}}"
-    return f"must be the name of a {kind}, or {{type: Name, ...its arguments}}; got {brief(given)}"
+    first = next(iter(given), "") if isinstance(given, dict) and "type" not in given else ""
+    if first.lower() in ("type", "name", "class"):
+        return f"needs a `type`; write `type` in place of `{first}`"
+    if first.startswith("type:"):
+        return f"needs a `type`. {nearest(first, ())}"
+    if first[:1].isupper():
+        return f"write this {kind} as {{type: {first}, ...its arguments}}"
+    found = "nothing" if given is None else brief(given)
+    return f"must be the {kind}'s name, or {{type: Name, ...its arguments}}; got {found}"
 
 
 def _from_file(path: Any, name: str) -> Any:
+    if path.suffix != ".py" and not os.path.isfile(path):
+        written = f"{path.name}:{name}"
+        raise InputError(
+            f'{brief(written)} names no Python file. Write "file.py:Name" for your own code, and a space after a '
+            "key's colon"
+        )
     if not os.path.isfile(path):
         raise missing_file(path)
     try:
@@ -144,8 +186,3 @@ def _from_file(path: Any, name: str) -> Any:
         own = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
         raise InputError(f"{path} defines no class or function {brief(name)}. {suggestion(name, own)}")
     return getattr(module, name)
-
-
-def describe_failure(error: BaseException) -> str:
-    """An error in the user's code, with the place."""
-    return f"{type(error).__name__}: {error}{place_in_user_code(error)}"

@@ -1,7 +1,10 @@
 """The `data` section, and what the data says about the task."""
 
+import contextlib
 import os
+import re
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,10 +15,13 @@ from trainkit.data import opening
 from trainkit.data.loader import Loader, with_augmentation
 from trainkit.data.sources import Source
 from trainkit.data.splitting import are_labels, split
-from trainkit.errors import InputError, ShapeError
+from trainkit.data.transforms import Transform
+from trainkit.errors import InputError, ShapeError, brief
 from trainkit.recipe.components import Component, Components
 from trainkit.recipe.document import Document
+from trainkit.recipe.hints import respelling
 from trainkit.recipe.settings import Data
+from trainkit.recipe.yaml_text import Key
 from trainkit.training.preflight import probe
 
 
@@ -38,7 +44,7 @@ class Prepared:
         """None unless the targets are classes."""
         targets = self.targets
         if targets is not None and are_labels(targets):
-            return max(len(self.sources["train"].classes or ()), int(targets.max()) + 1)
+            return max(len(self.sources["train"].classes or ()), int(targets.max()) + 1, 1)
         return targets.shape[1] if targets is not None and _are_probabilities(targets) else None
 
     def loader(self, part: str, seed: int) -> Loader:
@@ -54,21 +60,19 @@ def _are_probabilities(targets: NDArray) -> bool:
 
 def prepare_data(settings: Data, seed: int, components: Components) -> Prepared:
     document, prepared = components.document, Prepared(dict(settings))
+    keys: dict[int, Key] = {}
     for name in "transforms", "augment":
         found = components.read_list(getattr(settings, name), ("data", name), "transform")
         prepared.filled[name] = [component.filled() for component in found]
         setattr(prepared, name, build_all(found, document))
+        keys |= {id(item): component.key for item, component in zip(getattr(prepared, name), found, strict=False)}
     sources: dict[str, Source] = {}
     for part in "train", "val":
         if isinstance(text := getattr(settings, part), str):
             with document.blaming(("data", part)):
-                location = text if text in opening.NAMES else document.path(text, ("data", part))
-                prepared.filled[part] = text if text in opening.NAMES else os.path.abspath(location)
-                source = opening.as_source(location)
-                source.check()
-                if part == "val" and "train" in sources and (classes := sources["train"].classes):
-                    source.number_classes(classes)
-                sources[part] = source
+                location = _location(text, part, document)
+                prepared.filled[part] = location if isinstance(location, str) else os.path.abspath(location)
+                sources[part] = _checked(opening.as_source(location), sources.get("train"))
     if "train" not in sources:
         return prepared
     if isinstance(settings.val, float):
@@ -76,18 +80,52 @@ def prepare_data(settings: Data, seed: int, components: Components) -> Prepared:
             sources["train"], sources["val"] = split(sources["train"], settings.val, seed)
     prepared.sources = sources
     if document.is_sound("data", "transforms") and document.is_sound("data", "augment"):
-        with document.blaming(("data", "transforms") if prepared.transforms or prepared.augment else ("data", "train")):
-            prepared.example = _channels_first(probe(prepared.loader("train", seed))[0])
+        prepared.example = _example(prepared, seed, keys, document)
     return prepared
 
 
-def _channels_first(x: Tensor) -> Tensor:
-    if x.ndim == 4 and x.shape[3] in (1, 3) and x.shape[1] > 4 and x.shape[2] > 4:
+def _location(text: str, part: str, document: Document) -> str | Path:
+    if text.lower() in opening.NAMES:
+        return text.lower()
+    path = document.path(text, ("data", part))
+    if part == "val" and not os.path.exists(path) and re.fullmatch(r"[0-9.,]+ ?%?|none|no", text.lower()):
+        raise InputError(f"must be a data set, or a share such as 0.1, or null; got {brief(text)}{respelling(text)}")
+    return path
+
+
+def _checked(source: Source, train: Source | None) -> Source:
+    source.check()
+    if train is not None and train.classes:
+        source.number_classes(train.classes)
+    elif train is not None and source.labels_are_names:
+        raise InputError(f"{source.name} names its classes and {train.name} numbers them; label both in one way")
+    return source
+
+
+def _example(data: Prepared, seed: int, keys: dict[int, Key], document: Document) -> Tensor | None:
+    """If the transforms fail, they are tried one more at a time to find the one to blame."""
+    source, chain = data.sources["train"], with_augmentation(data.transforms, data.augment)
+    with document.blaming(("data", "train")):
+        if chain and isinstance(chain[0], Transform):
+            refuse_channels_last(source.fetch(np.arange(1), (seed, 0))[0][0].shape)
+        with contextlib.suppress(Exception) if chain else contextlib.nullcontext():
+            return probe(Loader(source, chain, seed))[0]
+        for length, transform in enumerate(chain, start=1):
+            with document.blaming(keys[id(transform)]):
+                Loader(source, chain[:length], seed).load(np.arange(1))
+                continue
+            return None
+        return probe(Loader(source, chain, seed))[0]
+    return None
+
+
+def refuse_channels_last(shape: tuple[int, ...]) -> None:
+    """`shape` is one sample's."""
+    if len(shape) == 3 and shape[2] in (1, 3, 4) and min(shape[:2]) > 4:
         raise ShapeError(
-            f"the images have shape {x.shape[1:]}, with the channels last, and trainkit takes (C, H, W); "
+            f"the images have shape {shape}, with the channels last, and trainkit takes (C, H, W); "
             "save x.transpose(0, 3, 1, 2)"
         )
-    return x
 
 
 def build_all(components: list[Component], document: Document) -> list[Any]:

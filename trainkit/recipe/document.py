@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from trainkit.data.opening import missing_file
-from trainkit.errors import ArgumentError, InputError, brief
+from trainkit.errors import ArgumentError, InputError, RunError, brief, place_in_user_code
 from trainkit.recipe import yaml_text
 from trainkit.recipe.yaml_text import Key
 
@@ -20,10 +20,25 @@ class RecipeError(InputError):
     """All of a recipe's mistakes."""
 
 
+class Reported(Exception):
+    """A mistake was reported, and nothing that depends on it can be known."""
+
+
+def describe_failure(error: BaseException) -> str:
+    """An error in the user's code, with the place."""
+    return f"{type(error).__name__}: {error}{place_in_user_code(error)}"
+
+
+def in_yaml_words(message: str) -> str:
+    message = message.replace("a tensor or a list", "a list")
+    return re.sub(r"(?<!')\b(True|False|None)\b", lambda word: _IN_YAML[word[0]], message)
+
+
 class Document:
     def __init__(self, text: str, name: str, folder: Path, overrides: Sequence[str] = ()) -> None:
         self.name, self.folder = name, folder
         self.overridden: list[Key] = []
+        self.runs_own_code = False
         self._problems: list[tuple[Key, int, str]] = []
         try:
             parsed = yaml_text.Parsed(text)
@@ -36,7 +51,8 @@ class Document:
         self._lines = parsed.lines
         for key, line, first in parsed.repeated:
             self._problems.append((key, line, f"is repeated: it is on line {first} too. Keep one"))
-        for override in overrides:
+        # Whole sections first, so that `optimizer.lr=0.1 optimizer=SGD` keeps its rate.
+        for override in sorted(overrides, key=lambda text: len(re.findall(r"[.\[]", text.partition("=")[0]))):
             self._override(override)
 
     @classmethod
@@ -90,31 +106,45 @@ class Document:
 
     def path(self, text: str, key: Key) -> Path:
         """Relative to the recipe's file. One on the command line is looked for in the current folder first."""
-        path = Path(os.path.expanduser(text))
+        path = Path(os.path.expanduser(text if os.path.exists(self.folder / text) else text.replace("\\", "/")))
         beside_recipe = self.folder / path
         typed_here = self.is_overridden(key) and (os.path.exists(path) or not os.path.exists(beside_recipe))
         return path if typed_here else beside_recipe
 
+    def _line_of(self, key: Key) -> int:
+        """Of the key, or of the nearest one above it that is written; 0 for the command line."""
+        written: Key = ()
+        for part in key:
+            if (*written, part) in self._lines:
+                written += (part,)
+            elif part not in ("layers", 0):  # a list may stand for `layers`, and one item for a list
+                break
+        is_implied = written != key and any(given[: len(key)] == key for given in self.overridden)
+        return 0 if self.is_overridden(key) or is_implied else self._lines[written]
+
     def report(self, key: Key, message: str) -> None:
-        known = next(key[:length] for length in range(len(key), -1, -1) if key[:length] in self._lines)
-        from_command = self.is_overridden(key) or (known != key and any(o[: len(key)] == key for o in self.overridden))
-        problem = key, 0 if from_command else self._lines[known], message
-        if problem not in self._problems:
+        if (problem := (key, self._line_of(key), message)) not in self._problems:
             self._problems.append(problem)
 
     def report_arguments(self, key: Key, problems: dict[str, str]) -> None:
         for name, message in problems.items():
-            self.report((*key, name), re.sub(r"(?<!')\b(True|False|None)\b", lambda word: _IN_YAML[word[0]], message))
+            self.report((*key, name), in_yaml_words(message))
 
     @contextlib.contextmanager
     def blaming(self, key: Key) -> Iterator[None]:
         """An error in this block is a mistake at `key`. It ends the block, but not the search for others."""
         try:
             yield
-        except ArgumentError as error:
-            self.report_arguments(key, error.problems)
         except InputError as error:
-            self.report(key, str(error))
+            place = place_in_user_code(error) if self.runs_own_code else ""
+            if isinstance(error, ArgumentError) and not place:
+                self.report_arguments(key, error.problems)
+            else:
+                self.report(key, f"{error}{place}")
+        except Exception as error:
+            if isinstance(error, RunError | Reported) or not self.runs_own_code:  # then the recipe is not at fault
+                raise
+            self.report(key, f"your code failed with {describe_failure(error)}")
 
     def is_sound(self, *key: str | int) -> bool:
         """Whether no mistake was found at or under `key`."""

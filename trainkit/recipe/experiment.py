@@ -2,27 +2,29 @@
 
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from trainkit import nn
 from trainkit.amp import Precision
-from trainkit.core.random import Generator, drawing_from
-from trainkit.core.tape import no_grad
-from trainkit.errors import ArgumentError, InputError
+from trainkit.amp.policy import POLICIES
+from trainkit.errors import ArgumentError, InputError, brief
 from trainkit.recipe import yaml_text
 from trainkit.recipe.components import Component, Components
-from trainkit.recipe.data import Prepared, balanced_weights, build_all, prepare_data
+from trainkit.recipe.data import Prepared, build_all, prepare_data
 from trainkit.recipe.document import Document
 from trainkit.recipe.model import ModelBuilder, read_model
+from trainkit.recipe.scoring import read_loss, read_metrics, read_step
 from trainkit.recipe.settings import Recipe, read_section
 from trainkit.recipe.updating import build_optimizer, build_schedule, read_optimizer, state_copies
+from trainkit.recipe.yaml_text import Key
 from trainkit.training.callbacks import Callbacks, EarlyStopping
 from trainkit.training.changes import Setup, flattened
-from trainkit.training.metrics import Metric, find_metric, find_metrics, score_names
-from trainkit.training.objective import Objective, evaluating, main_output
-from trainkit.training.preflight import check_fit
+from trainkit.training.metrics import score_names
+from trainkit.training.objective import Objective
+from trainkit.training.preflight import check_batch_memory, check_data, check_scoring, check_validation
 from trainkit.training.settings import watched_score
 from trainkit.training.snapshot import Origin
 from trainkit.training.trainer import Trainer
@@ -54,16 +56,16 @@ def assemble(document: Document, out: Path | None, stored: Stored | None = None)
     updater = read_optimizer(recipe.optimizer, components)
     filled = {name: dict(value) if name in ("fit", "checkpoint") else value for name, value in recipe}
     model = stored.model if stored else None
-    if stored is None and document.is_sound("model") and (layer := read_model(recipe.model, components)):
+    if stored is None and "model" in document.data and (layer := read_model(recipe.model, components)):
         filled["model"] = layer.filled()
         if data.example is not None:
-            builder = ModelBuilder(document, data.class_count)
-            model = builder.build(layer, data.example, recipe.seed, state_copies(updater))
+            builder = ModelBuilder(document, data.example, data.class_count)
+            model = builder.build(layer, recipe.seed, state_copies(updater))
     optimizer = build_optimizer(updater, model, document) if updater else None
     schedule, filled["schedule"] = build_schedule(recipe.schedule, optimizer, components)
-    step, filled["step"] = _step(recipe.step, components)
-    loss, filled["loss"] = _loss(recipe, data, model, components)
-    metrics, filled["metrics"] = _metrics(recipe, data, loss, components)
+    step, filled["step"] = read_step(recipe.step, components)
+    loss, filled["loss"] = read_loss(recipe, data, model, components)
+    metrics, filled["metrics"] = read_metrics(recipe, data, loss, components)
     listed = components.read_list(recipe.callbacks, ("callbacks",), "callback")
     callbacks, precision = build_all(listed, document), _precision(recipe.precision, document)
     with document.blaming(("callbacks",)):
@@ -71,9 +73,7 @@ def assemble(document: Document, out: Path | None, stored: Stored | None = None)
     if document.is_sound("metrics") and document.is_sound("data", "val"):
         _check_watchers(recipe, listed, schedule, score_names(metrics, recipe.data.val is not None), document)
     if model is not None and data.example is not None and (loss or step):
-        for part in data.sources:
-            with document.blaming(("data", part)):
-                check_fit(Objective(model, loss, step, metrics, Precision()), data.loader(part, recipe.seed))
+        _try_out(Objective(model, loss, step, metrics, Precision()), data, recipe, document)
     document.raise_problems()
     assert model is not None and updater is not None
     filled |= {"data": data.filled, "optimizer": updater.filled(), "precision": precision.arguments()}
@@ -98,71 +98,30 @@ def assemble(document: Document, out: Path | None, stored: Stored | None = None)
     return Experiment(trainer, data, recipe)
 
 
-def _step(given: str | None, components: Components) -> tuple[Any, str | None]:
-    if given is not None:
-        with components.document.blaming(("step",)):
-            name, function = components.find(given, ("step",), ())
-            return function, name
-    return None, None
-
-
-def _output_width(model: nn.Module | None, data: Prepared) -> int | None:
-    if model is None or data.example is None:
-        return None
-    with evaluating(model), no_grad(), drawing_from(Generator()):
-        output = main_output(model(data.example))
-    return output.shape[1] if output.ndim > 1 else 1
-
-
-def _loss(recipe: Recipe, data: Prepared, model: nn.Module | None, components: Components) -> tuple[Any, Any]:
-    given, key = recipe.loss, ("loss",)
-    if recipe.step is not None:
-        if given is not None:
-            components.document.report(key, "is not used beside `step`, which computes the loss itself; remove one")
-        return None, None
-    with components.document.blaming(key):
-        if given is None or (isinstance(given, dict) and "type" not in given):
-            given = {"type": _default_loss(data, model), **(given or {})}
-        component = components.read(given, key, ("loss",), {})
-        if component is None:
-            return None, None
-        if component.arguments.get("weight") != "balanced":
-            return component.build(), component.filled()
-        if (width := _output_width(model, data)) is not None:
-            weights = balanced_weights(data, max(width, 2))
-            if component.target is nn.BCEWithLogitsLoss:
-                return component.build(weight=None, pos_weight=weights[1] / weights[0]), component.filled()
-            return component.build(weight=weights), component.filled()
-    return None, None
-
-
-def _default_loss(data: Prepared, model: nn.Module | None) -> str:
-    if data.sources and data.class_count is None:
-        is_dense_labels = data.targets is not None and data.targets.dtype.kind in "iu" and data.targets.ndim > 2
-        return "CrossEntropyLoss" if is_dense_labels else "MSELoss"
-    is_yes_or_no = (data.class_count or 0) <= 2 and _output_width(model, data) == 1
-    return "BCEWithLogitsLoss" if is_yes_or_no else "CrossEntropyLoss"
-
-
-def _metrics(recipe: Recipe, data: Prepared, loss: Any, components: Components) -> tuple[list[Metric], list[str]]:
-    given, metrics, names = recipe.metrics, [], []
-    if given is None:
-        on_classes = isinstance(loss, nn.CrossEntropyLoss | nn.NLLLoss | nn.BCEWithLogitsLoss)
-        on_numbers = isinstance(loss, nn.MSELoss | nn.L1Loss | nn.HuberLoss)
-        is_known = on_classes or on_numbers or recipe.step is None
-        given = ["mae"] if on_numbers else ["accuracy"] if on_classes or (is_known and data.class_count) else []
-    for place, name in enumerate(given):
-        with components.document.blaming(("metrics", place)):
-            name, found = components.find(name, ("metrics", place), ()) if ":" in name else (name.lower(), name)
-            metrics.append(find_metric(found))
-            names.append(name)
-    with components.document.blaming(("metrics",)):
-        find_metrics(metrics)
-    return metrics, names
+def _try_out(objective: Objective, data: Prepared, recipe: Recipe, document: Document) -> None:
+    """Add one part at a time, so that the first to fail gets the blame, and the others do not repeat it."""
+    model, train = objective.model, data.loader("train", recipe.seed)
+    without_metrics = Objective(model, objective.loss, objective.step, [], objective.precision)
+    samples = min(recipe.fit.batch_size, recipe.fit.micro_batch_size or recipe.fit.batch_size, len(train))
+    trials: dict[Key, Callable[[], Any]] = {
+        ("data", "train"): lambda: check_data(objective, train),
+        ("step" if objective.step else "loss",): lambda: check_scoring(without_metrics, train),
+        ("metrics",): lambda: check_scoring(objective, train),
+        ("fit", "batch_size"): lambda: check_batch_memory(model, check_data(objective, train), train, samples),
+    }
+    if "val" in data.sources:
+        trials["data", "val"] = lambda: check_validation(objective, data.loader("val", recipe.seed), train)
+    for key, trial in trials.items():
+        with document.blaming(key):
+            trial()
+            continue
+        return
 
 
 def _precision(given: Any, document: Document) -> Precision:
     with document.blaming(("precision",)):
+        if not isinstance(given, str | dict | None):
+            raise InputError(f"must be one of {', '.join(POLICIES)}; got {brief(given)}")
         try:
             return Precision.of(given)
         except ArgumentError as error:

@@ -1,6 +1,5 @@
 """The `model` section. Layers are built one at a time on a probe batch, which gives each its input size."""
 
-import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,15 +9,16 @@ from trainkit.core.capacity import shapes_only
 from trainkit.core.random import Generator, drawing_from, manual_seed
 from trainkit.core.tape import no_grad
 from trainkit.core.tensor import Tensor
-from trainkit.errors import InputError, ShapeError, brief, suggestion
-from trainkit.recipe.components import Component, Components, describe_failure
-from trainkit.recipe.document import Document
+from trainkit.errors import InputError, ShapeError, brief
+from trainkit.recipe.components import Component, Components
+from trainkit.recipe.document import Document, Reported, describe_failure
+from trainkit.recipe.hints import nearest, respelling
+from trainkit.recipe.sizes import INFERRED, inferred_sizes, with_n
 from trainkit.recipe.yaml_text import Key
 from trainkit.training.objective import evaluating
 from trainkit.training.preflight import check_memory, count_parameters
 
 MOST_LAYERS = 10_000
-INFERRED = "in_channels", "in_features", "num_features", "num_channels", "normalized_shape", "num_classes", "image_size"
 MODEL_KEYS: dict[str, Any] = {}
 _REPEAT = whole(1, MOST_LAYERS)
 _BLOCKS = {"sequential": ("layers",), "residual": ("layers", "shortcut")}
@@ -49,14 +49,11 @@ class Layer:
 
 def read_model(given: Any, components: Components) -> Layer | None:
     document = components.document
-    given = {"layers": given} if isinstance(given, list) else given
-    if isinstance(given, dict) and "type" not in given:
-        if "layers" not in given:
-            unknown = [name for name in given if name not in MODEL_KEYS]
-            hint = f" It has {unknown[0]!r}. {suggestion(unknown[0], ['layers', 'type'])}" if unknown else ""
-            document.report(("model",), f"needs `layers: [...]`, or the `type` of a model.{hint}")
-            return None
-        given = {"type": "Sequential", **given}
+    if isinstance(given, dict) and not given.keys() & {"type", "layers"}:
+        unknown = [name for name in given if name not in MODEL_KEYS]
+        hint = f" It has {unknown[0]!r}. {nearest(unknown[0], ['layers', 'type'])}" if unknown else ""
+        document.report(("model",), f"needs `layers: [...]`, or the `type` of a model.{hint}")
+        return None
     layer = _read_layer(given, ("model",), components, ("model", "layer"), MODEL_KEYS)
     if layer is not None and layer.count() > MOST_LAYERS:
         document.report(("model",), f"has {layer.count():,} layers with its repeats; the limit is {MOST_LAYERS:,}")
@@ -64,6 +61,9 @@ def read_model(given: Any, components: Components) -> Layer | None:
 
 
 def _read_layer(given: Any, key: Key, components: Components, kinds: tuple[str, ...], extras: Any) -> Layer | None:
+    given = {"layers": given} if isinstance(given, list) else given
+    if isinstance(given, dict) and "layers" in given:
+        given = {"type": "Sequential"} | given
     document, entries = components.document, {"type": given} if isinstance(given, str) else given
     parts = {}
     if isinstance(entries, dict) and (part_names := _BLOCKS.get(str(entries.get("type")).lower())):
@@ -80,31 +80,27 @@ def _read_layer(given: Any, key: Key, components: Components, kinds: tuple[str, 
                 document.report((*key, name), f"must be a list of one layer or more, got {brief(listed)}")
         extras = extras | dict.fromkeys(part_names)
     component = components.read(given, key, kinds, extras, (*INFERRED, *extras))
-    repeat = entries.get("repeat", 1) if isinstance(entries, dict) else 1
+    repeat = entries.get("repeat", 1) if isinstance(entries, dict) and "repeat" in extras else 1
     if not _REPEAT.accepts(repeat):
-        document.report((*key, "repeat"), f"must be {_REPEAT.expected}, got {brief(repeat)}")
+        document.report((*key, "repeat"), f"must be {_REPEAT.expected}, got {brief(repeat)}{respelling(repeat)}")
         return None
     return Layer(component, parts) if component else None
 
 
-class _Failed(Exception):
-    """A layer's mistake was reported, and nothing after it can be known."""
-
-
 class ModelBuilder:
-    def __init__(self, document: Document, classes: int | None) -> None:
-        self._document, self._classes = document, classes
+    def __init__(self, document: Document, example: Tensor, classes: int | None) -> None:
+        self._document, self._example, self._classes = document, example, classes
 
-    def build(self, layer: Layer, x: Tensor, seed: int, state_copies: int) -> nn.Module | None:
+    def build(self, layer: Layer, seed: int, state_copies: int) -> nn.Module | None:
         """First for the shapes and the size alone, so that a model that is too large takes no memory."""
         try:
             with self._document.blaming(("model",)):
                 if layer.is_built_in():
                     with shapes_only():
-                        check_memory(count_parameters(self._one(layer, x)[0]), state_copies=state_copies)
+                        check_memory(count_parameters(self._one(layer, self._example)[0]), state_copies=state_copies)
                 manual_seed(seed)
-                return self._one(layer, x)[0]
-        except _Failed:
+                return self._one(layer, self._example)[0]
+        except Reported:
             pass
         return None
 
@@ -127,58 +123,27 @@ class ModelBuilder:
                 return nn.Residual(main, shortcut), nn.Residual.join(y, skipped)
             try:
                 return self._leaf(component, x)
+            except ShapeError as error:  # the probe's two samples would only confuse
+                head, found, tail = error.args[0].rpartition(str(getattr(x, "shape", None)))
+                error.args = (f"{head}{with_n(x.shape)}{tail}",) if found else error.args
+                raise
             except InputError:
                 raise
             except Exception as error:
                 if isinstance(error, MemoryError):
                     raise InputError(f"does not fit in this machine's memory: {error}. Make it smaller") from None
-                shape = f" on an input of shape {_with_n(x.shape)}" if isinstance(x, Tensor) else ""
-                raise InputError(f"{component.name} failed{shape}: {describe_failure(error)}") from error
-        raise _Failed
+                shape = f" on an input of shape {with_n(x.shape)}" if isinstance(x, Tensor) else ""
+                raise InputError(f"{component.label} failed{shape}: {describe_failure(error)}") from error
+        raise Reported
 
     def _leaf(self, component: Component, x: Any) -> tuple[nn.Module, Any]:
-        sizes = self._sizes(component, x) if isinstance(x, Tensor) else {}
+        sizes = inferred_sizes(component, x, self._classes, x is self._example) if isinstance(x, Tensor) else {}
         module = component.build(**sizes)
         if not isinstance(module, nn.Module):
-            raise InputError(f"{component.name} must give an nn.Module, and gave {brief(module)}")
+            raise InputError(
+                f"{component.label} must give an nn.Module, and gave an object of type {type(module).__name__}"
+            )
         if component.key == ("model",) and self._document.data.get("step"):
             return module, None  # only the step knows how to call it
         with evaluating(module), no_grad(), drawing_from(Generator()):
             return module, module(x)
-
-    def _sizes(self, component: Component, x: Tensor) -> dict[str, Any]:
-        shape = x.shape
-        if component.target in (nn.Linear, nn.LazyLinear) and len(shape) > 3:
-            raise ShapeError(
-                f"Linear takes an input of shape (N, features), such as (N, {math.prod(shape[1:])}), and gets "
-                f"{_with_n(shape)}; put Flatten before it"
-            )
-        wanted = [name for name in INFERRED if name in component.parameters and name not in component.arguments]
-        if len(shape) < 2 and wanted:
-            raise ShapeError(
-                f"{component.name} takes (N, features, ...), and gets (N,); give x a column for each feature"
-            )
-        if component.is_built_in and "in_channels" in component.parameters:
-            _check_images(component, shape)
-        known = {
-            **dict.fromkeys(("in_channels", "num_features", "num_channels"), shape[1] if len(shape) > 1 else None),
-            "in_features": math.prod(shape[1:]) if len(shape) > 3 else shape[-1],
-            "normalized_shape": tuple(shape[1:] if len(shape) > 3 else shape[-1:]),
-            "image_size": tuple(shape[2:]) if component.is_built_in else None,
-            "num_classes": self._classes,
-        }
-        # A default in the user's own class is their choice, unless it is for the size of the input.
-        kept = () if component.is_built_in else ("num_classes", "normalized_shape", "num_features", "num_channels")
-        has_default = {name for name, item in component.parameters.items() if item.default is not item.empty}
-        return {name: known[name] for name in wanted if known[name] and not (name in kept and name in has_default)}
-
-
-def _check_images(component: Component, shape: tuple[int, ...]) -> None:
-    layout = "(N, C, L)" if component.name.endswith("1d") else "(N, C, H, W)"
-    if len(shape) != layout.count(",") + 1:
-        hint = "give x a channel axis, x[:, None]" if len(shape) == layout.count(",") else "put Flatten after it"
-        raise ShapeError(f"{component.name} takes an input of shape {layout}, and gets {_with_n(shape)}; {hint}")
-
-
-def _with_n(shape: tuple[int, ...]) -> str:
-    return f"({', '.join(['N', *map(str, shape[1:])])})"

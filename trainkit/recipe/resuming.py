@@ -34,4 +34,6 @@ def reassemble(checkpoint: Checkpoint, overrides: Sequence[str], out: Path | Non
     found = stored_objects(checkpoint, ["model", "definitions"], trust_code)
     with checkpoint.interpreting():
         stored = Stored(found["model"], dict(found["definitions"]))
+        if not all(map(callable, stored.definitions.values())):
+            raise TypeError("a definition is no class or function")
     return assemble(document, out, stored)

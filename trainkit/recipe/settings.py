@@ -1,17 +1,20 @@
 """A recipe's keys. Their descriptions make the reference in docs/."""
 
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from trainkit.errors import brief, suggestion
-from trainkit.recipe.document import Document
+from trainkit.errors import brief
+from trainkit.recipe.document import Document, in_yaml_words
+from trainkit.recipe.hints import nearest, respelling
 from trainkit.recipe.yaml_text import Key
 
-Count = Annotated[int, Field(ge=1, le=2**31 - 1)]
-Positive = Annotated[float, Field(gt=0, le=1e38)]
-Share = Annotated[float, Field(gt=0, lt=1)]
-Text = Annotated[str, Field(min_length=1)]
+Count = Annotated[int, Field(ge=1, le=2**31 - 1), "a whole number from 1 to 2,147,483,647"]
+Seed = Annotated[int, Field(ge=0, lt=2**64), "a whole number of 0 or more, below 2**64"]
+Positive = Annotated[float, Field(gt=0, le=1e38), "a number above 0"]
+Share = Annotated[float, Field(gt=0, lt=1), "a share between 0 and 1, such as 0.1"]
+Location = Annotated[str, Field(min_length=1, max_length=4096), "the path or name of a data set"]
+Text = Annotated[str, Field(min_length=1), "a name"]
 
 
 class Section(BaseModel):
@@ -19,8 +22,8 @@ class Section(BaseModel):
 
 
 class Data(Section):
-    train: Text = Field(description="A .npz file with arrays `x` and `y`, or a name such as `fashion-mnist:train`.")
-    val: Text | Share | None = Field(default=None, description="Likewise, or the share of `train` to set aside.")
+    train: Location = Field(description="A .npz file with arrays `x` and `y`, or a name such as `fashion-mnist:train`.")
+    val: Location | Share | None = Field(default=None, description="Likewise, or the share of `train` to set aside.")
     transforms: list[Any] = Field(default=[], description="Applied to every input, and stored with the model.")
     augment: list[Any] = Field(default=[], description="Applied in training only, before `Normalize`.")
 
@@ -49,9 +52,7 @@ class Checkpoint(Section):
 
 
 class Recipe(Section):
-    seed: Annotated[int, Field(ge=0, lt=2**64)] = Field(
-        default=0, description="For all randomness, initial weights too."
-    )
+    seed: Seed = Field(default=0, description="For all randomness, initial weights too.")
     model: Any = Field(description="`layers`, or the `type` of a model with its arguments.")
     data: Data
     loss: Any = Field(default=None, description="The default follows the targets. `weight: balanced` weighs classes.")
@@ -61,7 +62,7 @@ class Recipe(Section):
     schedule: Any = Field(
         default=None, description="It also takes `interval` (step or epoch), `warmup_steps` and `monitor`."
     )
-    metrics: list[Text] | None = Field(
+    metrics: list[Any] | None = Field(
         default=None, description="`accuracy` for classes and `mae` for numbers, by default."
     )
     precision: Any = Field(default="float32", description="A policy, or `{policy: ..., loss_scale: ...}`.")
@@ -83,7 +84,8 @@ def read_section(cls: type[SomeSection], given: Any, key: Key, document: Documen
     fields = cls.model_fields
     if not isinstance(given, dict | None):
         first = next(iter(fields))
-        document.report(key, f"must be a mapping, such as {{{first}: ...}}, got {brief(given)}")
+        message = f"must be a mapping, such as {{{first}: ...}}, got {brief(given)}{respelling(given)}"
+        document.report(key, in_yaml_words(message))
         return cls.model_construct(**{name: None for name, field in fields.items() if field.is_required()})
     values = {name: _listed(cls, name, value) for name, value in (given or {}).items()}
     inner = {
@@ -106,18 +108,27 @@ def read_section(cls: type[SomeSection], given: Any, key: Key, document: Documen
 def _listed(cls: type[Section], name: str, value: Any) -> Any:
     """One item stands for a list of one, and nothing for an empty list."""
     field = cls.model_fields.get(name)
-    if field is None or isinstance(value, list) or not str(field.annotation).startswith("list"):
+    if field is None or isinstance(value, list) or "list[" not in str(field.annotation):
         return value
     return field.default if value is None else [value]
 
 
 def _message(cls: type[Section], name: str, details: list[Any]) -> str:
     if details[0]["type"] == "missing":
-        return f"is required. {cls.model_fields[name].description}"
+        return f"is missing, and every recipe needs it. {cls.model_fields[name].description}"
     if details[0]["type"] == "extra_forbidden":
-        return f"is not a key. {_place_of(name) or suggestion(name, cls.model_fields)}"
-    needs = dict.fromkeys(item["msg"].partition(" should ")[2].replace("a valid ", "of type ") for item in details)
-    return f"must {', or '.join(needs)}, got {brief(details[0]['input'])}"
+        return f"is not a key. {_place_of(name) or nearest(name, cls.model_fields)}"
+    value = details[0]["input"]
+    return in_yaml_words(f"must be {_expected(cls.__annotations__[name])}, got {brief(value)}{respelling(value)}")
+
+
+def _expected(annotation: Any) -> str:
+    parts = get_args(annotation)
+    if get_origin(annotation) is Annotated:
+        return str(parts[-1])
+    if get_origin(annotation) is Literal:
+        return " or ".join(map(repr, parts))
+    return ", or ".join(map(_expected, parts)) or ("True or False" if annotation is bool else "None")
 
 
 def _place_of(name: str) -> str | None:

@@ -7,11 +7,12 @@ from typing import Any
 
 from trainkit import nn
 from trainkit.core.arguments import problems_with, rules_of
-from trainkit.errors import InputError, brief, listing, suggestion
+from trainkit.errors import InputError, brief, listing
 from trainkit.ops.creation import zeros
 from trainkit.optim import Optimizer
 from trainkit.recipe.components import Component, Components
 from trainkit.recipe.document import Document
+from trainkit.recipe.hints import nearest
 from trainkit.training.schedule import Schedule
 
 OPTIMIZER_KEYS = {"groups": None}
@@ -46,6 +47,7 @@ def build_optimizer(component: Component, model: nn.Module | None, document: Doc
     """With no model, on a stand-in, to find the mistakes."""
     parameters = dict(model.named_parameters()) if model is not None else {"": nn.Parameter(zeros(1))}
     given, groups = component.extras["groups"] or [], []
+    given = [given] if isinstance(given, dict) else given
     if not isinstance(given, list) or not all(isinstance(group, dict) and "match" in group for group in given):
         document.report(("optimizer", "groups"), 'must be a list such as [{match: "fc.*", lr: 0.1}]')
         return None
@@ -58,7 +60,8 @@ def build_optimizer(component: Component, model: nn.Module | None, document: Doc
         as_component = dataclasses.replace(component, arguments=settings, extras={})
         document.report_arguments(key, as_component.problems(supplied=component.parameters))
         with document.blaming((*key, "match")):
-            matched = matching(group["match"], names) if model is not None else []
+            patterns = group["match"] if group["match"] and isinstance(group["match"], list) else [group["match"]]
+            matched = [name for item in patterns for name in matching(item, names)] if model is not None else []
             own = [parameters.pop(name) for name in matched if name in parameters]
             if matched and not own:
                 raise InputError("matches only parameters that earlier groups have taken; put it before them")
@@ -80,8 +83,8 @@ def build_schedule(given: Any, optimizer: Optimizer | None, components: Componen
         return None, None
     component, own = None, SCHEDULE_KEYS | (given if isinstance(given, dict) else {})
     if isinstance(given, dict) and "type" not in given:
-        for name in given.keys() - SCHEDULE_KEYS.keys():
-            document.report((*key, name), f"needs a schedule's `type` beside it. {suggestion(name, SCHEDULE_KEYS)}")
+        for name in sorted(given.keys() - SCHEDULE_KEYS.keys()):
+            document.report((*key, name), f"needs the schedule's `type`. {nearest(name, ['type', *SCHEDULE_KEYS])}")
     else:
         component = components.read(given, key, ("schedule",), SCHEDULE_KEYS)
     own = {name: own[name] for name in SCHEDULE_KEYS}

@@ -24,6 +24,18 @@ _NUMBERS: list[tuple[re.Pattern[str], Any]] = [
     (re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)"), lambda text: float(text.replace(".", ""))),
 ]
 _STANDARD_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "seq", "map")}
+_PASTED_SPACE = re.compile(r"(?<!\w)\xa0|\xa0(?!\w)")  # web pages indent with no-break spaces
+_BLANKS = re.compile(r"[ \t]*([#\r\n]|\Z)?")
+_SYNTAX_HINTS = {
+    "'\\t'": "indent with spaces, not tabs",
+    "'`'": "remove the ``` lines around the recipe",
+    "scanning an alias": 'put a value that starts with * in quotes, as in "*.bias"',
+    "escape": "in a path, write / for a backslash",
+    "mapping values are not allowed": "give each `key: value` a line of its own, indented like its neighbours; "
+    "a layer with arguments starts with `- type: Name`",
+    "flow": "check the commas and brackets",
+    "simple key": "put a space after each `:` and `-`, and check the indentation",
+}
 
 
 class Unreadable(Exception):
@@ -33,15 +45,34 @@ class Unreadable(Exception):
 def decode(content: bytes) -> str:
     """UTF-8, 16 or 32, with or without a byte-order mark; failing that, Windows-1252."""
     try:
-        return content.decode(json.detect_encoding(content))
+        text = content.decode(json.detect_encoding(content))
     except UnicodeDecodeError:
-        return content.decode("cp1252", "replace")
+        text = content.decode("cp1252", "replace")
+    return _PASTED_SPACE.sub(" ", text)
 
 
 def scalar(text: str) -> Any:
     if text.lower() in _WORDS and text in (text.lower(), text.upper(), text.title()):
         return _WORDS[text.lower()]
     return next((convert(text) for form, convert in _NUMBERS if len(text) < 100 and form.fullmatch(text)), text)
+
+
+class _Loader(yaml.BaseLoader):
+    """PyYAML refuses every tab between values, while YAML only forbids indenting with them."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self._text = text
+
+    def scan_to_next_token(self: Any) -> None:
+        scan: Any = super().scan_to_next_token
+        scan()
+        while self.peek() == "\t":
+            blanks: Any = _BLANKS.match(self._text, self.index)
+            if self.allow_simple_key and not self.flow_level and blanks[1] is None:
+                return
+            self.forward(len(blanks[0]) - len(blanks[1] or ""))
+            scan()
 
 
 class Parsed:
@@ -53,7 +84,7 @@ class Parsed:
         self.value: Any = None
         self._anchors: dict[str, Any] = {}
         self._count = 0
-        self._events: Iterator[Any] = yaml.parse(text, yaml.BaseLoader)
+        self._events: Iterator[Any] = yaml.parse(text, _Loader)
         try:
             self._read_stream()
         except yaml.MarkedYAMLError as error:
@@ -61,6 +92,9 @@ class Parsed:
         except yaml.reader.ReaderError as error:
             line = text.count("\n", 0, error.position) + 1
             raise Unreadable(line, "it has a control character, so it is no YAML text; remove that") from None
+        except (ValueError, OverflowError):  # PyYAML converts the digits of an escape or a directive unchecked
+            line = max(self.lines.values(), default=1)
+            raise Unreadable(line, "this is not valid YAML: a \\U escape or a % directive is out of range") from None
 
     def _read_stream(self) -> None:
         for event in self._events:
@@ -134,9 +168,10 @@ def _line(event: Any) -> int:
 
 def _syntax_error(error: yaml.MarkedYAMLError) -> Unreadable:
     problem, mark = str(error.problem), error.problem_mark or error.context_mark
-    hint = "indent with spaces, not tabs" if "\\t" in problem else "check the indentation, brackets and quotes"
+    hints = (hint for sign, hint in _SYNTAX_HINTS.items() if sign in f"{error.context} {problem}")
+    hint = next(hints, "check the indentation, brackets and quotes")
     if error.context_mark is not None and mark is not None and error.context_mark.line != mark.line:
-        hint += f" from line {error.context_mark.line + 1} on"
+        hint += f", from line {error.context_mark.line + 1} on"
     return Unreadable(mark.line + 1 if mark else 1, f"this is not valid YAML ({problem}); {hint}")
 
 

@@ -1,5 +1,7 @@
 """Finding what would go wrong, before the first step."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,11 +12,11 @@ from trainkit.core.running import collecting
 from trainkit.core.tape import Op, enable_grad
 from trainkit.core.tensor import Tensor
 from trainkit.data.loader import Batch, Loader
-from trainkit.data.sources import Source
+from trainkit.data.sources import Source, Subset
 from trainkit.errors import InputError, ShapeError, notify
 from trainkit.kernels.memory import owner_of
 from trainkit.nn.lazy import UninitializedParameter
-from trainkit.nn.loss import BCEWithLogitsLoss, CrossEntropyLoss, NLLLoss
+from trainkit.nn.loss import BCEWithLogitsLoss, CrossEntropyLoss, Loss, NLLLoss
 from trainkit.nn.module import Module
 from trainkit.ops.activation import Softmax
 from trainkit.training.objective import Objective, evaluating, main_output
@@ -27,25 +29,65 @@ def probe(loader: Loader) -> Batch:
 
 
 def preflight(objective: Objective, loaders: list[Loader], micro_batch_size: int) -> None:
-    """The first loader is the training data's."""
-    output, *_ = [check_fit(objective, loader) for loader in loaders]
+    """The first loader is the training data's. No check leaves a trace, but for the weights of lazy layers."""
+    train, *others = loaders
+    output = check_data(objective, train)
+    check_scoring(objective, train)
+    for loader in others:
+        check_validation(objective, loader, train)
     if isinstance(output, Tensor):
         _warn_of_softmax(objective.loss, output)
-        samples = min(micro_batch_size, len(loaders[0])) / min(_PROBE_SAMPLES, len(loaders[0]))
-        check_memory(count_parameters(objective.model), saved_bytes(output, objective.model) * samples)
+    check_batch_memory(objective.model, output, train, min(micro_batch_size, len(train)))
 
 
-def check_fit(objective: Objective, loader: Loader) -> Any:
-    """Try two samples, in a way that leaves no trace but the weights of lazy layers. Returns the output, if any."""
-    loader.source.check()
-    model, batch, output = objective.model, probe(loader), None
+@contextlib.contextmanager
+def _leaving_no_trace(model: Module) -> Iterator[None]:
     with evaluating(model), collecting(), drawing_from(Generator()), enable_grad():
-        if objective.step is None:
-            output = objective.forward(batch[0])
-            _check_targets(objective.loss, output, batch, loader.source)
-        if objective.step is None or len(_built_parameters(model)) < len(list(model.parameters())):
-            objective.measure(batch)
+        yield
+
+
+def check_data(objective: Objective, loader: Loader) -> Any:
+    """That the model takes the inputs and has outputs for the targets. Returns its output for the probe, if any."""
+    loader.source.check()
+    if objective.step is not None:
+        return None
+    batch = probe(loader)
+    with _leaving_no_trace(objective.model):
+        output = objective.forward(batch[0])
+        _check_targets(objective.loss, output, batch, loader.source)
+        if not batch[0].is_floating_point() and len(extremes := loader.source.extremes(0)):
+            objective.forward(loader.load(extremes)[0])  # indices beyond an Embedding's rows
     return output
+
+
+def check_scoring(objective: Objective, loader: Loader) -> None:
+    """That the loss and the metrics take the targets. A step, which may count its calls, runs only if it must."""
+    model = objective.model
+    if objective.step is None or len(_built_parameters(model)) < len(list(model.parameters())):
+        extremes = loader.source.extremes(1)
+        batch = loader.load(extremes) if len(extremes) > 1 else probe(loader)
+        with _leaving_no_trace(model):
+            objective.measure(batch)
+
+
+def check_validation(objective: Objective, loader: Loader, train: Loader) -> None:
+    try:
+        check_data(objective, loader)
+        check_scoring(objective, loader)
+    except ShapeError as error:
+        shape, trained = (probe(item)[0].shape[1:] for item in (loader, train))
+        if shape == trained:
+            raise
+        raise ShapeError(
+            f"the validation inputs have shape {shape} and the training inputs {trained}; bring both to one shape, "
+            f"with a transform such as CenterCrop ({error})"
+        ) from None
+
+
+def check_batch_memory(model: Module, probe_output: Any, loader: Loader, samples: int) -> None:
+    if isinstance(probe_output, Tensor):
+        for_each_sample = saved_bytes(probe_output, model) / min(_PROBE_SAMPLES, len(loader))
+        check_memory(count_parameters(model), for_each_sample * samples)
 
 
 def count_parameters(model: Module) -> int:
@@ -58,6 +100,11 @@ def _built_parameters(model: Module) -> list[Any]:
 
 def _check_targets(loss: Any, output: Any, batch: Batch, source: Source) -> None:
     takes_labels = isinstance(loss, CrossEntropyLoss | NLLLoss)
+    if type(loss).__module__ == Loss.__module__ and not isinstance(output, Tensor):
+        raise InputError(
+            f"the model returns a {type(output).__name__}, and {type(loss).__name__} takes one tensor; "
+            "return only that, or give a loss or a `step` of your own"
+        )
     if len(batch) == 1 and isinstance(output, Tensor) and (takes_labels or output.shape != batch[0].shape):
         raise ShapeError(
             f"{source.name} has no targets. Give (x, y); or a `step` function; or, to reconstruct the input with "
@@ -69,7 +116,12 @@ def _check_targets(loss: Any, output: Any, batch: Batch, source: Source) -> None
     if isinstance(loss, BCEWithLogitsLoss) and not 0 <= targets.min() <= targets.max() <= 1:
         raise InputError(
             f"{source.name} has labels from {targets.min()} to {targets.max()}, and BCEWithLogitsLoss takes 0 to 1; "
-            "for more classes than two, give the model an output for each and use CrossEntropyLoss"
+            "number two classes 0 and 1. For more, give the model an output for each and use CrossEntropyLoss"
+        )
+    if takes_labels and targets.dtype.kind == "f" and targets.size == len(targets):
+        raise InputError(
+            f"{source.name} has targets of type {targets.dtype}, and {type(loss).__name__} takes the numbers of "
+            "classes; convert them with y.astype(int), or for regression use MSELoss"
         )
     if takes_labels and targets.dtype.kind in "iu" and main_output(output).ndim > 1:
         classes = main_output(output).shape[1]
@@ -81,8 +133,9 @@ def _check_targets(loss: Any, output: Any, batch: Batch, source: Source) -> None
         outside = ((targets < 0) | (targets >= classes)) & (targets != np.int64(loss.ignore_index))
         if outside.any():
             first = np.unravel_index(outside.argmax(), outside.shape)
+            sample = source.indices[first[0]] if isinstance(source, Subset) else first[0]
             raise InputError(
-                f"{source.name} has the label {targets[first]} (sample {first[0]}, counting from 0), but the model's "
+                f"{source.name} has the label {targets[first]} (sample {sample}, counting from 0), but the model's "
                 f"{classes} outputs stand for classes 0 to {classes - 1}. Its labels go from {targets.min()} to "
                 f"{targets.max()}: give the last layer an output for each class, and number the classes from 0"
             )
