@@ -1,3 +1,5 @@
+import shlex
+
 import numpy as np
 import pytest
 
@@ -109,6 +111,13 @@ def test_paths_are_relative_to_the_recipe_and_on_the_command_line_to_the_current
     (project / "inner" / "r.yaml").write_text("model: ../own.py:Net\ndata: {train: ..\\train.npz}")
     filled = assembled("data.val=val.npz", recipe="inner/r.yaml").data.filled
     assert (filled["train"], filled["val"]) == (str(project / "train.npz"), str(project / "val.npz"))
+
+
+def test_the_guides_recipe_assembles_with_its_overrides(project):
+    guide = (ROOT / "docs" / "recipes.md").read_text()
+    (project / "net.yaml").write_text(guide.split("```yaml")[1].split("```")[0])
+    overrides = shlex.split(guide.split("```sh\ntrainkit fit net.yaml")[1].split("```")[0])
+    assert assembled(*overrides, recipe="net.yaml").trainer.model[-1].in_features == 16 * 7 * 7
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in (ROOT / "recipes").glob("*.yaml")))

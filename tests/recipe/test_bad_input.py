@@ -56,6 +56,8 @@ EDITS = [
     ("val.npz", "20", "12: data.val: .* a share between 0 and 1"),
     ("val.npz", "'0.1'", "12: data.val: .* without quotes"),
     ("mean: 0.5", "mean: [0, 0, 0]", "13: data.transforms.0: Normalize has 3 means"),
+    ("std: 0.25", "std: 1e-99", "13: data.transforms: make NaN or infinite values"),
+    ("- ReLU", "- " + "[" * 40 + "ReLU" + "]" * 40, "1: model: is past a limit once its defaults are filled in"),
     ("RandomHorizontalFlip", "ToTensor", "14: data.augment.0: .* Leave it out"),
     ("size: 8", "size: 20", "14: data.augment.1: RandomCrop cannot take 20 x 20"),
 ]

@@ -80,7 +80,12 @@ def prepare_data(settings: Data, seed: int, components: Components) -> Prepared:
             sources["train"], sources["val"] = split(sources["train"], settings.val, seed)
     prepared.sources = sources
     if document.is_sound("data", "transforms") and document.is_sound("data", "augment"):
-        prepared.example = _example(prepared, seed, keys, document)
+        with np.errstate(all="ignore"):
+            prepared.example = _example(prepared, seed, keys, document)
+        if prepared.example is not None and not np.isfinite(prepared.example.numpy()).all():
+            key = "data", "transforms" if prepared.transforms else "augment"
+            document.report(key, "make NaN or infinite values of the first samples; look for a division by 0")
+            prepared.example = None
     return prepared
 
 

@@ -29,6 +29,8 @@ from trainkit.training.settings import watched_score
 from trainkit.training.snapshot import Origin
 from trainkit.training.trainer import Trainer
 
+_ROOM_FOR_A_HEADING = 200
+
 
 @dataclass
 class Stored:
@@ -94,8 +96,21 @@ def assemble(document: Document, out: Path | None, stored: Stored | None = None)
         checkpoint=dict(recipe.checkpoint) if out else None,
     )
     locations = {part: data.filled[part] for part in data.sources}
-    trainer._origin = Origin(yaml_text.dump(filled), components.definitions, _own_code_setup(filled), locations)
+    trainer._origin = Origin(_as_text(filled, document), components.definitions, _own_code_setup(filled), locations)
     return Experiment(trainer, data, recipe)
+
+
+def _as_text(filled: dict[str, Any], document: Document) -> str:
+    """A resume reads this text, so the limits hold for it too."""
+    text = yaml_text.dump(filled)
+    try:
+        if len(text.encode(errors="replace")) > yaml_text.LARGEST_FILE - _ROOM_FOR_A_HEADING:
+            raise yaml_text.Unreadable(0, "a recipe may take 256 KiB; use `repeat` for like layers")
+        yaml_text.Parsed(text)
+    except yaml_text.Unreadable as error:
+        document.report(("model",), f"is past a limit once its defaults are filled in: {error.args[1]}")
+        document.raise_problems()
+    return text
 
 
 def _try_out(objective: Objective, data: Prepared, recipe: Recipe, document: Document) -> None:
