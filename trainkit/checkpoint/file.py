@@ -1,6 +1,7 @@
 """One safetensors file: arrays, and one metadata key of JSON with a checksum over both. See docs/checkpoints.md."""
 
 import contextlib
+import functools
 import json
 import re
 import struct
@@ -22,6 +23,7 @@ DEEPEST_NESTING = 400
 
 _KEY = "trainkit"
 _NO_CHECKSUM = "0" * 32
+_BEFORE_CHECKSUM = rb"\"checksum\":\""  # as the header spells it
 _JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _CODES = {"bool": "BOOL", "bfloat16": "BF16"}
 
@@ -33,37 +35,55 @@ class DamagedFile(InputError):
         super().__init__(f"{path} is damaged: {problem}. Use an earlier checkpoint, or copy the file again")
 
 
-def write_safetensors(path: Path, arrays: Mapping[str, NDArray], metadata: dict[str, str]) -> None:
-    """Write a slab at a time. The library's own writer would need a C-ordered copy of everything at once.
+def _in_file_order(arrays: Mapping[str, NDArray]) -> list[str]:
+    """Wide dtypes first, so that each array is aligned."""
+    return sorted(arrays, key=lambda name: (-arrays[name].itemsize, name))
 
-    Zeros in place of a checksum in our metadata key are filled in.
-    """
-    names = sorted(arrays, key=lambda name: (-arrays[name].itemsize, name))  # so that each one is aligned
+
+def _header(arrays: Mapping[str, NDArray], metadata: dict[str, str]) -> bytes:
     entries: dict[str, Any] = {"__metadata__": metadata}
     end = 0
-    for name in names:
+    for name in _in_file_order(arrays):
         array = arrays[name]
         code = _CODES.get(array.dtype.name) or f"{array.dtype.kind.upper()}{8 * array.itemsize}"
         entries[name] = {"dtype": code, "shape": array.shape, "data_offsets": (end, end + array.nbytes)}
         end += array.nbytes
     header = json.dumps(entries, separators=(",", ":"), ensure_ascii=False).encode()
-    header += b" " * (-len(header) % 8)
     if len(header) > LARGEST_HEADER:
-        raise InputError(f"the description of what goes into {path} exceeds 32 MiB; keep large values in arrays")
+        raise InputError("the description of what is to be saved exceeds 32 MiB; keep large values in arrays")
+    return header + b" " * (-len(header) % 8)
+
+
+def write_safetensors(path: Path, arrays: Mapping[str, NDArray], metadata: dict[str, str]) -> None:
+    """Write a slab at a time. The library's own writer would need a C-ordered copy of everything at once.
+
+    Zeros in place of a checksum in our metadata key are filled in.
+    """
+    header = _header(arrays, metadata)
     with files.replacing(path) as file:
         file.write(struct.pack("<Q", len(header)) + header)
-        digests = {name: _digest(name, arrays[name], file.write) for name in names}
+        write_piece = functools.partial(files.write_through, file)
+        digests = {name: _digest(name, arrays[name], write_piece) for name in _in_file_order(arrays)}
         if _KEY in metadata:
-            file.seek(8 + header.index(_NO_CHECKSUM.encode()))
+            file.seek(8 + header.index(_BEFORE_CHECKSUM) + len(_BEFORE_CHECKSUM))
             file.write(_checksum(metadata[_KEY], digests).encode())
 
 
-def write(path: Path, metadata: Mapping[str, Any], arrays: Mapping[str, NDArray]) -> None:
+def _stamped(metadata: Mapping[str, Any]) -> dict[str, str]:
     stamped = {**metadata, "format_version": FORMAT_VERSION, "checksum": _NO_CHECKSUM}
     text = json.dumps(stamped, sort_keys=True, separators=(",", ":"), allow_nan=False)
     if _nesting(text) > DEEPEST_NESTING:
-        raise InputError(f"what goes into {path} is nested more than {DEEPEST_NESTING} deep; flatten the model")
-    write_safetensors(path, arrays, {_KEY: text})
+        raise InputError(f"what is to be saved is nested more than {DEEPEST_NESTING} deep; flatten the model")
+    return {_KEY: text}
+
+
+def check_limits(metadata: Mapping[str, Any], arrays: Mapping[str, NDArray]) -> None:
+    """Refuse now what `write` would refuse."""
+    _header(arrays, _stamped(metadata))
+
+
+def write(path: Path, metadata: Mapping[str, Any], arrays: Mapping[str, NDArray]) -> None:
+    write_safetensors(path, arrays, _stamped(metadata))
 
 
 def _digest(name: str, array: NDArray, consume: Any = len) -> bytes:
@@ -150,6 +170,8 @@ class Checkpoint:
         with self.interpreting():
             self.metadata: dict[str, Any] = json.loads(text)
             version = self.metadata["format_version"]
+            if type(version) is not int or version < 1:
+                raise ValueError(f"{brief(version)} is no format version")
             if version > FORMAT_VERSION:
                 raise NewerFormat(
                     f"{path} has format version {version}, and this trainkit reads up to {FORMAT_VERSION}; "
@@ -157,7 +179,7 @@ class Checkpoint:
                 )
             stated = self.metadata["checksum"]
             digests = {name: _digest(name, array) for name, array in self.arrays.items()}
-            if stated != _checksum(text.replace(stated, _NO_CHECKSUM, 1), digests):
+            if stated != _checksum(text.replace(f'"checksum":"{stated}"', f'"checksum":"{_NO_CHECKSUM}"', 1), digests):
                 raise DamagedFile(path, "its checksum does not match its content")
 
     @contextlib.contextmanager
@@ -170,9 +192,13 @@ class Checkpoint:
         except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError) as error:
             raise DamagedFile(self.path, f"its description makes no sense ({brief(error)})") from error
 
+    def arrays_of(self, root: str) -> dict[str, NDArray]:
+        """A module's, by their state_dict keys."""
+        prefix = f"{root}."
+        return {name.removeprefix(prefix): self.arrays[name] for name in self.arrays if name.startswith(prefix)}
+
     def model_arrays(self) -> dict[str, NDArray]:
-        """By their state_dict keys."""
-        return {name.removeprefix("model."): self.arrays[name] for name in self.arrays if name.startswith("model.")}
+        return self.arrays_of("model")
 
 
 class NewerFormat(InputError):

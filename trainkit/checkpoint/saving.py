@@ -12,6 +12,7 @@ from trainkit.checkpoint import file, objects
 from trainkit.checkpoint.file import Checkpoint
 from trainkit.checkpoint.folder import BEST, PathLike, open_checkpoint
 from trainkit.core.determinism import NUMERICS_VERSION
+from trainkit.core.tensor import Tensor
 from trainkit.errors import InputError
 from trainkit.nn.module import Module
 
@@ -30,14 +31,16 @@ def save(obj: Any, path: PathLike) -> None:
         key, packed = "objects", objects.pack({"model": obj})
     elif isinstance(obj, Mapping):
         key, packed = "value", objects.pack_state("model", dict(obj))
+        tensors = {f"model.{name}": item.numpy() for name, item in obj.items() if isinstance(item, Tensor)}
+        packed.arrays.update(tensors | packed.arrays)  # tied ones go under each of their keys
     else:
         raise InputError(f"tk.save takes a model or a state_dict, then a path; got {type(obj).__name__} first")
     write_new(Path(path), {key: packed.description}, packed.arrays)
 
 
 def write_new(path: Path, metadata: dict[str, Any], arrays: Mapping[str, Any]) -> None:
-    if path.is_dir():
-        raise InputError(f"{path} is a folder; name a file, such as {path / 'model.safetensors'}")
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is a folder or a device; name a file, such as model.safetensors")
     path.parent.mkdir(parents=True, exist_ok=True)
     file.write(path, provenance() | metadata, arrays)
 

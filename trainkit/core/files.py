@@ -43,6 +43,14 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         os.fsync(file.fileno())
 
 
+def write_through(file: BinaryIO, content: memoryview) -> None:
+    """Write, and have the disk start on it now, while we prepare the next piece, and not only at the final fsync."""
+    file.write(content)
+    if content.nbytes >= _SLAB_BYTES // 4 and hasattr(os, "posix_fadvise"):
+        with contextlib.suppress(OSError):
+            os.posix_fadvise(file.fileno(), file.tell() - content.nbytes, content.nbytes, os.POSIX_FADV_DONTNEED)
+
+
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as file:
         file.write(text.encode(errors="backslashreplace"))

@@ -1,5 +1,6 @@
 """A recipe's run, rebuilt from its checkpoint and the data alone."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -18,6 +19,22 @@ def stored_recipe(checkpoint: Checkpoint, overrides: Sequence[str] = ()) -> Docu
         return text and Document(text, f"the recipe in {checkpoint.path}", Path(), overrides)
 
 
+def _refuse_missing_data(checkpoint: Checkpoint, document: Document) -> None:
+    with checkpoint.interpreting():
+        places = {part: facts["location"] for part, facts in checkpoint.metadata["run"]["data"].items()}
+        missing = {
+            part: place
+            for part, place in places.items()
+            if isinstance(place, str) and os.path.isabs(place) and not os.path.exists(place)
+            if not document.is_overridden(("data", part))
+        }
+    if missing:
+        overrides = " ".join(f"data.{part}=PATH" for part in missing)
+        raise InputError(
+            f"the run's data is no longer at {' and '.join(missing.values())}. Add its new place: {overrides}"
+        )
+
+
 def reassemble(checkpoint: Checkpoint, overrides: Sequence[str], out: Path | None, trust_code: bool) -> Experiment:
     stored_progress(checkpoint)
     document = stored_recipe(checkpoint, overrides)
@@ -31,6 +48,7 @@ def reassemble(checkpoint: Checkpoint, overrides: Sequence[str], out: Path | Non
             "the model cannot change on resume, as the checkpoint's weights belong to it; "
             "start a new run with `trainkit fit`"
         )
+    _refuse_missing_data(checkpoint, document)
     found = stored_objects(checkpoint, ["model", "definitions"], trust_code)
     with checkpoint.interpreting():
         stored = Stored(found["model"], dict(found["definitions"]))

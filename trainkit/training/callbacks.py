@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from trainkit.core.arguments import Configured, Natural, NonNegative, checked
 from trainkit.core.random import Generator, drawing_from
 from trainkit.core.registry import register
-from trainkit.errors import InputError, brief, notify, suggestion
+from trainkit.errors import InputError, brief, notify, place_in_user_code, suggestion
 from trainkit.training.metrics import default_mode, improves
 from trainkit.training.settings import Mode, Monitor, watched_score
 
@@ -70,8 +70,15 @@ class Callbacks:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         for name, item in self._with_state().items():
-            if name in state:
+            if name not in state:
+                continue
+            try:
                 item.load_state_dict(state[name])
+            except (LookupError, TypeError, ValueError, AttributeError) as error:  # or the file would get the blame
+                raise InputError(
+                    f"{type(item).__name__}.load_state_dict failed on the stored state, {brief(state[name])}: "
+                    f"{error!r}{place_in_user_code(error)}"
+                ) from error
 
 
 def _argument_count(method: Callable[..., Any]) -> int:
@@ -100,8 +107,9 @@ class EarlyStopping(Callback, Configured):
 
     def on_epoch_end(self, trainer: Trainer, logs: Logs) -> None:
         name = watched_score("EarlyStopping", self.monitor, list(logs))
-        if improves(logs[name], self.best, self.mode or default_mode(name), self.min_delta):
-            self.best, self.waited = logs[name], 0
+        score = None if logs[name] is None else float(logs[name])
+        if improves(score, self.best, self.mode or default_mode(name), self.min_delta):
+            self.best, self.waited = score, 0
             return
         self.waited += 1
         if self.waited >= self.patience:
@@ -112,4 +120,4 @@ class EarlyStopping(Callback, Configured):
         return {"best": self.best, "waited": self.waited}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self.best, self.waited = state["best"], state["waited"]
+        self.best, self.waited = None if state["best"] is None else float(state["best"]), int(state["waited"])

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from trainkit.checkpoint import objects
 from trainkit.core.arguments import Configured
 from trainkit.core.determinism import name_of
 from trainkit.core.files import fingerprint
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from trainkit.training.trainer import Trainer
 
 Setup = dict[str, str]
-"""Texts, under the names that a recipe gives them."""
+"""Texts, under the names that a recipe gives them. Both are part of the file format."""
 
 SETTINGS = "settings"
 """As `allow_changed`: anything but other samples."""
@@ -29,12 +30,16 @@ SETTINGS = "settings"
 _LINES_OF_A_DIFFERENCE = 30
 
 
+class _Default(str):
+    """The text of an argument that is at its default. A checkpoint that is older than the argument agrees with it."""
+
+
 def describe_setup(trainer: Trainer, plan: FitPlan) -> Setup:
     """All but the data and the model."""
     optimizer, schedule = trainer.optimizer, trainer.schedule
     groups = [settings for settings in optimizer._given_settings if settings or len(optimizer.param_groups) > 1]
     micro_batch_size = plan.micro_batch_size if plan.micro_batch_size < plan.batch_size else None
-    return flattened(
+    setup = flattened(
         {
             "seed": trainer.seed,
             "fit": {key: vars(plan)[key] for key in ("batch_size", "clip_grad_norm", "shuffle")},
@@ -42,21 +47,40 @@ def describe_setup(trainer: Trainer, plan: FitPlan) -> Setup:
             "data": {"transforms": trainer.transforms, "augment": trainer.augment},
             "loss": trainer.loss,
             "step": trainer._objective.step,
-            "optimizer": {"type": type(optimizer), **optimizer.defaults, "groups": groups or None},
+            "optimizer.groups": groups,
             "schedule": schedule.scheduler,
             "schedule.warmup_steps": schedule.warmup_steps,
             "schedule.interval": schedule.scheduler and schedule.interval,
             "schedule.monitor": schedule.monitor,
-            "precision": trainer.precision.arguments(),
+            "precision": trainer.precision.policy,
             "callbacks": [item for item in trainer.callbacks if kind_of(type(item)) and item._changes_result],
         }
     )
+    if (scaling := trainer.precision.loss_scale) is not None:
+        setup |= _component("precision.loss_scale", type(scaling), vars(scaling))
+    return setup | _component("optimizer", type(optimizer), optimizer.defaults)
+
+
+def describe_data(data: Mapping[str, Any]) -> Setup:
+    return {
+        f"data.{part}": f"{facts['samples']} samples with fingerprint {facts['fingerprint']}"
+        for part, facts in data.items()
+    }
+
+
+def _component(key: str, cls: type, arguments: Mapping[str, Any]) -> Setup:
+    setup, defaults = {f"{key}.type": cls.__name__}, objects.default_arguments(cls)
+    for name, value in arguments.items():
+        texts = flattened(value, f"{key}.{name}") or {f"{key}.{name}": "none"}
+        is_default = name in defaults and _text(defaults[name]) == _text(value)
+        setup |= {place: _Default(text) if is_default else text for place, text in texts.items()}
+    return setup
 
 
 def flattened(value: Any, key: str = "") -> Setup:
     if isinstance(value, Configured) and type(value).__module__.startswith("trainkit."):
         arguments = {name: item for name, item in value.arguments().items() if name not in ("optimizer", "last_epoch")}
-        value = {"type": type(value), **arguments}
+        return _component(key, type(value), arguments)
     if isinstance(value, list) and any(not isinstance(item, int | float) for item in value):
         value = dict(enumerate(value))
     if not isinstance(value, Mapping):
@@ -67,7 +91,7 @@ def flattened(value: Any, key: str = "") -> Setup:
 
 def _text(value: Any) -> str:
     if isinstance(value, Tensor | np.ndarray):
-        values = np.asarray(value)
+        values = value.numpy() if isinstance(value, Tensor) else value
         return str(values.tolist()) if values.size <= 20 else f"an array with hash {fingerprint({'': values})[:12]}"
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(_text, value))}]"
@@ -79,6 +103,8 @@ def differences(old: Setup, new: Setup) -> dict[str, str]:
     found = {}
     for key in sorted(old.keys() | new.keys()):
         before, after = old.get(key, "none"), new.get(key, "none")
+        if key not in old and isinstance(after, _Default):
+            continue
         if before != after and "\n" in before + after:
             lines = difflib.unified_diff(before.splitlines(), after.splitlines(), lineterm="", n=1)
             shown = itertools.islice(lines, 2, 2 + _LINES_OF_A_DIFFERENCE)
@@ -86,6 +112,16 @@ def differences(old: Setup, new: Setup) -> dict[str, str]:
         elif before != after:
             found[key] = f"{key}: {before} -> {after}"
     return found
+
+
+def in_objects(old: Any, new: Any) -> dict[str, str]:
+    """The differences between two descriptions' models and code. This release words both, so the wording is free."""
+
+    def texts(description: Any) -> Setup:
+        code = {f"source of {name}": text for name, text in objects.stored_code(description).items()}
+        return {"model": objects.outline(description, "model"), **code}
+
+    return differences(texts(old), texts(new))
 
 
 def accept(changes: dict[str, str], forbidden: Collection[str], checkpoint: object) -> None:
@@ -98,7 +134,7 @@ def accept(changes: dict[str, str], forbidden: Collection[str], checkpoint: obje
             "(allow_changed=True in Python)."
         )
     if changes:
-        notify(f"These changes make the result differ from the unbroken run's:{_indented(changes.values())}")
+        notify(f"The run has changed, so its result may differ from the unbroken run's:{_indented(changes.values())}")
 
 
 def _indented(lines: Collection[str]) -> str:

@@ -16,7 +16,8 @@ def stored_code(checkpoint: Checkpoint) -> dict[str, str]:
 
 
 def precision_stats(stored: dict[str, Any]) -> MixedPrecisionStats:
-    return MixedPrecisionStats(*(stored[field.name] for field in dataclasses.fields(MixedPrecisionStats)))
+    names = [field.name for field in dataclasses.fields(MixedPrecisionStats)]
+    return MixedPrecisionStats(**{name: stored[name] for name in names if name in stored})
 
 
 def describe(checkpoint: Checkpoint) -> dict[str, Any]:

@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from trainkit.checkpoint.file import Checkpoint
+from trainkit.checkpoint.file import Checkpoint, check_limits
 from trainkit.checkpoint.folder import BEST, LAST, open_checkpoint, run_folder_of, step_file
+from trainkit.core.arguments import is_real
 from trainkit.data.sources import Source
 from trainkit.errors import InputError
 from trainkit.kernels.workers import get_num_threads
@@ -18,6 +19,7 @@ from trainkit.ops.gradients import all_finite
 from trainkit.training import diagnosis
 from trainkit.training.metrics import default_mode, improves
 from trainkit.training.progress import Progress
+from trainkit.training.restoring import restore
 from trainkit.training.run_folder import RunFolder
 from trainkit.training.settings import FitPlan, watched_score
 from trainkit.training.snapshot import Snapshots, stored_progress
@@ -30,9 +32,13 @@ def refuse_used_folder(path: Path) -> None:
     """Before a new run: nothing that is in the folder may be lost."""
     if RunFolder(path).holds_run():
         raise InputError(
-            f"{path} already holds a run. Go on from it with --resume (resume=True in Python), "
-            "or name another folder with --out"
+            f"{path} already holds a run. Go on from it with `trainkit fit --resume` or `trainkit resume` "
+            "(resume=True in Python), or name another folder with --out"
         )
+
+
+def _score(row: dict[str, Any], name: str) -> float | None:
+    return float(row[name]) if is_real(row.get(name)) else None
 
 
 class Keeper:
@@ -58,14 +64,14 @@ class Keeper:
         with folder.locked() if folder else contextlib.nullcontext():
             checkpoint = self._checkpoint_to_resume(resume)
             if checkpoint is not None:
-                self._snapshots.restore(checkpoint, allow_changed)
+                restore(self._snapshots, checkpoint, allow_changed)
                 self._rescore_best()
             if folder is not None:
                 if checkpoint is not None:
                     self._gather_files(folder, checkpoint.path)
-                if trainer._origin is not None:
-                    folder.write_text("recipe.yaml", trainer._origin.recipe)
                 folder.write_metrics(trainer.state.rows, self._columns)
+                if trainer._origin is not None:
+                    folder.write_recipe(trainer._origin.recipe)
             del checkpoint  # it keeps its file mapped
             yield
 
@@ -83,7 +89,7 @@ class Keeper:
         """The run may watch another score than it did."""
         state = self._trainer.state
         if state.best is not None and state.best["monitor"] != self._monitor:
-            score = state.rows[state.best["epoch"] - 1].get(self._monitor)
+            score = _score(state.rows[state.best["epoch"] - 1], self._monitor)
             state.best = None if score is None else state.best | {"monitor": self._monitor, "score": score}
 
     def _gather_files(self, folder: RunFolder, source: Path) -> None:
@@ -106,7 +112,12 @@ class Keeper:
             state = stored_progress(Checkpoint(path))
         except InputError:
             return None
-        return state.rows[-1].get(self._monitor) if state.rows and not state.position else None
+        return _score(state.rows[-1], self._monitor) if state.rows and not state.position else None
+
+    def check_storable(self) -> None:
+        """Before the first step, once callbacks have set up their state and their hooks."""
+        if self._folder is not None:
+            check_limits(*self._snapshots.take())
 
     def after_step(self) -> None:
         steps, minutes = self._settings.every_steps, self._settings.every_minutes
@@ -116,7 +127,7 @@ class Keeper:
 
     def after_epoch(self, row: dict[str, Any], progress: Progress) -> None:
         state = self._trainer.state
-        score = row[watched_score("checkpoint.monitor", self._monitor, list(row))]
+        score = _score(row, watched_score("checkpoint.monitor", self._monitor, list(row)))
         is_best = improves(score, state.best["score"] if state.best else None, self._mode)
         if is_best:
             state.best = {"monitor": self._monitor, "score": score, "epoch": state.epoch, "step": state.step}

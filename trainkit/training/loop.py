@@ -50,6 +50,7 @@ class Loop:
         with self._keeper.holding(resume, allow_changed), self._signals:
             self._announce()
             trainer._callbacks.call("on_fit_start", trainer, {})
+            self._keeper.check_storable()
             try:
                 while not self._finished() and not self._should_pause():
                     self._epoch()
@@ -79,7 +80,7 @@ class Loop:
         state.rows.append(row)
         self._progress.end_epoch(row)
         trainer._callbacks.call("on_epoch_end", trainer, row)
-        row.update({name: _plain(value) for name, value in row.items()})
+        row = state.rows[-1] = {str(name): _plain(value) for name, value in row.items()}
         self._keeper.after_epoch(row, self._progress)
 
     def _step(self, indices: np.ndarray) -> None:
@@ -106,7 +107,8 @@ class Loop:
         plan, step = self._plan, self._trainer.state.step
         out_of_time = plan.max_seconds is not None and time.monotonic() - self._started >= plan.max_seconds
         has_reached_step = plan.stop_after is not None and step >= plan.stop_after
-        return bool(self._signals.received) or has_reached_step or (out_of_time and step > self._first_step)
+        is_asked = bool(self._signals.received) and step > 0  # before the first step there is nothing to go on from
+        return is_asked or has_reached_step or (out_of_time and step > self._first_step)
 
     def _training_scores(self) -> dict[str, float]:
         return {"loss": np.nan} | self._trainer.state.totals.scores(self._trainer._objective.metrics)
@@ -153,5 +155,6 @@ class Loop:
 
 def _plain(value: Any) -> Any:
     """What a callback added to the row, as a table can hold it."""
-    value = value.item() if isinstance(value, Tensor | np.ndarray | np.generic) and np.size(value) == 1 else value
+    value = value.numpy() if isinstance(value, Tensor) else value
+    value = value.item() if isinstance(value, np.ndarray | np.generic) and value.size == 1 else value
     return int(value) if is_whole(value) else float(value) if is_real(value) else None if value is None else str(value)

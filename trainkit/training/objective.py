@@ -14,7 +14,7 @@ from trainkit.core.tape import no_grad
 from trainkit.core.tensor import Tensor, wrap
 from trainkit.data.loader import Batch
 from trainkit.errors import InputError, ShapeError, brief
-from trainkit.nn.loss import Loss
+from trainkit.nn.loss import CrossEntropyLoss, Loss, NLLLoss
 from trainkit.nn.module import Module
 from trainkit.ops.gradients import all_finite
 from trainkit.training.metrics import Metric
@@ -54,6 +54,8 @@ class Objective:
         loss: Tensor | None
         if self.step is not None:
             output, loss, weight = self._custom(self.step, batch)
+        elif len(batch) == 1 and isinstance(self.loss, CrossEntropyLoss | NLLLoss):
+            raise InputError(f"the data has no targets, which {name_of(self.loss)} needs; give (x, y), or use predict")
         else:
             output = self.forward(batch[0])
             loss, weight = self._standard(output, target)

@@ -1,5 +1,7 @@
 """Telling the user how a run is going: a bar on a terminal, plain lines elsewhere."""
 
+import contextlib
+import os
 import sys
 import time
 from collections.abc import Callable, Mapping
@@ -10,7 +12,8 @@ from tqdm import tqdm
 from trainkit.errors import notify
 
 _SECONDS_BETWEEN_BARS, _SECONDS_BETWEEN_LINES = 0.2, 30.0
-_BAR = "{desc} {percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt}{postfix}"
+_BAR = "{desc} {percentage:3.0f}%|{bar}| {unit}"  # tqdm would put a comma before a postfix
+_BESIDE_TEXT = len(" 100%|###| ")
 
 
 def describe_scores(scores: Mapping[str, Any]) -> str:
@@ -21,6 +24,13 @@ def _number(name: str, value: Any) -> str:
     if not isinstance(value, float):
         return str(value)
     return f"{value:.4f}" if 0.01 <= abs(value) < 1000 and "scale" not in name and name != "lr" else f"{value:.5g}"
+
+
+def _columns() -> int:
+    """A terminal need not know its size. The last column stays free, or the line would wrap."""
+    with contextlib.suppress(OSError, ValueError):
+        return (os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 1
+    return 79
 
 
 class Progress:
@@ -35,9 +45,8 @@ class Progress:
         self._started = self._shown = self._stepped = time.monotonic()
         if self._verbose and sys.stderr.isatty():
             done, total = self._steps(position), self._steps(self._samples)
-            self._bar = tqdm(
-                desc=self._title, initial=done, total=total, leave=False, bar_format=_BAR, dynamic_ncols=True
-            )
+            look: dict[str, Any] = {"bar_format": _BAR, "unit": "", "ncols": _columns(), "nrows": 24}
+            self._bar = tqdm(desc=self._title, initial=done, total=total, leave=False, **look)
 
     def _steps(self, samples: int) -> int:
         return -(-samples // self._batch_size)
@@ -46,12 +55,21 @@ class Progress:
         self._position, self._stepped = position, time.monotonic()
         if not self._verbose or self._stepped - self._shown < self._pause:
             return
-        self._shown, text = self._stepped, f"{describe_scores(scores())}  {self._pace()}"
+        self._shown, count = self._stepped, f"{self._steps(position)}/{self._steps(self._samples)}"
         if self._bar is None:
-            notify(f"{self._title}  step {self._steps(position)}/{self._steps(self._samples)}  {text}")
-        else:
-            self._bar.n = self._steps(position)
-            self._bar.set_postfix_str(text)
+            notify(f"{self._title}  step {count}  {describe_scores(scores())}  {self._pace()}")
+            return
+        self._bar.n, self._bar.ncols = self._steps(position), _columns()
+        self._bar.unit = self._fitted(count, scores(), _columns() - len(self._title) - _BESIDE_TEXT)
+        self._bar.refresh()
+
+    def _fitted(self, count: str, scores: Mapping[str, Any], room: int) -> str:
+        """On a narrow terminal the step count goes first, then the last scores."""
+        parts = [count, *(describe_scores({name: value}) for name, value in scores.items()), self._pace()]
+        for place in 0, *[-2] * (len(scores) - 1):
+            if len("  ".join(parts)) > room:
+                del parts[place]
+        return "  ".join(parts)
 
     @property
     def samples_per_second(self) -> float:

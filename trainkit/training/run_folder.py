@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import errno
+import inspect
 import io
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -16,8 +17,18 @@ from trainkit.core import files
 from trainkit.core.dtypes import NDArray
 from trainkit.errors import InputError, RunError, notify
 
-_OWN_FILES = "recipe.yaml", "metrics.csv", "timing.csv"
+# Where the file system has no locks, newer filelocks turn to a marker file, which would outlive a killed run.
+_NO_MARKER_FILES: dict[str, Any] = dict.fromkeys(
+    inspect.signature(filelock.FileLock.__init__).parameters.keys() & {"fallback_to_soft"}, False
+)
+_RECIPE_TITLE = "# This run's recipe, with every default filled in.\n"
 _TIMING_COLUMNS = "epoch,seconds,samples_per_second,threads\n"
+_BEGINNINGS = {"recipe.yaml": _RECIPE_TITLE, "metrics.csv": "epoch,step,loss,", "timing.csv": _TIMING_COLUMNS}
+
+
+def _begins(path: Path, start: str) -> bool:
+    with path.open(errors="replace") as text:
+        return text.read(len(start)) == start
 
 
 class RunFolder:
@@ -27,13 +38,22 @@ class RunFolder:
     def holds_run(self) -> bool:
         return self.checkpoints.is_dir() and bool(checkpoints_in(self.path))
 
+    def _refuse_others_files(self) -> None:
+        """A project may well have a recipe.yaml and a checkpoints folder of its own."""
+        present = {name: start for name, start in _BEGINNINGS.items() if (self.path / name).is_file()}
+        at_risk = [name for name in present if name == "recipe.yaml" or not self.holds_run()]
+        is_ours = self.checkpoints.is_dir() and any(_begins(self.path / name, start) for name, start in present.items())
+        if at_risk and not is_ours:
+            raise InputError(
+                f"{self.path} is no run folder, and a run would replace its {at_risk[0]}; name another with --out"
+            )
+
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         """The operating system holds the lock, so it ends with its process, on whatever machine."""
-        if not self.checkpoints.is_dir() and (own := [name for name in _OWN_FILES if (self.path / name).exists()]):
-            raise InputError(f"{self.path} is no run folder, and a run would replace its {own[0]}; use another folder")
-        lock = filelock.FileLock(self.path / ".lock", timeout=0)
+        lock = filelock.FileLock(self.path / ".lock", timeout=0, **_NO_MARKER_FILES)
         try:
+            self._refuse_others_files()
             self.checkpoints.mkdir(parents=True, exist_ok=True)
             lock.acquire()
         except filelock.Timeout:
@@ -62,9 +82,12 @@ class RunFolder:
                 "Make room on the disk or mend the fault, then resume the run."
             ) from None
 
-    def write_text(self, name: str, text: str) -> None:
+    def _write_text(self, name: str, text: str) -> None:
         with self._writing(name):
             files.write_text(self.path / name, text)
+
+    def write_recipe(self, recipe: str) -> None:
+        self._write_text("recipe.yaml", _RECIPE_TITLE + recipe)
 
     def write_metrics(self, rows: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> None:
         text = io.StringIO()
@@ -72,7 +95,7 @@ class RunFolder:
         writer = csv.DictWriter(text, names, lineterminator="\n")
         writer.writeheader()
         writer.writerows(rows)
-        self.write_text("metrics.csv", text.getvalue())
+        self._write_text("metrics.csv", text.getvalue())
 
     def note_timing(self, epoch: int, seconds: float, speed: float, threads: int) -> None:
         """Times have a file of their own, so that all the others are the same on every machine."""

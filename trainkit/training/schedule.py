@@ -4,7 +4,8 @@ import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any
 
-from trainkit.core.arguments import Natural, checked, one_of
+from trainkit.core.arguments import Natural, checked, is_real, is_whole, one_of
+from trainkit.core.registry import kind_of
 from trainkit.errors import InputError, notify
 from trainkit.optim import CosineAnnealingLR, Optimizer, ReduceLROnPlateau
 from trainkit.optim.schedules import LRScheduler
@@ -107,4 +108,18 @@ class Schedule:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._updates = int(state["updates"])
         if self.scheduler is not None and state["scheduler"] is not None:
+            if kind_of(type(self.scheduler)):
+                _check_like(state["scheduler"], self.scheduler.state_dict())
             self.scheduler.load_state_dict(state["scheduler"])
+
+
+def _check_like(stored: Any, own: Any) -> None:
+    """A built-in scheduler's state is numbers, in dicts and lists of the form that it has now."""
+    if isinstance(own, dict):
+        for name, value in stored.items():
+            _check_like(value, own[name])
+    elif isinstance(own, list):
+        for pair in zip(stored, own, strict=True):
+            _check_like(*pair)
+    elif not (is_whole(stored) if is_whole(own) else is_real(stored) and is_real(own)):
+        raise ValueError("the schedule's state is not numbers")

@@ -2,9 +2,11 @@
 
 import signal
 import threading
+import time
 from typing import Any
 
 _NAMES = "SIGINT", "SIGTERM", "SIGUSR1"
+_ECHO_SECONDS = 0.1  # a launcher may pass on a Ctrl-C that the terminal has sent to both
 
 
 class StopRequested(Exception):
@@ -15,7 +17,7 @@ class StopSignals:
     """Inside the block, a signal only sets `received`. A second Ctrl-C does not wait."""
 
     def __init__(self) -> None:
-        self.received = 0
+        self.received, self._received_at = 0, 0.0
         self._outer: dict[int, Any] = {}
 
     def __enter__(self) -> "StopSignals":
@@ -29,9 +31,10 @@ class StopSignals:
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
     def _note(self, number: int, frame: object) -> None:
-        if number == self.received == signal.SIGINT:
+        if not self.received:
+            self.received, self._received_at = number, time.monotonic()
+        elif number == signal.SIGINT and time.monotonic() - self._received_at > _ECHO_SECONDS:
             raise KeyboardInterrupt
-        self.received = self.received or number
 
     def pass_on(self) -> None:
         """End the program as the signal would have."""

@@ -5,6 +5,9 @@ from typing import Any
 
 from trainkit.training.metrics import Totals
 
+_CELLS = int, float, str, bool, type(None)
+_BEST_FIELDS = {"monitor": str, "score": float, "epoch": int, "step": int}
+
 
 @dataclass
 class RunState:
@@ -29,11 +32,17 @@ class RunState:
 
     @classmethod
     def from_state_dict(cls, stored: dict[str, Any]) -> "RunState":
-        state = cls(**stored)
-        state.totals, state.rows = Totals(stored["totals"]), [dict(row) for row in stored["rows"]]
-        if not all(type(count) is int and count >= 0 for count in (state.step, state.epoch, state.position)):
+        step, epoch, position, best = (stored[name] for name in ("step", "epoch", "position", "best"))
+        totals, rows = Totals(stored["totals"]), [dict(row) for row in stored["rows"]]
+        if not all(type(count) is int and 0 <= count < 2**63 for count in (step, epoch, position)):
             raise ValueError("a position in the run is not a count")
-        return state
+        if len(rows) != epoch or not all(type(item) in _CELLS for row in rows for item in (*row, *row.values())):
+            raise ValueError("the history is not a table with a row for each epoch")
+        if best is not None:
+            best = {name: kind(best[name]) for name, kind in _BEST_FIELDS.items()}
+            if not 1 <= best["epoch"] <= epoch:
+                raise ValueError("the best epoch is not in the history")
+        return cls(step, epoch, position, float(stored["rate"]), bool(stored["stopped"]), totals, rows, best)
 
     def history(self) -> dict[str, list[Any]]:
         names = dict.fromkeys(name for row in self.rows for name in row)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from trainkit.core.determinism import guarding
 from trainkit.core.dtypes import NDArray
 from trainkit.core.random import Generator, drawing_from
 from trainkit.core.running import RunningUpdate, collecting
@@ -92,7 +93,8 @@ class Stepper:
                     "the loss depends on no trainable parameter; are all layers frozen, or is it detached?"
                 )
             if weight:
-                (loss if trainer.scaler is None else trainer.scaler.scale(loss)).backward()
+                with guarding("a gradient hook in {}", trainer.model):
+                    (loss if trainer.scaler is None else trainer.scaler.scale(loss)).backward()
         return Contribution(1.0 if objective.is_sum else weight, loss.item() if weight else 0.0, tallies, updates)
 
     def _healthy(self, parts: list[NDArray], contributions: list[Contribution]) -> bool:

@@ -14,7 +14,7 @@ from trainkit.data.loader import Loader, checked_transforms
 from trainkit.data.opening import as_source
 from trainkit.data.sources import Source
 from trainkit.data.splitting import split
-from trainkit.errors import InputError, brief
+from trainkit.errors import InputError, brief, notify
 from trainkit.nn.lazy import UninitializedParameter
 from trainkit.nn.module import Module
 from trainkit.optim import Optimizer
@@ -156,6 +156,11 @@ class Trainer:
         return MixedPrecisionStats(*dtypes, scale, self.step, self.step - skipped, skipped, skipped)
 
     def _start_afresh(self) -> None:
+        if self.state.step and self.schedule.scheduler is not None:
+            notify(
+                "Warning: this fit counts epochs from 1 again, but its schedule goes on from where the last one ended. "
+                "To train on, pass resume=True and the total number of epochs."
+            )
         self.state = RunState()
         self.scaler = self.scaler and GradientScaler(self.scaler.config)
 

@@ -157,7 +157,7 @@ def test_outline():
     assert outline(description, "model").splitlines() == [
         "Sequential()",
         "  (0): Linear(in_features=3, out_features=2, bias=False)",
-        "  (1): Residual(shortcut=None)",
+        "  (1): Residual()",
         "    (layers): Sequential()",
         "      (0): Linear, shared",
     ]

@@ -1,5 +1,6 @@
 """Live objects to JSON and named arrays, and back, with no pickle. docs/stored-code.md has the format."""
 
+from trainkit.checkpoint.objects.components import default_arguments
 from trainkit.checkpoint.objects.description import Packed
 from trainkit.checkpoint.objects.listing import libraries, outline, stored_code
 from trainkit.checkpoint.objects.packing import pack, pack_state, unpack, unpack_state
@@ -11,6 +12,7 @@ __all__ = [
     "CodeCache",
     "Packed",
     "UntrustedCode",
+    "default_arguments",
     "import_file",
     "libraries",
     "needs_trust",

@@ -50,6 +50,13 @@ def _rules(cls: Any) -> dict[str, Rule]:
     return rules_of(cls.__init__)
 
 
+def default_arguments(cls: type) -> dict[str, Any]:
+    """In the form in which the constructor keeps them."""
+    rules, parameters = _rules(cls), parameters_of(cls)
+    defaults = {name: item.default for name, item in parameters.items() if item.default is not item.empty}
+    return {name: rules[name].convert(value) if name in rules else value for name, value in defaults.items()}
+
+
 def _is_part(value: Any) -> bool:
     return isinstance(value, Module | Tensor)
 

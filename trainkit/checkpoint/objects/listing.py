@@ -1,13 +1,17 @@
 """Showing what a description holds, without running any of it."""
 
+import contextlib
 import re
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from trainkit.checkpoint.objects.components import default_arguments
 from trainkit.checkpoint.objects.description import Graph, Node, distrusting, expect, named, tag_of, tagged_in
-from trainkit.errors import printable
+from trainkit.checkpoint.objects.trust import built_in
+from trainkit.checkpoint.objects.writer import Writer
+from trainkit.errors import InputError, printable
 
 LIBRARY_USES = "(libraries)"
 _DESCRIPTORS = {"builtins.property", "builtins.staticmethod", "builtins.classmethod", "functools.cached_property"}
@@ -124,6 +128,16 @@ def stored_code(description: Any, names: Iterable[str] | None = None) -> dict[st
         return {printable(name): printable(text) + "\n" for name, text in texts.items() if text}
 
 
+def _chosen_arguments(node: Node) -> dict[str, Any]:
+    """Those that are not the default, so that a model reads the same after its layers have gained arguments."""
+    tag, name = tag_of(node.get("base", node["class"]))
+    usual: dict[str, Any] = {}
+    with contextlib.suppress(InputError):  # a layer of a later release
+        defaults = default_arguments(built_in(name)) if tag == "builtin" else {}
+        usual = dict(Writer().attributes(defaults, ""))
+    return {key: item for key, item in named(node, "arguments").items() if key not in usual or usual[key] != item}
+
+
 def outline(description: Any, name: str) -> str:
     """The tree of modules under a root. One that stands in several places is opened in the first."""
     with distrusting():
@@ -137,7 +151,7 @@ def outline(description: Any, name: str) -> str:
                 lines.append(f"{start}{_name(graph, node.get('class'))[:100]}, shared")
                 continue
             if node.get("type") in ("module", "component"):
-                arguments = [f"{key}={_shown(graph, item)[:100]}" for key, item in named(node, "arguments").items()]
+                arguments = [f"{key}={_shown(graph, item)[:100]}" for key, item in _chosen_arguments(node).items()]
                 lines.append(f"{start}{_name(graph, node['class'])[:100]}({', '.join(arguments)})")
                 inside = named(node, "attributes").items()
                 children = [(key, item) for key, item in inside if graph.behind(item).get("type") == "module"]
