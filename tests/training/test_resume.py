@@ -71,6 +71,7 @@ class Restless(nn.Module):
         self.body = small_model()
         self.calls, self.recent, self.bias_view = 0, [], self.body[0].bias.detach()
         self.register_buffer("mean", None)
+        self.names = np.array(["cat", "dog", "bird"])
 
     def forward(self, x):
         if self.training:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import xxhash
 
+from trainkit.checkpoint.objects.arrays import is_storable
 from trainkit.core.registry import kind_of
 from trainkit.core.tensor import Parameter, Tensor
 from trainkit.nn.module import Module
@@ -42,7 +43,11 @@ def _values(roots: Roots) -> Iterator[tuple[str, Any]]:
 def _is_plain(value: Any, depth: int = 0) -> bool:
     if type(value) in (list, tuple, dict) and depth < _DEEPEST:
         return all(_is_plain(item, depth + 1) for item in (value.items() if type(value) is dict else value))
-    return type(value) in _SCALARS or (isinstance(value, np.generic) and value.dtype.kind in "biuf")
+    return type(value) in _SCALARS or (isinstance(value, np.generic) and is_storable(value.dtype))
+
+
+def _is_numeric_array(value: Any) -> bool:
+    return isinstance(value, Tensor) or (type(value) is np.ndarray and is_storable(value.dtype))
 
 
 def _summary(value: Any) -> str:
@@ -60,7 +65,7 @@ def changed_since(first: Mapping[str, str], roots: Roots) -> dict[str, Any]:
     return {
         key: value
         for key, value in sorted(_values(roots), key=lambda item: item[0])
-        if isinstance(value, Tensor | np.ndarray) or (_is_plain(value) and first.get(key) != _summary(value))
+        if _is_numeric_array(value) or (_is_plain(value) and first.get(key) != _summary(value))
     }
 
 
