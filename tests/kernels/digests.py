@@ -2,10 +2,15 @@
 
 import hashlib
 
+import numpy as np
+
+from tests.kernels.conversions import check_conversions
 from tests.kernels.support import values
 from trainkit.kernels import activations, elementwise, random
-from trainkit.kernels.conv import Axis, convolution
+from trainkit.kernels.conv import Convolution
+from trainkit.kernels.geometry import Axis
 from trainkit.kernels.matmul import matmul
+from trainkit.kernels.memory import BFLOAT16, FLOAT16, FLOAT32
 from trainkit.kernels.reduce import sum_over
 from trainkit.kernels.softmax import softmax
 
@@ -14,9 +19,16 @@ def digest(*arrays):
     return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
 
 
-def _convolution(batch, inputs, outputs, groups, axis):
-    plan = convolution(batch, inputs, outputs, groups, axis, axis)
-    padded = plan.pad(values(batch, inputs, axis.size, axis.size))
+def spread(*shape):
+    """Values of all sizes, down to those that bfloat16 products flush."""
+    return np.ldexp(
+        values(*shape), -(np.arange(shape[0]) * 17 % 70).reshape(-1, *[1] * (len(shape) - 1)).astype(np.int32)
+    )
+
+
+def _convolution(batch, inputs, outputs, groups, axis, dtype=FLOAT32):
+    plan = Convolution(batch, inputs, outputs, groups, axis, axis, dtype)
+    padded = plan.prepare(spread(batch, inputs, axis.size, axis.size).astype(dtype))
     weight = values(outputs, inputs // groups, axis.kernel, axis.kernel)
     y = plan.forward(padded, weight, values(outputs), True)
     return digest(y, plan.input_gradient(y, weight), plan.weight_gradient(padded, y))
@@ -30,6 +42,11 @@ def digests():
         "convolution": _convolution(9, 35, 41, 1, Axis(17, 3, 1, 1, 1, 1)),
         "grouped": _convolution(5, 6, 38, 2, Axis(23, 5, 2, 2, 3, 2)),
         "depthwise": _convolution(9, 37, 37, 37, Axis(17, 3, 1, 1, 1, 1)),
+        "bfloat16 in pairs": _convolution(6, 34, 20, 1, Axis(19, 3, 2, 1, 1, 1), BFLOAT16),
+        "bfloat16 with no pairs": _convolution(5, 3, 21, 1, Axis(19, 3, 2, 1, 1, 1), BFLOAT16),
+        "tiny bfloat16": digest(matmul(spread(70, 600).astype(BFLOAT16), spread(70, 600).T)),
+        "float16": digest(matmul(spread(70, 601).astype(FLOAT16), spread(70, 601).T)),
+        "conversions": check_conversions(),
         "sums": digest(sum_over(x, (0, 2, 3)), sum_over(x, (0, 1, 2, 3))),
         "functions": digest(activations.gelu(x), elementwise.power(abs(x), x), softmax(x, True)),
         "normal": digest(random.normal(random.Stream(1, 2), x.shape, 0, 1)),

@@ -26,8 +26,10 @@ def test_channel_norm(outer, rows, groups, group_size):
     y = centered * scale + shift
     assert_close(channel_norm.normalize(x, grouping, mean, scale, shift, False), y)
     assert_close(channel_norm.normalize(x, grouping, mean, scale, shift, True), np.maximum(y, 0))
-    sums = channel_norm.gradient_sums(x, grad, grouping, mean)
-    assert_close(sums, [wide(grad).sum(1), (grad * centered).sum(1)], 2e-6)
+    for after_relu, expected in (None, grad), (x, np.where(x > 0, grad, 0)):
+        gated, *sums = channel_norm.gradient_sums(x, after_relu, grad, grouping, mean)
+        assert np.array_equal(gated, expected)
+        assert_close(sums, [wide(expected).sum(1), (expected * centered).sum(1)], 2e-6)
     to_input = channel_norm.input_gradient(x, grad, grouping, mean, scale, slope, shift)
     assert_close(to_input, wide(grad) * scale + centered * slope + shift)
 

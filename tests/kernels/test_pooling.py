@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from tests.kernels import twins
 from tests.kernels.support import assert_close, laid_out, layouts, values, wide
-from trainkit.kernels.conv import Axis
+from trainkit.kernels.geometry import Axis
 from trainkit.kernels.pooling import Windows, window_maxima, window_maxima_gradient, window_sums
 
 batches, channels, sizes = st.sampled_from([2, 1, 0]), st.sampled_from([1, 3, 16, 19, 0]), st.integers(1, 7)

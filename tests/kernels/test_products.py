@@ -1,13 +1,21 @@
+import itertools
+
 import numpy as np
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
 from tests.kernels import twins
 from tests.kernels.support import assert_close, assert_same_bits, layouts, lengths, values, wide
-from trainkit.kernels.conv import Axis, convolution
+from trainkit.kernels import folding
+from trainkit.kernels.conv import Convolution
+from trainkit.kernels.direct import Direct
+from trainkit.kernels.geometry import Axis
 from trainkit.kernels.matmul import matmul
-from trainkit.kernels.product import CHUNK
+from trainkit.kernels.memory import FLOATS
+from trainkit.kernels.product_blocks import CHUNK
+from trainkit.kernels.winograd import Winograd
+from trainkit.kernels.winograd_matrices import SCHEMES, Scheme
 
 TOLERANCE = 2e-6
 depths = lengths | st.sampled_from([CHUNK - 1, CHUNK, CHUNK + 1, 3 * CHUNK + 5])
@@ -80,23 +88,78 @@ def test_convolution_and_its_gradients(batch, grouping, down, across, layout, fu
     x = values(batch, groups * group_inputs, down.size, across.size, layout=layout)
     weight = values(groups * group_outputs, group_inputs, down.kernel, across.kernel, layout=layout, seed=1)
     bias = values(len(weight)) if fused else None
-    plan = convolution(batch, x.shape[1], len(weight), groups, down, across)
+    plan = Convolution(batch, x.shape[1], len(weight), groups, down, across, x.dtype)
+    plan.algorithm = Direct(batch, group_inputs, group_outputs, groups, down, across, x.dtype)
+    check_passes(plan, x, weight, bias, groups, down, across, layout, TOLERANCE)
 
+
+@st.composite
+def schemes_and_axes(draw):
+    scheme = draw(st.sampled_from(SCHEMES))
+    before, after = draw(st.integers(0, scheme.taps - 1)), draw(st.integers(0, scheme.taps - 1))
+    size = max(1, scheme.taps - before - after) + draw(st.integers(0, 13))
+    return scheme, Axis(size, scheme.taps, 1, 1, before, after)
+
+
+FOUR_OF_3 = Scheme(4, 3), SAME_3
+WIDEST = Scheme(6, 3), Axis(6, 3, 1, 1, 1, 1)
+
+
+@settings(max_examples=120)
+@given(st.integers(1, 3), st.tuples(st.integers(1, 2), widths, widths), schemes_and_axes(), schemes_and_axes(), layouts)
+@example(31, (2, 17, 20), FOUR_OF_3, FOUR_OF_3, "c_order")  # segments of the weight gradient's sum
+@example(3, (1, 150, 270), FOUR_OF_3, WIDEST, "channels_last")  # several panels and blocks each way
+@example(2, (1, 512, 512), WIDEST, WIDEST, "c_order")  # the largest error
+@example(1, (1, 1024, 1024), (Scheme(4, 3), WIDEST[1]), (Scheme(4, 3), WIDEST[1]), "c_order")  # the most scratch memory
+def test_winograd_convolution_and_its_gradients(batch, grouping, vertical, horizontal, layout):
+    (groups, group_inputs, group_outputs), (schemes, (down, across)) = grouping, zip(vertical, horizontal, strict=True)
+    x = values(batch, groups * group_inputs, down.size, across.size, layout=layout)
+    weight = values(groups * group_outputs, group_inputs, down.kernel, across.kernel, layout=layout, seed=1)
+    plan = Convolution(batch, x.shape[1], len(weight), groups, down, across, x.dtype)
+    plan.algorithm = Winograd(batch, group_inputs, group_outputs, groups, down, across, schemes)
+    check_passes(plan, x, weight, values(len(weight)) if batch % 2 else None, groups, down, across, layout, 5e-5)
+
+
+@settings(max_examples=100)
+@given(st.integers(1, 3), st.integers(1, 7), st.integers(1, 9), axes(), axes(), st.integers(2, 4), layouts)
+def test_folded_convolution_and_its_gradients(batch, inputs, outputs, down, across, factor, layout):
+    across = across._replace(size=across.size * factor)
+    across = across._replace(after=across.after + -across.outputs % factor * across.stride)
+    assume(folding._folded_axis(across, factor).outputs * factor == across.outputs)
+    x = values(batch, inputs, down.size, across.size, layout=layout)
+    weight = values(outputs, inputs, down.kernel, across.kernel, layout=layout, seed=1)
+    plan = Convolution(batch, inputs, outputs, 1, down, across, x.dtype)
+    plan.algorithm = folding.Folded(batch, inputs, outputs, down, across, x.dtype, factor)
+    check_passes(plan, x, weight, values(outputs) if batch % 2 else None, 1, down, across, layout, TOLERANCE)
+
+
+def test_winograd_is_chosen_by_shape_class():
+    def algorithm(inputs, outputs, axis, groups=1):
+        return {type(Convolution(n, inputs, outputs, groups, axis, axis).algorithm) for n in (1, 2, 77)}
+
+    assert algorithm(64, 64, SAME_3) == algorithm(33, 95, Axis(13, 5, 1, 1, 2, 2)) == {Winograd}
+    assert algorithm(3, 64, SAME_3) == algorithm(64, 64, SAME_3, groups=64) == {Direct}
+    assert algorithm(64, 64, SAME_3._replace(stride=2)) == algorithm(64, 64, Axis(24, 1, 1, 1, 0, 0)) == {Direct}
+
+
+def check_passes(plan, x, weight, bias, groups, down, across, layout, tolerance):
+    fused = bias is not None
     expected = twins.conv(x, weight, groups, down, across)
     if fused:
         expected = np.maximum(expected + bias[:, None, None], 0)
-    assert_close(plan.forward(plan.pad(x), weight, bias, fused), expected, TOLERANCE)
+    assert_close(plan.forward(plan.prepare(x), weight, bias, fused), expected, tolerance)
 
     grad = values(*expected.shape, layout=layout, seed=2)
     to_input, to_weight = twins.conv_gradients(x, weight, grad, groups, down, across)
-    assert_close(plan.input_gradient(grad, weight), to_input, TOLERANCE)
-    assert_close(plan.weight_gradient(plan.pad(x), grad), to_weight, TOLERANCE)
+    assert_close(plan.input_gradient(grad, weight), to_input, tolerance)
+    assert_close(plan.weight_gradient(plan.prepare(x), grad), to_weight, tolerance)
 
 
 def test_a_sample_has_the_same_bits_in_any_batch():
     x, weight = values(7, 40, 24, 24), values(21, 40, 3, 3)
-    whole, single = (convolution(batch, 40, 21, 1, SAME_3, SAME_3) for batch in (7, 1))
-    in_batch = whole.forward(whole.pad(x), weight, None, False)
-    assert_same_bits(single.forward(single.pad(x[6:]), weight, None, False), in_batch[6:])
-    a, b = values(101, 700), values(700, 37)
-    assert_same_bits(matmul(a[100:], b), matmul(a, b)[100:])
+    whole, single = (Convolution(batch, 40, 21, 1, SAME_3, SAME_3) for batch in (7, 1))
+    in_batch = whole.forward(whole.prepare(x), weight, None, False)
+    assert_same_bits(single.forward(single.prepare(x[6:]), weight, None, False), in_batch[6:])
+    for dtype, depth, columns in itertools.product(FLOATS, (700, 513, 1), (37, 700, 4500)):  # wide ones are streamed
+        a, b, bias = values(31, depth).astype(dtype), values(depth, columns), values(columns)
+        assert_same_bits(matmul(a[29:], b, bias, True), matmul(a, b, bias, True)[29:])

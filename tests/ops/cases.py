@@ -5,7 +5,7 @@ import numpy as np
 import trainkit as tk
 import trainkit.nn.functional as F
 from tests.kernels import twins
-from trainkit.kernels.conv import Axis
+from trainkit.kernels.geometry import Axis
 from trainkit.ops.conv import fused_conv2d
 from trainkit.ops.linear import fused_linear
 from trainkit.ops.normalization import fused_batch_norm

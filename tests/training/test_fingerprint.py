@@ -11,6 +11,7 @@ from trainkit.core.files import fingerprint
 # A change that moves the bits raises NUMERICS_VERSION and adds a line here. Never edit a line.
 PINNED = {
     1: "0d81827827d43c743bb4311555c10d2f",
+    2: "4396fc47bf469abdc4f3bd647a48e0ad",
 }
 
 

@@ -2,19 +2,19 @@
 
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 
 from trainkit.errors import InputError, brief
+from trainkit.kernels import memory
 from trainkit.kernels.layout import copy_into, empty_like
 from trainkit.kernels.memory import NDArray as NDArray
 from trainkit.kernels.memory import Shape as Shape
 
 DType: TypeAlias = np.dtype[Any]
 
-float32: DType = np.dtype(np.float32)
-float16: DType = np.dtype(np.float16)
-bfloat16: DType = np.dtype(ml_dtypes.bfloat16)
+float32: DType = memory.FLOAT32
+float16: DType = memory.FLOAT16
+bfloat16: DType = memory.BFLOAT16
 int64: DType = np.dtype(np.int64)
 int32: DType = np.dtype(np.int32)
 int16: DType = np.dtype(np.int16)
@@ -22,7 +22,7 @@ int8: DType = np.dtype(np.int8)
 uint8: DType = np.dtype(np.uint8)
 boolean: DType = np.dtype(np.bool_)
 
-FLOATS = frozenset({float32, float16, bfloat16})
+FLOATS: frozenset[DType] = memory.FLOATS
 ALL = frozenset({*FLOATS, int64, int32, int16, int8, uint8, boolean})
 
 

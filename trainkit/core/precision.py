@@ -38,6 +38,8 @@ def is_autocast_enabled(device_type: str = "cpu") -> bool:
     return _autocast.dtype is not None
 
 
-def product_dtype(*operands: NDArray) -> DType:
+def product_dtype(a: NDArray, b: NDArray) -> DType:
     """The dtype of a convolution's or a matrix product's operands and result."""
-    return promote(*operands) if _autocast.dtype is None else _autocast.dtype
+    if _autocast.dtype is not None:
+        return _autocast.dtype
+    return a.dtype if a.dtype == b.dtype else promote(a, b)

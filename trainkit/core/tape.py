@@ -124,13 +124,17 @@ class Op:
     @classmethod
     def apply(cls, *args: Any) -> Tensor:
         op, recording = cls(), _mode.recording
-        values = [arg.numpy() if isinstance(arg, Tensor) else arg for arg in args]
-        op.needs = [recording and isinstance(arg, Tensor) and arg._requires_grad for arg in args]
+        parents: list[Any] = [None] * len(args)
+        values, op.needs = list(args), [False] * len(args)
+        for place, arg in enumerate(args):
+            if isinstance(arg, Tensor):
+                values[place] = arg.numpy()
+                if recording and arg._requires_grad:
+                    op.needs[place], parents[place] = True, arg.grad_fn or arg
         array = np.asarray(op.forward(*values))
         result = wrap(array)
         if True in op.needs and array.dtype in FLOATS:
-            op.parents = [(arg.grad_fn or arg) if need else None for arg, need in zip(args, op.needs, strict=True)]
-            op.shape, op.dtype, op.time = array.shape, array.dtype, tick()
+            op.parents, op.shape, op.dtype, op.time = parents, array.shape, array.dtype, tick()
             result.grad_fn, result._requires_grad = op, True
         return result
 
@@ -147,8 +151,11 @@ def propagate(
     leaves: dict[int, tuple[Tensor, NDArray, bool]] = {}
 
     def send(target: Any, gradient: NDArray, unshared: bool) -> None:
-        gradient = _fitted(gradient, target.shape, target.dtype)
-        if isinstance(target, Tensor):
+        is_leaf = isinstance(target, Tensor)
+        like = target.array if is_leaf else target
+        if gradient.shape != like.shape or gradient.dtype != like.dtype:
+            gradient = _fitted(gradient, like.shape, like.dtype)
+        if is_leaf:
             if id(target) in leaves:
                 gradient, unshared = elementwise.add(leaves[id(target)][1], gradient), True
             leaves[id(target)] = target, gradient, unshared

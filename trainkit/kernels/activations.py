@@ -1,8 +1,8 @@
 """Activation functions, each with its gradient. `x` is the input and `y` the output."""
 
 from trainkit.kernels import elementary
-from trainkit.kernels.compiler import inline
 from trainkit.kernels.elementwise import elementwise
+from trainkit.kernels.simd.inlining import inline
 from trainkit.kernels.simd.vector import Vector, fma, where
 
 _NORMAL_PEAK = 0.3989422804014327

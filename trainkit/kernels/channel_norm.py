@@ -4,12 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trainkit.kernels.compiler import inline
 from trainkit.kernels.launch import kernel, share, tasks_for
 from trainkit.kernels.layout import empty_like
 from trainkit.kernels.memory import NDArray
-from trainkit.kernels.reduce import column_sums, row_sums, squared_deviations, weighted_deviations
+from trainkit.kernels.reduce import (
+    column_sums,
+    row_sums,
+    rows_together,
+    side_by_side,
+    squared_deviations,
+    weighted_deviations,
+)
 from trainkit.kernels.simd.access import load, store
+from trainkit.kernels.simd.inlining import inline
 from trainkit.kernels.simd.pointer import Array
 from trainkit.kernels.simd.threads import Task
 from trainkit.kernels.simd.vector import LANES, Vector, fma, where
@@ -30,6 +37,16 @@ class Grouping(NamedTuple):
     def values_per_mean(self) -> int:
         return self.rows * self.group_size
 
+    def widened(self, *per_channel: NDArray) -> tuple[NDArray | int, ...]:
+        """These arrays and the sizes, as kernels take them."""
+        times = rows_together(self.rows, self.channels)
+        return (
+            *(side_by_side(item, times) for item in per_channel),
+            self.outer,
+            self.rows // times,
+            self.channels * times,
+        )
+
     def group_means(self, sums: NDArray) -> NDArray:
         if self.group_size > 1:
             sums = row_sums(sums, sums.size // self.group_size, self.group_size).repeat(self.group_size)
@@ -45,13 +62,18 @@ def moments(x: NDArray, grouping: Grouping) -> tuple[NDArray, NDArray]:
 def normalize(x: NDArray, grouping: Grouping, mean: NDArray, scale: NDArray, shift: NDArray, relu: bool) -> NDArray:
     """(x - mean) * scale + shift."""
     out = empty_like(x)
-    _normalize(tasks_for(x.size), x, out, mean, scale, shift, *grouping[:3], relu)
+    _normalize(tasks_for(x.size), x, out, *grouping.widened(mean, scale, shift), relu)
     return out
 
 
-def gradient_sums(x: NDArray, grad: NDArray, grouping: Grouping, mean: NDArray) -> tuple[NDArray, NDArray]:
-    """The sums over rows of grad, and of grad * (x - mean)."""
-    return column_sums(grad, *grouping[:3]), column_sums(x, *grouping[:3], weighted_deviations, grad, mean)
+def gradient_sums(
+    x: NDArray, y: NDArray | None, grad: NDArray, grouping: Grouping, mean: NDArray
+) -> tuple[NDArray, NDArray, NDArray]:
+    """grad before the ReLU that gave y, if there was one; then the sums over rows of it, and of it * (x - mean)."""
+    gated = None if y is None else empty_like(grad)
+    sums = column_sums(grad, *grouping[:3], y=y, gated=gated)
+    grad = grad if gated is None else gated
+    return grad, sums, column_sums(x, *grouping[:3], weighted_deviations, grad, mean)
 
 
 def input_gradient(
@@ -59,7 +81,7 @@ def input_gradient(
 ) -> NDArray:
     """grad * scale + (x - mean) * slope + offset."""
     out = empty_like(x)
-    _input_gradient(tasks_for(x.size), x, grad, out, mean, scale, slope, offset, *grouping[:3])
+    _input_gradient(tasks_for(x.size), x, grad, out, *grouping.widened(mean, scale, slope, offset))
     return out
 
 

@@ -5,10 +5,10 @@ import functools
 import hashlib
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from types import FunctionType
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import filelock
 import llvmlite
@@ -18,16 +18,8 @@ from numba.core import event
 
 from trainkit.kernels.simd.cpu import TARGET
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
 # Kernels allocate nothing and cannot raise, so they need neither Numba's runtime nor its division checks.
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
-
-
-def inline(function: Function) -> Function:
-    """Make a helper that kernels can call."""
-    decorate = numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
-    return cast(Function, decorate(function))
 
 
 def renamed(function: Any, name: str, **global_values: Any) -> Any:

@@ -1,195 +1,64 @@
-"""Convolution and its two gradients, as plans for `Product`.
+"""Convolution and its two gradients, by the algorithm that suits the shapes.
 
 Images are channels-last. Weights lie as (height, width, input channel, output channel).
 """
 
-import functools
-from collections import defaultdict
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from trainkit.kernels.launch import kernel, share, tasks_for
-from trainkit.kernels.layout import CHANNELS_LAST, empty_in_order, in_order, offsets, weight_order
-from trainkit.kernels.memory import NDArray, Shape, dry_run
-from trainkit.kernels.product import Part, Product
-from trainkit.kernels.simd.access import load, store
-from trainkit.kernels.simd.pointer import Array
-from trainkit.kernels.simd.threads import Task
-from trainkit.kernels.simd.vector import LANES, splat
-
-_WEIGHT_ORDER = weight_order(4)
-
-
-class Axis(NamedTuple):
-    """How a window slides along the height or the width."""
-
-    size: int
-    kernel: int
-    stride: int
-    dilation: int
-    before: int
-    after: int
-
-    @property
-    def padded(self) -> int:
-        return self.before + self.size + self.after
-
-    @property
-    def span(self) -> int:
-        return self.dilation * (self.kernel - 1) + 1
-
-    @property
-    def outputs(self) -> int:
-        return (self.padded - self.span) // self.stride + 1
+from trainkit.kernels.direct import Direct
+from trainkit.kernels.folding import Folded, choose_factor
+from trainkit.kernels.geometry import Axis
+from trainkit.kernels.layout import CHANNELS_LAST, empty_in_order, in_order, weight_order
+from trainkit.kernels.memory import BFLOAT16, FLOAT32, NDArray, dry_run
+from trainkit.kernels.rounding import within_range_of
+from trainkit.kernels.winograd import Winograd, choose_schemes
 
 
 class Convolution:
-    """The three passes for one set of shapes. Get one from `convolution`, which keeps it."""
+    """The three passes for one set of shapes. Images have `dtype`, and weights are rounded to it."""
 
-    def __init__(self, batch: int, inputs: int, outputs: int, groups: int, down: Axis, across: Axis) -> None:
-        self._batch, self._inputs, self._outputs, self._groups = batch, inputs, outputs, groups
-        self._down, self._across = down, across
-        self._group_inputs, self._group_outputs = inputs // groups, outputs // groups
-        self._weight_shape = (outputs, self._group_inputs, down.kernel, across.kernel)
-        self._depthwise = groups == inputs == outputs > 1
+    def __init__(
+        self,
+        batch: int,
+        inputs: int,
+        outputs: int,
+        groups: int,
+        down: Axis,
+        across: Axis,
+        dtype: np.dtype[Any] = FLOAT32,
+    ) -> None:
+        self._input_shape = batch, inputs, down.size, across.size
+        self._output_shape = batch, outputs, down.outputs, across.outputs
+        self._weight_shape = outputs, inputs // groups, down.kernel, across.kernel
+        self.dtype, channels = dtype, (inputs // groups, outputs // groups)
+        # Only direct convolution can use the bfloat16 instruction. The choice is the same on CPUs without it.
+        schemes = choose_schemes(*channels, down, across, direct_speed=2 if dtype == BFLOAT16 else 1)
+        self.algorithm: Direct | Folded | Winograd
+        if schemes and batch:
+            self.algorithm = Winograd(batch, *channels, groups, down, across, schemes)
+        elif groups == 1 and (factor := choose_factor(inputs, outputs, down, across)) > 1:
+            self.algorithm = Folded(batch, inputs, outputs, down, across, dtype, factor)
+        else:
+            self.algorithm = Direct(batch, *channels, groups, down, across, dtype)
 
-    def pad(self, x: NDArray) -> NDArray:
+    def prepare(self, x: NDArray) -> NDArray:
         """The input as `forward` and `weight_gradient` take it."""
-        down, across, channels = self._down, self._across, self._inputs
-        x = in_order(x, CHANNELS_LAST)
-        if (down.padded, across.padded) == (down.size, across.size):
-            return x
-        out = empty_in_order((self._batch, channels, down.padded, across.padded), CHANNELS_LAST, x.dtype)
-        vertical = down.before, down.size, down.padded
-        horizontal = across.before * channels, across.size * channels, across.padded * channels
-        _pad(tasks_for(out.size), x, out, self._batch, *vertical, *horizontal)
+        return self.algorithm.prepare(x)
+
+    def forward(self, prepared: NDArray, weight: NDArray, bias: NDArray | None, relu: bool) -> NDArray:
+        out = empty_in_order(self._output_shape, CHANNELS_LAST, self.dtype)
+        if not dry_run.active:  # the plans grow with the output
+            self.algorithm.forward(prepared, weight, bias, relu, out)
         return out
 
-    def forward(self, padded: NDArray, weight: NDArray, bias: NDArray | None, relu: bool) -> NDArray:
-        shape = self._batch, self._outputs, self._down.outputs, self._across.outputs
-        out = empty_in_order(shape, CHANNELS_LAST, padded.dtype)
-        if not dry_run.active:  # the tables grow with the output
-            self._forward(padded, in_order(weight, _WEIGHT_ORDER), out, bias, relu)
-        return out
-
-    def weight_gradient(self, padded: NDArray, grad: NDArray) -> NDArray:
-        out = empty_in_order(self._weight_shape, _WEIGHT_ORDER)
-        self._weight_gradient(padded, in_order(grad, CHANNELS_LAST), out)
-        return out
+    def weight_gradient(self, prepared: NDArray, grad: NDArray) -> NDArray:
+        out = empty_in_order(self._weight_shape, weight_order(4))
+        self.algorithm.weight_gradient(prepared, in_order(grad, CHANNELS_LAST), out)
+        return within_range_of(prepared, out)
 
     def input_gradient(self, grad: NDArray, weight: NDArray) -> NDArray:
-        shape = self._batch, self._inputs, self._down.size, self._across.size
-        out = empty_in_order(shape, CHANNELS_LAST, grad.dtype)
-        self._input_gradient(in_order(grad, CHANNELS_LAST), in_order(weight, _WEIGHT_ORDER), out)
+        out = empty_in_order(self._input_shape, CHANNELS_LAST, self.dtype)
+        self.algorithm.input_gradient(in_order(grad, CHANNELS_LAST), weight, out)
         return out
-
-    @functools.cached_property
-    def _windows(self) -> Part:
-        """A row for each output pixel, and a tap for each weight of one output channel."""
-        down, across, pixel = self._down, self._across, self._inputs
-        line = across.padded * pixel
-        pixels = offsets(
-            (self._batch, down.padded * line),
-            (down.outputs, down.stride * line),
-            (across.outputs, across.stride * pixel),
-        )
-        taps = offsets(
-            (down.kernel, down.dilation * line), (across.kernel, across.dilation * pixel), (self._group_inputs, 1)
-        )
-        return Part(pixels, offsets((len(pixels), self._outputs)), taps, offsets((len(taps), self._outputs)))
-
-    @functools.cached_property
-    def _forward(self) -> Product:
-        return self._product([self._windows], self._group_outputs, 1, self._group_inputs)
-
-    @functools.cached_property
-    def _weight_gradient(self) -> Product:
-        pixels, outputs, taps, weights = self._windows
-        swapped = Part(a_rows=taps, c_rows=weights, a_taps=pixels, b_taps=outputs)
-        return self._product([swapped], self._group_outputs, 1, self._group_inputs, len(taps) * self._outputs)
-
-    @functools.cached_property
-    def _input_gradient(self) -> Product:
-        down, across, inputs, outputs = self._down, self._across, self._inputs, self._outputs
-        grad_line, weight_pixel = across.outputs * outputs, self._group_inputs * outputs
-        images = (self._batch, down.outputs * grad_line), (self._batch, down.size * across.size * inputs)
-        channels = self._group_outputs, 1
-        parts = [
-            Part(
-                a_rows=offsets(images[0], (y.anchors, grad_line), (x.anchors, outputs)),
-                c_rows=offsets(images[1], (y.inputs, across.size * inputs), (x.inputs, inputs)),
-                a_taps=offsets((y.shifts, grad_line), (x.shifts, outputs), channels),
-                b_taps=offsets((y.taps, across.kernel * weight_pixel), (x.taps, weight_pixel), channels),
-            )
-            for y in _reaches(down)
-            for x in _reaches(across)
-        ]
-        return self._product(parts, self._group_inputs, outputs, self._group_outputs)
-
-    def _product(self, parts: list[Part], columns: int, b_step: int, a_group: int, split_size: int = 0) -> Product:
-        if self._depthwise:
-            return Product(parts, self._groups, lanewise=True, split_size=split_size)
-        starts = np.outer(np.arange(self._groups), [a_group, self._group_outputs, columns, columns])
-        return Product(parts, columns, b_step, starts, split_size=split_size)
-
-
-@functools.lru_cache(256)
-def convolution(batch: int, inputs: int, outputs: int, groups: int, down: Axis, across: Axis) -> Convolution:
-    return Convolution(batch, inputs, outputs, groups, down, across)
-
-
-class _Reach(NamedTuple):
-    """Input positions that the same taps reach: inputs[i] feeds output anchors[i] + shifts[t] by taps[t]."""
-
-    inputs: Shape
-    anchors: Shape
-    taps: Shape
-    shifts: Shape
-
-
-def _reaches(axis: Axis) -> list[_Reach]:
-    """Sorting positions by their taps deals with strides and borders at once, and multiplies no zeros."""
-    by_taps: dict[Shape, list[tuple[int, int]]] = defaultdict(list)
-    for position in range(axis.size):
-        fed = {}
-        for tap in range(axis.kernel):
-            output, between = divmod(position + axis.before - tap * axis.dilation, axis.stride)
-            if not between and 0 <= output < axis.outputs:
-                fed[tap] = output
-        by_taps[tuple(fed)].append((position, next(iter(fed.values()), 0)))
-    return [
-        _Reach(
-            inputs=tuple(position for position, _ in members),
-            anchors=tuple(anchor for _, anchor in members),
-            taps=taps,
-            shifts=tuple((taps[0] - tap) * axis.dilation // axis.stride for tap in taps),
-        )
-        for taps, members in by_taps.items()
-    ]
-
-
-@kernel
-def _pad(
-    task: Task,
-    x: Array,
-    out: Array,
-    batch: int,
-    top: int,
-    rows: int,
-    out_rows: int,
-    left: int,
-    line: int,
-    out_line: int,
-) -> None:
-    for item in share(task, batch * out_rows):
-        target, row = out + item * out_line, item % out_rows - top
-        filled = 0
-        if 0 <= row < rows:
-            source, filled = x + (item // out_rows * rows + row) * line, left + line
-            for j in range(0, left, LANES):
-                store(target, j, left - j, splat(0))
-            for j in range(0, line, LANES):
-                store(target, left + j, line - j, load(source, j, line - j))
-        for j in range(filled, out_line, LANES):
-            store(target, j, out_line - j, splat(0))

@@ -2,7 +2,7 @@
 
 import math
 
-from trainkit.kernels.compiler import inline
+from trainkit.kernels.simd.inlining import inline
 from trainkit.kernels.simd.vector import Vector, copysign, exponent_of, fma, mantissa_of, power_of_two, splat, where
 
 SMALLEST_NORMAL = 1.1754943508222875e-38

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 from trainkit.kernels import elementary
-from trainkit.kernels.compiler import inline
 from trainkit.kernels.launch import Kernel, tasks_for, unique_name, vector_share
 from trainkit.kernels.layout import empty_in_order, in_order, order_of
 from trainkit.kernels.memory import NDArray
 from trainkit.kernels.simd.access import load_each, store
+from trainkit.kernels.simd.inlining import inline
 from trainkit.kernels.simd.pointer import Array
 from trainkit.kernels.simd.threads import Task
 from trainkit.kernels.simd.vector import Vector, fma, where

@@ -13,12 +13,14 @@ compiled once for each combination of its arrays' dtypes. It has no bounds check
 
 import inspect
 from collections.abc import Callable, Sequence
+from itertools import compress, repeat
 from typing import Any
 
 from numba import types
 
-from trainkit.kernels.compiler import compile_cached, inline, renamed
+from trainkit.kernels.compiler import compile_cached, renamed
 from trainkit.kernels.memory import dry_run
+from trainkit.kernels.simd.inlining import inline
 from trainkit.kernels.simd.pointer import Array, Pointer
 from trainkit.kernels.simd.threads import Task, fan_out
 from trainkit.kernels.simd.vector import LANES
@@ -27,30 +29,32 @@ from trainkit.kernels.workers import pool
 _SCALARS = {int: types.int64, float: types.float32, bool: types.boolean}
 _VALUES_PER_TASK = 16384  # a few microseconds, which is what sharing out a task costs
 _TASKS_PER_THREAD = 8
-BODY: Any = None  # each kernel's copy of `_entry` sees its own
+_DTYPE, _NONE = repeat("dtype"), repeat(None)  # for a look-up with no Python loop, as launches are many
+LAUNCH: Any = None  # each kernel's copy of `_entry` sees its own
 
 
 def _entry(launcher: int, team: int, tasks: int, args: Any) -> None:
-    fan_out(BODY, launcher, team, tasks, args)
+    LAUNCH(launcher, team, tasks, args)
 
 
 class Kernel:
-    """Call it with the number of tasks, then the function's arguments after `task`."""
+    """Call it with the number of tasks, then the function's arguments after `task`. With 0 it only compiles."""
 
     def __init__(self, function: Callable[..., None], name: str, annotations: Sequence[Any]) -> None:
         self._function, self._name, self._annotations = function, name, annotations
-        self._array_positions = [i for i, annotation in enumerate(annotations) if annotation is Array]
+        self._is_array = [annotation is Array for annotation in annotations]
         self._by_dtypes: dict[tuple[Any, ...], Callable[..., None]] = {}
         self._by_name: dict[str, Any] = {}
 
     def __call__(self, tasks: int, *args: Any) -> None:
-        if dry_run.active or not tasks:
+        if dry_run.active:
             return
-        dtypes = tuple([None if args[i] is None else args[i].dtype for i in self._array_positions])
+        dtypes = tuple(map(getattr, compress(args, self._is_array), _DTYPE, _NONE))
         with pool.lock:
             entry = self._by_dtypes.get(dtypes) or self._specialize(dtypes)
-            team = pool.team or pool.start()
-            entry(team.launcher, team.address, tasks, args)
+            if tasks:
+                team = pool.team or pool.start()
+                entry(team.launcher, team.address, tasks, args)
 
     def _specialize(self, dtypes: tuple[Any, ...]) -> Callable[..., None]:
         names = ["float32" if dtype is None else dtype.name for dtype in dtypes]
@@ -58,7 +62,7 @@ class Kernel:
         if name not in self._by_name:
             pointers = map(Pointer, names)
             kinds = [next(pointers) if item is Array else _SCALARS[item] for item in self._annotations]
-            entry = renamed(_entry, name, BODY=inline(renamed(self._function, f"{name}_body")))
+            entry = renamed(_entry, name, LAUNCH=fan_out(renamed(self._function, f"{name}_body")))
             signature = types.void(types.int64, types.int64, types.int64, types.Tuple(kinds))
             self._by_name[name] = compile_cached(entry, signature)
         entry_point: Callable[..., None] = self._by_name[name].entry_point
@@ -76,11 +80,12 @@ def unique_name(function: Any) -> str:
     return f"{function.__module__.rpartition('.')[2]}_{function.__name__.lstrip('_')}"
 
 
-def tasks_for(values: int, most: int | None = None) -> int:
+def tasks_for(values: int) -> int:
     """How many tasks suit a pass over this many values. Results never depend on it."""
-    tasks = min(values // _VALUES_PER_TASK, _TASKS_PER_THREAD * pool.size) if pool.size > 1 else 1
-    tasks = tasks - tasks % pool.size if tasks > pool.size else tasks or 1
-    return tasks if most is None else min(tasks, most)
+    if values < 2 * _VALUES_PER_TASK or pool.size == 1:
+        return 1
+    tasks = min(values // _VALUES_PER_TASK, _TASKS_PER_THREAD * pool.size)
+    return tasks - tasks % pool.size if tasks > pool.size else tasks
 
 
 @inline

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from trainkit.kernels.launch import kernel, share, tasks_for
-from trainkit.kernels.memory import FLOAT32, NDArray, Shape, dry_run, empty
+from trainkit.kernels.memory import FLOAT32, FLOATS, NDArray, Shape, dry_run, empty
 from trainkit.kernels.simd.access import load, store, transpose_block
 from trainkit.kernels.simd.pointer import Array
 from trainkit.kernels.simd.threads import Task
@@ -101,7 +101,7 @@ def copy_into(target: NDArray, source: NDArray) -> NDArray:
     if dry_run.active:
         return target
     plan = None
-    if source.size >= _SMALLEST_KERNEL_COPY and source.dtype == target.dtype == FLOAT32:
+    if source.size >= _SMALLEST_KERNEL_COPY and source.dtype in FLOATS and target.dtype in FLOATS:
         plan = _plan_copy(source.shape, steps_of(target), steps_of(source))
     if plan is None:
         np.copyto(target, source, casting="unsafe")

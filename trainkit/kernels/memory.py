@@ -9,13 +9,15 @@ import threading
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
+import ml_dtypes
 import numpy as np
 import numpy.typing as npt
 
 NDArray: TypeAlias = npt.NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
 
-FLOAT32 = np.dtype(np.float32)
+FLOAT32, FLOAT16, BFLOAT16 = np.dtype(np.float32), np.dtype(np.float16), np.dtype(ml_dtypes.bfloat16)
+FLOATS: frozenset[np.dtype[Any]] = frozenset({FLOAT32, FLOAT16, BFLOAT16})
 _SMALLEST_POOLED = 32 * 1024
 _ALIGNMENT = 64
 
@@ -125,6 +127,6 @@ def empty(shape: Shape, dtype: np.dtype[Any] = FLOAT32) -> NDArray:
 
 def owner_of(array: NDArray) -> NDArray:
     """The first array that held this memory. It is the same for all views."""
-    while isinstance(array.base, np.ndarray):
-        array = array.base
+    while (base := array.base) is not None and isinstance(base, np.ndarray):
+        array = base
     return array

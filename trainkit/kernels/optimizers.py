@@ -3,10 +3,10 @@
 State is flushed to zero when it becomes subnormal, as a dead unit's momentum does.
 """
 
-from trainkit.kernels.compiler import inline
 from trainkit.kernels.elementary import flush
 from trainkit.kernels.launch import kernel, vector_share
 from trainkit.kernels.simd.access import load, store
+from trainkit.kernels.simd.inlining import inline
 from trainkit.kernels.simd.pointer import Array
 from trainkit.kernels.simd.threads import Task
 from trainkit.kernels.simd.vector import Vector, fma, splat, sqrt, where

@@ -12,8 +12,9 @@ import numpy as np
 
 from trainkit.kernels.launch import kernel, share, tasks_for
 from trainkit.kernels.layout import CHANNELS_LAST, empty_in_order, in_order
-from trainkit.kernels.memory import FLOAT32, NDArray
+from trainkit.kernels.memory import FLOAT32, NDArray, dry_run
 from trainkit.kernels.simd.access import load, store
+from trainkit.kernels.simd.inlining import inline
 from trainkit.kernels.simd.pointer import Array
 from trainkit.kernels.simd.threads import Task
 from trainkit.kernels.simd.vector import LANES, fma, splat, where
@@ -26,11 +27,13 @@ class Windows:
 
     def __init__(self, inputs: int, windows: Sequence[Sequence[tuple[int, float]]]) -> None:
         self.inputs, self.outputs, self._windows = inputs, len(windows), windows
-        self.tables = (
-            np.cumsum([0, *map(len, windows)], dtype=np.int64),
-            np.array([position for window in windows for position, _ in window], np.int64),
-            np.array([value for window in windows for _, value in window], np.float32),
-        )
+
+    def padded(self) -> tuple[NDArray, NDArray]:
+        """Positions and values, a row for each output. Short rows end in positions of -1."""
+        longest = max(map(len, self._windows), default=0)
+        table = np.array([[*window, *[(-1, 0)] * (longest - len(window))] for window in self._windows], np.float64)
+        positions, values = table.reshape(self.outputs, longest, 2).transpose(2, 0, 1)
+        return positions.astype(np.int64), values.astype(np.float32)
 
     @functools.cached_property
     def reversed(self) -> "Windows":
@@ -45,14 +48,31 @@ def _output_for(x: NDArray, down: Windows, across: Windows, dtype: np.dtype) -> 
     return empty_in_order((*x.shape[:2], down.outputs, across.outputs), CHANNELS_LAST, dtype)
 
 
-def _geometry(x: NDArray, down: Windows, across: Windows) -> tuple[object, ...]:
-    return *x.shape, down.outputs, across.outputs, *down.tables, *across.tables
+@functools.lru_cache(64)
+def _pixel_tables(down: Windows, across: Windows, combine: np.ufunc) -> tuple[NDArray, NDArray, NDArray]:
+    """Both axes at once: where each output pixel's taps start, and each tap's input pixel and value."""
+    rows, row_values = (table[:, None, :, None] for table in down.padded())
+    columns, column_values = (table[None, :, None, :] for table in across.padded())
+    exists = (rows >= 0) & (columns >= 0)
+    bounds = np.append(0, np.cumsum(exists.sum((2, 3))))
+    return bounds, (rows * across.inputs + columns)[exists], combine(row_values, column_values)[exists]
+
+
+def _geometry(x: NDArray, down: Windows, across: Windows, combine: np.ufunc) -> tuple[object, ...]:
+    tables = (None,) * 3 if dry_run.active else _pixel_tables(down, across, combine)
+    return *x.shape[:2], down.inputs * across.inputs, down.outputs * across.outputs, *tables
 
 
 def window_sums(x: NDArray, down: Windows, across: Windows) -> NDArray:
     """Each window's sum, weighted by the product of the two axes' values."""
     out = _output_for(x, down, across, x.dtype)
-    _gather(tasks_for(x.size + out.size), in_order(x, CHANNELS_LAST), None, out, *_geometry(x, down, across))
+    _gather(
+        tasks_for(2 * (x.size + out.size)),
+        in_order(x, CHANNELS_LAST),
+        None,
+        out,
+        *_geometry(x, down, across, np.multiply),
+    )
     return out
 
 
@@ -62,15 +82,30 @@ def window_maxima(
     """Each window's first maximum and, to `remember`, its tap: the sum of the two axes' values, under `taps`."""
     out = _output_for(x, down, across, x.dtype)
     winners = _output_for(x, down, across, _UINT8 if taps < 256 else FLOAT32) if remember else None
-    _maxima(tasks_for(x.size), in_order(x, CHANNELS_LAST), out, winners, *_geometry(x, down, across), taps, relu)
+    _maxima(
+        tasks_for(2 * x.size), in_order(x, CHANNELS_LAST), out, winners, *_geometry(x, down, across, np.add), taps, relu
+    )
     return out, winners
 
 
 def window_maxima_gradient(grad: NDArray, winners: NDArray, down: Windows, across: Windows) -> NDArray:
     down, across = down.reversed, across.reversed
     out = _output_for(grad, down, across, grad.dtype)
-    _gather(tasks_for(out.size), in_order(grad, CHANNELS_LAST), winners, out, *_geometry(grad, down, across))
+    _gather(
+        tasks_for(2 * out.size), in_order(grad, CHANNELS_LAST), winners, out, *_geometry(grad, down, across, np.add)
+    )
     return out
+
+
+@inline
+def _images(part: range, pixels: int) -> range:
+    """Those that a part of the batch's pixels touches."""
+    return range(part.start // pixels, (part.stop + pixels - 1) // pixels)
+
+
+@inline
+def _pixels(part: range, pixels: int, image: int) -> range:
+    return range(max(part.start - image * pixels, 0), min(part.stop - image * pixels, pixels))
 
 
 @kernel
@@ -81,34 +116,24 @@ def _maxima(
     winners: Array,
     batch: int,
     channels: int,
-    height: int,
-    width: int,
-    out_height: int,
-    out_width: int,
-    row_bounds: Array,
-    rows: Array,
-    row_values: Array,
-    column_bounds: Array,
-    columns: Array,
-    column_values: Array,
+    in_pixels: int,
+    out_pixels: int,
+    bounds: Array,
+    sources: Array,
+    values: Array,
     no_tap: int,
     relu: bool,
 ) -> None:
-    for line in share(task, batch * out_height):
-        image, top, bottom = line // out_height, row_bounds[line % out_height], row_bounds[line % out_height + 1]
-        for pixel in range(out_width):
-            left, right, at = column_bounds[pixel], column_bounds[pixel + 1], (line * out_width + pixel) * channels
+    part = share(task, batch * out_pixels)
+    for image in _images(part, out_pixels):
+        for pixel in _pixels(part, out_pixels, image):
+            at = (image * out_pixels + pixel) * channels
             for c in range(0, channels, LANES):
                 best, winner = splat(0 if relu else -math.inf), splat(no_tap)
-                for i in range(top, bottom):
-                    row = x + ((image * height + rows[i]) * width * channels + c)
-                    for j in range(left, right):
-                        value = load(row, columns[j] * channels, channels - c)
-                        better = (value > best) | (value != value)
-                        best, winner = (
-                            where(better, value, best),
-                            where(better, row_values[i] + column_values[j], winner),
-                        )
+                for tap in range(bounds[pixel], bounds[pixel + 1]):
+                    value = load(x + (image * in_pixels * channels + c), sources[tap] * channels, channels - c)
+                    better = (value > best) | (value != value)
+                    best, winner = where(better, value, best), where(better, values[tap], winner)
                 store(out, at + c, channels - c, best)
                 if winners:
                     store(winners, at + c, channels - c, winner)
@@ -122,31 +147,21 @@ def _gather(
     out: Array,
     batch: int,
     channels: int,
-    height: int,
-    width: int,
-    out_height: int,
-    out_width: int,
-    row_bounds: Array,
-    rows: Array,
-    row_values: Array,
-    column_bounds: Array,
-    columns: Array,
-    column_values: Array,
+    in_pixels: int,
+    out_pixels: int,
+    bounds: Array,
+    sources: Array,
+    values: Array,
 ) -> None:
     """Sum each window: with weights or, given `winners`, only the values whose tap won."""
-    for line in share(task, batch * out_height):
-        image, top, bottom = line // out_height, row_bounds[line % out_height], row_bounds[line % out_height + 1]
-        for pixel in range(out_width):
-            left, right = column_bounds[pixel], column_bounds[pixel + 1]
+    part = share(task, batch * out_pixels)
+    for image in _images(part, out_pixels):
+        for pixel in _pixels(part, out_pixels, image):
             for c in range(0, channels, LANES):
-                total = splat(0)
-                for i in range(top, bottom):
-                    for j in range(left, right):
-                        at = ((image * height + rows[i]) * width + columns[j]) * channels + c
-                        value = load(x, at, channels - c)
-                        if winners:
-                            won = load(winners, at, channels - c) == row_values[i] + column_values[j]
-                            total += where(won, value, 0)
-                        else:
-                            total = fma(value, row_values[i] * column_values[j], total)
-                store(out, (line * out_width + pixel) * channels + c, channels - c, total)
+                total, first, count = splat(0), image * in_pixels * channels + c, channels - c
+                for tap in range(bounds[pixel], bounds[pixel + 1] if winners else 0):
+                    at = first + sources[tap] * channels
+                    total += where(load(winners, at, count) == values[tap], load(x, at, count), 0)
+                for tap in range(bounds[pixel], 0 if winners else bounds[pixel + 1]):
+                    total = fma(load(x, first + sources[tap] * channels, count), values[tap], total)
+                store(out, (image * out_pixels + pixel) * channels + c, count, total)

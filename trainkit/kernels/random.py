@@ -14,7 +14,7 @@ from trainkit.kernels.simd.pointer import Array
 from trainkit.kernels.simd.threads import Task
 from trainkit.kernels.simd.vector import LANES, fma, sqrt, where
 
-_RUN = 4 * LANES  # the values that one call of `random_vectors` gives
+RUN = 4 * LANES  # the values that one call of `random_vectors` gives
 
 
 class Stream(NamedTuple):
@@ -60,29 +60,29 @@ def _bits(task: Task, positions: Array, out: Array, count: int, key: int, stream
 
 @kernel
 def _uniform(task: Task, out: Array, count: int, key: int, stream: int, low: float, width: float) -> None:
-    for run in share(task, (count + _RUN - 1) // _RUN):
+    for run in share(task, (count + RUN - 1) // RUN):
         draws = random_vectors(key, stream, run * LANES)
         for i in range(4):
-            at = run * _RUN + i * LANES
+            at = run * RUN + i * LANES
             store(out, at, max(count - at, 0), fma(draws[i], width, low))
 
 
 @kernel
 def _normal(task: Task, out: Array, count: int, key: int, stream: int, mean: float, deviation: float) -> None:
     """The Box-Muller transform: two uniform vectors give two normal ones."""
-    for run in share(task, (count + _RUN - 1) // _RUN):
+    for run in share(task, (count + RUN - 1) // RUN):
         draws = random_vectors(key, stream, run * LANES)
         for i in range(4):
             radius, angle = sqrt(log(1 - draws[i & 2]) * -2), draws[i | 1] * 6.283185307179586
-            at = run * _RUN + i * LANES
+            at = run * RUN + i * LANES
             store(out, at, max(count - at, 0), fma(radius * sine(angle, i & 1), deviation, mean))
 
 
 @kernel
 def _dropout(task: Task, x: Array, out: Array, count: int, key: int, stream: int, p: float, scale: float) -> None:
-    for run in share(task, (count + _RUN - 1) // _RUN):
+    for run in share(task, (count + RUN - 1) // RUN):
         draws = random_vectors(key, stream, run * LANES)
         for i in range(4):
-            at = run * _RUN + i * LANES
+            at = run * RUN + i * LANES
             left = max(count - at, 0)
             store(out, at, left, load(x, at, left) * where(draws[i] < p, 0, scale))

@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
-from trainkit.kernels.compiler import inline
+import numpy as np
+
 from trainkit.kernels.launch import Kernel, kernel, share, tasks_for
-from trainkit.kernels.layout import canonical_order, in_order, inverse
+from trainkit.kernels.layout import canonical_order, empty_like, in_order, inverse
 from trainkit.kernels.memory import NDArray, Shape, empty
 from trainkit.kernels.simd.access import load, store
+from trainkit.kernels.simd.inlining import inline
 from trainkit.kernels.simd.pointer import Array
 from trainkit.kernels.simd.threads import Task
-from trainkit.kernels.simd.vector import LANES, Vector, fma, lane_sum, splat
+from trainkit.kernels.simd.vector import LANES, Vector, fma, lane_sum, splat, where
 
 _COLUMN_CHUNK = 256
 _ROW_CHUNK = 4096
@@ -20,7 +23,9 @@ _BAND_ROWS, _BAND_COLUMNS = 16, 1024  # read together, to use whole pages; they 
 def _column_kernel(add_term: Callable[[Vector, Vector, Vector, Vector], Vector]) -> Kernel:
     add = inline(add_term)
 
-    def body(task: Task, x: Array, y: Array, centers: Array, out: Array, outer: int, rows: int, columns: int) -> None:
+    def body(
+        task: Task, x: Array, y: Array, centers: Array, out: Array, gated: Array, outer: int, rows: int, columns: int
+    ) -> None:
         chunks = (max(rows, 1) + _COLUMN_CHUNK - 1) // _COLUMN_CHUNK
         bands = (columns + _BAND_COLUMNS - 1) // _BAND_COLUMNS
         for item in share(task, outer * chunks * bands):
@@ -34,7 +39,11 @@ def _column_kernel(add_term: Callable[[Vector, Vector, Vector, Vector], Vector])
                     total = load(task.scratch, j - left, LANES) if top > first else splat(0)
                     for i in range(top, min(top + _BAND_ROWS, last)):
                         at = (matrix * rows + i) * columns + j
-                        total = add(total, load(x, at, count), load(y, at, count), center)
+                        value, other = load(x, at, count), load(y, at, count)
+                        if gated:
+                            value = where(other <= 0, 0, value)
+                            store(gated, at, count, value)
+                        total = add(total, value, other, center)
                     store(task.scratch, j - left, LANES, total)
             for j in range(left, min(left + _BAND_COLUMNS, columns), LANES):
                 store(out, chunk * columns + j, columns - j, load(task.scratch, j - left, LANES))
@@ -66,12 +75,40 @@ def column_sums(
     y: NDArray | None = None,
     centers: NDArray | None = None,
     out: NDArray | None = None,
+    gated: NDArray | None = None,
 ) -> NDArray:
-    """Read x's memory as (outer, rows, columns), and sum `term` over the rows, giving (outer, columns)."""
-    chunks = -(-rows // _COLUMN_CHUNK) or 1
-    sums = out if chunks == 1 and out is not None else empty((outer * chunks, columns))
-    term(tasks_for(x.size), x, x if y is None else y, centers, sums, outer, rows, columns)
-    return sums if chunks == 1 else column_sums(sums, outer, chunks, columns, out=out)
+    """Read x's memory as (outer, rows, columns), and sum `term` over the rows, giving (outer, columns).
+
+    With `gated`, x counts as 0 wherever y is not above 0, and is written there in that form.
+    """
+    together = rows_together(rows, columns)
+    chunks = -(-rows // (together * _COLUMN_CHUNK)) or 1
+    sums = out if chunks * together == 1 and out is not None else empty((outer * chunks * together, columns))
+    wide = outer, rows // together, together * columns
+    term(tasks_for(x.size), x, x if y is None else y, side_by_side(centers, together), sums, gated, *wide)
+    return sums if chunks * together == 1 else column_sums(sums, outer, chunks * together, columns, out=out)
+
+
+def rows_together(rows: int, columns: int) -> int:
+    """How many rows to treat as one, where they are too short to fill vectors."""
+    return math.gcd(rows, LANES) if columns < 3 * LANES and rows > _COLUMN_CHUNK else 1
+
+
+def side_by_side(values: Any, times: int) -> Any:
+    """A value for each column, for `times` rows that are treated as one."""
+    return values if values is None or times == 1 else np.concatenate([values] * times, axis=-1)
+
+
+def through_relu(y: NDArray | None, grad: NDArray, columns: int, summed: bool) -> tuple[NDArray, NDArray | None]:
+    """The gradient before the ReLU that gave y, if there was one, and its column sums: a bias's gradient.
+
+    Both arrays have no gaps, and lie in one order.
+    """
+    if y is None and not summed:
+        return grad, None
+    gated = None if y is None else empty_like(grad)
+    sums = column_sums(grad, 1, grad.size // max(columns, 1), columns, y=y, gated=gated)
+    return grad if gated is None else gated, sums[0]
 
 
 @kernel

@@ -1,11 +1,11 @@
 """LayerNorm and local response normalisation, which work along rows of adjacent values."""
 
-from trainkit.kernels.compiler import inline
 from trainkit.kernels.elementary import exp, log
 from trainkit.kernels.launch import kernel, share, tasks_for
 from trainkit.kernels.layout import empty_like
 from trainkit.kernels.memory import FLOAT32, NDArray, empty
 from trainkit.kernels.simd.access import load, store
+from trainkit.kernels.simd.inlining import inline
 from trainkit.kernels.simd.pointer import Array
 from trainkit.kernels.simd.threads import Task
 from trainkit.kernels.simd.vector import LANES, Vector, fma, keep_first, lane_sum, splat, sqrt

@@ -32,10 +32,12 @@ def label_losses(scores: NDArray, labels: NDArray, weight: NDArray | None, ignor
     return out
 
 
-def label_losses_gradient(shape: Shape, labels: NDArray, factors: NDArray) -> NDArray:
-    """Zeros, with -factors[i] at each label that is a class."""
+def label_losses_gradient(
+    shape: Shape, labels: NDArray, factors: NDArray, log_probabilities: NDArray | None = None
+) -> NDArray:
+    """Zeros, with -factors[i] at each label that is a class. Given a log-softmax's result, that goes on through it."""
     out = empty(shape)
-    _label_losses_gradient(tasks_for(out.size), labels, factors, out, labels.size, shape[-1])
+    _label_losses_gradient(tasks_for(2 * out.size), labels, factors, log_probabilities, out, labels.size, shape[-1])
     return out
 
 
@@ -83,9 +85,12 @@ def _label_losses(
 
 
 @kernel
-def _label_losses_gradient(task: Task, labels: Array, factors: Array, out: Array, rows: int, classes: int) -> None:
+def _label_losses_gradient(
+    task: Task, labels: Array, factors: Array, logs: Array, out: Array, rows: int, classes: int
+) -> None:
     for row in share(task, rows):
         for j in range(0, classes, LANES):
-            store(out, row * classes + j, classes - j, splat(0))
+            at, count = row * classes + j, classes - j
+            store(out, at, count, exp(load(logs, at, count)) * factors[row] if logs else splat(0))
         if 0 <= labels[row] < classes:
-            out[row * classes + labels[row]] = -factors[row]
+            out[row * classes + labels[row]] -= factors[row]

@@ -13,28 +13,29 @@ import threading
 import numpy as np
 from numba import types
 
-from trainkit.kernels.compiler import compile_cached, inline
+from trainkit.kernels.compiler import compile_cached
+from trainkit.kernels.simd.inlining import inline
 from trainkit.kernels.simd.pointer import Array
 from trainkit.kernels.simd.threads import (
     atomic_add,
     atomic_read,
     atomic_swap,
     call_address,
+    pause,
     sleep_on,
     wake,
     words_at,
     yield_core,
 )
 
-SCRATCH_FLOATS = 1 << 20
+SCRATCH_FLOATS = 1 << 22  # only the pages that kernels touch take memory
 MAX_THREADS = 1024
 
 # The team shares an array of words: two lines for the job, then one for each worker.
 _LINE = 16
 _SIZE, _FUNCTION, _ARGUMENTS, _TASKS, _STOP, _UNFINISHED = 0, 1, 2, 3, 4, _LINE
 _UNCLAIMED, _END, _ASLEEP, _LOCK, _SCRATCH = range(5)
-_POLLS_BEFORE_SLEEP = 2000
-_POLLS_BEFORE_YIELD = 20000
+_POLLS_BEFORE_SLEEP, _POLLS_FOR_EACH_YIELD = 50_000, 256
 
 
 @inline
@@ -53,6 +54,14 @@ def _work(team: Array, worker: int) -> None:
                 call_address(team[_FUNCTION], share[_END] - left, team[_TASKS], scratch, team[_ARGUMENTS])
                 finished += 1
     atomic_add(team, _UNFINISHED, -finished)
+
+
+@inline
+def _rest(polls: int) -> None:
+    if polls % _POLLS_FOR_EACH_YIELD:
+        pause()
+    else:
+        yield_core()
 
 
 def _launch(address: int, function: int, arguments: int, tasks: int) -> None:
@@ -76,8 +85,7 @@ def _launch(address: int, function: int, arguments: int, tasks: int) -> None:
     polls = 0
     while atomic_read(team, _UNFINISHED) > 0:
         polls += 1
-        if polls > _POLLS_BEFORE_YIELD:
-            yield_core()
+        _rest(polls)
 
 
 def _serve(address: int, worker: int) -> None:
@@ -89,7 +97,7 @@ def _serve(address: int, worker: int) -> None:
             _work(team, worker)
             polls = 0
         elif polls < _POLLS_BEFORE_SLEEP:
-            yield_core()
+            _rest(polls)
         else:
             atomic_swap(share, _ASLEEP, 1)
             called = atomic_read(share, _UNCLAIMED) > 0 or atomic_read(team, _STOP) > 0

@@ -1,16 +1,18 @@
 """Convolution."""
 
+import functools
 from typing import Annotated, Any
 
 from trainkit.core.arguments import Count, SizePair, checked, either, one_of, several, whole
-from trainkit.core.dtypes import NDArray, cast
+from trainkit.core.dtypes import DType, NDArray, Shape, cast
 from trainkit.core.precision import product_dtype
 from trainkit.core.tape import Gradients, Op
 from trainkit.core.tensor import Tensor
 from trainkit.errors import ArgumentError, ShapeError
-from trainkit.kernels.activations import relu_gradient
-from trainkit.kernels.conv import Axis, Convolution, convolution
-from trainkit.kernels.reduce import sum_over
+from trainkit.kernels.conv import Convolution
+from trainkit.kernels.geometry import Axis
+from trainkit.kernels.layout import CHANNELS_LAST, in_order
+from trainkit.kernels.reduce import through_relu
 from trainkit.ops.common import check_shape, dense_floats, float_input
 
 Pair = tuple[int, int]
@@ -21,7 +23,7 @@ class Conv(Op):
     """A 2-D convolution plus bias, then ReLU if asked."""
 
     def forward(self, x: NDArray, weight: NDArray, bias: NDArray | None, plan: Convolution, relu: bool) -> NDArray:
-        padded = plan.pad(cast(x, product_dtype(x, weight)))
+        padded = plan.prepare(cast(x, plan.dtype))
         y = plan.forward(padded, weight, dense_floats(bias), relu)
         self.plan = plan
         self.saved = padded if self.needs[1] else None, weight if self.needs[0] else None, y if relu else None
@@ -29,12 +31,11 @@ class Conv(Op):
 
     def backward(self, grad: NDArray) -> Gradients:
         padded, weight, y = self.saved
-        if y is not None:
-            grad = relu_gradient(y, grad)
+        grad, to_bias = through_relu(y, in_order(grad, CHANNELS_LAST), grad.shape[1], self.needs[2])
         return (
             self.plan.input_gradient(grad, weight) if self.needs[0] else None,
             self.plan.weight_gradient(padded, grad) if self.needs[1] else None,
-            sum_over(grad, (0, 2, 3)).reshape(-1) if self.needs[2] else None,
+            to_bias,
         )
 
 
@@ -69,24 +70,38 @@ def fused_conv2d(
     weight = float_input("Conv2d's weight", weight, 4, layout="(out_channels, in_channels / groups, height, width)")
     if input.ndim == 3:
         return fused_conv2d(input.unsqueeze(0), weight, bias, stride, padding, dilation, groups, relu).squeeze(0)
-    (batch, channels, *sizes), (outputs, group_inputs, height, width) = input.array.shape, weight.array.shape
-    if outputs % groups or not weight.numel():
-        raise ShapeError(f"Conv2d cannot share a weight of shape {weight.shape} among {groups} groups")
+    x, w = input.array, weight.array
+    plan = _plan(x.shape, w.shape, *map(hashable, (stride, padding, dilation)), groups, product_dtype(x, w))
+    check_shape("Conv2d", "bias", bias, w.shape[:1])
+    return Conv.apply(input, weight, bias, plan, relu)
+
+
+@functools.lru_cache(256)
+def _plan(
+    shape: Shape, weight_shape: Shape, stride: Pair, padding: Pair | str, dilation: Pair, groups: int, dtype: DType
+) -> Convolution:
+    (batch, channels, *sizes), (outputs, group_inputs, height, width) = shape, weight_shape
+    if outputs % groups or 0 in weight_shape:
+        raise ShapeError(f"Conv2d cannot share a weight of shape {weight_shape} among {groups} groups")
     if channels != group_inputs * groups:
         wanted = group_inputs * groups
         hint = "; images are (N, C, H, W), so move the channels first" if sizes[1] == wanted else ""
-        raise ShapeError(f"Conv2d takes an input of shape (N, {wanted}, H, W), got {input.shape}{hint}")
-    check_shape("Conv2d", "bias", bias, (outputs,))
+        raise ShapeError(f"Conv2d takes an input of shape (N, {wanted}, H, W), got {shape}{hint}")
     margins = padding_of(padding, (height, width), stride, dilation)
     down = Axis(sizes[0], height, stride[0], dilation[0], *margins[0])
     across = Axis(sizes[1], width, stride[1], dilation[1], *margins[1])
-    check_window_fits("Conv2d", input, down, across)
-    return Conv.apply(input, weight, bias, convolution(batch, channels, outputs, groups, down, across), relu)
+    check_window_fits("Conv2d", shape, down, across)
+    return Convolution(batch, channels, outputs, groups, down, across, dtype)
 
 
-def check_window_fits(owner: str, input: Tensor, down: Axis, across: Axis) -> None:
+def hashable(setting: Any) -> Any:
+    """A layer's attribute, which the user may have set to a list or to one number."""
+    return (setting, setting) if isinstance(setting, int) else tuple(setting) if isinstance(setting, list) else setting
+
+
+def check_window_fits(owner: str, shape: Shape, down: Axis, across: Axis) -> None:
     if down.outputs < 1 or across.outputs < 1 or not (down.size and across.size):
         raise ShapeError(
-            f"{owner}'s window of {down.span} x {across.span} does not fit its input of shape {input.shape}; "
+            f"{owner}'s window of {down.span} x {across.span} does not fit its input of shape {shape}; "
             "use more padding, a smaller kernel, fewer strides before it, or larger images"
         )

@@ -11,9 +11,8 @@ from trainkit.core.tape import Gradients, Op
 from trainkit.core.tensor import Tensor, as_tensor
 from trainkit.errors import ShapeError
 from trainkit.kernels import matmul as kernels
-from trainkit.kernels.activations import relu_gradient
 from trainkit.kernels.layout import contiguous
-from trainkit.kernels.reduce import column_sums
+from trainkit.kernels.reduce import through_relu
 from trainkit.ops.common import check_shape, dense_floats, float_input, method
 from trainkit.ops.shape import reshaped
 
@@ -31,12 +30,11 @@ class Linear(Op):
     def backward(self, grad: NDArray) -> Gradients:
         rows, weight, y = self.saved
         grad = contiguous(grad).reshape(math.prod(grad.shape[:-1]), grad.shape[-1])
-        if y is not None:
-            grad = relu_gradient(y, grad)
+        grad, to_bias = through_relu(y, grad, grad.shape[1], self.needs[2])
         return (
             kernels.matmul(grad, weight).reshape(self.input_shape) if self.needs[0] else None,
             kernels.matmul(rows.T, grad, weight_gradient=True).T if self.needs[1] else None,
-            column_sums(grad, 1, *grad.shape)[0] if self.needs[2] else None,
+            to_bias,
         )
 
 

@@ -12,7 +12,7 @@ from trainkit.errors import ShapeError
 from trainkit.kernels import activations, elementwise
 from trainkit.kernels.layout import contiguous
 from trainkit.kernels.reduce import row_sums
-from trainkit.kernels.softmax import label_losses, label_losses_gradient
+from trainkit.kernels.softmax import label_losses, label_losses_gradient, softmax
 from trainkit.ops.activation import log_softmax
 from trainkit.ops.common import broadcast_shape, check_shape, dense_floats, float_input
 from trainkit.ops.indexing import IndexOutOfRange, first_outside, whole_numbers
@@ -22,25 +22,27 @@ Reduction = Annotated[str, one_of("mean", "sum", "none")]
 
 
 class NegativeLogLikelihood(Op):
-    """Of scores whose last axis is the classes."""
+    """Of scores whose last axis is the classes. If they are `raw`, their log-softmax comes first."""
 
     def forward(
-        self, scores: NDArray, labels: NDArray, weight: NDArray | None, ignored: int, reduction: str
+        self, scores: NDArray, labels: NDArray, weight: NDArray | None, ignored: int, reduction: str, raw: bool
     ) -> NDArray:
-        labels = contiguous(labels)
-        rows = label_losses(contiguous(scores), labels, dense_floats(weight), ignored)
-        self.input_shape, self.saved, self.divisor = scores.shape, (labels, rows[1]), np.float32(1)
+        labels, scores = contiguous(labels), softmax(contiguous(scores), True) if raw else contiguous(scores)
+        rows = label_losses(scores, labels, dense_floats(weight), ignored)
+        self.input_shape, self.divisor = scores.shape, np.float32(1)
+        self.saved = labels, rows[1], scores if raw else None
         if reduction == "none":
             return rows[0].reshape(labels.shape).copy()  # the user may change it, and its memory holds what is saved
-        total, denominator = row_sums(rows, 2, labels.size)
+        sums = row_sums(rows, 2, labels.size)
+        total, denominator = sums[0], sums[1]
         if reduction == "sum":
             return total
         self.divisor = denominator or np.float32(1)
         return total / denominator if denominator else np.full((), np.nan, float32)
 
     def backward(self, grad: NDArray) -> Gradients:
-        labels, weights = self.saved
-        return (label_losses_gradient(self.input_shape, labels, weights * (grad.reshape(-1) / self.divisor)),)
+        labels, weights, logs = self.saved
+        return (label_losses_gradient(self.input_shape, labels, weights * (grad.reshape(-1) / self.divisor), logs),)
 
 
 class BinaryCrossEntropy(Op):
@@ -126,7 +128,7 @@ def nll_loss(
     """The input holds log-probabilities."""
     scores = _classes_last("NLLLoss", input, weight).to(float32)
     labels = _labels("NLLLoss", scores, target, ignore_index)
-    return NegativeLogLikelihood.apply(scores, labels, weight, ignore_index, reduction)
+    return NegativeLogLikelihood.apply(scores, labels, weight, ignore_index, reduction, False)
 
 
 @checked
@@ -141,17 +143,18 @@ def cross_entropy(
 ) -> Tensor:
     """The input holds raw scores. The target holds labels, or probabilities in the input's shape."""
     owner, target = "CrossEntropyLoss", as_tensor(target)
-    scores = log_softmax(_classes_last(owner, input, weight), -1)
+    scores = _classes_last(owner, input, weight)
     classes = scores.array.shape[-1]
     if target.dtype in FLOATS and target.shape == np.shape(input):
         wanted = _classes_last(owner, target, None).to(float32)
         if label_smoothing:
             wanted = wanted * (1 - label_smoothing) + label_smoothing / classes
-        return _reduced(-(scores * (wanted if weight is None else wanted * weight)).sum(-1), reduction)
+        return _reduced(-(log_softmax(scores, -1) * (wanted if weight is None else wanted * weight)).sum(-1), reduction)
     labels = _labels(owner, scores, target, ignore_index)
-    loss = NegativeLogLikelihood.apply(scores, labels, weight, ignore_index, reduction)
+    loss = NegativeLogLikelihood.apply(scores, labels, weight, ignore_index, reduction, True)
     if not label_smoothing:
         return loss
+    scores = log_softmax(scores, -1)
     spread = where(labels.ne(ignore_index), -(scores if weight is None else scores * weight).sum(-1), 0.0)
     spread = spread if reduction == "none" else spread.sum()
     if reduction == "mean":

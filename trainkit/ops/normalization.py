@@ -12,7 +12,6 @@ from trainkit.core.tape import Gradients, Op
 from trainkit.core.tensor import Tensor
 from trainkit.errors import InputError, ShapeError
 from trainkit.kernels import channel_norm, row_norm
-from trainkit.kernels.activations import relu_gradient
 from trainkit.kernels.channel_norm import Grouping
 from trainkit.kernels.layout import channels_last, contiguous, in_order
 from trainkit.kernels.reduce import column_sums, weighted_deviations
@@ -55,8 +54,9 @@ class ChannelNorm(Op):
 
     def backward(self, grad: NDArray) -> Gradients:
         (x, y), grouping, inverse = self.saved, self.grouping, self.inverse_deviation
-        grad = in_order(grad, channels_last(x.ndim)) if y is None else relu_gradient(y, grad)
-        sums, moments = channel_norm.gradient_sums(x, grad, grouping, self.mean)
+        grad, sums, moments = channel_norm.gradient_sums(
+            x, y, in_order(grad, channels_last(x.ndim)), grouping, self.mean
+        )
         to_input = None
         if self.needs[0]:
             slope = offset = np.zeros_like(sums)

@@ -5,14 +5,14 @@ from collections.abc import Callable
 from typing import Annotated, Any
 
 from trainkit.core.arguments import Flag, OptionalCount, PaddingPair, SizePair, checked, only, several, whole
-from trainkit.core.dtypes import NDArray
+from trainkit.core.dtypes import NDArray, Shape
 from trainkit.core.tape import Gradients, Op
 from trainkit.core.tensor import Tensor
 from trainkit.errors import ArgumentError, ShapeError
-from trainkit.kernels.conv import Axis
+from trainkit.kernels.geometry import Axis
 from trainkit.kernels.pooling import Windows, window_maxima, window_maxima_gradient, window_sums
 from trainkit.ops.common import float_input
-from trainkit.ops.conv import Pair, check_window_fits
+from trainkit.ops.conv import Pair, check_window_fits, hashable
 
 PoolStride = Annotated[Any, several(whole(1), 2).or_none()]
 OutputSize = Annotated[Any, several(whole(1).or_none(), 2)]
@@ -74,18 +74,19 @@ def check_pool_padding(owner: str, kernel: Pair, padding: Pair) -> None:
         raise ArgumentError(owner, {"padding": f"must be at most half of kernel_size {kernel}, got {padding}"})
 
 
+@functools.lru_cache(256)
 def _axes(
-    owner: str, x: Tensor, kernel: Pair, stride: Pair | None, padding: Pair, dilation: Pair, ceil_mode: bool
+    owner: str, shape: Shape, kernel: Pair, stride: Pair | None, padding: Pair, dilation: Pair, ceil_mode: bool
 ) -> list[Axis]:
     check_pool_padding(owner, kernel, padding)
     axes = []
-    for size, length, step, gap, margin in zip(x.shape[2:], kernel, stride or kernel, dilation, padding, strict=True):
+    for size, length, step, gap, margin in zip(shape[2:], kernel, stride or kernel, dilation, padding, strict=True):
         axis = Axis(size, length, step, gap, margin, margin)
         if ceil_mode:  # one more window, unless it would start in the padding
             longer = axis._replace(after=margin + step - 1)
             axis = longer if (longer.outputs - 1) * step < size + margin else longer._replace(after=margin - 1)
         axes.append(axis)
-    check_window_fits(owner, x, *axes)
+    check_window_fits(owner, shape, *axes)
     return axes
 
 
@@ -113,7 +114,9 @@ def fused_max_pool2d(
     input: Any, kernel: Pair, stride: Pair | None, padding: Pair, dilation: Pair, ceil_mode: bool, relu: bool
 ) -> Tensor:
     def pool(x: Tensor) -> Tensor:
-        return MaxPool.apply(x, *_axes("MaxPool2d", x, kernel, stride, padding, dilation, ceil_mode), relu)
+        return MaxPool.apply(
+            x, *_axes("MaxPool2d", x.array.shape, *map(hashable, (kernel, stride, padding, dilation)), ceil_mode), relu
+        )
 
     return on_images("MaxPool2d", input, pool)
 
@@ -129,7 +132,7 @@ def avg_pool2d(
     divisor_override: OptionalCount = None,
 ) -> Tensor:
     def pool(x: Tensor) -> Tensor:
-        down, across = _axes("AvgPool2d", x, kernel_size, stride, padding, (1, 1), ceil_mode)
+        down, across = _axes("AvgPool2d", x.array.shape, kernel_size, stride, padding, (1, 1), ceil_mode)
         rows = _averages(down, count_include_pad, divisor_override)
         return Resample.apply(x, rows, _averages(across, count_include_pad, divisor_override and 1))
 

@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 
 from trainkit.core.arguments import problems_with, rules_of
-from trainkit.core.dtypes import NDArray, float32
+from trainkit.core.dtypes import NDArray, bfloat16, cast, float32
+from trainkit.core.random import rng
 from trainkit.core.tape import enable_grad
 from trainkit.core.tensor import Tensor, as_tensor, wrap
 from trainkit.core.writes import note_write
 from trainkit.errors import ArgumentError, InputError, ShapeError, listing, suggestion
 from trainkit.kernels.launch import Kernel, tasks_for
 from trainkit.kernels.layout import copy_into, empty_like, in_order, order_of, zeros_like
+from trainkit.kernels.rounding import round_stochastically
 
 Group = dict[str, Any]
 Params = Iterable[Tensor] | Iterable[Group]
@@ -120,6 +122,7 @@ class Update:
     def __init__(self, parameter: Any, state: dict[str, Any], group: Group) -> None:
         self.parameter, self.state, self._sign = parameter, state, -1.0 if group["maximize"] else 1.0
         self._order = order_of(parameter.array)
+        self._weights = in_order(parameter.array, self._order)
 
     def buffer(self, name: str, wanted: bool = True) -> NDArray | None:
         """A float32 array of the state, zeros at first."""
@@ -127,8 +130,9 @@ class Update:
             return None
         if name not in self.state:
             self.state[name] = wrap(zeros_like(self.parameter.array, float32))
-        self.state[name].array = self._fitted(name, self.state[name].array)
-        return self.state[name].array
+        held = self.state[name]
+        held.array = self._fitted(name, held.array)
+        return held.array
 
     def count_step(self) -> int:
         self.state["step"] = int(self.state.get("step", 0)) + 1
@@ -138,11 +142,15 @@ class Update:
         stored = self.parameter.array
         if not stored.flags.writeable:
             raise InputError("a parameter's memory is read-only; make the parameter from a copy of the array")
-        weights, grad = in_order(stored, self._order), self._fitted("gradient", self.parameter.grad.numpy())
-        kernel(tasks_for(2 * weights.size), weights, grad, weights.size, self._sign, *settings)
+        weights, grad = self._weights, self._fitted("gradient", self.parameter.grad.numpy())
+        exact = cast(weights, float32) if weights.dtype == bfloat16 else weights
+        kernel(tasks_for(2 * weights.size), exact, grad, weights.size, self._sign, *settings)
+        if exact is not weights:
+            round_stochastically(exact, weights, rng().stream())
         note_write(stored if weights is stored else copy_into(stored, weights))
 
     def _fitted(self, name: str, array: NDArray) -> NDArray:
-        if array.shape != self.parameter.array.shape:
+        if array.shape != self._weights.shape:
             raise ShapeError(f"a parameter of shape {self.parameter.shape} has a {name} of shape {array.shape}")
-        return in_order(array, self._order)
+        is_alike = array.strides == self._weights.strides and array.itemsize == self._weights.itemsize
+        return array if is_alike else in_order(array, self._order)

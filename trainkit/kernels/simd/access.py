@@ -9,17 +9,11 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from trainkit.kernels.simd.cpu import INSTRUCTION_SET
-from trainkit.kernels.simd.pointer import I8, I32, I64, Pointer, Value
-from trainkit.kernels.simd.vector import FLOATS, LANES, VECTOR, WORDS, as_vector, broadcast, call_llvm
+from trainkit.kernels.simd.formats import FORMATS
+from trainkit.kernels.simd.pointer import I32, I64, Pointer, Value
+from trainkit.kernels.simd.vector import LANES, VECTOR, WORDS, as_vector, broadcast, call_llvm
 
 _INT = types.int64
-_BYTES = ir.VectorType(I8, LANES)
-
-# For each dtype: its name in LLVM, how to widen it to float32, and how to narrow it again.
-_FORMATS: dict[str, tuple[str, Callable[..., Value], Callable[..., Value]]] = {
-    "float32": ("v16f32", lambda b, x: x, lambda b, x: x),
-    "uint8": ("v16i8", lambda b, x: b.uitofp(x, FLOATS), lambda b, x: b.trunc(b.fptosi(x, WORDS), _BYTES)),
-}
 
 
 def vector_address(builder: Any, pointer: Value, index: Value) -> Value:
@@ -44,7 +38,7 @@ def _whole_or_masked(builder: Any, count: Value, whole: Callable[[], Any], maske
 
 
 def emit_load(builder: Any, kind: Pointer, pointer: Value, index: Value, count: Value) -> Value:
-    name, widen, _ = _FORMATS[kind.element]
+    name, widen, _ = FORMATS[kind.element]
     address = vector_address(builder, pointer, index)
     stored = address.type.pointee
     result = cgutils.alloca_once(builder, stored)
@@ -58,7 +52,7 @@ def emit_load(builder: Any, kind: Pointer, pointer: Value, index: Value, count: 
 
 
 def emit_store(builder: Any, kind: Pointer, pointer: Value, index: Value, count: Value, vector: Value) -> None:
-    name, _, narrow = _FORMATS[kind.element]
+    name, _, narrow = FORMATS[kind.element]
     address, value = vector_address(builder, pointer, index), narrow(builder, vector)
     _whole_or_masked(
         builder,
@@ -112,17 +106,16 @@ def transpose_block(
     def emit(context: Any, b: Any, signature: Any, args: list[Value]) -> None:
         from_pointer, from_step, row_count, column_count, to_pointer, to_step, to_count = args
 
-        def count_if(index: int, limit: Value, count: Value) -> Value:
-            return b.select(b.icmp_signed("<", I64(index), limit), count, I64(0))
+        def line(index: int, limit: Value, step: Value, count: Value) -> tuple[Value, Value]:
+            """An offset and a count. Even a fully masked access fetches its address, so spare lines stay at 0."""
+            exists = b.icmp_signed("<", I64(index), limit)
+            return b.select(exists, b.mul(step, I64(index)), I64(0)), b.select(exists, count, I64(0))
 
-        block = [
-            emit_load(b, source, from_pointer, b.mul(from_step, I64(i)), count_if(i, row_count, column_count))
-            for i in range(LANES)
-        ]
+        block = [emit_load(b, source, from_pointer, *line(i, row_count, from_step, column_count)) for i in range(LANES)]
         halves = [WORDS([start + i // 2 + i % 2 * LANES for i in range(LANES)]) for start in (0, LANES // 2)]
         for _ in range(4):  # four perfect shuffles swap the four row bits with the four lane bits
             block = [b.shuffle_vector(block[i], block[i + 8], half) for i in range(8) for half in halves]
         for j, vector in enumerate(block):
-            emit_store(b, target, to_pointer, b.mul(to_step, I64(j)), count_if(j, column_count, to_count), vector)
+            emit_store(b, target, to_pointer, *line(j, column_count, to_step, to_count), vector)
 
     return types.void(source, _INT, _INT, _INT, target, _INT, _INT), emit

@@ -16,6 +16,8 @@ def _instruction_set() -> str:
 
 
 INSTRUCTION_SET = _instruction_set()
+CONVERTS_FLOAT16 = INSTRUCTION_SET == "neon" or "+f16c" in _FEATURES
+MULTIPLIES_BFLOAT16 = INSTRUCTION_SET == "avx512" and "+avx512bf16" in _FEATURES
 
 # Rows of the register tile when it is 1, 2, ... vectors wide: as many sums as the registers hold.
 TILE_HEIGHTS = {"avx512": (8, 8, 8, 6), "avx2": (6,), "neon": (6,), "generic": (2,)}[INSTRUCTION_SET]

@@ -22,7 +22,7 @@ Value: TypeAlias = Any
 """An LLVM value."""
 
 I8, I16, I32, I64, FLOAT = ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.IntType(64), ir.FloatType()
-_ELEMENTS = {"float32": FLOAT, "int64": I64, "uint8": I8}
+_ELEMENTS = {"float32": FLOAT, "int64": I64, "uint8": I8, "float16": I16, "bfloat16": I16, "uint32": FLOAT}
 
 
 class Pointer(types.Type):
@@ -52,6 +52,11 @@ def _address_of_data(kind: Pointer, array: Value, c: Any) -> NativeValue:
     return NativeValue(builder.load(address))
 
 
+def _scalar_type(pointer: Pointer) -> Any:
+    """16-bit floats have none: kernels reach them through vectors."""
+    return types.float32 if pointer.element == "uint32" else getattr(types, pointer.element, None)
+
+
 def _operator(function: Callable[..., Any], result: Callable[[Pointer], Any], arity: int) -> Callable[..., None]:
     """Give pointers a Python operator, whose LLVM form is the decorated function."""
 
@@ -65,14 +70,14 @@ def _operator(function: Callable[..., Any], result: Callable[[Pointer], Any], ar
         @lower_builtin(function, Pointer, *[types.Number] * (arity - 1))
         def lower(context: Any, builder: Any, signature: Any, args: list[Value]) -> Value:
             pointer = signature.args[0]
-            wanted = pointer, types.int64, getattr(types, pointer.element)
+            wanted = pointer, types.int64, _scalar_type(pointer)
             cast = [context.cast(builder, *item) for item in zip(args, signature.args, wanted, strict=False)]
             return emit(builder, *cast) or context.get_dummy_value()
 
     return register
 
 
-@_operator(operator.getitem, lambda pointer: getattr(types, pointer.element), 2)
+@_operator(operator.getitem, _scalar_type, 2)
 def _read(builder: Any, pointer: Value, index: Value) -> Value:
     return builder.load(builder.gep(pointer, [index]))
 

@@ -8,6 +8,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from trainkit.kernels.simd.cpu import TARGET
+from trainkit.kernels.simd.inlining import emitter
 from trainkit.kernels.simd.pointer import I32, I64, Array, Pointer, Value
 from trainkit.kernels.simd.vector import call_llvm
 
@@ -47,6 +49,17 @@ def atomic_read(typing: Any, words: Any, index: Any) -> Any:
         return builder.load_atomic(builder.gep(args[0], [args[1]]), "seq_cst", 8)
 
     return _INT(words, _INT), emit
+
+
+@intrinsic
+def pause(typing: Any) -> Any:
+    """Leave the core's units to its other hardware thread for a moment."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: list[Value]) -> None:
+        if TARGET[0].startswith("x86_64"):
+            call_llvm(builder, "llvm.x86.sse2.pause", ir.VoidType())
+
+    return types.void(), emit
 
 
 @intrinsic
@@ -91,30 +104,27 @@ def call_address(typing: Any, address: Any, a: Any, b: Any, c: Any, d: Any) -> A
     return types.void(*[_INT] * 5), emit
 
 
-@intrinsic
-def fan_out(typing: Any, body: Any, launcher: Any, team: Any, tasks: Any, args: Any) -> Any:
-    """Wrap `body(task, *args)` in a C function of four words, and hand that to the launcher."""
-    body_signature = body.get_call_type(typing, (_TASK, *args), {})
+def fan_out(body: Any) -> Any:
+    """launch(launcher, team, tasks, args), which hands the launcher `body(task, *args)` as a C function."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: list[Value]) -> None:
-        _, launcher_address, team_address, task_count, arguments = values
-        compiled = body.dispatcher.overloads[body_signature.args]
-        context.add_linking_libs([compiled.library])
-        wrapper = ir.Function(builder.module, _FOUR_WORDS, builder.module.get_unique_name("task"))
-        wrapper.linkage = "internal"
-        number, total, scratch, packed = wrapper.args
-        inner = ir.IRBuilder(wrapper.append_basic_block())
-        scratch = inner.inttoptr(scratch, context.get_value_type(_TASK[2]))
-        unpacked = cgutils.unpack_tuple(inner, inner.load(inner.inttoptr(packed, arguments.type.as_pointer())))
-        passed = [context.make_tuple(inner, _TASK, [number, total, scratch]), *unpacked]
-        if isinstance(body_signature.args[-1], types.StarArgTuple | types.StarArgUniTuple):
-            named = len(body_signature.args) - 1
-            passed[named:] = [context.make_tuple(inner, body_signature.args[-1], passed[named:])]
-        context.call_internal_no_propagate(inner, compiled.fndesc, body_signature, passed)
-        inner.ret_void()
-        addresses = [builder.ptrtoint(item, I64) for item in (wrapper, cgutils.alloca_once_value(builder, arguments))]
-        builder.call(
-            builder.inttoptr(launcher_address, _FOUR_WORDS.as_pointer()), [team_address, *addresses, task_count]
-        )
+    @intrinsic
+    def launch(typing: Any, launcher: Any, team: Any, tasks: Any, args: Any) -> Any:
+        emit_body = emitter(body, (_TASK, *args))[1]
 
-    return types.void(body, _INT, _INT, _INT, args), emit
+        def emit(context: Any, b: Any, signature: Any, values: list[Value]) -> None:
+            launcher_address, team_address, task_count, arguments = values
+            wrapper = ir.Function(b.module, _FOUR_WORDS, b.module.get_unique_name("task"))
+            wrapper.linkage = "internal"
+            wrapper.attributes.add("optsize")  # LLVM would unroll loops that run twice, and take long about it
+            number, total, scratch, packed = wrapper.args
+            inner = ir.IRBuilder(wrapper.append_basic_block())
+            scratch = inner.inttoptr(scratch, context.get_value_type(_TASK[2]))
+            unpacked = cgutils.unpack_tuple(inner, inner.load(inner.inttoptr(packed, arguments.type.as_pointer())))
+            emit_body(context, inner, [context.make_tuple(inner, _TASK, [number, total, scratch]), *unpacked])
+            inner.ret_void()
+            addresses = [b.ptrtoint(item, I64) for item in (wrapper, cgutils.alloca_once_value(b, arguments))]
+            b.call(b.inttoptr(launcher_address, _FOUR_WORDS.as_pointer()), [team_address, *addresses, task_count])
+
+        return types.void(_INT, _INT, _INT, args), emit
+
+    return launch

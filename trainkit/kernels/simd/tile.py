@@ -1,41 +1,72 @@
 """The register tile: the inner loop of every matrix product and convolution."""
 
+import math
 from typing import Any
 
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from trainkit.kernels.simd.access import vector_address
+from trainkit.kernels.simd.access import load, vector_address
 from trainkit.kernels.simd.cpu import TILE_HEIGHTS
-from trainkit.kernels.simd.pointer import I64, Value
-from trainkit.kernels.simd.vector import FLOATS, LANES, broadcast, emit_fma
+from trainkit.kernels.simd.inlining import inline
+from trainkit.kernels.simd.pointer import I32, I64, Array, Value
+from trainkit.kernels.simd.vector import FLOATS, LANES, Vector, broadcast, call_llvm, emit_fma, splat, where
 
 PANEL_WIDTH = LANES * len(TILE_HEIGHTS)
 STRIP_HEIGHT = 24  # a multiple of every tile height
+SET, ADD, CONTINUE = range(3)  # an old sum is dropped, added to the new one, or the start of its chain
 
 
-def _emit_tiles(b: Any, height: int, vectors: int, args: list[Value]) -> None:
-    a, rows, row_count, taps, depth, panel, panel_step, _, c, c_step, add = args
+class _BFloat(ir.Type):
+    """llvmlite has no type for it."""
+
+    def _to_string(self) -> str:
+        return "bfloat"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _BFloat)
+
+    def __hash__(self) -> int:
+        return hash(_BFloat)
+
+
+def _emit_pair_products(b: Any, left: Value, right: Value, total: Value) -> Value:
+    operands = (b.bitcast(vector, ir.VectorType(_BFloat(), 2 * LANES)) for vector in (left, right))
+    return call_llvm(b, "llvm.x86.avx512bf16.dpbf16ps.512", FLOATS, total, *operands)
+
+
+def _emit_prefetch(b: Any, address: Value) -> None:
+    for_reading, into_second_level, of_data = I32(0), I32(2), I32(1)
+    call_llvm(b, "llvm.prefetch.p0", ir.VoidType(), address, for_reading, into_second_level, of_data)
+
+
+def _emit_tiles(b: Any, height: int, vectors: int, multiply_add: Any, args: list[Value]) -> None:
+    a, rows, row_count, taps, depth, panel, _, c, how, ahead = args
+    next_line = cgutils.alloca_once_value(b, a if ahead is None else ahead)
     cells = [(i, j) for i in range(height) for j in range(vectors)]
     sums = {cell: cgutils.alloca_once(b, FLOATS) for cell in cells}
-    last_row = b.sub(row_count, I64(1))
     with cgutils.for_range_slice(b, I64(0), row_count, I64(height)) as (top, _):
-        indices = [b.add(top, I64(i)) for i in range(height)]
-        # At the bottom edge, the tile's spare rows repeat the last one.
-        clamped = [b.select(b.icmp_signed("<", index, last_row), index, last_row) for index in indices]
-        starts = [b.gep(a, [b.load(b.gep(rows, [index]))]) for index in clamped]
+        starts = [b.gep(a, [b.load(b.gep(b.gep(rows, [top]), [I64(i)]))]) for i in range(height)]
         for cell in cells:
             b.store(FLOATS(None), sums[cell])
+        corner = b.gep(c, [b.mul(top, I64(vectors * LANES))])
+        out = {(i, j): vector_address(b, corner, I64((i * vectors + j) * LANES)) for i, j in cells}
+        with b.if_then(b.icmp_signed("==", how, I64(CONTINUE))):
+            for cell in cells:
+                b.store(b.load(out[cell], align=4), sums[cell])
         with cgutils.for_range(b, depth) as loop:
-            tap, panel_row = b.load(b.gep(taps, [loop.index])), b.gep(panel, [b.mul(loop.index, panel_step)])
+            tap, panel_row = b.load(b.gep(taps, [loop.index])), b.gep(panel, [b.mul(loop.index, I64(vectors * LANES))])
+            if ahead is not None:
+                _emit_prefetch(b, b.load(next_line))
+                b.store(b.gep(b.load(next_line), [I64(LANES)]), next_line)
             right = [b.load(vector_address(b, panel_row, I64(j * LANES)), align=4) for j in range(vectors)]
             for i in range(height):
                 left = broadcast(b, b.load(b.gep(starts[i], [tap])))
                 for j in range(vectors):
-                    b.store(emit_fma(b, left, right[j], b.load(sums[i, j])), sums[i, j])
-        out = {(i, j): vector_address(b, c, b.add(b.mul(indices[i], c_step), I64(j * LANES))) for i, j in cells}
-        with b.if_then(add):
+                    b.store(multiply_add(b, left, right[j], b.load(sums[i, j])), sums[i, j])
+        with b.if_then(b.icmp_signed("==", how, I64(ADD))):
             for cell in cells:
                 b.store(b.fadd(b.load(out[cell], align=4), b.load(sums[cell])), sums[cell])
         for cell in cells:
@@ -51,22 +82,39 @@ def multiply_panel(
     taps: Any,
     depth: Any,
     panel: Any,
-    panel_step: Any,
     width: Any,
     c: Any,
-    c_step: Any,
-    add: Any,
+    how: Any,
+    ahead: Any,
 ) -> Any:
-    """c[i * c_step + j] = the sum over k < depth of a[rows[i] + taps[k]] * panel[k * panel_step + j].
+    """c[i * width + j] = the sum over k < depth of a[rows[i] + taps[k]] * panel[k * width + j].
 
-    Each sum is one chain of fused multiply-adds in the order of k; with `add`, c's old value is then added.
-    `width` is a multiple of 16 up to PANEL_WIDTH, and c has room for `row_count` rounded up to STRIP_HEIGHT.
+    Each sum is one chain of fused multiply-adds in the order of k. `how` says what becomes of c's old value.
+    `width` is a multiple of 16 up to PANEL_WIDTH. `rows` and c go on to a multiple of STRIP_HEIGHT.
+    If `a` holds pairs of bfloat16, so does the panel. Meanwhile the memory from `ahead` on, unless it is
+    None, is fetched into the cache.
     """
 
     def emit(context: Any, builder: Any, signature: Any, args: list[Value]) -> None:
+        args = [*args[:-1], None if ahead == types.none else args[-1]]
         for vectors, height in enumerate(TILE_HEIGHTS, start=1):
-            with builder.if_then(builder.icmp_signed("==", args[7], I64(vectors * LANES))):
-                _emit_tiles(builder, height, vectors, args)
+            with builder.if_then(builder.icmp_signed("==", args[6], I64(vectors * LANES))):
+                _emit_tiles(builder, height, vectors, _emit_pair_products if a.element == "uint32" else emit_fma, args)
 
     size = types.int64
-    return types.void(a, rows, size, taps, size, panel, size, size, c, size, types.boolean), emit
+    return types.void(a, rows, size, taps, size, panel, size, c, size, ahead), emit
+
+
+@inline
+def whole_vectors(count: int) -> int:
+    return (count + LANES - 1) // LANES * LANES
+
+
+@inline
+def bias_vector(bias: Array, at: int, count: int) -> Vector:
+    return load(bias, at, count) if bias else splat(0)
+
+
+@inline
+def rectified(x: Vector, relu: bool) -> Vector:
+    return where(x <= (0 if relu else math.nan), 0, x)

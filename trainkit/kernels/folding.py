@@ -1,0 +1,84 @@
+"""Convolution with too few channels to fill a vector.
+
+In channels-last memory, an image of C channels is also one of P * C channels and a P-th of the width. Convolving
+that with shifted copies of the weights gives the same output, and uses more lanes.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from trainkit.kernels.direct import Direct
+from trainkit.kernels.geometry import Axis
+from trainkit.kernels.layout import CHANNELS_LAST, in_order, inverse, weight_order
+from trainkit.kernels.memory import FLOAT32, NDArray, empty
+from trainkit.kernels.simd.vector import LANES
+
+_WEIGHT_ORDER = weight_order(4)
+_MOST_WEIGHTS = 1 << 14
+_ROW_COST = 8  # of writing an output, in taps
+
+
+def _folded_axis(axis: Axis, factor: int) -> Axis:
+    before = -(-axis.before // factor)
+    kernel = ((factor - 1) * axis.stride + axis.span - 1 - axis.before) // factor + before + 1
+    after = (axis.outputs // factor - 1) * axis.stride + kernel - before - axis.size // factor
+    return Axis(axis.size // factor, kernel, axis.stride, 1, before, max(after, 0))
+
+
+def choose_factor(inputs: int, outputs: int, down: Axis, across: Axis) -> int:
+    """How many pixels to fold into one; 1 if it does not pay."""
+
+    def cost(factor: int) -> float:
+        axis, widths = _folded_axis(across, factor) if factor > 1 else across, (inputs * factor, outputs * factor)
+        taps, vectors = down.kernel * axis.kernel, [-(-width // LANES) for width in widths]
+        if factor > 1 and (taps * math.prod(widths) > _MOST_WEIGHTS or axis.outputs * factor != across.outputs):
+            return math.inf
+        backward = (taps * widths[1] + _ROW_COST) * vectors[0] if inputs > 3 else 0  # a first layer has none
+        return (2 * (taps * widths[0] + _ROW_COST) * vectors[1] + backward) / factor * (1.15 if factor > 1 else 1)
+
+    return min((factor for factor in (1, 2, 3, 4) if across.size % factor == 0), key=cost)
+
+
+class Folded:
+    """The three passes, as `Direct` has them, for one group."""
+
+    def __init__(
+        self, batch: int, inputs: int, outputs: int, down: Axis, across: Axis, dtype: np.dtype[Any], factor: int
+    ) -> None:
+        axis, self._factor = _folded_axis(across, factor), factor
+        self._inner = Direct(batch, inputs * factor, outputs * factor, 1, down, axis, dtype)
+        self._wide_shape = down.kernel, axis.kernel, inputs * factor, outputs * factor
+        copy, row, tap, channel, output = np.indices((factor, down.kernel, across.kernel, inputs, outputs))
+        column = copy * across.stride + tap * across.dilation - across.before + axis.before * factor
+        where = row, column // factor, column % factor * inputs + channel, copy * outputs + output
+        self._places = np.ravel_multi_index(where, self._wide_shape).reshape(factor, -1)
+
+    def _view(self, images: NDArray) -> NDArray:
+        batch, channels, height, width = images.shape
+        folded = images.transpose(CHANNELS_LAST).reshape(batch, height, width // self._factor, channels * self._factor)
+        return folded.transpose(inverse(CHANNELS_LAST))
+
+    def _spread(self, weight: NDArray) -> NDArray:
+        wide = np.zeros(self._wide_shape, FLOAT32)
+        wide.reshape(-1)[self._places] = weight.transpose(_WEIGHT_ORDER).reshape(-1)
+        return wide.transpose(inverse(_WEIGHT_ORDER))
+
+    def prepare(self, x: NDArray) -> NDArray:
+        return self._inner.prepare(self._view(in_order(x, CHANNELS_LAST)))
+
+    def forward(self, prepared: NDArray, weight: NDArray, bias: NDArray | None, relu: bool, out: NDArray) -> None:
+        biases = None if bias is None else np.concatenate([bias] * self._factor)
+        self._inner.forward(prepared, self._spread(weight), biases, relu, self._view(out))
+
+    def input_gradient(self, grad: NDArray, weight: NDArray, out: NDArray) -> None:
+        self._inner.input_gradient(grad, self._spread(weight), out)
+
+    def weight_gradient(self, prepared: NDArray, grad: NDArray, out: NDArray) -> None:
+        wide = empty((math.prod(self._wide_shape),))
+        self._inner.weight_gradient(prepared, grad, wide)
+        total, *others = wide[self._places]
+        for other in others:
+            total += other
+        out.transpose(_WEIGHT_ORDER).reshape(-1)[:] = total
