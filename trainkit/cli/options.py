@@ -27,6 +27,16 @@ def add_run(parser: argparse.ArgumentParser, means: str) -> None:
     parser.add_argument("run", metavar="RUN", type=Path, help=f"a checkpoint file, or a run folder for its {means} one")
 
 
+def add_recipe_or_run(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("source", metavar="RECIPE_OR_RUN", type=Path, help="a YAML file, a run folder or a checkpoint")
+    add_overrides(parser)
+    add_trust(parser)
+
+
+def is_run(path: Path) -> bool:
+    return path.is_dir() or path.suffix == ".safetensors"
+
+
 def add_trust(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--trust-code", action="store_true", help="run the code that the checkpoint holds")
 

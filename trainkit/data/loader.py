@@ -1,6 +1,7 @@
 """From samples to the tensors of a batch. A sample's values depend on the seed, the epoch and its number alone."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,10 @@ def with_augmentation(transforms: Transforms, augment: Transforms) -> list[Any]:
     return [*transforms[:place], *augment, *transforms[place:]]
 
 
+def pieces(indices: NDArray, size: int) -> list[NDArray]:
+    return [indices[first : first + size] for first in range(0, len(indices), size)]
+
+
 class Loader:
     def __init__(self, source: Source, transforms: Transforms, seed: int) -> None:
         self.source, self._transforms, self.seed = source, transforms, seed
@@ -43,6 +48,11 @@ class Loader:
 
     def order(self, epoch: int, shuffle: bool) -> NDArray:
         return Generator(self.seed, "shuffle", epoch).permutation(len(self)) if shuffle else np.arange(len(self))
+
+    @contextlib.contextmanager
+    def reading_ahead(self, batches: Iterable[NDArray], epoch: int = 0) -> Iterator[None]:
+        """In this block, `load` is asked for these batches in this order, though perhaps not for all."""
+        yield
 
     def load(self, indices: NDArray, epoch: int = 0) -> Batch:
         position = self.seed, epoch

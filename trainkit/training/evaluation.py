@@ -9,17 +9,19 @@ from trainkit.core.dtypes import NDArray
 from trainkit.core.random import Generator, drawing_from
 from trainkit.core.running import collecting
 from trainkit.core.tape import no_grad
-from trainkit.data.loader import Batch, Loader
+from trainkit.data.loader import Batch, Loader, pieces
 from trainkit.training.metrics import Totals
 from trainkit.training.objective import Objective, evaluating, main_output
 
 
 def _over_batches(objective: Objective, loader: Loader, size: int, use: Callable[[Batch], Any]) -> Iterator[Any]:
-    for first in range(0, len(loader), size):
-        batch = loader.load(np.arange(first, min(first + size, len(loader))))
-        with no_grad(), collecting(), drawing_from(Generator(loader.seed, "evaluation", first)):
-            result = use(batch)
-        yield result
+    batches = pieces(np.arange(len(loader)), size)
+    with loader.reading_ahead(batches):
+        for indices in batches:
+            batch = loader.load(indices)
+            with no_grad(), collecting(), drawing_from(Generator(loader.seed, "evaluation", int(indices[0]))):
+                result = use(batch)
+            yield result
 
 
 def evaluate(

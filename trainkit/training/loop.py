@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import time
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from trainkit.core.arguments import is_real, is_whole
 from trainkit.core.tensor import Tensor
-from trainkit.data.loader import Loader, with_augmentation
+from trainkit.data.loader import Loader, pieces, with_augmentation
 from trainkit.data.sources import Source
 from trainkit.errors import notify
 from trainkit.training.callbacks import EarlyStopping
@@ -67,12 +68,15 @@ class Loop:
         trainer, state = self._trainer, self._trainer.state
         order = self._train.order(state.epoch, self._plan.shuffle)
         self._progress.begin_epoch(state.epoch, state.position)
-        while self._has_batches_left():
-            self._step(order[state.position : state.position + self._plan.batch_size])
-            if self._has_batches_left():
-                if self._should_pause():
-                    raise StopRequested
-                self._keeper.after_step()
+        batches = pieces(order[state.position :], self._plan.batch_size)
+        own_parts = (part for batch in batches for part in pieces(batch, self._plan.micro_batch_size))
+        with self._train.reading_ahead(own_parts, state.epoch):
+            for batch in itertools.takewhile(lambda _: self._has_batches_left(), batches):
+                self._step(batch)
+                if self._has_batches_left():
+                    if self._should_pause():
+                        raise StopRequested
+                    self._keeper.after_step()
         row = {"epoch": state.epoch + 1, "step": state.step} | self._training_scores() | self._validation_scores()
         row |= {"lr": state.rate} | self._precision_scores()
         state.epoch, state.position, state.totals = state.epoch + 1, 0, Totals()

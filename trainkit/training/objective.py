@@ -105,11 +105,15 @@ class Objective:
             return {metric.name: metric.tally(main_output(output), target) for metric in self.metrics}
 
 
+def evaluating(model: Module) -> contextlib.AbstractContextManager[None]:
+    return in_mode(model, training=False)
+
+
 @contextlib.contextmanager
-def evaluating(model: Module) -> Iterator[None]:
-    """Eval mode for a block. Afterwards each module is in the mode it had."""
+def in_mode(model: Module, training: bool) -> Iterator[None]:
+    """For a block. Afterwards each module is in the mode it had."""
     modes = [(module, module.training) for module in model.modules()]
-    model.eval()
+    model.train(training)
     try:
         yield
     finally:

@@ -11,7 +11,7 @@ from trainkit.core.random import Generator, drawing_from
 from trainkit.core.running import RunningUpdate, collecting
 from trainkit.core.tape import enable_grad
 from trainkit.core.tensor import Tensor, wrap
-from trainkit.data.loader import Loader
+from trainkit.data.loader import Loader, pieces
 from trainkit.errors import InputError
 from trainkit.nn.utils import clip_grad_norm_
 from trainkit.ops import gradients
@@ -41,8 +41,7 @@ class Stepper:
 
     def step(self, indices: NDArray) -> Totals | None:
         """Train on these samples. If the scaler finds an overflow, nothing else changes and the result is None."""
-        trainer, size = self._trainer, self._plan.micro_batch_size
-        parts = [indices[first : first + size] for first in range(0, len(indices), size)]
+        trainer, parts = self._trainer, pieces(indices, self._plan.micro_batch_size)
         parameters = trainer.optimizer._parameters()
         for parameter in *parameters, *self._model_parameters:
             parameter.grad = None

@@ -18,7 +18,7 @@ from trainkit.errors import InputError, brief, notify
 from trainkit.nn.lazy import UninitializedParameter
 from trainkit.nn.module import Module
 from trainkit.optim import Optimizer
-from trainkit.training import evaluation
+from trainkit.training import evaluation, float16_report
 from trainkit.training.callbacks import Callbacks
 from trainkit.training.keeper import refuse_used_folder
 from trainkit.training.loop import Loop
@@ -127,6 +127,19 @@ class Trainer:
         """The model's raw outputs, a row for each sample."""
         return evaluation.predict(self._objective, self._loader(data), batch_size or self._batch_size)
 
+    @checked
+    def diagnose_float16(
+        self, data: Any, batch_size: OptionalCount = None, loss_scale: OptionalPositive = None
+    ) -> float16_report.Float16Report:
+        """For one batch, the share of each layer's gradient that float16 would lose. Print the result."""
+        if self.loss is None and self._objective.step is None:
+            raise InputError("gradients need a loss (or a step): tk.Trainer(model, loss)")
+        loader = self._loader(data)
+        batch = loader.load(loader.order(0, shuffle=True)[: batch_size or self._batch_size])
+        return float16_report.report(
+            self._objective, batch, loss_scale or (self.scaler or GradientScaler()).get_scale()
+        )
+
     def stop(self) -> None:
         """For callbacks: end the run after this step. A resume does not continue it."""
         self.state.stopped = True
@@ -153,7 +166,8 @@ class Trainer:
     def precision_stats(self) -> MixedPrecisionStats:
         scale, skipped = (self.scaler.get_scale(), self.scaler.overflow_count) if self.scaler else (1.0, 0)
         dtypes = self.precision.compute_dtype, self.precision.param_dtype
-        return MixedPrecisionStats(*dtypes, scale, self.step, self.step - skipped, skipped, skipped)
+        steps = max(self.step, self.scaler.total_steps if self.scaler else 0)  # it counts the one that ends a run
+        return MixedPrecisionStats(*dtypes, scale, steps, steps - skipped, skipped, skipped)
 
     def _start_afresh(self) -> None:
         if self.state.step and self.schedule.scheduler is not None:
