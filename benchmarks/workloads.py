@@ -1,0 +1,133 @@
+"""Models and jobs that trainkit and PyTorch both build from the same description."""
+
+import contextlib
+import importlib
+import itertools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+SIDES = "trainkit", "torch", "torch channels_last"
+Layers = list[tuple[Any, ...]]
+"""Each is a class's name, then its arguments."""
+
+
+class Workload(NamedTuple):
+    shape: tuple[int, ...]
+    layers: Layers | Callable[[Any], Any]
+
+
+def _convolutions(*specifications: tuple[int, ...] | None, pool: tuple[int, int], normalized: bool = False) -> Layers:
+    """Each is (inputs, outputs, kernel, stride, padding), or None for pooling."""
+    layers: Layers = []
+    for item in specifications:
+        if item is None:
+            layers.append(("MaxPool2d", *pool))
+        else:
+            layers += [
+                ("Conv2d", *item, 1, 1, not normalized),
+                *[("BatchNorm2d", item[1])] * normalized,
+                ("ReLU", True),
+            ]
+    return layers
+
+
+def _dense(*widths: int, dropout: bool = False) -> Layers:
+    layers: Layers = [("Flatten",)]
+    for inputs, outputs in itertools.pairwise(widths[:-1]):
+        layers += [*[("Dropout",)] * dropout, ("Linear", inputs, outputs), ("ReLU", True)]
+    return [*layers, ("Linear", *widths[-2:])]
+
+
+_ALEXNET = (
+    (3, 64, 11, 4, 2),
+    None,
+    (64, 192, 5, 1, 2),
+    None,
+    (192, 384, 3, 1, 1),
+    (384, 256, 3, 1, 1),
+    (256, 256, 3, 1, 1),
+)
+_SMALL = (1, 32, 5, 1, 2), None, (32, 96, 5, 1, 2), None, (96, 128, 3, 1, 1), (128, 128, 3, 1, 1), (128, 64, 3, 1, 1)
+_VGG = [item for a, b in ((3, 64), (64, 128), (128, 256)) for item in ((a, b, 3, 1, 1), (b, b, 3, 1, 1), None)]
+
+MODELS = {
+    "mlp": Workload((64, 1, 28, 28), _dense(784, 256, 128, 10)),
+    "lenet": Workload(
+        (128, 1, 28, 28),
+        _convolutions((1, 6, 5, 1, 0), None, (6, 16, 5, 1, 0), None, pool=(2, 2)) + _dense(256, 120, 84, 10),
+    ),
+    "alexnet28": Workload(
+        (128, 1, 28, 28),
+        [*_convolutions(*_SMALL, pool=(3, 2)), ("MaxPool2d", 2), *_dense(576, 256, 256, 10, dropout=True)],
+    ),
+    "vgg": Workload((64, 3, 32, 32), _convolutions(*_VGG, pool=(2, 2), normalized=True) + _dense(4096, 10)),
+    "alexnet": Workload(
+        (64, 3, 224, 224), _convolutions(*_ALEXNET, None, pool=(3, 2)) + _dense(9216, 4096, 4096, 1000, dropout=True)
+    ),
+}
+
+
+def build(side: str, workload: Workload) -> tuple[Any, Any, Any]:
+    """The library, the model and a batch. Every side gets the same numbers."""
+    lib, numbers = importlib.import_module(side.split()[0]), np.random.default_rng(0)
+    if callable(workload.layers):
+        model = workload.layers(lib)
+    else:
+        model = lib.nn.Sequential(*(getattr(lib.nn, name)(*arguments) for name, *arguments in workload.layers))
+    with lib.no_grad():
+        for name, parameter in model.named_parameters():
+            if parameter.ndim > 1:
+                parameter.copy_(lib.from_numpy(numbers.standard_normal(parameter.shape, np.float32)))
+                parameter.mul_(parameter[0].numel() ** -0.5)
+            elif name.endswith("bias"):
+                parameter.zero_()
+    x = lib.from_numpy(numbers.standard_normal(workload.shape, np.float32))
+    if side.endswith("channels_last") and x.ndim == 4:
+        model, x = model.to(memory_format=lib.channels_last), x.contiguous(memory_format=lib.channels_last)
+    return lib, model, x
+
+
+def computing_in(lib: Any, dtype: str | None) -> Any:
+    return lib.autocast("cpu", dtype=getattr(lib, dtype)) if dtype else contextlib.nullcontext()
+
+
+def optimizer_for(lib: Any, model: Any) -> Any:
+    fused = {"fused": True} if lib.__name__ == "torch" else {}
+    return lib.optim.SGD(model.parameters(), lr=0.003, momentum=0.9, weight_decay=5e-4, **fused)
+
+
+def training_step(
+    side: str, workload: Workload, dtype: str | None = None, threads: int | None = None, compiled: bool = False
+) -> Callable[[], float]:
+    """It returns the loss. The first step leaves dropout out, so that the sides' losses can be compared."""
+    lib, model, x = build(side, workload)
+    if threads:
+        lib.set_num_threads(threads)
+    labels, optimizer = lib.arange(len(x)) % 4, optimizer_for(lib, model)
+    resting = [module.eval() for module in model.modules() if isinstance(module, lib.nn.Dropout) and not compiled]
+    forward = lib.compile(model) if compiled else model
+
+    def step() -> float:
+        optimizer.zero_grad()
+        with computing_in(lib, dtype):
+            loss = lib.nn.functional.cross_entropy(forward(x), labels)
+        loss.backward()
+        optimizer.step()
+        while resting:
+            resting.pop().train()
+        return loss.item()
+
+    return step
+
+
+def inference(side: str, workload: Workload) -> Callable[[], float]:
+    lib, model, x = build(side, workload)
+    model.eval()
+
+    def predict() -> float:
+        with lib.inference_mode():
+            return model(x)[0, 0].item()
+
+    return predict
