@@ -1,10 +1,11 @@
 """Recording ops as they run, and running their gradients in reverse."""
 
+import contextlib
 import functools
 import heapq
 import inspect
 import threading
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -23,6 +24,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 class _Mode(threading.local):
     recording = True
+    watcher: Callable[["Op", tuple[Any, ...]], None] | None = None
 
 
 _mode = _Mode()
@@ -30,6 +32,16 @@ _mode = _Mode()
 
 def is_grad_enabled() -> bool:
     return _mode.recording
+
+
+@contextlib.contextmanager
+def watching(watcher: Callable[["Op", tuple[Any, ...]], None]) -> Iterator[None]:
+    """In this block, watcher(op, its arguments) is called before each op runs."""
+    outer, _mode.watcher = _mode.watcher, watcher
+    try:
+        yield
+    finally:
+        _mode.watcher = outer
 
 
 class set_grad_enabled:
@@ -131,6 +143,8 @@ class Op:
                 values[place] = arg.numpy()
                 if recording and arg._requires_grad:
                     op.needs[place], parents[place] = True, arg.grad_fn or arg
+        if _mode.watcher is not None:
+            _mode.watcher(op, args)
         array = np.asarray(op.forward(*values))
         result = wrap(array)
         if True in op.needs and array.dtype in FLOATS:
