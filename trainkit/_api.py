@@ -132,6 +132,7 @@ from trainkit.ops.shape import (
 from trainkit.ops.shape import cat as concat
 from trainkit.training.schedule import Schedule
 from trainkit.training.settings import Checkpointing
+from trainkit.training.summary import profile, summary
 from trainkit.training.trainer import Trainer
 
 __all__ = [
@@ -249,6 +250,7 @@ __all__ = [
     "optim",
     "permute",
     "pow",
+    "profile",
     "rand",
     "rand_like",
     "randint",
@@ -277,6 +279,7 @@ __all__ = [
     "std",
     "sub",
     "sum",
+    "summary",
     "t",
     "tanh",
     "tensor",
