@@ -12,6 +12,7 @@ from trainkit.core.dtypes import NDArray, float32, int64
 from trainkit.core.tensor import Tensor
 from trainkit.data import fashion_mnist
 from trainkit.data.sources import Arrays, Samples, Source
+from trainkit.data.table_reading import is_table, read_table, read_table_like
 from trainkit.errors import InputError, brief, listing, suggestion
 
 _BUILT_IN = {"fashion-mnist": fashion_mnist.full, "fashion-mnist-mini": fashion_mnist.mini}
@@ -37,6 +38,21 @@ def as_source(data: Any) -> Source:
     if not len(source):
         raise InputError(f"{source.name} is empty: it has no samples. Check how it was made")
     return source
+
+
+def as_source_like(data: Any, preprocessing: dict[str, Any] | None, with_targets: bool = True) -> Source:
+    """Data for a model whose training set had this `preprocessing`."""
+    is_for_table = preprocessing is not None and preprocessing["kind"] == "table"
+    if not isinstance(data, str | os.PathLike):
+        source = as_source(data)
+        if preprocessing and is_for_table and source.preprocessing not in (None, preprocessing):
+            raise InputError(f"{source.name} was read apart from the training table, with other scales; give its path")
+        return source
+    check_location(data)
+    if is_table(data) != is_for_table:
+        expected = "takes the columns of a table" if is_for_table else "was not trained on a table"
+        raise InputError(f"the model {expected}, so it cannot take {data}")
+    return read_table_like(data, preprocessing, with_targets) if preprocessing and is_for_table else as_source(data)
 
 
 def check_location(location: str | os.PathLike[str]) -> None:
@@ -65,6 +81,8 @@ def load(location: str | os.PathLike[str]) -> Source:
         name, part = str(location).split(":")
         return _BUILT_IN[name](part)
     path = Path(location)
+    if is_table(path):
+        return read_table(path)
     if path.suffix.lower() != ".npz":
         raise InputError(f"{path} is not data that trainkit reads; give a .npz file with arrays x and y")
     return _npz(path)

@@ -27,6 +27,7 @@ class Source:
     classes: list[str] | None = None
     targets: NDArray | None = None  # all of them, if they are known without loading the samples
     labels_are_names = False
+    preprocessing: dict[str, Any] | None = None  # as JSON, what other files must go through to look like these
 
     def __len__(self) -> int:
         raise NotImplementedError
@@ -47,6 +48,10 @@ class Source:
 
     def number_classes(self, classes: list[str]) -> None:
         """Number the labels as the training set does, if they were given by name."""
+
+    def parts(self, kept: NDArray, held: NDArray) -> tuple["Source", "Source"]:
+        """These samples to train on and those to validate on. Whatever is fitted sees the first alone."""
+        return Subset(self, kept), Subset(self, held)
 
     def __getitem__(self, index: int) -> Any:
         sample = tuple(column[0] for column in self.fetch(np.array([range(len(self))[index]]), (0,)))
@@ -202,6 +207,7 @@ class Subset(Source):
     def __init__(self, source: Source, indices: NDArray) -> None:
         self.source, self.indices, self.name, self.classes = source, indices, source.name, source.classes
         self.targets = None if source.targets is None else source.targets[indices]
+        self.preprocessing = source.preprocessing
 
     def __len__(self) -> int:
         return len(self.indices)

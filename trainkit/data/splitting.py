@@ -4,7 +4,7 @@ import numpy as np
 
 from trainkit.core.dtypes import NDArray
 from trainkit.core.random import Generator
-from trainkit.data.sources import Source, Subset
+from trainkit.data.sources import Source
 from trainkit.errors import InputError
 
 
@@ -30,7 +30,9 @@ def split_indices(count: int, labels: NDArray | None, fraction: float, seed: int
     return np.sort(order[held:]), np.sort(order[:held])
 
 
+def split_rows(source: Source, fraction: float, seed: int) -> tuple[NDArray, NDArray]:
+    return split_indices(len(source), source.targets if are_labels(source.targets) else None, fraction, seed)
+
+
 def split(source: Source, fraction: float, seed: int) -> tuple[Source, Source]:
-    labels = source.targets if are_labels(source.targets) else None
-    kept, held = split_indices(len(source), labels, fraction, seed)
-    return Subset(source, kept), Subset(source, held)
+    return source.parts(*split_rows(source, fraction, seed))

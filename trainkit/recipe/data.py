@@ -15,14 +15,18 @@ from trainkit.data import opening
 from trainkit.data.loader import Loader, with_augmentation
 from trainkit.data.sources import Source
 from trainkit.data.splitting import are_labels, split
+from trainkit.data.table import Table
+from trainkit.data.table_reading import is_table, read_table
 from trainkit.data.transforms import Transform
-from trainkit.errors import InputError, ShapeError, brief
+from trainkit.errors import InputError, ShapeError, brief, notify
 from trainkit.recipe.components import Component, Components
 from trainkit.recipe.document import Document
 from trainkit.recipe.hints import respelling
 from trainkit.recipe.settings import Data
 from trainkit.recipe.yaml_text import Key
 from trainkit.training.preflight import probe
+
+_TABLE_KEYS = "target", "drop", "categorical", "task", "decimal"
 
 
 @dataclass
@@ -72,13 +76,14 @@ def prepare_data(settings: Data, seed: int, components: Components) -> Prepared:
             with document.blaming(("data", part)):
                 location = _location(text, part, document)
                 prepared.filled[part] = location if isinstance(location, str) else os.path.abspath(location)
-                sources[part] = _checked(opening.as_source(location), sources.get("train"))
+                sources[part] = _checked(_opened(location, settings, sources), sources.get("train"))
     if "train" not in sources:
         return prepared
     if isinstance(settings.val, float):
         with document.blaming(("data", "val")):
             sources["train"], sources["val"] = split(sources["train"], settings.val, seed)
     prepared.sources = sources
+    _settle_table_keys(prepared, document)
     if document.is_sound("data", "transforms") and document.is_sound("data", "augment"):
         with np.errstate(all="ignore"):
             prepared.example = _example(prepared, seed, keys, document)
@@ -96,6 +101,27 @@ def _location(text: str, part: str, document: Document) -> str | Path:
     if part == "val" and not os.path.exists(path) and re.fullmatch(r"[0-9.,]+ ?%?|none|no", text.lower()):
         raise InputError(f"must be a data set, or a share such as 0.1, or null; got {brief(text)}{respelling(text)}")
     return path
+
+
+def _opened(location: str | Path, settings: Data, sources: dict[str, Source]) -> Source:
+    if "train" in sources:
+        return opening.as_source_like(location, sources["train"].preprocessing)
+    if not is_table(location):
+        return opening.as_source(location)
+    opening.check_location(location)
+    drop, categorical = ([str(name) for name in names] for names in (settings.drop, settings.categorical))
+    return read_table(location, settings.target, drop, categorical, settings.task, settings.decimal)
+
+
+def _settle_table_keys(prepared: Prepared, document: Document) -> None:
+    train = prepared.sources["train"]
+    if isinstance(train, Table):
+        prepared.filled |= {"target": train.preprocessing["target"]["name"], "task": train.preprocessing["task"]}
+        notify(train.describe())
+        return
+    for name in _TABLE_KEYS:
+        if prepared.filled.pop(name):
+            document.report(("data", name), f"is for tables, and {train.name} is not one; remove it")
 
 
 def _checked(source: Source, train: Source | None) -> Source:

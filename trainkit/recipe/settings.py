@@ -26,6 +26,19 @@ class Data(Section):
     val: Location | Share | None = Field(default=None, description="Likewise, or the share of `train` to set aside.")
     transforms: list[Any] = Field(default=[], description="Applied to every input, and stored with the model.")
     augment: list[Any] = Field(default=[], description="Applied in training only, before `Normalize`.")
+    target: Text | None = Field(
+        default=None, description="A table's column to predict: `target`, `label` or `class`, or else the last."
+    )
+    drop: list[Any] = Field(default=[], description="A table's columns to leave out.")
+    categorical: list[Any] = Field(
+        default=[], description="A table's columns that hold categories, whatever they look like."
+    )
+    task: Literal["classification", "regression"] | None = Field(
+        default=None, description="For a table; inferred from its target."
+    )
+    decimal: Literal[".", ","] | None = Field(
+        default=None, description="A table's decimal mark, if its numbers do not show it."
+    )
 
 
 class Fit(Section):

@@ -38,7 +38,7 @@ def describe(checkpoint: Checkpoint) -> dict[str, Any]:
             "precision": run.get("precision") or MixedPrecisionStats().as_dict(),
             "best": state.best,
             "history": state.rows,
-            **{name: about.get(name) for name in ("classes", "input_shape")},
+            **{name: about.get(name) for name in ("classes", "input_shape", "task", "preprocessing")},
             **{name: run.get(name) for name in ("data", "recipe")},
             "code_modules": list(stored_code(checkpoint)),
             "model": objects.outline(description, "model") if description else None,

@@ -8,7 +8,7 @@ import numpy as np
 
 from trainkit.core.determinism import name_of
 from trainkit.core.dtypes import FLOATS, NDArray, float32
-from trainkit.core.tensor import Tensor
+from trainkit.core.tensor import Tensor, wrap
 from trainkit.errors import InputError, ShapeError, brief, suggestion
 from trainkit.ops.loss import aligned
 
@@ -114,6 +114,20 @@ METRICS = {
         Metric("r2", _moments, _r2),
     )
 }
+
+
+def in_own_units(values: NDArray, preprocessing: dict[str, Any] | None) -> NDArray:
+    """A table's numeric target is standardized for the loss. This undoes that."""
+    target = (preprocessing or {}).get("target", {})
+    return values.astype(np.float64) * target["std"] + target["mean"] if "std" in target else values
+
+
+def tally_in_own_units(metric: Metric, output: Tensor, target: Tensor, preprocessing: dict[str, Any] | None) -> Any:
+    if "std" not in (scale := (preprocessing or {}).get("target", {})):
+        return metric.tally(output, target)
+    if METRICS.get(metric.name) is metric:  # ours ignore a shift, which would only cost digits
+        preprocessing = {"target": scale | {"mean": 0.0}}
+    return metric.tally(*(wrap(in_own_units(item.numpy(), preprocessing).astype(float32)) for item in (output, target)))
 
 
 def find_metric(given: Any) -> Metric:

@@ -17,7 +17,7 @@ from trainkit.errors import InputError, ShapeError, brief
 from trainkit.nn.loss import CrossEntropyLoss, Loss, NLLLoss
 from trainkit.nn.module import Module
 from trainkit.ops.gradients import all_finite
-from trainkit.training.metrics import Metric
+from trainkit.training.metrics import Metric, tally_in_own_units
 
 
 class Measured(NamedTuple):
@@ -32,6 +32,7 @@ class Objective:
     ) -> None:
         self.model, self.loss, self.step, self.metrics, self.precision = model, loss, step, metrics, precision
         self.is_sum = step is None and getattr(loss, "reduction", None) == "sum"
+        self.preprocessing: dict[str, Any] | None = None  # of the training set
 
     def forward(self, x: Tensor) -> Any:
         """Outside training, samples that overflow float16 are computed again in float32."""
@@ -102,7 +103,8 @@ class Objective:
             target = wrap(target.numpy().copy())
             target.array[target.array == ignored] = -1
         with no_grad():
-            return {metric.name: metric.tally(main_output(output), target) for metric in self.metrics}
+            first = main_output(output)
+            return {item.name: tally_in_own_units(item, first, target, self.preprocessing) for item in self.metrics}
 
 
 def evaluating(model: Module) -> contextlib.AbstractContextManager[None]:

@@ -12,7 +12,9 @@ from trainkit.core.dtypes import NDArray
 from trainkit.core.tensor import Tensor
 from trainkit.data.loader import Loader
 from trainkit.data.sources import Source
+from trainkit.data.splitting import are_labels
 from trainkit.errors import InputError
+from trainkit.nn.loss import BCEWithLogitsLoss, CrossEntropyLoss, Loss, NLLLoss
 from trainkit.nn.module import Module
 from trainkit.training import attributes, changes
 from trainkit.training.changes import Setup
@@ -45,6 +47,18 @@ def stored_progress(checkpoint: Checkpoint) -> RunState:
         return RunState.from_state_dict(objects.unpack_state(checkpoint.metadata["run"]["progress"], {}))
 
 
+def _task(trainer: Trainer, train: Source) -> str | None:
+    """What the outputs stand for, if the run shows it."""
+    loss, metrics = trainer.loss, trainer._objective.metrics
+    if isinstance(loss, BCEWithLogitsLoss) and train.targets is not None and train.targets.size > len(train):
+        return "multilabel"
+    if isinstance(loss, CrossEntropyLoss | NLLLoss | BCEWithLogitsLoss) or any(item.on_classes for item in metrics):
+        return "classification"
+    if type(loss).__module__ == Loss.__module__ or train.targets is None:
+        return "regression" if loss else None
+    return "classification" if train.classes else None if are_labels(train.targets) else "regression"
+
+
 class Snapshots:
     """Making one fails at once if the model or its code cannot be stored.
 
@@ -69,6 +83,8 @@ class Snapshots:
             "policy": trainer.precision.policy,
             "batch_size": plan.micro_batch_size,
             "seed": trainer.seed,
+            "task": _task(trainer, train),
+            "preprocessing": train.preprocessing,
         }
         self.setup = changes.describe_setup(trainer, plan) | (origin.setup if origin else {})
         self.first_objects = objects.pack(self._roots(), self._code).description

@@ -11,7 +11,7 @@ from trainkit.core.arguments import SEED, Count, Flag, OptionalCount, OptionalPo
 from trainkit.core.dtypes import NDArray
 from trainkit.core.random import initial_seed
 from trainkit.data.loader import Loader, checked_transforms
-from trainkit.data.opening import as_source
+from trainkit.data.opening import as_source, as_source_like
 from trainkit.data.sources import Source
 from trainkit.data.splitting import split
 from trainkit.errors import InputError, brief, notify
@@ -22,7 +22,7 @@ from trainkit.training import evaluation, float16_report
 from trainkit.training.callbacks import Callbacks
 from trainkit.training.keeper import refuse_used_folder
 from trainkit.training.loop import Loop
-from trainkit.training.metrics import find_metrics
+from trainkit.training.metrics import find_metrics, in_own_units
 from trainkit.training.objective import Objective
 from trainkit.training.schedule import Schedule
 from trainkit.training.settings import Checkpointing, Deterministic, FitPlan, seconds_in
@@ -110,6 +110,7 @@ class Trainer:
         train = as_source(train)
         self._classes = train.classes
         train, val = split(train, val, self.seed) if is_real(val) else (train, val)
+        self._objective.preprocessing = train.preprocessing
         if not resume:
             self._start_afresh()
         self.model.train()
@@ -125,7 +126,8 @@ class Trainer:
     @checked
     def predict(self, data: Any, batch_size: OptionalCount = None) -> NDArray:
         """The model's raw outputs, a row for each sample."""
-        return evaluation.predict(self._objective, self._loader(data), batch_size or self._batch_size)
+        outputs = evaluation.predict(self._objective, self._loader(data, False), batch_size or self._batch_size)
+        return in_own_units(outputs, self._objective.preprocessing)
 
     @checked
     def diagnose_float16(
@@ -184,14 +186,14 @@ class Trainer:
             if not isinstance(parameter, UninitializedParameter) and parameter.is_floating_point():
                 parameter.data = parameter.detach().to(dtype)
 
-    def _source(self, data: Any) -> Source:
-        source = as_source(data)
+    def _source(self, data: Any, with_targets: bool = True) -> Source:
+        source = as_source_like(data, self._objective.preprocessing, with_targets)
         if self._classes is not None:
             source.number_classes(self._classes)
         return source
 
-    def _loader(self, data: Any) -> Loader:
-        source = self._source(data)
+    def _loader(self, data: Any, with_targets: bool = True) -> Loader:
+        source = self._source(data, with_targets)
         source.check()
         return Loader(source, self.transforms, self.seed)
 
