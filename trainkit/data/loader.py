@@ -1,6 +1,7 @@
 """From samples to the tensors of a batch. A sample's values depend on the seed, the epoch and its number alone."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from trainkit.core.determinism import guarding
 from trainkit.core.dtypes import NDArray, as_array, boolean, float32, int64
 from trainkit.core.random import Generator
 from trainkit.core.tensor import Tensor, wrap
+from trainkit.data.image_reading import ImageReader, Job, ReadAhead
 from trainkit.data.sources import Column, Position, Source, for_each_sample
 from trainkit.data.transforms import CenterCrop, Normalize, Transform, scaled
 from trainkit.errors import InputError, brief
@@ -42,6 +44,8 @@ def pieces(indices: NDArray, size: int) -> list[NDArray]:
 class Loader:
     def __init__(self, source: Source, transforms: Transforms, seed: int) -> None:
         self.source, self._transforms, self.seed = source, transforms, seed
+        self._reader = ImageReader.of(source, transforms)
+        self._ahead: ReadAhead | None = None
 
     def __len__(self) -> int:
         return len(self.source)
@@ -52,12 +56,35 @@ class Loader:
     @contextlib.contextmanager
     def reading_ahead(self, batches: Iterable[NDArray], epoch: int = 0) -> Iterator[None]:
         """In this block, `load` is asked for these batches in this order, though perhaps not for all."""
-        yield
+        if self._reader is None:
+            yield
+            return
+        self._reader.check_sizes()
+        outer = self._ahead
+        with contextlib.closing(ReadAhead(batches, epoch, functools.partial(self._job, self._reader))) as self._ahead:
+            try:
+                yield
+            finally:
+                self._ahead = outer
+
+    def _job(self, reader: ImageReader, indices: NDArray, epoch: int) -> Job:
+        steps = enumerate(reader.steps)
+        draws = [_draws(indices, step._draws, (self.seed, epoch, "transform", place)) for place, step in steps]
+        return functools.partial(reader.read, indices, draws)
+
+    def _fetch(self, indices: NDArray, epoch: int) -> tuple[list[Column], int]:
+        """The columns, and how many of the transforms they have been through."""
+        if self._reader is None:
+            return self.source.fetch(indices, (self.seed, epoch)), 0
+        if len(indices) > 1:
+            self._reader.check_sizes()
+        columns = self._ahead and self._ahead.take(indices, epoch)
+        return columns or self._job(self._reader, indices, epoch)(), len(self._reader.steps)
 
     def load(self, indices: NDArray, epoch: int = 0) -> Batch:
         position = self.seed, epoch
-        inputs, *others = self.source.fetch(indices, position)
-        for place, transform in enumerate(self._transforms):
+        (inputs, *others), done = self._fetch(indices, epoch)
+        for place, transform in enumerate(self._transforms[done:], done):
             inputs = _transformed(inputs, transform, indices, (*position, "transform", place))
         x = scaled(self._stacked(inputs, indices))
         rest = [self._stacked(column, indices) for column in others]

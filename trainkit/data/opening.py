@@ -11,6 +11,7 @@ import numpy as np
 from trainkit.core.dtypes import NDArray, float32, int64
 from trainkit.core.tensor import Tensor
 from trainkit.data import fashion_mnist
+from trainkit.data.images import ImageFolder
 from trainkit.data.sources import Arrays, Samples, Source
 from trainkit.data.table_reading import is_table, read_table, read_table_like
 from trainkit.errors import InputError, brief, listing, suggestion
@@ -49,10 +50,16 @@ def as_source_like(data: Any, preprocessing: dict[str, Any] | None, with_targets
             raise InputError(f"{source.name} was read apart from the training table, with other scales; give its path")
         return source
     check_location(data)
+    if is_image_folder(data) and not is_for_table:
+        return ImageFolder(data, mode=preprocessing["mode"] if preprocessing else None)
     if is_table(data) != is_for_table:
         expected = "takes the columns of a table" if is_for_table else "was not trained on a table"
         raise InputError(f"the model {expected}, so it cannot take {data}")
     return read_table_like(data, preprocessing, with_targets) if preprocessing and is_for_table else as_source(data)
+
+
+def is_image_folder(location: str | os.PathLike[str]) -> bool:
+    return location not in NAMES and os.path.isdir(location) and not os.path.isfile(Path(location, "x.npy"))
 
 
 def check_location(location: str | os.PathLike[str]) -> None:
@@ -75,16 +82,20 @@ def missing_file(path: Path) -> InputError:
 
 
 def load(location: str | os.PathLike[str]) -> Source:
-    """A .npz file with arrays x and y, or a built-in data set such as "fashion-mnist:train"."""
+    """An image folder, a table, arrays in .npz or .npy files, or a built-in data set such as "fashion-mnist:train"."""
     check_location(location)
     if location in NAMES:
         name, part = str(location).split(":")
         return _BUILT_IN[name](part)
     path = Path(location)
+    if is_image_folder(path):
+        return ImageFolder(path)
+    if path.is_dir() or path.suffix.lower() == ".npy":
+        return _npy(path)
     if is_table(path):
         return read_table(path)
     if path.suffix.lower() != ".npz":
-        raise InputError(f"{path} is not data that trainkit reads; give a .npz file with arrays x and y")
+        raise InputError(f"{path} is not data that trainkit reads; give an image folder, a table, or a .npz file")
     return _npz(path)
 
 
@@ -108,6 +119,27 @@ def _npz(path: Path) -> Arrays:
                 "x.astype('float32'), and labels that are text as y.astype(str)"
             ) from None
         raise InputError(f"cannot read {path}: {error}. {how}") from None
+    return _named_arrays(path, x, *y)
+
+
+def _npy(path: Path) -> Arrays:
+    """A folder with x.npy and perhaps y.npy, or one file of inputs. Only the targets are read into memory."""
+    if not path.is_dir():
+        return _named_arrays(path, _mapped(path))
+    y = [np.array(_mapped(path / "y.npy"))] if os.path.lexists(path / "y.npy") else []
+    if not y and (others := sorted({file.name for file in path.glob("[!.]*.npy")} - {"x.npy"})):
+        raise InputError(f"{path} has x.npy and {listing(others)}; name the targets y.npy, or give x.npy alone")
+    return _named_arrays(path, _mapped(path / "x.npy"), *y)
+
+
+def _mapped(path: Path) -> NDArray:
+    try:
+        return np.lib.format.open_memmap(path, "r")
+    except Exception as error:  # a damaged header can fail in many ways
+        raise InputError(f"cannot read {path}: {error}. Write it with np.save, from numbers or text") from None
+
+
+def _named_arrays(path: Path, x: NDArray, *y: NDArray) -> Arrays:
     is_grey = x.ndim == 3 and x.dtype == np.uint8
     return Arrays(x[:, None] if is_grey else x, *map(_as_targets, y), name=str(path))
 

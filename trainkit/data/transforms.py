@@ -3,6 +3,7 @@
 from typing import Annotated, Any
 
 import numpy as np
+from PIL import Image
 
 from trainkit.core.arguments import (
     NUMBER,
@@ -22,7 +23,11 @@ from trainkit.core.dtypes import FLOATS, NDArray, as_array, float32, uint8
 from trainkit.core.random import rng
 from trainkit.core.registry import register
 from trainkit.core.tensor import Tensor, wrap
+from trainkit.data.image_decoding import pixels_of
 from trainkit.errors import ShapeError
+
+Size = tuple[int, int]
+"""Height and width."""
 
 _Margins = Annotated[Any, either(several(whole(0, 4096), 2), several(whole(0, 4096), 4)).or_none()]
 _PaddingMode = Annotated[str, one_of("constant", "edge", "reflect", "symmetric")]
@@ -42,8 +47,12 @@ class Transform(Configured):
     def _apply(self, batch: NDArray, draws: NDArray) -> NDArray:
         raise NotImplementedError
 
+    def _size_after(self, size: Size) -> Size:
+        return size
+
     def __call__(self, image: Any) -> Tensor:
-        return wrap(self._apply(as_array(image)[None], rng().random((1, self._draws)))[0])
+        pixels = pixels_of(image) if isinstance(image, Image.Image) else as_array(image)
+        return wrap(self._apply(pixels[None], rng().random((1, self._draws)))[0])
 
     def _check_images(self, batch: NDArray) -> None:
         if batch.ndim not in (3, 4):
@@ -125,6 +134,18 @@ class RandomCrop(Transform):
         self.size, self.padding, self.pad_if_needed = size, padding, pad_if_needed
         self.fill, self.padding_mode = fill, padding_mode
 
+    def _size_after(self, size: Size) -> Size:
+        left, top, right, bottom = ((self.padding or (0, 0)) * 2)[:4]
+        if not self.pad_if_needed and (size[0] + top + bottom < self.size[0] or size[1] + left + right < self.size[1]):
+            raise self._too_small(size)
+        return self.size
+
+    def _too_small(self, shape: tuple[int, ...]) -> ShapeError:
+        return ShapeError(
+            f"RandomCrop cannot take {self.size[0]} x {self.size[1]} pixels from an image of shape {shape}; "
+            "use a smaller size, more padding, or pad_if_needed"
+        )
+
     def _apply(self, batch: NDArray, draws: NDArray) -> NDArray:
         self._check_images(batch)
         (height, width), shape = self.size, batch.shape[1:]
@@ -136,10 +157,7 @@ class RandomCrop(Transform):
             batch = padded(batch, *[max(width - batch.shape[-1], 0), max(height - batch.shape[-2], 0)] * 2, **how)
         room = np.array(batch.shape[-2:]) - self.size + 1
         if room.min() < 1:
-            raise ShapeError(
-                f"RandomCrop cannot take {height} x {width} pixels from an image of shape {shape}; "
-                "use a smaller size, more padding, or pad_if_needed"
-            )
+            raise self._too_small(shape)
         tops, lefts = (draws.astype(np.float64) * room).astype(np.int64).T
         windows = np.lib.stride_tricks.sliding_window_view(batch, self.size, axis=(-2, -1))
         return windows[np.arange(len(batch)), ..., tops, lefts, :, :]
@@ -152,6 +170,9 @@ class CenterCrop(Transform):
     @checked
     def __init__(self, size: SizePair) -> None:
         self.size = size
+
+    def _size_after(self, size: Size) -> Size:
+        return self.size
 
     def _apply(self, batch: NDArray, draws: NDArray) -> NDArray:
         self._check_images(batch)

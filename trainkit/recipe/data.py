@@ -12,6 +12,7 @@ import numpy as np
 from trainkit.core.dtypes import NDArray
 from trainkit.core.tensor import Tensor
 from trainkit.data import opening
+from trainkit.data.images import ImageFolder
 from trainkit.data.loader import Loader, with_augmentation
 from trainkit.data.sources import Source
 from trainkit.data.splitting import are_labels, split
@@ -26,6 +27,7 @@ from trainkit.recipe.settings import Data
 from trainkit.recipe.yaml_text import Key
 from trainkit.training.preflight import probe
 
+_IMAGE_KEYS = "image_mode", "skip_damaged", "cache_mb"
 _TABLE_KEYS = "target", "drop", "categorical", "task", "decimal"
 
 
@@ -79,10 +81,11 @@ def prepare_data(settings: Data, seed: int, components: Components) -> Prepared:
                 sources[part] = _checked(_opened(location, settings, sources), sources.get("train"))
     if "train" not in sources:
         return prepared
+    prepared.sources = sources
+    _settle_image_keys(prepared, settings, document)
     if isinstance(settings.val, float):
         with document.blaming(("data", "val")):
             sources["train"], sources["val"] = split(sources["train"], settings.val, seed)
-    prepared.sources = sources
     _settle_table_keys(prepared, document)
     if document.is_sound("data", "transforms") and document.is_sound("data", "augment"):
         with np.errstate(all="ignore"):
@@ -104,6 +107,8 @@ def _location(text: str, part: str, document: Document) -> str | Path:
 
 
 def _opened(location: str | Path, settings: Data, sources: dict[str, Source]) -> Source:
+    if opening.is_image_folder(location) and not isinstance(sources.get("train"), Table):
+        return _image_folder(location, settings, sources.get("train"))
     if "train" in sources:
         return opening.as_source_like(location, sources["train"].preprocessing)
     if not is_table(location):
@@ -111,6 +116,21 @@ def _opened(location: str | Path, settings: Data, sources: dict[str, Source]) ->
     opening.check_location(location)
     drop, categorical = ([str(name) for name in names] for names in (settings.drop, settings.categorical))
     return read_table(location, settings.target, drop, categorical, settings.task, settings.decimal)
+
+
+def _image_folder(location: str | Path, settings: Data, train: Source | None) -> ImageFolder:
+    mode = train.mode if isinstance(train, ImageFolder) else settings.image_mode
+    folder = ImageFolder(location, mode=mode, skip_damaged=settings.skip_damaged, cache_mb=settings.cache_mb)
+    if isinstance(train, ImageFolder):
+        folder.cache = train.cache  # one budget for the run
+    return folder
+
+
+def _settle_image_keys(prepared: Prepared, settings: Data, document: Document) -> None:
+    if not any(isinstance(source, ImageFolder) for source in prepared.sources.values()):
+        for name in _IMAGE_KEYS:
+            if prepared.filled.pop(name) != type(settings).model_fields[name].default:
+                document.report(("data", name), "is for image folders, and the data is not one; remove it")
 
 
 def _settle_table_keys(prepared: Prepared, document: Document) -> None:

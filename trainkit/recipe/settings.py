@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from trainkit.data.images import CACHE_MB
 from trainkit.errors import brief
 from trainkit.recipe.document import Document, in_yaml_words
 from trainkit.recipe.hints import nearest, respelling
@@ -13,6 +14,7 @@ Count = Annotated[int, Field(ge=1, le=2**31 - 1), "a whole number from 1 to 2,14
 Seed = Annotated[int, Field(ge=0, lt=2**64), "a whole number of 0 or more, below 2**64"]
 Positive = Annotated[float, Field(gt=0, le=1e38), "a number above 0"]
 Share = Annotated[float, Field(gt=0, lt=1), "a share between 0 and 1, such as 0.1"]
+Megabytes = Annotated[int, Field(ge=0, le=2**31 - 1), "a whole number of megabytes, 0 or more"]
 Location = Annotated[str, Field(min_length=1, max_length=4096), "the path or name of a data set"]
 Text = Annotated[str, Field(min_length=1), "a name"]
 
@@ -26,6 +28,11 @@ class Data(Section):
     val: Location | Share | None = Field(default=None, description="Likewise, or the share of `train` to set aside.")
     transforms: list[Any] = Field(default=[], description="Applied to every input, and stored with the model.")
     augment: list[Any] = Field(default=[], description="Applied in training only, before `Normalize`.")
+    image_mode: Literal["L", "RGB"] | None = Field(
+        default=None, description="For image folders: grey (`L`) or `RGB`; inferred from the training images."
+    )
+    skip_damaged: bool = Field(default=False, description="Leave out images that cannot be read, and name them.")
+    cache_mb: Megabytes = Field(default=CACHE_MB, description="Memory for resized images; the rest is read each epoch.")
     target: Text | None = Field(
         default=None, description="A table's column to predict: `target`, `label` or `class`, or else the last."
     )

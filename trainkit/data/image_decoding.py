@@ -1,0 +1,131 @@
+"""From an image file to upright 8-bit pixels."""
+
+import functools
+import io
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import xxhash
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from trainkit.core.dtypes import NDArray, uint8
+from trainkit.errors import InputError
+
+PIXEL_LIMIT = 80_000_000
+
+# Pillow identifies these too, but they are documents, videos or data, or it would start another program.
+_NOT_PICTURES = {"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "PDF", "WMF"}
+_SUFFIXES_NEEDING_PLUGINS = {".avif", ".cr2", ".dng", ".heic", ".heif", ".jxl", ".nef"}
+_ORIENTATION, _BITS_PER_SAMPLE, _PHOTOMETRIC, _WHITE_IS_ZERO = 274, 258, 262, 0
+_QUARTER_TURNS = 5, 6, 7, 8
+
+
+class Facts(NamedTuple):
+    size: tuple[int, int]  # height and width, upright
+    is_stored_grey: bool
+    looks_grey: bool
+    digest: int
+
+
+@functools.cache
+def _formats() -> list[str]:
+    Image.preinit()  # puts the usual formats first
+    Image.init()
+    return [name for name in Image.ID if name not in _NOT_PICTURES]
+
+
+@functools.cache
+def image_suffixes() -> set[str]:
+    known = Image.registered_extensions()
+    return {suffix for suffix, name in known.items() if name in _formats()} | _SUFFIXES_NEEDING_PLUGINS
+
+
+def _opened(file: Path | io.BufferedReader) -> Image.Image:
+    limit = f"the limit is {PIXEL_LIMIT:,} pixels"
+    try:
+        image = Image.open(file, formats=_formats())
+    except Image.DecompressionBombError:
+        raise InputError(f"it is too large: {limit}") from None
+    if image.width * image.height > PIXEL_LIMIT:
+        image.close()
+        raise InputError(f"it is too large, at {image.width:,} x {image.height:,}: {limit}")
+    return image
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, UnidentifiedImageError):
+        return "it is not an image that Pillow reads"
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__
+
+
+def examine(path: Path) -> Facts | str | None:
+    """Decode the file to its end. The result is what is wrong with it, or None if it is no image by name or content."""
+    is_named_image = path.suffix.lower() in image_suffixes()
+    try:
+        if not os.path.isfile(path):
+            return "it is a broken link, or not a file" if is_named_image else None
+        with path.open("rb") as file, _opened(file) as image:
+            full_size, is_jpeg = image.size, image.format in ("JPEG", "MPO")
+            if is_jpeg:
+                image.draft(None, (1, 1))  # reads all the data, in a fraction of the time
+            is_turned = is_jpeg and image.getexif().get(_ORIENTATION) in _QUARTER_TURNS
+            plain = _plain(image)
+            width, height = (full_size[::-1] if is_turned else full_size) if is_jpeg else plain.size
+            looks_grey = plain.mode == "L" or bool(((pixels := planes(plain)) == pixels[0]).all())
+            is_stored_grey = plain.mode == "L" or (image.mode in ("P", "PA") and looks_grey)
+            file.seek(0)
+            return Facts((height, width), is_stored_grey, looks_grey, xxhash.xxh3_64_intdigest(file.read()))
+    except Exception as error:  # each of Pillow's decoders has errors of its own
+        return None if isinstance(error, UnidentifiedImageError) and not is_named_image else _reason(error)
+
+
+def decode(path: Path, mode: str) -> Image.Image:
+    try:
+        with path.open("rb") as file:
+            image = _plain(_opened(file))
+    except Exception as error:
+        raise InputError(f"cannot read {path}: {_reason(error)}") from None
+    return image if image.mode == mode else image.convert(mode)
+
+
+def pixels_of(image: Image.Image) -> NDArray:
+    """Any of Pillow's images as uint8 of shape (C, H, W)."""
+    return planes(_plain(image))
+
+
+def planes(image: Image.Image) -> NDArray:
+    """An "L" or "RGB" image as (C, H, W). NumPy is slow on rows of three, so each channel lies together."""
+    data = bytearray().join(image.tobytes("raw", band) for band in image.mode)
+    return np.frombuffer(data, uint8).reshape(-1, image.height, image.width)
+
+
+def _plain(image: Image.Image) -> Image.Image:
+    """Upright, on white where it is transparent, and in the mode "L" or "RGB"."""
+    image.load()
+    tags, source = getattr(image, "tag_v2", {}), image.format
+    if image.getexif().get(_ORIENTATION, 1) != 1:
+        image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I;16") or (image.mode == "I" and source in ("PNG", "PPM")):
+        values, white = np.asarray(image).astype(np.uint32), (1 << tags.get(_BITS_PER_SAMPLE, (16,))[0]) - 1
+        values = white - values if tags.get(_PHOTOMETRIC) == _WHITE_IS_ZERO else values
+        values[values == image.info.get("transparency", -1)] = white
+        return Image.fromarray(((values * 255 + white // 2) // white).astype(uint8))
+    if image.mode in ("I", "F"):
+        return Image.fromarray(_from_open_range(np.asarray(image)))
+    mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode == mode else image.convert(mode)
+
+
+def _from_open_range(values: NDArray) -> NDArray:
+    """Floats and 32-bit integers, whose files do not say which value is white."""
+    low, high = values.min(), values.max()
+    if not 0 <= low <= high <= 255:
+        raise InputError(
+            f"its {values.dtype} values go from {low:g} to {high:g}, and it does not say which is white; "
+            "save it with 8 or 16 bits"
+        )
+    return np.rint(values * 255 if values.dtype.kind == "f" and high <= 1 else values).astype(uint8)
