@@ -130,6 +130,7 @@ from trainkit.ops.shape import (
     unsqueeze,
 )
 from trainkit.ops.shape import cat as concat
+from trainkit.training.prediction import predict
 from trainkit.training.schedule import Schedule
 from trainkit.training.settings import Checkpointing
 from trainkit.training.summary import profile, summary
@@ -250,6 +251,7 @@ __all__ = [
     "optim",
     "permute",
     "pow",
+    "predict",
     "profile",
     "rand",
     "rand_like",

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from trainkit._version import __version__
 from trainkit.errors import InputError, RunError, notify, place_in_user_code, suggestion
 
-COMMANDS = "init", "fit", "resume", "summary", "compare", "plot", "inspect", "verify", "diagnose"
+COMMANDS = "init", "fit", "resume", "evaluate", "predict", "summary", "compare", "plot", "inspect", "verify", "diagnose"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -46,12 +46,13 @@ def as_source_like(data: Any, preprocessing: dict[str, Any] | None, with_targets
     is_for_table = preprocessing is not None and preprocessing["kind"] == "table"
     if not isinstance(data, str | os.PathLike):
         source = as_source(data)
-        if preprocessing and is_for_table and source.preprocessing not in (None, preprocessing):
-            raise InputError(f"{source.name} was read apart from the training table, with other scales; give its path")
+        if is_for_table and source.preprocessing != preprocessing:
+            raise InputError(f"{source.name} is not scaled as the training table was; give the path of a CSV file")
         return source
     check_location(data)
     if is_image_folder(data) and not is_for_table:
-        return ImageFolder(data, mode=preprocessing["mode"] if preprocessing else None)
+        known = preprocessing or {}
+        return ImageFolder(data, mode=known.get("mode"), skip_damaged=bool(known.get("skip_damaged")))
     if is_table(data) != is_for_table:
         expected = "takes the columns of a table" if is_for_table else "was not trained on a table"
         raise InputError(f"the model {expected}, so it cannot take {data}")

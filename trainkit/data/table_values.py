@@ -148,7 +148,7 @@ def _marks(point: NDArray, comma: NDArray) -> dict[str, NDArray]:
 
 def _plain(texts: list[str]) -> tuple[NDArray, NDArray] | None:
     """A short cut for digits with one kind of mark, once any of them shows that it is a decimal mark."""
-    joined = "\n".join(texts)
+    joined = "\n".join(["" if text.lower() in _NO_NUMBER else text for text in texts])
     mark = "," if "," in joined else "."
     if re.search(rf"[^-+0-9eE\n{mark}]", joined):
         return None
