@@ -39,6 +39,18 @@ def assigned(key):
     return assign
 
 
+def spread(x, w, stride, dilation, size):
+    """A transposed convolution before its padding is cut: each input pixel adds a copy of the kernel."""
+    out = np.zeros((len(x), w.shape[1], *size))
+    for i, j, down, across in np.ndindex(*x.shape[2:], *w.shape[2:]):
+        out[:, :, i * stride + down * dilation, j * stride + across * dilation] += x[..., i, j] @ w[..., down, across]
+    return out
+
+
+def stretched(x, axis, places):
+    return np.apply_along_axis(lambda line: np.interp(places, np.arange(len(line)), line), axis, x)
+
+
 def entropy(x, weight=1.0, ignored=-100, smoothing=0.0):
     """Each sample's loss, and its share of the mean's denominator."""
     chosen = np.eye(4)[LABELS] * (ignored != LABELS)[:, None]
@@ -170,6 +182,23 @@ PRODUCTS = {
         lambda x, w, b: affine(twins.conv(x, w, 2, Axis(5, 3, 2, 1, 1, 1), Axis(6, 2, 1, 2, 2, 2)), 1, b),
         *(IMAGES, (6, 2, 3, 2), (6,)),
     ),
+    "conv1d": (
+        lambda x, w, b: F.conv1d(x, w, b, 2, 1),
+        lambda x, w, b: affine(
+            twins.conv(x[:, :, None], w[:, :, None], 1, Axis(1, 1, 1, 1, 0, 0), Axis(4, 3, 2, 1, 1, 1))[:, :, 0], 1, b
+        ),
+        *(BLOCK, (5, 3, 3), (5,)),
+    ),
+    "conv_transpose": (
+        lambda x, w, b: F.conv_transpose2d(x, w, b, 2, 1, 1),
+        lambda x, w, b: affine(spread(x, w, 2, 1, (8, 7))[:, :, 1:-1, 1:], 1, b)[..., :5],
+        *((2, 4, 3, 3), (4, 3, 3, 2), (3,)),
+    ),
+    "conv_transpose padded by a stride": (
+        lambda x, w: F.conv_transpose2d(x, w, output_padding=1, dilation=2),
+        lambda x, w: spread(x[None], w, 1, 2, (6, 7))[0],
+        *(BLOCK, (2, 3, 2, 2)),
+    ),
     "conv same, unbatched, relu": (
         lambda x, w: fused_conv2d(x, w, None, (1, 1), "same", (1, 1), 1, True),
         lambda x, w: relu(twins.conv(x[None], w, 1, Axis(3, 2, 1, 1, 0, 1), Axis(4, 3, 1, 1, 1, 1)))[0],
@@ -212,6 +241,20 @@ LAYERS = {
         lambda x: F.avg_pool2d(x, 3, 2, 1, True, False),
         lambda x: np.nanmean(twins.windows(x, *OVERHANGING, np.nan), 0),
         IMAGES,
+    ),
+    "max_pool1d": (lambda x: F.max_pool1d(x, 2), lambda x: x.reshape(2, 3, 2, 2).max(3), BLOCK),
+    "avg_pool1d": (lambda x: F.avg_pool1d(x, 2), lambda x: x.reshape(3, 2, 2).mean(2), MATRIX),
+    "adaptive_avg_pool1d": (lambda x: F.adaptive_avg_pool1d(x, 1), lambda x: x.mean(2, keepdims=True), BLOCK),
+    "nearest": (lambda x: F.interpolate(x, scale_factor=(2, 3)), lambda x: x.repeat(2, 2).repeat(3, 3), IMAGES),
+    "bilinear": (
+        lambda x: F.interpolate(x, (10, 3), mode="bilinear"),
+        lambda x: stretched(stretched(x, 2, np.arange(10) / 2 - 0.25), 3, [0.5, 2.5, 4.5]),
+        IMAGES,
+    ),
+    "linear, corners aligned": (
+        lambda x: F.interpolate(x, 7, mode="linear", align_corners=True),
+        lambda x: stretched(x, 2, np.linspace(0, 3, 7)),
+        BLOCK,
     ),
     "adaptive_avg_pool": (
         lambda x: F.adaptive_avg_pool2d(x, (2, None)),

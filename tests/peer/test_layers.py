@@ -21,6 +21,7 @@ from tests.peer.twins import (
 pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same'", "ignore:Implicit dimension choice")
 
 IMAGES = [(3, 4, 9, 8), (4, 9, 8)]
+SEQUENCES = [(3, 4, 11), (4, 11)]
 ANY_RANK = [(), (7,), (3, 5), (2, 4, 5, 3)]
 LAYERS = {
     "Linear(5, 3)": [(5,), (4, 5), (2, 3, 5), (2, 3, 4, 5), (0, 5)],
@@ -41,6 +42,32 @@ LAYERS = {
     "Conv2d(3, 20, 11, 4, 2)": [(2, 3, 35, 35)],
     "Conv2d(32, 48, 3, padding=1)": [(2, 32, 13, 13)],
     "LazyConv2d(6, 3, groups=2)": IMAGES,
+    "Conv1d(4, 6, 3)": SEQUENCES,
+    "Conv1d(4, 6, 3, 2, 2, 3, 2, bias=False)": SEQUENCES,
+    "Conv1d(4, 4, 4, padding='same', groups=4)": SEQUENCES,
+    "Conv1d(4, 6, (4,), padding='same', padding_mode='circular')": SEQUENCES,
+    "Conv1d(32, 48, 3, padding=1)": [(2, 32, 50)],
+    "LazyConv1d(6, 3, groups=2)": SEQUENCES,
+    "MaxPool1d(2)": SEQUENCES,
+    "MaxPool1d(3, 2, 1, 2, ceil_mode=True)": SEQUENCES,
+    "AvgPool1d(3, 2, 1, True, False)": SEQUENCES,
+    "AdaptiveAvgPool1d(4)": SEQUENCES,
+    "ConvTranspose2d(4, 6, 3)": [*IMAGES, (0, 4, 5, 5), (2, 4, 1, 1)],
+    "ConvTranspose2d(4, 1, 4, 2, 1)": IMAGES,
+    "ConvTranspose2d(4, 6, (3, 2), (2, 3), (2, 0), (1, 2), 2, False, (2, 1))": IMAGES,
+    "ConvTranspose2d(4, 4, 3, 1, 3, 2, groups=4, dilation=3)": IMAGES,
+    "ConvTranspose2d(20, 3, 11, 4, 2, 3)": [(2, 20, 7, 7)],
+    "ConvTranspose2d(48, 32, 3, padding=1)": [(2, 48, 13, 13)],
+    "ConvTranspose2d(48, 32, 3, padding=3)": [(2, 48, 13, 13)],
+    "LazyConvTranspose2d(6, 2, 2, groups=2)": IMAGES,
+    **dict.fromkeys(
+        ("Upsample(scale_factor=2)", "Upsample(scale_factor=1.7)", "Upsample(13)", "Upsample(6, mode='nearest-exact')"),
+        (IMAGES[0], SEQUENCES[0]),
+    ),
+    "Upsample(scale_factor=(2.3, 0.6), mode='bilinear')": IMAGES[:1],
+    "Upsample(scale_factor=1.7, mode='bilinear', recompute_scale_factor=True)": IMAGES[:1],
+    "Upsample((20, 1), mode='bilinear', align_corners=True)": IMAGES[:1],
+    "Upsample(25, mode='linear')": SEQUENCES[:1],
     "MaxPool2d(2)": IMAGES,
     "MaxPool2d(3, 2)": IMAGES,
     "MaxPool2d((3, 2), (1, 2), 1)": IMAGES,
@@ -131,6 +158,9 @@ FUNCTIONS = """
 F.linear(rows, matrix)
 F.linear(rows, weight=matrix, bias=six)
 F.conv2d(x, kernel, groups=2)
+F.conv1d(x[:, :, 0], kernel[:, :, 0], six, 2, 1, 2, 2)
+F.conv_transpose2d(x, kernel[:4], scale, 2, 1, 1, 2, 2)
+F.interpolate(x, (9, 4), mode="bilinear", align_corners=False)
 F.conv2d(x, kernel, six, 2, 1, 2, 2)
 F.conv2d(x, kernel, stride=[1, 2], padding=(1, 0), groups=2)
 F.conv2d(x[0], kernel, bias=six, padding="same", groups=2)

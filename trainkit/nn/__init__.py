@@ -34,15 +34,21 @@ from trainkit.nn.normalization import (
     LocalResponseNorm,
 )
 from trainkit.nn.pooling import AdaptiveAvgPool2d, AvgPool2d, MaxPool2d
+from trainkit.nn.sequences import AdaptiveAvgPool1d, AvgPool1d, Conv1d, LazyConv1d, MaxPool1d
+from trainkit.nn.upsampling import ConvTranspose2d, LazyConvTranspose2d, Upsample
 
 __all__ = [
     "GELU",
+    "AdaptiveAvgPool1d",
     "AdaptiveAvgPool2d",
+    "AvgPool1d",
     "AvgPool2d",
     "BCEWithLogitsLoss",
     "BatchNorm1d",
     "BatchNorm2d",
+    "Conv1d",
     "Conv2d",
+    "ConvTranspose2d",
     "CrossEntropyLoss",
     "Dropout",
     "Dropout2d",
@@ -56,13 +62,16 @@ __all__ = [
     "LayerNorm",
     "LazyBatchNorm1d",
     "LazyBatchNorm2d",
+    "LazyConv1d",
     "LazyConv2d",
+    "LazyConvTranspose2d",
     "LazyLinear",
     "LeakyReLU",
     "Linear",
     "LocalResponseNorm",
     "LogSoftmax",
     "MSELoss",
+    "MaxPool1d",
     "MaxPool2d",
     "Module",
     "ModuleDict",
@@ -80,6 +89,7 @@ __all__ = [
     "Softmax",
     "Tanh",
     "Unflatten",
+    "Upsample",
     "functional",
     "init",
     "utils",

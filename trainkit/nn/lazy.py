@@ -75,6 +75,6 @@ class Lazy(Module):
         setattr(self, next(iter(parameters_of(eager))), size)
         self.__class__ = eager
 
-    def forward(self, x: Tensor, _relu: bool = False) -> Tensor:
+    def forward(self, x: Tensor, *options: Any, **named: Any) -> Tensor:
         self._materialize(self._input_size(x))
-        return self.forward(x, _relu)
+        return self.forward(x, *options, **named)

@@ -47,7 +47,11 @@ def _check_input(component: Component, x: Tensor) -> None:
             f"Linear takes an input of shape (N, features), such as (N, {math.prod(shape[1:])}), and gets "
             f"{with_n(shape)}; put Flatten before it"
         )
-    if (is_conv or name.endswith("Norm2d")) and len(shape) != 4:
+    is_along_one_axis = name.endswith(("Conv1d", "Pool1d"))
+    if is_along_one_axis and len(shape) != 3:
+        hint = "add {type: Unflatten, dim: 1, unflattened_size: [1, -1]}" if len(shape) == 2 else "images take 2d ones"
+        raise ShapeError(f"{name} takes an input of shape (N, C, L), and gets {with_n(shape)}; {hint}")
+    if (is_conv or name.endswith(("Conv2d", "Transpose2d", "Norm2d"))) and not is_along_one_axis and len(shape) != 4:
         hint = "give x a channel axis, x[:, None]" if len(shape) == 3 else "it works on images, before Flatten"
         raise ShapeError(f"{name} takes an input of shape (N, C, H, W), and gets {with_n(shape)}; {hint}")
     if name.endswith("Norm1d") and len(shape) == 4:

@@ -32,7 +32,8 @@ def untrusted(value):
 
 @pytest.mark.parametrize("cls", CLASSES, ids=lambda cls: cls.__name__)
 def test_every_registered_class_comes_back_with_all_its_attributes(cls):
-    original = cls(**{name: REQUIRED[name] for name, item in parameters_of(cls).items() if item.default is item.empty})
+    required = {name: REQUIRED[name] for name, item in parameters_of(cls).items() if item.default is item.empty}
+    original = cls(scale_factor=2) if cls is nn.Upsample else cls(**required)
     loaded = untrusted(original)
     assert (type(loaded), repr(loaded)) == (cls, repr(original))
     assert vars(loaded).keys() - {"_buffer_names"} == vars(original).keys() - {"_buffer_names"}

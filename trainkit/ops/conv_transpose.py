@@ -1,0 +1,97 @@
+"""Transposed convolution: a convolution's input gradient, run forwards."""
+
+import functools
+
+import numpy as np
+
+from trainkit.core.arguments import Count, PaddingPair, SizePair, checked
+from trainkit.core.dtypes import DType, NDArray, Shape, cast, float32
+from trainkit.core.precision import product_dtype
+from trainkit.core.tape import Gradients, Op
+from trainkit.core.tensor import Tensor
+from trainkit.errors import ArgumentError, ShapeError
+from trainkit.kernels.conv import Convolution
+from trainkit.kernels.geometry import Axis
+from trainkit.kernels.layout import CHANNELS_LAST, empty_in_order, in_order
+from trainkit.kernels.memory import dry_run
+from trainkit.kernels.reduce import through_relu
+from trainkit.ops.common import check_shape, float_input, wide
+from trainkit.ops.conv import Pair
+from trainkit.ops.shape import pad
+
+_convolution = functools.lru_cache(256)(Convolution)
+
+
+class ConvTranspose(Op):
+    """`axes` are those of the convolution that takes the output back to the input's shape."""
+
+    def forward(
+        self, x: NDArray, weight: NDArray, bias: NDArray | None, groups: int, axes: list[Axis], dtype: DType
+    ) -> NDArray:
+        batch, outputs = len(x), weight.shape[1] * groups
+        self.geometry = batch, outputs, x.shape[1], groups, *axes
+        x = cast(x, dtype)
+        self.saved = x if self.needs[1] else None, weight if self.needs[0] else None
+        if dry_run.active:  # the plans grow with the output
+            return empty_in_order((batch, outputs, axes[0].size, axes[1].size), CHANNELS_LAST, dtype)
+        # In float32, so that a 16-bit result is rounded once, after the bias.
+        y = _convolution(*self.geometry, float32).input_gradient(wide(x), wide(cast(weight, dtype)))
+        if bias is not None:
+            with np.errstate(all="ignore"):
+                y += wide(bias)[:, None, None]
+        return cast(y, dtype)
+
+    def backward(self, grad: NDArray) -> Gradients:
+        (x, weight), plan = self.saved, _convolution(*self.geometry, grad.dtype)
+        grad, to_bias = through_relu(None, in_order(grad, CHANNELS_LAST), grad.shape[1], self.needs[2])
+        padded = plan.prepare(grad)
+        return (
+            plan.forward(padded, weight, None, False) if self.needs[0] else None,
+            plan.weight_gradient(padded, x) if self.needs[1] else None,
+            to_bias,
+        )
+
+
+def check_output_padding(output_padding: Pair, stride: Pair, dilation: Pair) -> None:
+    if any(extra >= max(step, gap) for extra, step, gap in zip(output_padding, stride, dilation, strict=True)):
+        problem = f"must be smaller than the stride {stride} or the dilation {dilation}, got {output_padding}"
+        raise ArgumentError("ConvTranspose2d", {"output_padding": problem})
+
+
+def smallest_output(sizes: Shape, kernel: Shape, stride: Pair, padding: Pair, dilation: Pair) -> list[int]:
+    """The height and the width with no output padding."""
+    return [(sizes[i] - 1) * stride[i] - 2 * padding[i] + dilation[i] * (kernel[i] - 1) + 1 for i in range(2)]
+
+
+@checked
+def conv_transpose2d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: SizePair = 1,
+    padding: PaddingPair = 0,
+    output_padding: PaddingPair = 0,
+    groups: Count = 1,
+    dilation: SizePair = 1,
+) -> Tensor:
+    """Input (N, C, H, W) or (C, H, W); weight (C, out_channels / groups, height, width)."""
+    x = float_input("ConvTranspose2d", input, 3, 4, layout="(N, C, H, W) or (C, H, W)")
+    weight = float_input("ConvTranspose2d's weight", weight, 4, layout="(C, out_channels / groups, height, width)")
+    if x.ndim == 3:
+        return conv_transpose2d(x[None], weight, bias, stride, padding, output_padding, groups, dilation).squeeze(0)
+    check_output_padding(output_padding, stride, dilation)
+    (channels, group_outputs), kernel = weight.shape[:2], weight.shape[2:]
+    if channels % groups or 0 in weight.shape:
+        raise ShapeError(f"ConvTranspose2d cannot share a weight of shape {weight.shape} among {groups} groups")
+    if x.shape[1] != channels or 0 in x.shape[2:]:
+        raise ShapeError(f"ConvTranspose2d takes an input of shape (N, {channels}, H, W), got {x.shape}")
+    check_shape("ConvTranspose2d", "bias", bias, (group_outputs * groups,))
+    sizes = smallest_output(x.shape[2:], kernel, stride, padding, dilation)
+    axes = [
+        Axis(sizes[i] + output_padding[i], kernel[i], stride[i], dilation[i], padding[i], padding[i]) for i in range(2)
+    ]
+    if min(axis.size for axis in axes) < 1:
+        raise ShapeError(f"ConvTranspose2d's padding of {padding} leaves no output for an input of shape {x.shape}")
+    if any(missing := [axis.outputs - size for axis, size in zip(axes, x.shape[2:], strict=True)]):
+        x = pad(x, (0, missing[1], 0, missing[0]))  # output padding of a whole stride makes room for more windows
+    return ConvTranspose.apply(x, weight, bias, groups, axes, product_dtype(x.array, weight.array))

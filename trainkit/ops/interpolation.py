@@ -1,0 +1,75 @@
+"""Resizing images and sequences."""
+
+import functools
+import math
+from typing import Annotated, Any
+
+import numpy as np
+
+from trainkit.core.arguments import FLAG, POSITIVE, checked, one_of, only, several, whole
+from trainkit.core.tensor import Tensor
+from trainkit.errors import ArgumentError, ShapeError
+from trainkit.kernels.pooling import Windows
+from trainkit.ops.common import float_input
+from trainkit.ops.pooling import Resample
+
+Sizes = Annotated[Any, several(whole(1)).or_none()]
+Factors = Annotated[Any, several(POSITIVE).or_none()]
+Mode = Annotated[str, one_of("nearest", "nearest-exact", "linear", "bilinear")]
+OptionalFlag = Annotated[bool | None, FLAG.or_none()]
+
+_LAYOUTS = {"linear": {3: "(N, C, L)"}, "bilinear": {4: "(N, C, H, W)"}}
+_LONGEST_SIDE = 1 << 20
+
+
+@functools.lru_cache(256)
+def _sources(inputs: int, outputs: int, factor: float | None, mode: str, align_corners: bool) -> Windows:
+    """Positions are float32, as PyTorch's are, so that a tie picks the same pixel."""
+    places, half = np.arange(outputs, dtype=np.float32), np.float32(0.5)
+    step = np.float32(1 / factor) if factor else np.float32(inputs) / np.float32(outputs)
+    if mode.startswith("nearest"):
+        nearest = (places if mode == "nearest" else places + half) * step
+        return Windows(inputs, [[(min(int(place), inputs - 1), 1.0)] for place in nearest])
+    if align_corners:
+        places *= np.float32(inputs - 1) / np.float32(max(outputs - 1, 1))
+    elif inputs != outputs:
+        places = (places + half) * step - half
+    shares = (math.modf(place) for place in np.clip(places, 0, inputs - 1).tolist())
+    return Windows(inputs, [[(int(left), 1 - part), (int(left) + 1, part)][: 1 + (part > 0)] for part, left in shares])
+
+
+def check_resizing(owner: str, size: Any, scale_factor: Any, mode: str, align_corners: Any, recompute: Any) -> None:
+    if (size is None) == (scale_factor is None):
+        raise ArgumentError(owner, {"scale_factor": "or size must be given, and not both"})
+    if align_corners is not None and mode.startswith("nearest"):
+        raise ArgumentError(owner, {"align_corners": "is for the modes 'linear' and 'bilinear'; leave it out"})
+    if recompute and size is not None:
+        raise ArgumentError(owner, {"recompute_scale_factor": "has no meaning beside size; leave it out"})
+
+
+@checked
+def interpolate(
+    input: Any,
+    size: Sizes = None,
+    scale_factor: Factors = None,
+    mode: Mode = "nearest",
+    align_corners: OptionalFlag = None,
+    recompute_scale_factor: OptionalFlag = None,
+    antialias: Annotated[bool, only(False, "there is no filter")] = False,
+) -> Tensor:
+    """(N, C, H, W) or (N, C, L) at another `size`, or with its sides times `scale_factor`, rounded down."""
+    check_resizing("interpolate", size, scale_factor, mode, align_corners, recompute_scale_factor)
+    owner, layouts = f"Resizing in mode {mode!r}", _LAYOUTS.get(mode, _LAYOUTS["bilinear"] | _LAYOUTS["linear"])
+    x = float_input(owner, input, *layouts, layout=" or ".join(layouts.values()))
+    sides, given = x.shape[2:], scale_factor if size is None else size
+    given = given * len(sides) if len(given) == 1 else given
+    if len(given) != len(sides):
+        raise ShapeError(f"{owner} needs one number, or one for each side of shape {x.shape}; got {given}")
+    outputs = given if size else tuple(int(side * factor) for side, factor in zip(sides, given, strict=True))
+    if 0 in (*sides, *outputs) or max(outputs) > _LONGEST_SIDE:
+        raise ShapeError(f"{owner} cannot bring shape {x.shape} to sides {outputs}; each is 1 to {_LONGEST_SIDE:,}")
+    factors = [None] * len(sides) if size or recompute_scale_factor else given
+    tables = [_sources(*axis, mode, bool(align_corners)) for axis in zip(sides, outputs, factors, strict=True)]
+    if x.ndim == 4:
+        return Resample.apply(x, *tables)
+    return Resample.apply(x.unsqueeze(2), _sources(1, 1, None, "nearest", False), *tables).squeeze(2)
