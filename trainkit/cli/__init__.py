@@ -13,7 +13,20 @@ from collections.abc import Sequence
 from trainkit._version import __version__
 from trainkit.errors import InputError, RunError, notify, place_in_user_code, suggestion
 
-COMMANDS = "init", "fit", "resume", "evaluate", "predict", "summary", "compare", "plot", "inspect", "verify", "diagnose"
+COMMANDS = (
+    "init",
+    "fit",
+    "resume",
+    "evaluate",
+    "predict",
+    "summary",
+    "compare",
+    "plot",
+    "inspect",
+    "verify",
+    "find-lr",
+    "diagnose",
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -38,7 +51,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _dispatch(arguments: list[str]) -> int:
-    modules = {name: importlib.import_module(f"{__name__}.{name}") for name in COMMANDS}
+    modules = {name: importlib.import_module(f"{__name__}.{name.replace('-', '_')}") for name in COMMANDS}
     if arguments and arguments[0] in modules:
         module = modules[arguments[0]]
         parser = argparse.ArgumentParser(f"trainkit {arguments[0]}", description=module.__doc__, allow_abbrev=False)

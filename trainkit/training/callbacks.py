@@ -6,10 +6,11 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from trainkit.core.arguments import Configured, Natural, NonNegative, checked
+from trainkit.core.arguments import Configured, Flag, Natural, NonNegative, checked
 from trainkit.core.random import Generator, drawing_from
 from trainkit.core.registry import register
 from trainkit.errors import InputError, brief, notify, place_in_user_code, suggestion
+from trainkit.training.averaging import EMA
 from trainkit.training.metrics import default_mode, improves
 from trainkit.training.settings import Mode, Monitor, watched_score
 
@@ -50,6 +51,17 @@ class Callbacks:
                         f"{type(item).__name__}.{event} would never be called. {suggestion(event, EVENTS)}"
                     )
                 self._listeners[event].append((getattr(item, event), _argument_count(getattr(item, event))))
+        self._averages = [item for item in self.items if isinstance(item, EMA)]
+        if len(self._averages) > 1:
+            raise InputError("a model can hold one average of its weights; give one EMA")
+
+    def use_raw_weights(self, trainer: Trainer) -> None:
+        for average in self._averages:
+            average.swap_out(trainer.model)
+
+    def use_averaged_weights(self, trainer: Trainer) -> None:
+        for average in self._averages:
+            average.swap_in(trainer.model)
 
     def call(self, event: str, trainer: Trainer, logs: Logs) -> None:
         for place, (method, count) in enumerate(self._listeners[event]):
@@ -89,35 +101,52 @@ def _argument_count(method: Callable[..., Any]) -> int:
 
 @register("callback")
 class EarlyStopping(Callback, Configured):
-    """Ends the run once `monitor` has not improved by more than `min_delta` for `patience` epochs in a row."""
+    """Ends the run once `monitor` has not improved by more than `min_delta` for `patience` epochs in a row.
+
+    With `restore_best_weights`, the model goes back to its best epoch's weights when this ends the run.
+    """
 
     _changes_result = True
 
     @checked
     def __init__(
-        self, monitor: Monitor = None, min_delta: NonNegative = 0.0, patience: Natural = 3, mode: Mode = None
+        self,
+        monitor: Monitor = None,
+        min_delta: NonNegative = 0.0,
+        patience: Natural = 3,
+        mode: Mode = None,
+        restore_best_weights: Flag = False,
     ) -> None:
         self.monitor, self.min_delta, self.patience, self.mode = monitor, min_delta, patience, mode
+        self.restore_best_weights = restore_best_weights
         self.best: float | None = None
         self.waited = 0
+        self._best_weights: dict[str, Any] = {}
 
     def on_fit_start(self, trainer: Trainer) -> None:
         if not trainer.state.step:
-            self.best, self.waited = None, 0
+            self.best, self.waited, self._best_weights = None, 0, {}
 
     def on_epoch_end(self, trainer: Trainer, logs: Logs) -> None:
         name = watched_score("EarlyStopping", self.monitor, list(logs))
         score = None if logs[name] is None else float(logs[name])
         if improves(score, self.best, self.mode or default_mode(name), self.min_delta):
             self.best, self.waited = score, 0
+            if self.restore_best_weights:
+                self._best_weights = {key: value.clone() for key, value in trainer.model.state_dict().items()}
             return
         self.waited += 1
         if self.waited >= self.patience:
             notify(f"Stopping early: {name} has not improved for {self.waited} epochs.")
             trainer.stop()
+            if self._best_weights:
+                trainer.model.load_state_dict(self._best_weights)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"best": self.best, "waited": self.waited}
+        return {"best": self.best, "waited": self.waited} | (
+            {"weights": self._best_weights} if self._best_weights else {}
+        )
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.best, self.waited = None if state["best"] is None else float(state["best"]), int(state["waited"])
+        self._best_weights = dict(state.get("weights", {})) if self.restore_best_weights else {}

@@ -139,6 +139,7 @@ class Keeper:
 
     def save(self, is_best: bool = False) -> None:
         trainer = self._trainer
+        trainer._callbacks.use_averaged_weights(trainer)
         for name, parameter in trainer.model.named_parameters():
             if parameter.grad is not None and not all_finite([parameter.array]):
                 raise diagnosis.diverged(trainer, "the weights became NaN or infinite", name, done=0)

@@ -13,6 +13,7 @@ from trainkit.core.tensor import Tensor
 from trainkit.data.loader import Loader, pieces, with_augmentation
 from trainkit.data.sources import Source
 from trainkit.errors import notify
+from trainkit.training.averaging import EMA
 from trainkit.training.callbacks import EarlyStopping
 from trainkit.training.evaluation import evaluate
 from trainkit.training.keeper import Keeper
@@ -37,8 +38,8 @@ class Loop:
         preflight(trainer._objective, [self._train, *filter(None, [self._val])], plan.micro_batch_size)
         trainer._store_weights_for_policy()
         scores = score_names(trainer._objective.metrics, val is not None)
-        if all(isinstance(item, EarlyStopping) for item in trainer.callbacks):  # others may add scores
-            for item in trainer.callbacks:
+        if all(isinstance(item, EarlyStopping | EMA) for item in trainer.callbacks):  # others may add scores
+            for item in (item for item in trainer.callbacks if isinstance(item, EarlyStopping)):
                 watched_score("EarlyStopping", item.monitor, scores)
         trainer.schedule.begin(plan.epochs, -(-len(train) // plan.batch_size), scores)
         self._keeper = Keeper(trainer, plan, {"train": train} | ({"val": val} if val else {}), scores)
@@ -77,6 +78,7 @@ class Loop:
                     if self._should_pause():
                         raise StopRequested
                     self._keeper.after_step()
+        trainer._callbacks.use_averaged_weights(trainer)
         row = {"epoch": state.epoch + 1, "step": state.step} | self._training_scores() | self._validation_scores()
         row |= {"lr": state.rate} | self._precision_scores()
         state.epoch, state.position, state.totals = state.epoch + 1, 0, Totals()
@@ -89,6 +91,7 @@ class Loop:
 
     def _step(self, indices: np.ndarray) -> None:
         trainer, state = self._trainer, self._trainer.state
+        trainer._callbacks.use_raw_weights(trainer)
         state.rate = trainer.schedule.rate(trainer.optimizer)
         totals = self._stepper.step(indices)
         state.step, state.position = state.step + 1, state.position + len(indices)

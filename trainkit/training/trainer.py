@@ -7,7 +7,17 @@ from typing import Annotated, Any
 
 from trainkit.amp import GradientScaler, MixedPrecisionStats, Precision
 from trainkit.core import determinism
-from trainkit.core.arguments import SEED, Count, Flag, OptionalCount, OptionalPositive, checked, configured, is_real
+from trainkit.core.arguments import (
+    SEED,
+    Count,
+    Flag,
+    OptionalCount,
+    OptionalPositive,
+    Positive,
+    checked,
+    configured,
+    is_real,
+)
 from trainkit.core.dtypes import NDArray
 from trainkit.core.random import initial_seed
 from trainkit.data.loader import Loader, checked_transforms
@@ -18,7 +28,7 @@ from trainkit.errors import InputError, brief, notify
 from trainkit.nn.lazy import UninitializedParameter
 from trainkit.nn.module import Module
 from trainkit.optim import Optimizer
-from trainkit.training import evaluation, float16_report
+from trainkit.training import evaluation, float16_report, rate_finder
 from trainkit.training.callbacks import Callbacks
 from trainkit.training.keeper import refuse_used_folder
 from trainkit.training.loop import Loop
@@ -141,6 +151,16 @@ class Trainer:
         return float16_report.report(
             self._objective, batch, loss_scale or (self.scaler or GradientScaler()).get_scale()
         )
+
+    @checked
+    def find_lr(
+        self, data: Any, *, start: Positive = 1e-6, end: Positive = 10.0, steps: Count = 100, **fit_options: Any
+    ) -> rate_finder.RateReport:
+        """Train a copy at a rising learning rate. Print the result, or take its `suggestion`.
+
+        `fit_options` are `fit`'s, such as `batch_size`.
+        """
+        return rate_finder.find_rate(self, data, start, end, steps, **fit_options)
 
     def stop(self) -> None:
         """For callbacks: end the run after this step. A resume does not continue it."""

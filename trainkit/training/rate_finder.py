@@ -1,0 +1,111 @@
+"""The learning-rate range test (Smith, 2017): train briefly at a rising rate, and watch the loss."""
+
+from __future__ import annotations
+
+import copy
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from trainkit.core import portable_math
+from trainkit.core.text import table
+from trainkit.errors import InputError, RunError
+
+if TYPE_CHECKING:
+    from trainkit.training.trainer import Trainer
+
+_SMOOTHING, _SETTLING_STEPS, _ROWS_SHOWN, _BAR_WIDTH = 0.9, 5, 25, 30
+
+
+class Trial(NamedTuple):
+    lr: float
+    loss: float
+    smoothed: float
+
+
+@dataclass(frozen=True)
+class RateReport:
+    """`trials` has a row for each step. Printing shows some of them, and the suggestion."""
+
+    trials: list[Trial]
+
+    @property
+    def _lowest(self) -> Trial | None:
+        """The first steps do not count, as they average too few batches."""
+        settled = self.trials[_SETTLING_STEPS:]
+        lowest = min(settled, key=lambda trial: trial.smoothed, default=None)
+        return lowest if settled and lowest is not settled[0] else None
+
+    @property
+    def suggestion(self) -> float | None:
+        """A tenth of the rate with the lowest smoothed loss, or None if the loss never fell."""
+        return None if self._lowest is None else float(f"{self._lowest.lr / 10:.1e}")
+
+    def __str__(self) -> str:
+        shown = self.trials[:: -max(1, math.ceil(len(self.trials) / _ROWS_SHOWN))][::-1]
+        losses = [trial.smoothed for trial in shown]
+        low, high = min(losses, default=0), max(losses, default=0)
+        bars = ["#" * (1 + round(_BAR_WIDTH * (loss - low) / (high - low or 1))) for loss in losses]
+        rows = [(f"{trial.lr:.2e}", f"{trial.smoothed:.4g}", bar) for trial, bar in zip(shown, bars, strict=True)]
+        return f"{table(['lr', 'smoothed loss', ''], rows, left=3)}\n{self._advice()}"
+
+    def _advice(self) -> str:
+        if self._lowest is None:
+            return "No suggestion: the loss did not fall. Try another range of rates, or more steps."
+        more = " The loss was still falling at the end, so try higher rates too." * (self._lowest is self.trials[-1])
+        return f"Suggestion: optimizer.lr={self.suggestion:g}, a tenth of the rate with the lowest loss.{more}"
+
+
+class _Sweep:
+    """The callback that raises the rate. Parameter groups keep their ratios to the first."""
+
+    def __init__(self, rates: list[float], groups: list[dict[str, Any]]) -> None:
+        self.trials: list[Trial] = []
+        self._rates, self._groups, self._sum, self._weight = rates, groups, 0.0, 0.0
+        first = groups[0]["lr"]
+        self._ratios = [group["lr"] / first if first else 1.0 for group in groups]
+        self._use(rates[0])
+
+    def _use(self, rate: float) -> None:
+        for group, ratio in zip(self._groups, self._ratios, strict=True):
+            group["lr"] = rate * ratio
+
+    def on_step_end(self, trainer: Trainer, logs: dict[str, Any]) -> None:
+        if math.isfinite(logs["loss"]):
+            self._sum, self._weight = self._sum * _SMOOTHING + logs["loss"], self._weight * _SMOOTHING + 1
+            self.trials.append(Trial(logs["lr"], logs["loss"], self._sum / self._weight))
+        if trainer.step == len(self._rates) or self._has_diverged():
+            trainer.stop()
+        else:
+            self._use(self._rates[trainer.step])
+
+    def _has_diverged(self) -> bool:
+        if len(self.trials) <= _SETTLING_STEPS:
+            return False
+        early = self.trials[_SETTLING_STEPS].smoothed
+        return self.trials[-1].smoothed > early + abs(early) / 2
+
+
+def find_rate(trainer: Trainer, data: Any, start: float, end: float, steps: int, **fit: Any) -> RateReport:
+    """Trains copies, so that the trainer's own model and optimizer stay as they are."""
+    if trainer.optimizer is None or (trainer.loss is None and trainer._objective.step is None):
+        raise InputError("find_lr needs a loss (or a step) and an optimizer: tk.Trainer(model, loss, optimizer)")
+    if not start < end or steps < 2 * _SETTLING_STEPS:
+        raise InputError(
+            f"the rate must rise, over {2 * _SETTLING_STEPS} steps or more; got {start:g} to {end:g} in {steps} steps"
+        )
+    try:
+        parts = copy.deepcopy((trainer.model, trainer.loss, trainer.optimizer, trainer._objective.step))
+    except TypeError as error:
+        raise InputError(f"find_lr trains a copy of the model, and cannot make one: {error}") from error
+    model, loss, optimizer, step = parts
+    rates = [start * portable_math.power(end / start, place / (steps - 1)) for place in range(steps)]
+    sweep = _Sweep(rates, optimizer.param_groups)
+    shared = {name: getattr(trainer, name) for name in ("precision", "seed", "transforms", "augment")}
+    scratch = type(trainer)(model, loss, optimizer, step=step, callbacks=[sweep], verbose=False, **shared)
+    try:
+        scratch.fit(data, epochs=steps, **fit)
+    except RunError:  # diverging is how a sweep ends
+        if not sweep.trials:
+            raise
+    return RateReport(sweep.trials)
