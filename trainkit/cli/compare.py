@@ -2,7 +2,6 @@
 
 import argparse
 import csv
-import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -33,5 +32,4 @@ def _for_eyes(value: Any) -> str:
 def _for_csv(value: Any) -> Any:
     from trainkit.core.text import spreadsheet_text
 
-    is_text = isinstance(value, str) and not re.fullmatch(r"-?[0-9.]+(e[-+]?[0-9]+)?", value)
-    return spreadsheet_text(value) if is_text else value
+    return spreadsheet_text(value) if isinstance(value, str) else value

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import itertools
-import os
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -126,7 +125,7 @@ def _is_plain_layer(module: Module) -> bool:
 
 def _describe(layer: Layer, call: _Call) -> None:
     """Name a stretch of ops after its weights, as in the state_dict."""
-    owner = os.path.commonprefix([name.split(".")[:-1] for name in call.weights])
-    layer.name = ".".join(owner) or (call.weights[0] if call.weights else call.name)
+    first = call.weights[0] if call.weights else call.name
+    layer.name = (first.rpartition(".")[0] or first) if len(call.weights) > 1 else first
     kinds = [kind for kind, _ in itertools.groupby(call.ops)]
     layer.kind = f"{type(call.module).__name__}: {', '.join(kinds[:3])}{', ...' * (len(kinds) > 3)}".rstrip(": ")

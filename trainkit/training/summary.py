@@ -59,8 +59,8 @@ class Summary:
             "",
             f"parameters  {self.parameters:,}, of which {self.trainable:,} are trained",
             f"FLOPs       {_short(self.flops)} forward, for each sample",
-            f"memory      {in_units(self.weight_bytes)} of weights, {in_units(self.gradient_bytes)} of gradients, "
-            f"{in_units(self.activation_bytes)} of activations for a batch of {self.batch_size}",
+            f"memory      {_bytes(self.weight_bytes)} of weights, {_bytes(self.gradient_bytes)} of gradients, "
+            f"{_bytes(self.activation_bytes)} of activations for a batch of {self.batch_size}",
         ]
         if self.seconds:
             flops = sum(layer.flops + layer.backward_flops for layer in self.layers)
@@ -78,7 +78,7 @@ class Summary:
     def _cells(self, layer: Layer) -> list[str]:
         cells = [layer.name, layer.kind, self._shape(layer.shape), f"{layer.parameters:,}" if layer.parameters else ""]
         cells += [_short(layer.flops // self.samples) if layer.flops else ""]
-        cells += [in_units(layer.output_bytes // self.samples)]
+        cells += [_bytes(layer.output_bytes // self.samples)]
         passes = (layer.forward_seconds, layer.flops), (layer.backward_seconds, layer.backward_flops)
         for seconds, flops in passes if self.seconds else ():
             cells += [f"{seconds * 1e3:.3f}", f"{flops / seconds / 1e9:.1f}" if flops and seconds else ""]
@@ -174,6 +174,10 @@ def _timed_pass(model: Module, x: Tensor) -> tuple[float, float]:
 def _backward(output: Tensor) -> None:
     if output.requires_grad:
         propagate(output, np.ones_like(output.array), False, lambda *delivery: None)
+
+
+def _bytes(size: int) -> str:
+    return in_units(size) if size >= 2**20 else f"{size / 1024:.1f} KiB" if size >= 1024 else f"{size} B"
 
 
 def _short(count: int) -> str:
