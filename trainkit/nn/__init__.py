@@ -22,7 +22,15 @@ from trainkit.nn.containers import ModuleDict, ModuleList, ParameterDict, Parame
 from trainkit.nn.conv import Conv2d, LazyConv2d
 from trainkit.nn.functional_module import Functional
 from trainkit.nn.linear import Embedding, LazyLinear, Linear
-from trainkit.nn.loss import BCEWithLogitsLoss, CrossEntropyLoss, HuberLoss, L1Loss, MSELoss, NLLLoss
+from trainkit.nn.loss import (
+    BCEWithLogitsLoss,
+    CrossEntropyLoss,
+    HuberLoss,
+    L1Loss,
+    MSELoss,
+    NLLLoss,
+    ReconstructionLoss,
+)
 from trainkit.nn.module import Module
 from trainkit.nn.normalization import (
     BatchNorm1d,
@@ -82,6 +90,7 @@ __all__ = [
     "ParameterList",
     "ReLU",
     "ReLU6",
+    "ReconstructionLoss",
     "Residual",
     "Sequential",
     "SiLU",

@@ -100,6 +100,11 @@ class MSELoss(Loss):
 
 
 @register("loss")
+class ReconstructionLoss(MSELoss):
+    """The squared error to the model's input, as an autoencoder needs. Training ignores any labels."""
+
+
+@register("loss")
 class L1Loss(Loss):
     """The absolute error."""
 

@@ -14,7 +14,7 @@ from trainkit.core.tape import no_grad
 from trainkit.core.tensor import Tensor, wrap
 from trainkit.data.loader import Batch
 from trainkit.errors import InputError, ShapeError, brief
-from trainkit.nn.loss import CrossEntropyLoss, Loss, NLLLoss
+from trainkit.nn.loss import CrossEntropyLoss, Loss, NLLLoss, ReconstructionLoss
 from trainkit.nn.module import Module
 from trainkit.ops.gradients import all_finite
 from trainkit.training.metrics import Metric, tally_in_own_units
@@ -51,6 +51,10 @@ class Objective:
 
     def measure(self, batch: Batch) -> Measured:
         """Data with no targets is its own target, as an autoencoder's is."""
+        if isinstance(self.loss, ReconstructionLoss):
+            if "target" in (self.preprocessing or {}):
+                raise InputError("ReconstructionLoss takes no table, as a table's model predicts a column; use a .npz")
+            batch = batch[:1]
         target = batch[1] if len(batch) > 1 else batch[0]
         loss: Tensor | None
         if self.step is not None:
