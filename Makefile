@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-peer lint
+.PHONY: reference demo test test-peer lint
 
 demo: .venv/has-core
 	$(BIN)/trainkit fit recipes/demo.yaml --resume
@@ -18,6 +18,11 @@ lint: .venv/has-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The files that are generated from the recipe's settings and the components' constructors.
+reference: .venv/has-core
+	$(BIN)/trainkit schema > docs/recipe.schema.json
+	$(BIN)/trainkit schema --markdown > docs/recipe-reference.md
 
 .venv/has-core: pyproject.toml
 	$(PYTHON) -m venv .venv
