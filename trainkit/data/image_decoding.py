@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import xxhash
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
 
 from trainkit.core.dtypes import NDArray, uint8
 from trainkit.errors import InputError
@@ -19,6 +19,15 @@ PIXEL_LIMIT = 80_000_000
 _NOT_PICTURES = {"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "PDF", "WMF"}
 _SUFFIXES_NEEDING_PLUGINS = {".avif", ".cr2", ".dng", ".heic", ".heif", ".jxl", ".nef"}
 _ORIENTATION, _BITS_PER_SAMPLE, _PHOTOMETRIC, _WHITE_IS_ZERO = 274, 258, 262, 0
+_UPRIGHTING = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 _QUARTER_TURNS = 5, 6, 7, 8
 
 
@@ -70,11 +79,13 @@ def examine(path: Path) -> Facts | str | None:
             full_size, is_jpeg = image.size, image.format in ("JPEG", "MPO")
             if is_jpeg:
                 image.draft(None, (1, 1))  # reads all the data, in a fraction of the time
-            is_turned = is_jpeg and image.getexif().get(_ORIENTATION) in _QUARTER_TURNS
+            is_turned = is_jpeg and _orientation(image) in _QUARTER_TURNS
             plain = _plain(image)
             width, height = (full_size[::-1] if is_turned else full_size) if is_jpeg else plain.size
             looks_grey = plain.mode == "L" or bool(((pixels := planes(plain)) == pixels[0]).all())
             is_stored_grey = plain.mode == "L" or (image.mode in ("P", "PA") and looks_grey)
+            if image.format == "PNG":
+                _opened(file).verify()  # decoding ignores the checksums
             file.seek(0)
             return Facts((height, width), is_stored_grey, looks_grey, xxhash.xxh3_64_intdigest(file.read()))
     except Exception as error:  # each of Pillow's decoders has errors of its own
@@ -101,12 +112,19 @@ def planes(image: Image.Image) -> NDArray:
     return np.frombuffer(data, uint8).reshape(-1, image.height, image.width)
 
 
+def _orientation(image: Image.Image) -> int:
+    try:
+        return int(image.getexif().get(_ORIENTATION, 1))
+    except Exception:  # viewers too show an image with unreadable EXIF data as it is stored
+        return 1
+
+
 def _plain(image: Image.Image) -> Image.Image:
     """Upright, on white where it is transparent, and in the mode "L" or "RGB"."""
     image.load()
     tags, source = getattr(image, "tag_v2", {}), image.format
-    if image.getexif().get(_ORIENTATION, 1) != 1:
-        image = ImageOps.exif_transpose(image)
+    if (orientation := _orientation(image)) in _UPRIGHTING:
+        image = image.transpose(_UPRIGHTING[orientation])
     if image.mode.startswith("I;16") or (image.mode == "I" and source in ("PNG", "PPM")):
         values, white = np.asarray(image).astype(np.uint32), (1 << tags.get(_BITS_PER_SAMPLE, (16,))[0]) - 1
         values = white - values if tags.get(_PHOTOMETRIC) == _WHITE_IS_ZERO else values

@@ -82,7 +82,7 @@ class ImageFiles(Source):
         facts = [found[path] for path in self.paths]
         is_grey = all(item.looks_grey for item in facts) and any(item.is_stored_grey for item in facts)
         self.mode = mode or ("L" if is_grey else "RGB")
-        self.preprocessing = {"kind": "images", "mode": self.mode}
+        self.preprocessing = {"kind": "images", "mode": self.mode, "skip_damaged": skip_damaged}
         self.sizes = collections.Counter(item.size for item in facts)
         self.first_of_size = {found[path].size: path for path in reversed(self.paths)}
         self.cache = ImageCache(cache_mb)
@@ -94,6 +94,10 @@ class ImageFiles(Source):
 
     def fetch(self, indices: NDArray, position: Position) -> list[Column]:
         return [[planes(decode(self._folder / self.paths[i], self.mode)) for i in indices], *self.labels(indices)]
+
+    def read_in(self, mode: str) -> None:
+        """Take the training set's mode."""
+        self.mode, self.preprocessing = mode, (self.preprocessing or {}) | {"mode": mode}
 
     def labels(self, indices: NDArray) -> list[Column]:
         return [] if self.targets is None else [self.targets[indices]]

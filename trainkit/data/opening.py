@@ -11,7 +11,7 @@ import numpy as np
 from trainkit.core.dtypes import NDArray, float32, int64
 from trainkit.core.tensor import Tensor
 from trainkit.data import fashion_mnist
-from trainkit.data.images import ImageFolder
+from trainkit.data.images import ImageFiles, ImageFolder
 from trainkit.data.sources import Arrays, Samples, Source
 from trainkit.data.table_reading import is_table, read_table, read_table_like
 from trainkit.errors import InputError, brief, listing, suggestion
@@ -48,6 +48,8 @@ def as_source_like(data: Any, preprocessing: dict[str, Any] | None, with_targets
         source = as_source(data)
         if is_for_table and source.preprocessing != preprocessing:
             raise InputError(f"{source.name} is not scaled as the training table was; give the path of a CSV file")
+        if isinstance(source, ImageFiles) and preprocessing and "mode" in preprocessing:
+            source.read_in(preprocessing["mode"])
         return source
     check_location(data)
     if is_image_folder(data) and not is_for_table:
