@@ -10,8 +10,12 @@ from trainkit.errors import InputError, notify
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", metavar="DATA", help="an image folder, a table, a .npz file or a built-in name")
-    parser.add_argument("-o", "--out", metavar="RECIPE", type=Path, default=Path("recipe.yaml"), help="(%(default)s)")
-    parser.add_argument("--target", metavar="COLUMN", help="the column of a table to predict; default: see the notice")
+    parser.add_argument(
+        "-o", "--out", metavar="RECIPE", type=Path, default=Path("recipe.yaml"), help="default: recipe.yaml"
+    )
+    parser.add_argument(
+        "--target", metavar="COLUMN", help="a table's column to predict; default: target, label, class or the last"
+    )
 
 
 def run(options: argparse.Namespace) -> None:

@@ -59,7 +59,7 @@ def _figure(runs: Mapping[str, RunState], confusion: Confusion | None) -> Any:
     columns = 2 if len(scores) == 4 else min(len(scores), 3)
     rows = math.ceil(len(scores) / columns)
     width, height = _PANEL_INCHES[0] * columns, _PANEL_INCHES[1] * rows + 0.25 * math.ceil((len(runs) + 2) / 4)
-    side = min(max(3 + 0.35 * len(confusion.classes), 4), 13) if confusion else 0
+    side = min(max(3 + 0.35 * len(confusion.classes), 4.5), 13) if confusion else 0
     figure = import_extra("matplotlib.figure", "trainkit plot").Figure(
         (max(width, side), height + side), layout="constrained"
     )
@@ -91,6 +91,7 @@ def _draw_curves(axes: Any, score: str, runs: Mapping[str, RunState]) -> None:
     ticker = import_extra("matplotlib.ticker", "trainkit plot")
     if score == "loss" and drawn and 0 < min(drawn) < max(drawn) / _WIDE_RANGE:
         axes.set_yscale("log")
+        axes.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if max(drawn) < 1000 * min(drawn) else (1,)))
         axes.yaxis.set_major_formatter("{x:g}")
         axes.yaxis.set_minor_formatter(ticker.NullFormatter())
     axes.set(title="learning rate" if score == "lr" else _label(score), xlabel="epoch")
