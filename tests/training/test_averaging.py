@@ -74,6 +74,10 @@ def test_a_recipe_takes_one_average_and_may_add_it_on_resume(trainkit, tmp_path)
     assert "callbacks.0.type: none -> EMA" in trainkit("resume", "run", "callbacks=EMA").err
     with pytest.raises(InputError, match="decay"):
         EMA(1.0)
+    assert (
+        "callbacks.0.patience"
+        in trainkit("fit", "recipe.yaml", "callbacks={type: EarlyStopping, patience: x}", code=2).err
+    )
 
 
 def test_early_stopping_restores_the_best_weights_across_a_resume(tmp_path):

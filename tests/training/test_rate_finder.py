@@ -49,7 +49,7 @@ def test_the_command_prints_an_override_that_trains_well(trainkit, tmp_path):
     write_tiny_project(tmp_path)
     header, *rows, advice = trainkit("find-lr", "recipe.yaml").out.splitlines()
     assert header.startswith("lr") and len(rows) > 10 and not (tmp_path / "runs").exists()
-    trainkit("fit", "recipe.yaml", advice.split()[1].rstrip(","), "--out", "run")
+    trainkit("fit", "recipe.yaml", advice.split()[1].rstrip(","), "fit.epochs=8", "--out", "run")
     assert (
         make_trainer(model=tk.load("run"), transforms=[tk.data.Normalize(0.5, 0.25)]).evaluate(TRAIN)["accuracy"] > 0.8
     )

@@ -109,7 +109,8 @@ def _component(kind: str, extras: dict[str, Schema], default: str | None = None,
 
 def _layer() -> Schema:
     """The keys that only the whole model or only its layers take are allowed on both."""
-    extras = {"repeat": {"type": "integer", "minimum": 1, "maximum": MOST_LAYERS}} | {key: {} for key in MODEL_KEYS}
+    extras: dict[str, Schema] = {key: {} for key in MODEL_KEYS}
+    extras["repeat"] = {"type": "integer", "minimum": 1, "maximum": MOST_LAYERS}
     listed = [*entries("layer"), *entries("model")]
     name = _one_of([*(entry.name for entry in listed), "Sequential", "Residual"], _OWN_CODE)
     is_block = {"properties": {"type": _any_case("Sequential", "Residual")}}

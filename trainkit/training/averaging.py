@@ -1,7 +1,5 @@
 """A moving average of the weights."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -45,12 +43,12 @@ class EMA(Configured):
         self._average: dict[str, NDArray] = {}  # float32; those that the model holds in full are left out
         self._raw: dict[str, NDArray] | None = None  # set aside while the model holds the average
 
-    def on_fit_start(self, trainer: Trainer) -> None:
+    def on_fit_start(self, trainer: "Trainer") -> None:
         if not trainer.step:
             self.updates, self._average, self._raw = 0, {}, None
         self.swap_in(trainer.model)
 
-    def on_step_end(self, trainer: Trainer, logs: dict[str, Any]) -> None:
+    def on_step_end(self, trainer: "Trainer", logs: dict[str, Any]) -> None:
         if logs["skipped"]:
             return
         self.updates += 1

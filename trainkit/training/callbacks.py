@@ -1,7 +1,5 @@
 """Code that runs at set points of `fit`."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
@@ -55,15 +53,15 @@ class Callbacks:
         if len(self._averages) > 1:
             raise InputError("a model can hold one average of its weights; give one EMA")
 
-    def use_raw_weights(self, trainer: Trainer) -> None:
+    def use_raw_weights(self, trainer: "Trainer") -> None:
         for average in self._averages:
             average.swap_out(trainer.model)
 
-    def use_averaged_weights(self, trainer: Trainer) -> None:
+    def use_averaged_weights(self, trainer: "Trainer") -> None:
         for average in self._averages:
             average.swap_in(trainer.model)
 
-    def call(self, event: str, trainer: Trainer, logs: Logs) -> None:
+    def call(self, event: str, trainer: "Trainer", logs: Logs) -> None:
         for place, (method, count) in enumerate(self._listeners[event]):
             with drawing_from(Generator(trainer.seed, event, trainer.state.step, place)):
                 method(*(trainer, logs)[:count])
@@ -123,11 +121,11 @@ class EarlyStopping(Callback, Configured):
         self.waited = 0
         self._best_weights: dict[str, Any] = {}
 
-    def on_fit_start(self, trainer: Trainer) -> None:
+    def on_fit_start(self, trainer: "Trainer") -> None:
         if not trainer.state.step:
             self.best, self.waited, self._best_weights = None, 0, {}
 
-    def on_epoch_end(self, trainer: Trainer, logs: Logs) -> None:
+    def on_epoch_end(self, trainer: "Trainer", logs: Logs) -> None:
         name = watched_score("EarlyStopping", self.monitor, list(logs))
         score = None if logs[name] is None else float(logs[name])
         if improves(score, self.best, self.mode or default_mode(name), self.min_delta):

@@ -14,7 +14,8 @@ from trainkit.errors import InputError, RunError
 if TYPE_CHECKING:
     from trainkit.training.trainer import Trainer
 
-_SMOOTHING, _SETTLING_STEPS, _ROWS_SHOWN, _BAR_WIDTH = 0.9, 5, 25, 30
+_SMOOTHING, _SETTLING_STEPS, _MOST_OF_THE_FALL = 0.9, 5, 0.8
+_ROWS_SHOWN, _BAR_WIDTH = 25, 30
 
 
 class Trial(NamedTuple):
@@ -38,8 +39,14 @@ class RateReport:
 
     @property
     def suggestion(self) -> float | None:
-        """A tenth of the rate with the lowest smoothed loss, or None if the loss never fell."""
-        return None if self._lowest is None else float(f"{self._lowest.lr / 10:.1e}")
+        """Where the loss has made most of its fall, well short of its lowest point. None if it never fell."""
+        if (lowest := self._lowest) is None:
+            return None
+        settled = self.trials[_SETTLING_STEPS:]
+        level = lowest.smoothed + (1 - _MOST_OF_THE_FALL) * (settled[0].smoothed - lowest.smoothed)
+        # On a noisy plateau the lowest point may lie at any rate, so it is only a bound.
+        fallen = next(trial for trial in settled if trial.smoothed <= level)
+        return float(f"{min(fallen.lr, lowest.lr / 10):.1e}")
 
     def __str__(self) -> str:
         shown = self.trials[:: -max(1, math.ceil(len(self.trials) / _ROWS_SHOWN))][::-1]
@@ -53,7 +60,7 @@ class RateReport:
         if self._lowest is None:
             return "No suggestion: the loss did not fall. Try another range of rates, or more steps."
         more = " The loss was still falling at the end, so try higher rates too." * (self._lowest is self.trials[-1])
-        return f"Suggestion: optimizer.lr={self.suggestion:g}, a tenth of the rate with the lowest loss.{more}"
+        return f"Suggestion: optimizer.lr={self.suggestion:g}, where the loss is falling and still stable.{more}"
 
 
 class _Sweep:
