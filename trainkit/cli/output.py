@@ -2,13 +2,15 @@
 
 import json
 import math
+import sys
 from typing import Any
 
 from trainkit.errors import printable
 
 
 def print_text(text: str) -> None:
-    print(printable(text))
+    encoding = sys.stdout.encoding or "utf-8"
+    print(printable(text).encode(encoding, "backslashreplace").decode(encoding))
 
 
 def print_json(value: Any) -> None:

@@ -38,6 +38,8 @@ def run(options: argparse.Namespace) -> None:
     if not is_raw and isinstance(first, np.ndarray) and first.size > _MOST_VALUES_IN_A_CELL:
         raise InputError(f"each prediction has the shape {first.shape}, too much for a CSV; add -o FILE.npy")
     if out is None:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")  # as in a file, whatever the locale
         _write_csv(predictions, sys.stdout)
         return
     try:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,11 +21,16 @@ _MOST_NUMBERED_CLASSES = 20
 _ROWS_TO_JUDGE_BY = 10
 _TARGET_NAMES = "target", "label", "class"
 _IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(id|uuid|guid)|index|idx|row|no\.?|nr\.?|#|unnamed: 0)|.*[a-z](Id|ID)")
-_DATE = re.compile(r"([0-9]{1,4}[-/.] ?\w{1,9}[-/.] ?[0-9]{1,4})([ T][0-9].*)?")
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = re.compile(
+    rf"([0-9]{{4}}([-/.][0-9]{{1,2}}){{2}}|([0-9]{{1,2}}[-/.]){{2}}[0-9]{{2,4}}"
+    rf"|[0-9]{{1,2}}[- ]{_MONTH}[- ][0-9]{{2,4}}|{_MONTH} [0-9]{{1,2}},? [0-9]{{4}})([ t][0-9].*)?"
+)
 
 
 def likely_target(names: Sequence[str]) -> str:
-    return next((name for usual in _TARGET_NAMES for name in names if name.lower() == usual), names[-1])
+    last = next((name for name in reversed(names) if name.lower() != "id"), names[-1])
+    return next((name for usual in _TARGET_NAMES for name in names if name.lower() == usual), last)
 
 
 def likely_task(target: Values) -> str:
@@ -42,7 +48,7 @@ def reason_to_leave_out(name: str, column: Values) -> str | None:
         if counts and all(map(_DATE.fullmatch, counts)):
             return "dates"
         distinct, rows = len(counts), counts.total()
-        is_identifier = rows >= _ROWS_TO_JUDGE_BY and distinct > 0.9 * rows
+        is_identifier = rows >= _ROWS_TO_JUDGE_BY and distinct > rows * (0.5 if distinct > MOST_CATEGORIES else 0.9)
     else:
         values = column.values[~np.isnan(column.values)]
         distinct, rows = len(np.unique(values)), len(values)
@@ -55,10 +61,14 @@ def reason_to_leave_out(name: str, column: Values) -> str | None:
     return "like an identifier" if is_identifier or (_IDENTIFIER.fullmatch(name) and 2 * distinct > rows) else None
 
 
+def folded(text: str) -> str:
+    """Without what typing varies: letter case, the letters' width and a final full stop."""
+    return unicodedata.normalize("NFKC", text).lower().removesuffix(".")
+
+
 def feature_categories(cells: Cells, name: str) -> Categories:
-    """An input's categories take any letter case."""
     found, places = categories(cells[name]), dict[str, int]()
-    merged = np.array([places.setdefault(text.lower(), len(places)) for text in found.names], np.int32)
+    merged = np.array([places.setdefault(folded(text), len(places)) for text in found.names], np.int32)
     return Categories(list(places), merged[found.codes])
 
 

@@ -97,7 +97,7 @@ def _classes(cells: Cells, target: str, is_stated: bool) -> Categories:
         return found
     way_out = f"If it is a class of its own, list {brief(target)} in data.categorical"
     for name, count in counts.most_common():
-        first = seen.setdefault(name.lower(), name)
+        first = seen.setdefault(columns.folded(name), name)
         if first != name or (name == "None" and 10 * count < len(found.codes)):
             problem = f"may be a spelling of {brief(first)}" if first != name else "may be a missing value"
             raise cells.fault(target, int((found.codes == found.names.index(name)).argmax()), f"{problem}. {way_out}")
@@ -119,7 +119,7 @@ def read_table_like(path: PathLike, preprocessing: dict[str, Any], with_targets:
             f"{path} lacks the model's column {listing(absent)}; it has {listing(map(brief, cells.names))}"
         )
     if with_targets:
-        cells = _with_targets(cells, target["name"], "classes" not in target)
+        cells = _with_targets(cells, target["name"], all(map(str.isdecimal, target.get("classes", ()))))
     usual = preprocessing["decimal"] if cells.separator == preprocessing["separator"] else None
     reader = NumberReader(cells, [fitted["name"] for fitted in wanted if "mean" in fitted], usual=usual or None)
     parsed: dict[str, Values] = {}

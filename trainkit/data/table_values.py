@@ -62,14 +62,14 @@ def _without_zeros(name: str) -> str:
 
 def _readings(text: str) -> tuple[float, float, str] | None:
     """The number with a decimal point and with a decimal comma (NaN if it cannot be one), and its unit."""
+    if is_no_number(text):
+        return math.nan, math.nan, ""
     text = tidy(text).replace("\u2212", "-")
     unit = found[0] if (found := _UNIT.search(text)) else ""
     text = re.sub(rf" ?{re.escape(unit)} ?", "", text, count=1) if unit else text
-    if text.lower() in _NO_NUMBER:
-        return math.nan, math.nan, ""
     if text.lstrip("+-").lower() in ("inf", "infinity"):
         return math.inf, math.inf, ""
-    if text[0] + text[-1] == "()" or text[-1] == "-":  # as accountants write a negative
+    if text[:1] + text[-1:] == "()" or text.endswith("-"):  # as accountants write a negative
         text = "-" + text.removeprefix("(")[:-1]
     point, comma = (
         float(text.translate(_GROUPING[mark])) if spelling.fullmatch(text) else math.nan
@@ -79,15 +79,18 @@ def _readings(text: str) -> tuple[float, float, str] | None:
 
 
 def is_no_number(text: str) -> bool:
-    return text.lower() in _NO_NUMBER
+    return (text if text.isascii() else tidy(text)).lower() in _NO_NUMBER
 
 
 def holds_numbers(texts: NDArray) -> bool:
-    """Whether most values are numbers. The others are then mistakes, and not categories."""
+    """Whether most values are numbers and the others look like slips, unlike codes or levels such as 1, 2 and 3+."""
     filled = texts[texts != ""]
     sample = [text for text in filled[:: len(filled) // 1000 + 1].tolist() if not is_no_number(text)]
     is_code = len(set(map(len, sample))) == 1 and any(re.fullmatch("0[0-9]{2,}", text) for text in sample)
-    return not is_code and 2 * sum(_readings(text) is not None for text in sample) >= len(sample)
+    others = [text for text in sample if _readings(text) is None]
+    are_levels = len(others) >= 3 and len(set(sample)) <= min(20, len(sample) // 3)
+    are_common = 20 * len(others) > len(sample) and (are_levels or len(set(others)) > 10)
+    return not is_code and not are_common and 2 * len(others) <= len(sample)
 
 
 class NumberReader:

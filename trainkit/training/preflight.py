@@ -16,7 +16,7 @@ from trainkit.data.sources import Source, Subset
 from trainkit.errors import InputError, ShapeError, notify
 from trainkit.kernels.memory import owner_of
 from trainkit.nn.lazy import UninitializedParameter
-from trainkit.nn.loss import BCEWithLogitsLoss, CrossEntropyLoss, Loss, NLLLoss
+from trainkit.nn.loss import BCEWithLogitsLoss, CrossEntropyLoss, HuberLoss, L1Loss, Loss, MSELoss, NLLLoss
 from trainkit.nn.module import Module
 from trainkit.ops.activation import Softmax
 from trainkit.training.objective import Objective, evaluating, main_output
@@ -113,6 +113,14 @@ def _check_targets(loss: Any, output: Any, batch: Batch, source: Source) -> None
     targets = source.targets
     if targets is None:
         return
+    table = source.preprocessing or {}
+    if table.get("task") == "classification" and source.classes and isinstance(output, Tensor):
+        has_one_output = output.numel() == len(output)
+        if isinstance(loss, MSELoss | L1Loss | HuberLoss) or (has_one_output and len(source.classes) > 2):
+            raise InputError(
+                f"the target {table['target']['name']!r} was read as {len(source.classes)} classes, which need an "
+                "output each and CrossEntropyLoss. If it is a quantity, set the table's `task` to regression"
+            )
     if isinstance(loss, BCEWithLogitsLoss) and not 0 <= targets.min() <= targets.max() <= 1:
         raise InputError(
             f"{source.name} has labels from {targets.min()} to {targets.max()}, and BCEWithLogitsLoss takes 0 to 1; "

@@ -44,7 +44,7 @@ class Trained:
         """For a model that was trained on arrays: grey or colour, by the channels of its input or its first filter."""
         filters = (weight.shape[1:] for weight in self.objective.model.parameters() if weight.ndim == 4)
         shape = self.input_shape or next(filters, ())
-        return {"kind": "image", "mode": "L" if shape[0] == 1 else "RGB"} if len(shape) == 3 else None
+        return {"kind": "images", "mode": "L" if shape[0] == 1 else "RGB"} if len(shape) == 3 else None
 
     def task(self, outputs: NDArray) -> str:
         """Where the checkpoint does not say, a row of several outputs is taken for the scores of classes."""
