@@ -82,9 +82,9 @@ def torch_epoch(root: Path, side: str, workers: int) -> Callable[[], float]:
     torch, model, _ = build(side, MODEL)
     optimizer = optimizer_for(torch, model)
     layout = torch.channels_last if side.endswith("channels_last") else torch.contiguous_format
-    loader = torch.utils.data.DataLoader(
-        Photos(root), BATCH, shuffle=True, num_workers=workers, persistent_workers=workers > 0
-    )
+    # Forking is PyTorch's usual way on Linux; this process would pass on the harness's slower "spawn".
+    processes = {"num_workers": workers, "persistent_workers": True, "multiprocessing_context": "fork"}
+    loader = torch.utils.data.DataLoader(Photos(root), BATCH, shuffle=True, **(processes if workers else {}))
 
     def epoch() -> float:
         losses = []
@@ -121,9 +121,9 @@ def main() -> None:
                 if not math.isfinite(loss := field[name].prepare(job)):
                     raise SystemExit(f"{name}: the loss is {loss}")
             race = Race(field, options.rounds)
-    peer = race.best_peer()
-    for name in jobs:
-        print(f"{name:32} {race.milliseconds(name):8.0f} ms {race.ratio(peer, name):5.2f}x the fastest PyTorch")
+            for name in jobs:
+                speed = race.ratio(race.best_peer(), name)
+                print(f"{name:32} {race.milliseconds(name):8.0f} ms {speed:5.2f}x the fastest PyTorch", flush=True)
 
 
 if __name__ == "__main__":
