@@ -68,3 +68,25 @@ def test_the_folder_depends_on_every_source_and_on_the_cpu(tmp_path, monkeypatch
         folders.append(compiler.cache_folder.__wrapped__())
     assert len(set(folders)) == 3
     assert folders[0] == folders[3]
+
+
+SHAPES_SCRIPT = """
+import gc
+import trainkit as tk
+from trainkit import nn
+from trainkit.kernels.launch import Kernel
+
+for batch, inputs, width, size, kernel in (2, 1, 2, 4, 1), (65, 3, 48, 30, 3), (1, 6, 7, 12, 5):
+    model = nn.Sequential(
+        *(nn.Conv2d(inputs, width, kernel, padding="same"), nn.BatchNorm2d(width), nn.ReLU()),
+        nn.Residual([nn.Conv2d(width, width, kernel, padding="same")]),
+        *(nn.MaxPool2d(2), nn.Flatten(), nn.LazyLinear(10 * width)),
+    )
+    nn.functional.cross_entropy(model(tk.rand(batch, inputs, size, size)), tk.arange(batch) % 3).backward()
+    print(sum(len(item._by_name) for item in gc.get_objects() if type(item) is Kernel))
+"""
+
+
+def test_other_sizes_that_take_other_algorithms_need_no_more_kernels():
+    first, *later = run_python(SHAPES_SCRIPT)[0].split()
+    assert later == [first, first] and int(first) > 0

@@ -3,6 +3,7 @@
 Images are channels-last. Weights lie as (height, width, input channel, output channel).
 """
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from trainkit.kernels.layout import CHANNELS_LAST, empty_in_order, in_order, wei
 from trainkit.kernels.memory import BFLOAT16, FLOAT32, NDArray, dry_run
 from trainkit.kernels.rounding import within_range_of
 from trainkit.kernels.winograd import Winograd, choose_schemes
+from trainkit.kernels.winograd_matrices import Scheme
 
 
 class Convolution:
@@ -50,6 +52,7 @@ class Convolution:
     def forward(self, prepared: NDArray, weight: NDArray, bias: NDArray | None, relu: bool) -> NDArray:
         out = empty_in_order(self._output_shape, CHANNELS_LAST, self.dtype)
         if not dry_run.active:  # the plans grow with the output
+            _compile_every_algorithm(self.dtype)
             self.algorithm.forward(prepared, weight, bias, relu, out)
         return out
 
@@ -62,3 +65,16 @@ class Convolution:
         out = empty_in_order(self._input_shape, CHANNELS_LAST, self.dtype)
         self.algorithm.input_gradient(in_order(grad, CHANNELS_LAST), weight, out)
         return out
+
+
+@functools.cache
+def _compile_every_algorithm(dtype: np.dtype[Any]) -> None:
+    """So that a new shape, which may choose another, compiles nothing. Odd sizes take other bfloat16 kernels."""
+    axis = Axis(2, 3, 1, 1, 1, 1)
+    for size in 1, 2:
+        images = np.zeros((size, 2, 2, size), dtype).transpose(0, 3, 1, 2)
+        weight = np.zeros((3, 3, size, size), FLOAT32).transpose(3, 2, 0, 1)
+        sizes = size, size, size, 1, axis, axis
+        for algorithm in Direct(*sizes, dtype), Winograd(*sizes, (Scheme(2, 3),) * 2):
+            algorithm.forward(algorithm.prepare(images), weight, None, False, np.empty_like(images))
+            algorithm.weight_gradient(algorithm.prepare(images), images, np.empty_like(weight))

@@ -18,7 +18,7 @@ from trainkit.kernels.simd.vector import LANES
 Order: TypeAlias = tuple[int, ...]
 
 CHANNELS_LAST = (0, 2, 3, 1)
-_SMALLEST_KERNEL_COPY = 8192
+SMALLEST_KERNEL_COPY = 8192
 
 
 @functools.cache
@@ -101,7 +101,7 @@ def copy_into(target: NDArray, source: NDArray) -> NDArray:
     if dry_run.active:
         return target
     plan = None
-    if source.size >= _SMALLEST_KERNEL_COPY and source.dtype in FLOATS and target.dtype in FLOATS:
+    if source.size >= SMALLEST_KERNEL_COPY and source.dtype in FLOATS and target.dtype in FLOATS:
         plan = _plan_copy(source.shape, steps_of(target), steps_of(source))
     if plan is None:
         np.copyto(target, source, casting="unsafe")

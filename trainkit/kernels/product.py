@@ -16,6 +16,7 @@ import numpy as np
 
 from trainkit.kernels import operands
 from trainkit.kernels import product_blocks as kernels
+from trainkit.kernels.companions import compile_companions
 from trainkit.kernels.geometry import ranges
 from trainkit.kernels.memory import FLOAT32, NDArray, empty
 from trainkit.kernels.product_blocks import BLOCK_COLUMNS, BLOCK_ROWS, CHUNK, FIELDS, STREAMED_COLUMNS, STREAMED_ROWS
@@ -56,6 +57,7 @@ class Product:
         lanewise: bool = False,
         split_size: int = 0,
     ) -> None:
+        compile_companions(dtype)
         self._sizes = [(len(part.a_rows), len(part.a_taps)) for part in parts]
         self._streams = not lanewise and b_step == 1 and all(rows <= STREAMED_ROWS for rows, _ in self._sizes)
         parts = [
