@@ -64,8 +64,18 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() or c in "\n\t" else c.encode("unicode_escape").decode() for c in text)
 
 
+class _Messages:
+    silent = False
+
+
+def silence(silent: bool) -> None:
+    """For the ranks that leave the talking to rank 0."""
+    _Messages.silent = silent
+
+
 def notify(message: str) -> None:
-    print(printable(message), file=sys.stderr, flush=True)
+    if not _Messages.silent:
+        print(printable(message), file=sys.stderr, flush=True)
 
 
 def place_in_user_code(error: BaseException) -> str:

@@ -182,6 +182,10 @@ class Checkpoint:
             if stated != _checksum(text.replace(f'"checksum":"{stated}"', f'"checksum":"{_NO_CHECKSUM}"', 1), digests):
                 raise DamagedFile(path, "its checksum does not match its content")
 
+    def __getstate__(self) -> dict[str, Any]:
+        """It goes to other ranks with all its arrays."""
+        return vars(self) | {"arrays": dict(self.arrays)}
+
     @contextlib.contextmanager
     def interpreting(self) -> Iterator[None]:
         """A block that reads the metadata, in which a missing or mistyped entry is the file's fault."""

@@ -11,7 +11,8 @@ import sys
 from collections.abc import Sequence
 
 from trainkit._version import __version__
-from trainkit.errors import InputError, RunError, notify, place_in_user_code, suggestion
+from trainkit.distributed import fail, world
+from trainkit.errors import InputError, RunError, place_in_user_code, suggestion
 
 COMMANDS = (
     "init",
@@ -30,6 +31,9 @@ COMMANDS = (
 )
 
 
+_ON_MANY_RANKS = "fit", "resume", "evaluate"
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """0: done. 1: the run failed. 2: the input is wrong. 128 + a signal's number: interrupted."""
     try:
@@ -37,11 +41,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
         return code
     except (InputError, RunError) as error:
-        notify(f"error: {error}{place_in_user_code(error)}")
-        return 2 if isinstance(error, InputError) else 1
+        return fail(f"error: {error}{place_in_user_code(error)}", 2 if isinstance(error, InputError) else 1)
     except MemoryError:
-        notify("error: the machine ran out of memory; set a smaller fit.micro_batch_size, or make the model smaller")
-        return 1
+        return fail("error: the machine ran out of memory; set a smaller fit.micro_batch_size, or a smaller model", 1)
     except KeyboardInterrupt:
         return 130
     except SystemExit as stop:
@@ -61,6 +63,8 @@ def _dispatch(arguments: list[str]) -> int:
         if unknown:
             hint = ". A recipe's settings take no dashes: fit.epochs=10" * hasattr(options, "overrides")
             parser.error(f"unrecognized arguments: {' '.join(unknown)}{hint}")
+        if world().size > 1 and arguments[0] not in _ON_MANY_RANKS:
+            raise InputError(f"{arguments[0]} runs in one process; start it without mpiexec or srun")
         return int(module.run(options) or 0)
     if arguments and not arguments[0].startswith("-"):
         raise InputError(f"there is no command {arguments[0]!r}. {suggestion(arguments[0], COMMANDS)}")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from trainkit.cli import options as shared
 from trainkit.cli.output import print_json, print_text
 from trainkit.core.text import table
+from trainkit.distributed import world
 
 if TYPE_CHECKING:
     from trainkit.training.assessment import Assessment
@@ -27,7 +28,9 @@ def run(options: argparse.Namespace) -> None:
     from trainkit.recipe.assessing import assess
 
     shared.use_threads(options)
-    found = assess(open_checkpoint(options.run, BEST), options.data, options.trust_code)
+    found = assess(world().from_first(lambda: open_checkpoint(options.run, BEST)), options.data, options.trust_code)
+    if world().rank:
+        return
     if not options.json:
         print_text("\n\n".join([_scores(found), *_by_class(found)]))
         return

@@ -17,17 +17,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     from trainkit.checkpoint.folder import open_checkpoint, run_folder_of
+    from trainkit.distributed import world
     from trainkit.recipe.resuming import reassemble
     from trainkit.training.changes import SETTINGS
     from trainkit.training.snapshot import stored_progress
 
     shared.use_threads(options)
-    checkpoint = open_checkpoint(options.run)
+    checkpoint = world().from_first(lambda: open_checkpoint(options.run))
     state, home = stored_progress(checkpoint), run_folder_of(checkpoint.path)
     with checkpoint.interpreting():
         is_finished = state.is_finished(checkpoint.metadata["run"]["epochs"])
     out = options.out or home or Path("runs", checkpoint.path.stem)
-    if is_finished and not options.overrides and not options.out and not (home and _lacks_rows(home, state.epoch)):
+    is_whole = world().from_first(lambda: not (home and _lacks_rows(home, state.epoch)))
+    if is_finished and is_whole and not options.overrides and not options.out:
         notify(state.describe_finish())
         return
     experiment = reassemble(checkpoint, options.overrides, out, options.trust_code)

@@ -16,6 +16,7 @@ import numba
 import platformdirs
 from numba.core import event
 
+from trainkit.errors import notify
 from trainkit.kernels.simd.cpu import TARGET
 
 # Kernels allocate nothing and cannot raise, so they need neither Numba's runtime nor its division checks.
@@ -84,7 +85,7 @@ def _announce_once(folder: Path | None) -> None:
     where = f"They are kept in {folder} for later runs."
     if folder is None:
         where = f"{cache_root()} is not writable; set TRAINKIT_CACHE to a folder that is, to keep them."
-    print(f"Compiling kernels for this CPU as they are first used. {where}", file=sys.stderr, flush=True)
+    notify(f"Compiling kernels for this CPU as they are first used. {where}")
 
 
 @contextlib.contextmanager

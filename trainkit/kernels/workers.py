@@ -151,7 +151,8 @@ class _Pool:
     """The process's one team, started on first use. Hold `lock` while using it."""
 
     def __init__(self) -> None:
-        self.size = _default_size()
+        chosen = _size_from_environment()
+        self.size, self.is_chosen = chosen or len(usable_cores()), chosen is not None
         self.forget()
 
     def forget(self) -> None:
@@ -169,12 +170,16 @@ class _Pool:
                 self.team = None
 
 
-def _default_size() -> int:
+def _size_from_environment() -> int | None:
     for variable in "TRAINKIT_NUM_THREADS", "NUMBA_NUM_THREADS", "OMP_NUM_THREADS":
         value = os.environ.get(variable, "")
         if value.isdecimal() and int(value) > 0:
             return min(int(value), MAX_THREADS)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return None
+
+
+def usable_cores() -> set[int]:
+    return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
 
 
 pool = _Pool()
@@ -193,6 +198,13 @@ def set_num_threads(count: int) -> None:
     if isinstance(count, bool) or not isinstance(count, int | np.integer) or not 1 <= count <= MAX_THREADS:
         raise ValueError(f"the number of threads must be a whole number from 1 to {MAX_THREADS}, got {count!r}")
     with pool.lock:
+        pool.is_chosen = True
         if count != pool.size:
             pool.stop()
             pool.size = int(count)
+
+
+def share_cores(processes: int) -> None:
+    """This many processes run on this one's cores. It changes nothing if the user has chosen a number of threads."""
+    if not pool.is_chosen:
+        set_num_threads(max(1, len(usable_cores()) // processes))

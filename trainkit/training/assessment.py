@@ -9,8 +9,9 @@ import numpy as np
 from trainkit.core.dtypes import NDArray
 from trainkit.core.tensor import Tensor
 from trainkit.data.sources import Source, Subset
+from trainkit.distributed import world
 from trainkit.errors import InputError
-from trainkit.training import evaluation
+from trainkit.training import evaluation, ranks
 from trainkit.training.metrics import METRICS, Metric, scores_and_labels
 from trainkit.training.objective import Objective
 from trainkit.training.preflight import check_data, probe
@@ -71,7 +72,10 @@ def assess_on(trained: Trained, source: Source) -> Assessment:
     objective = Objective(stored.model, stored.loss, stored.step, metrics, stored.precision)
     objective.preprocessing = trained.preprocessing
     check_data(objective, loader)
+    ranks.check_same_samples(source)
     scores = evaluation.evaluate(objective, loader, trained.batch_size)
     scores.pop("confusion", None)
-    classes = None if confusion.matrix is None else trained.class_names(len(confusion.matrix))
-    return Assessment(source.name, len(source), scores, classes, confusion.matrix)
+    counted = [own for own in world().gather(confusion.matrix) if own is not None]
+    matrix = np.sum(counted, axis=0) if counted else None
+    classes = None if matrix is None else trained.class_names(len(matrix))
+    return Assessment(source.name, len(source), scores, classes, matrix)

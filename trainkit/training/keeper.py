@@ -13,6 +13,7 @@ from trainkit.checkpoint.file import Checkpoint, check_limits
 from trainkit.checkpoint.folder import BEST, LAST, open_checkpoint, run_folder_of, step_file
 from trainkit.core.arguments import is_real
 from trainkit.data.sources import Source
+from trainkit.distributed import world
 from trainkit.errors import InputError
 from trainkit.kernels.workers import get_num_threads
 from trainkit.ops.gradients import all_finite
@@ -42,7 +43,7 @@ def _score(row: dict[str, Any], name: str) -> float | None:
 
 
 class Keeper:
-    """Without a folder, it only follows the best score."""
+    """Without a folder, and on all ranks but 0, it only follows the best score."""
 
     def __init__(self, trainer: Trainer, plan: FitPlan, sources: dict[str, Source], scores: list[str]) -> None:
         self._trainer, self._settings = trainer, trainer.checkpointing
@@ -51,7 +52,7 @@ class Keeper:
         if not trainer.callbacks:  # which may add scores of their own
             watched_score("checkpoint.monitor", self._monitor, scores)
         self._mode = self._settings.mode or default_mode(self._monitor)
-        self._folder = None if trainer.out is None else RunFolder(trainer.out)
+        self._folder = None if trainer.out is None or trainer.rank else RunFolder(trainer.out)
         self._best_on_disk: float | None = None
         self._saved_at = time.monotonic()
 
@@ -59,10 +60,11 @@ class Keeper:
     def holding(self, resume: Any, allow_changed: bool | str) -> Iterator[None]:
         """Take the folder for this run, and restore the run if it is to resume."""
         trainer, folder = self._trainer, self._folder
-        if folder is not None or not isinstance(resume, bool):
+        if trainer.out is not None or not isinstance(resume, bool):
             self._snapshots = Snapshots(trainer, self._plan, self._sources)
-        with folder.locked() if folder else contextlib.nullcontext():
-            checkpoint = self._checkpoint_to_resume(resume)
+        with contextlib.ExitStack() as held:
+            world().from_first(lambda: held.enter_context(folder.locked()) if folder else None)
+            checkpoint = world().from_first(lambda: self._checkpoint_to_resume(resume))
             if checkpoint is not None:
                 restore(self._snapshots, checkpoint, allow_changed)
                 self._rescore_best()

@@ -12,7 +12,10 @@ from trainkit.core.arguments import is_real, is_whole
 from trainkit.core.tensor import Tensor
 from trainkit.data.loader import Loader, pieces, with_augmentation
 from trainkit.data.sources import Source
+from trainkit.distributed import world
 from trainkit.errors import notify
+from trainkit.kernels.workers import get_num_threads
+from trainkit.training import ranks
 from trainkit.training.averaging import EMA
 from trainkit.training.callbacks import EarlyStopping
 from trainkit.training.evaluation import evaluate
@@ -42,10 +45,12 @@ class Loop:
             for item in (item for item in trainer.callbacks if isinstance(item, EarlyStopping)):
                 watched_score("EarlyStopping", item.monitor, scores)
         trainer.schedule.begin(plan.epochs, -(-len(train) // plan.batch_size), scores)
-        self._keeper = Keeper(trainer, plan, {"train": train} | ({"val": val} if val else {}), scores)
+        sources = {"train": train} | ({"val": val} if val else {})
+        ranks.check_start(trainer, plan, sources)
+        self._keeper = Keeper(trainer, plan, sources, scores)
         self._stepper = Stepper(trainer, self._train, plan)
-        self._progress = Progress(plan.epochs, len(train), plan.batch_size, trainer.verbose)
-        self._signals = StopSignals()
+        self._progress = Progress(plan.epochs, len(train), plan.batch_size, trainer.verbose and trainer.rank == 0)
+        self._signals, self._pause = StopSignals(), False
 
     def run(self, resume: Any, allow_changed: bool | str) -> None:
         trainer = self._trainer
@@ -54,9 +59,11 @@ class Loop:
             trainer._callbacks.call("on_fit_start", trainer, {})
             self._keeper.check_storable()
             try:
-                while not self._finished() and not self._should_pause():
+                self._agree()
+                while not self._finished() and not self._pause:
                     self._epoch()
             except StopRequested:
+                self._agree()
                 self._keeper.save()
             finally:
                 self._progress.close()
@@ -70,12 +77,12 @@ class Loop:
         order = self._train.order(state.epoch, self._plan.shuffle)
         self._progress.begin_epoch(state.epoch, state.position)
         batches = pieces(order[state.position :], self._plan.batch_size)
-        own_parts = (part for batch in batches for part in pieces(batch, self._plan.micro_batch_size))
+        own_parts = (part for batch in batches for part in ranks.own_turns(pieces(batch, self._plan.micro_batch_size)))
         with self._train.reading_ahead(own_parts, state.epoch):
             for batch in itertools.takewhile(lambda _: self._has_batches_left(), batches):
                 self._step(batch)
                 if self._has_batches_left():
-                    if self._should_pause():
+                    if self._pause:
                         raise StopRequested
                     self._keeper.after_step()
         trainer._callbacks.use_averaged_weights(trainer)
@@ -87,7 +94,10 @@ class Loop:
         self._progress.end_epoch(row)
         trainer._callbacks.call("on_epoch_end", trainer, row)
         row = state.rows[-1] = {str(name): _plain(value) for name, value in row.items()}
+        self._agree()
+        ranks.check_still_alike(trainer.model)
         self._keeper.after_epoch(row, self._progress)
+        self._agree()
 
     def _step(self, indices: np.ndarray) -> None:
         trainer, state = self._trainer, self._trainer.state
@@ -102,6 +112,7 @@ class Loop:
             trainer._callbacks.call(
                 "on_step_end", trainer, logs | (totals or Totals()).scores(trainer._objective.metrics)
             )
+        self._agree()
         self._progress.step(state.position, lambda: self._training_scores() | self._precision_scores())
 
     def _has_batches_left(self) -> bool:
@@ -110,12 +121,18 @@ class Loop:
     def _finished(self) -> bool:
         return self._trainer.state.is_finished(self._plan.epochs)
 
-    def _should_pause(self) -> bool:
-        plan, step = self._plan, self._trainer.state.step
+    def _agree(self) -> None:
+        """Whatever makes one rank pause or stop does so for all."""
+        plan, state = self._plan, self._trainer.state
         out_of_time = plan.max_seconds is not None and time.monotonic() - self._started >= plan.max_seconds
-        has_reached_step = plan.stop_after is not None and step >= plan.stop_after
-        is_asked = bool(self._signals.received) and step > 0  # before the first step there is nothing to go on from
-        return is_asked or has_reached_step or (out_of_time and step > self._first_step)
+        pause = (
+            (bool(self._signals.received) and state.step > 0)  # before the first step there is nothing to go on from
+            or (plan.stop_after is not None and state.step >= plan.stop_after)
+            or (out_of_time and state.step > self._first_step)
+        )
+        wishes = world().gather((pause, state.stopped, self._signals.received))
+        self._pause, state.stopped, signal = map(max, zip(*wishes, strict=True))
+        self._signals.received = self._signals.received or signal
 
     def _training_scores(self) -> dict[str, float]:
         return {"loss": np.nan} | self._trainer.state.totals.scores(self._trainer._objective.metrics)
@@ -123,12 +140,9 @@ class Loop:
     def _validation_scores(self) -> dict[str, float]:
         if self._val is None:
             return {}
-
-        def leave_if_asked() -> None:
-            if self._signals.received:
-                raise StopRequested
-
-        scores = evaluate(self._trainer._objective, self._val, self._plan.micro_batch_size, leave_if_asked)
+        scores = evaluate(
+            self._trainer._objective, self._val, self._plan.micro_batch_size, lambda: self._signals.received
+        )
         return {f"val_{name}": score for name, score in scores.items()}
 
     def _precision_scores(self) -> dict[str, Any]:
@@ -140,6 +154,8 @@ class Loop:
     def _announce(self) -> None:
         state = self._trainer.state
         self._first_step = state.step
+        if world().size > 1:
+            self._progress.say(f"{world().size} ranks, threads for each: {get_num_threads()} ({world().processes}).")
         if self._finished():
             self._progress.say(state.describe_finish())
         elif state.step:

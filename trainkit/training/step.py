@@ -10,13 +10,15 @@ from trainkit.core.dtypes import NDArray
 from trainkit.core.random import Generator, drawing_from
 from trainkit.core.running import RunningUpdate, collecting
 from trainkit.core.tape import enable_grad
-from trainkit.core.tensor import Tensor, wrap
+from trainkit.core.tensor import Tensor
 from trainkit.data.loader import Loader, pieces
+from trainkit.distributed import world
 from trainkit.errors import InputError
 from trainkit.nn.utils import clip_grad_norm_
 from trainkit.ops import gradients
 from trainkit.training import diagnosis
 from trainkit.training.metrics import Totals
+from trainkit.training.ranks import UpdateCodec, in_turns
 from trainkit.training.settings import FitPlan
 
 if TYPE_CHECKING:
@@ -64,22 +66,33 @@ class Stepper:
 
     def _gradients(self, parts: list[NDArray], parameters: list[Tensor]) -> list[Contribution]:
         """Leave in `.grad` the mean of the micro-batches' gradients, added in order and weighted by their shares."""
-        if len(parts) == 1:
+        ranks = world()
+        if len(parts) == ranks.size == 1:
             return [self.forward_and_backward(0, parts[0])]
-        sums: list[NDArray | None] = [None] * len(parameters)
-        contributions = []
-        for number, part in enumerate(parts):
-            contributions.append(self.forward_and_backward(number, part))
-            for place, parameter in enumerate(parameters):
-                if parameter.grad is not None:
-                    sums[place] = gradients.add_scaled(sums[place], parameter.grad.numpy(), contributions[-1].share)
-                    parameter.grad = None
-        for parameter, total in zip(parameters, sums, strict=True):
-            parameter.grad = None if total is None else wrap(total)
+        total, own = ranks.gradient_sum(parameters), []
+        for first in range(0, len(parts), ranks.size):
+            number, share = first + ranks.rank, 1.0
+            if number < len(parts):
+                own.append(self.forward_and_backward(number, parts[number]))
+                share = own[-1].share if len(parts) > 1 else share
+            total.add(share, min(ranks.size, len(parts) - first))
+        total.finish()
+        contributions = own if ranks.size == 1 else self._of_all_ranks(own)
         whole = math.fsum(contribution.share for contribution in contributions)
-        if whole and not self._trainer._objective.is_sum:
+        if len(parts) == 1:  # as in one process, which needs no sum for it
+            for parameter in parameters:
+                parameter.grad = None if parameter.grad is None else parameter.grad.to(parameter.dtype)
+        elif whole and not self._trainer._objective.is_sum:
             gradients.scale_in_place(gradients.dense_gradients(parameters), 1 / whole)
         return contributions
+
+    def _of_all_ranks(self, own: list[Contribution]) -> list[Contribution]:
+        codec = UpdateCodec(self._trainer.model, self._trainer.loss)
+        sent = [(*item[:-1], [codec.encode(update) for update in item.updates]) for item in own]
+        return [
+            Contribution(share, loss, tallies, [codec.decode(update) for update in updates])
+            for share, loss, tallies, updates in in_turns(world().gather(sent))
+        ]
 
     def forward_and_backward(self, number: int, indices: NDArray) -> Contribution:
         trainer, objective = self._trainer, self._trainer._objective

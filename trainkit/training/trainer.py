@@ -24,11 +24,12 @@ from trainkit.data.loader import Loader, checked_transforms
 from trainkit.data.opening import as_source, as_source_like
 from trainkit.data.sources import Source
 from trainkit.data.splitting import split
+from trainkit.distributed import world
 from trainkit.errors import InputError, brief, notify
 from trainkit.nn.lazy import UninitializedParameter
 from trainkit.nn.module import Module
 from trainkit.optim import Optimizer
-from trainkit.training import evaluation, float16_report, rate_finder
+from trainkit.training import evaluation, float16_report, ranks, rate_finder
 from trainkit.training.callbacks import Callbacks
 from trainkit.training.keeper import refuse_used_folder
 from trainkit.training.loop import Loop
@@ -81,6 +82,7 @@ class Trainer:
         self.checkpointing: Checkpointing = configured(Checkpointing, checkpoint)
         self.transforms = checked_transforms(transforms, "transforms")
         self.augment = checked_transforms(augment, "augment")
+        self.rank, self.ranks = world().rank, world().size
         self.state = RunState()
         self._callbacks = Callbacks(callbacks or ())
         self._objective = Objective(model, loss, step, find_metrics(metrics), self.precision)
@@ -112,8 +114,8 @@ class Trainer:
         """
         if self.optimizer is None or (self.loss is None and self._objective.step is None):
             raise InputError("fit needs a loss (or a step) and an optimizer: tk.Trainer(model, loss, optimizer)")
-        if self.out is not None and not resume:
-            refuse_used_folder(self.out)
+        if (out := self.out) is not None and not resume:
+            world().from_first(lambda: refuse_used_folder(out))
         self._batch_size = min(micro_batch_size or batch_size, batch_size)
         max_seconds = None if max_time is None else seconds_in(max_time)
         plan = FitPlan(epochs, batch_size, self._batch_size, clip_grad_norm, shuffle, stop_after, max_seconds)
@@ -131,7 +133,9 @@ class Trainer:
     @checked
     def evaluate(self, data: Any, batch_size: OptionalCount = None) -> dict[str, float]:
         """The loss and the metrics, with every sample counting equally."""
-        return evaluation.evaluate(self._objective, self._loader(data), batch_size or self._batch_size)
+        loader = self._loader(data)
+        ranks.check_same_samples(loader.source)
+        return evaluation.evaluate(self._objective, loader, batch_size or self._batch_size)
 
     @checked
     def predict(self, data: Any, batch_size: OptionalCount = None) -> NDArray:

@@ -1,0 +1,25 @@
+"""Adding up micro-batches' gradients, in the micro-batches' order."""
+
+from trainkit.core.dtypes import NDArray
+from trainkit.core.tensor import Tensor, wrap
+from trainkit.ops.gradients import add_scaled
+
+
+class GradientSum:
+    """For one step. In each round, the first `ranks` ranks have computed a micro-batch each."""
+
+    def __init__(self, parameters: list[Tensor]) -> None:
+        self._parameters = parameters
+        self._sums: list[NDArray | None] = [None] * len(parameters)
+
+    def add(self, share: float, ranks: int) -> None:
+        """Take the gradients out of `.grad`, and add them times `share`."""
+        for place, parameter in enumerate(self._parameters):
+            if parameter.grad is not None:
+                self._sums[place] = add_scaled(self._sums[place], parameter.grad.numpy(), share)
+                parameter.grad = None
+
+    def finish(self) -> None:
+        """Put the float32 sums in `.grad`, where any micro-batch had a gradient."""
+        for parameter, total in zip(self._parameters, self._sums, strict=True):
+            parameter.grad = None if total is None else wrap(total)

@@ -1,0 +1,150 @@
+"""A world of MPI ranks.
+
+A rank never blocks inside MPI. It polls, so that it can give way to other ranks on its core, and notice one that has
+ended. Every rank says goodbye to all the others as it ends, with the cause if it failed.
+"""
+
+import atexit
+import os
+import pickle
+import socket
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from mpi4py import MPI
+
+from trainkit import errors
+from trainkit.core.dtypes import NDArray
+from trainkit.core.tensor import Tensor
+from trainkit.distributed.gradient_sum import GradientSum
+from trainkit.distributed.sliced_sum import SlicedSum
+from trainkit.distributed.world import Value, World
+from trainkit.errors import InputError, RunError, listing, printable
+from trainkit.kernels import workers
+
+_BYTES_AT_A_TIME = 1 << 28  # MPI counts in 32 bits
+_SECONDS_BEFORE_NAPS, _NAP = 0.02, 0.0005
+_SECONDS_FOR_OTHERS_TO_FAIL = 3.0
+
+
+class _Goodbye(NamedTuple):
+    operations: int  # that the rank took part in
+    cause: str | None
+
+
+class MpiWorld(World):
+    def __init__(self) -> None:
+        self._ranks, self._goodbyes = MPI.COMM_WORLD.Dup(), MPI.COMM_WORLD.Dup()
+        self.rank, self.size = self._ranks.Get_rank(), self._ranks.Get_size()
+        self.library = MPI.Get_library_version().splitlines()[0].strip("\0")[:40]
+        self._operations = self._unfinished = 0
+        self._heard: dict[int, _Goodbye] = {}
+        self._farewells: list[Any] = []
+        if self.size > 1:
+            errors.silence(self.rank > 0)
+            sys.excepthook = self._fail_with_traceback
+            atexit.register(self._leave)
+            self._share_cores()
+
+    def _share_cores(self) -> None:
+        places = self.gather((socket.gethostname(), workers.usable_cores(), os.getpid()))
+        host, cores, _ = places[self.rank]
+        workers.share_cores(sum(other == host and not cores.isdisjoint(theirs) for other, theirs, _ in places))
+        self.processes = listing((f"{rank}: {host} pid {pid}" for rank, (host, _, pid) in enumerate(places)), 16)
+
+    def _started(self, request: Any) -> Any:
+        self._operations, self._unfinished = self._operations + 1, self._unfinished + 1
+        return request
+
+    def wait(self, request: Any) -> None:
+        started = time.monotonic()
+        while not request.Test():
+            if time.monotonic() - started < _SECONDS_BEFORE_NAPS:
+                os.sched_yield()
+                continue
+            time.sleep(_NAP)
+            for rank, goodbye in self._listen().items():
+                if goodbye.cause is None and goodbye.operations < self._operations:
+                    raise RunError(f"rank {rank} has ended, while others need it; call fit and evaluate on every rank")
+        self._unfinished -= 1
+
+    def start_exchange(self, sent: NDArray, received: NDArray) -> Any:
+        """Send each rank its part of `sent`, and get a row of `received` from each of the first ranks."""
+        rows, width = received.shape
+        to_each, from_each = [sent.size // self.size] * self.size, [width] * rows + [0] * (self.size - rows)
+        return self._started(self._ranks.Ialltoallv([sent, to_each, MPI.FLOAT], [received, from_each, MPI.FLOAT]))
+
+    def start_collecting(self, own: Any, whole: NDArray) -> Any:
+        return self._started(self._ranks.Iallgather(own, whole))
+
+    def gather(self, value: Value) -> list[Value]:
+        own, sizes = pickle.dumps(value), np.zeros(self.size, np.int64)
+        own_size = np.array([len(own)])
+        self.wait(self.start_collecting(own_size, sizes))
+        content = np.empty(sizes.sum(), np.uint8)
+        self.wait(self._started(self._ranks.Iallgatherv([own, MPI.BYTE], [content, sizes.tolist(), MPI.BYTE])))
+        return [pickle.loads(part.data) for part in np.split(content, sizes.cumsum()[:-1])]
+
+    def from_first(self, compute: Callable[[], Value]) -> Value:
+        result: Any = None
+        if self.rank == 0:
+            try:
+                result = compute()
+            except InputError as error:
+                result = InputError(str(error))
+        own = pickle.dumps(result) if self.rank == 0 else b""
+        size = self.gather(len(own))[0]
+        content = np.frombuffer(own, np.uint8) if self.rank == 0 else np.empty(size, np.uint8)
+        for first in range(0, size, _BYTES_AT_A_TIME):
+            self.wait(self._started(self._ranks.Ibcast(content[first : first + _BYTES_AT_A_TIME])))
+        result = result if self.rank == 0 else pickle.loads(content.data)
+        if isinstance(result, InputError):
+            raise result
+        return result
+
+    def gradient_sum(self, parameters: list[Tensor]) -> GradientSum:
+        return SlicedSum(self, parameters)
+
+    def _listen(self) -> dict[int, _Goodbye]:
+        status = MPI.Status()
+        while message := self._goodbyes.improbe(status=status):
+            self._heard[status.Get_source()] = message.recv()
+        return self._heard
+
+    def _say_goodbye(self, cause: str | None, patience: float) -> bool:
+        """Returns whether all the others have said it too."""
+        if self.rank not in self._heard:
+            self._heard[self.rank] = goodbye = _Goodbye(self._operations, cause)
+            self._farewells = [self._goodbyes.isend(goodbye, rank) for rank in range(self.size) if rank != self.rank]
+        deadline = time.monotonic() + patience
+        while not (MPI.Request.Testall(self._farewells) & (len(self._listen()) == self.size)):
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(10 * _NAP)
+        return True
+
+    def _leave(self) -> None:
+        if MPI.Is_finalized():
+            return
+        if self._unfinished:
+            self.fail("error: it ended in the middle of a step", 1)
+        self._say_goodbye(None, float("inf"))
+
+    def fail(self, message: str, code: int) -> int:
+        """A failure of all ranks is told once. One of some ranks ends the others."""
+        all_have_ended = self._say_goodbye(message, _SECONDS_FOR_OTHERS_TO_FAIL)
+        alike = sorted(rank for rank, goodbye in self._heard.items() if goodbye.cause == message) or [self.rank]
+        if self.rank == alike[0]:
+            who = "" if len(alike) == self.size else f"rank {listing(alike)}: "
+            print(printable(who + message), file=sys.stderr, flush=True)
+        if self._unfinished or not all_have_ended:
+            time.sleep(0.5)  # for the launcher to pass the message on
+            self._ranks.Abort(code)
+        return code
+
+    def _fail_with_traceback(self, kind: type[BaseException], error: BaseException, trace: Any) -> None:
+        self.fail("".join(traceback.format_exception(error)).rstrip(), 130 if kind is KeyboardInterrupt else 1)
