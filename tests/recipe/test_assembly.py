@@ -1,4 +1,5 @@
 import shlex
+import shutil
 
 import numpy as np
 import pytest
@@ -122,7 +123,9 @@ def test_the_guides_recipe_assembles_with_its_overrides(project):
 
 @pytest.mark.parametrize("name", sorted(path.name for path in (ROOT / "recipes").glob("*.yaml")))
 def test_shipped_recipes_assemble(project, name):
+    shutil.copytree(ROOT / "recipes", project, dirs_exist_ok=True)
     text = (ROOT / "recipes" / name).read_text().replace("fashion-mnist:", "fashion-mnist-mini:")
     (project / name).write_text(text)
     experiment = assembled(recipe=name)
-    assert experiment.trainer.model(experiment.data.example).shape == (2, 10)
+    shape = {"table.yaml": (2, 1), "autoencoder.yaml": (2, 1, 28, 28)}.get(name, (2, 10))
+    assert experiment.trainer.model(experiment.data.example).shape == shape
