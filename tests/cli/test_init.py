@@ -86,6 +86,14 @@ def test_arrays_get_a_model_for_their_targets(trainkit, arrays, outputs, loss):
     assert abs(experiment.data.example.numpy()).max() < 5
 
 
+def test_arrays_with_large_targets_learn(trainkit):
+    x = np.random.default_rng(0).normal(size=(200, 3))
+    np.savez("data", x=x, y=3000 + 1000 * x[:, 0])
+    assert "typical size" in trainkit("init", "data.npz").err
+    trainkit("fit", "recipe.yaml")
+    assert last_row()["val_r2"] > 0.9
+
+
 def test_a_built_in_name(trainkit):
     trainkit("init", "fashion-mnist-mini")
     experiment, shape = built()

@@ -83,7 +83,9 @@ def compare(records: Sequence[Record]) -> tuple[list[str], list[list[Any]]]:
         are_few = 0 < len(model_keys) <= _MOST_MODEL_COLUMNS and all(record.model_settings for record in records)
         keys = (model_keys if are_few else ["model"]) + keys
     bests = [record.state.best or {} for record in records]
-    scores = [record.state.rows[best["epoch"] - 1] if best else {} for record, best in zip(records, bests, strict=True)]
+    scores: list[dict[str, Any]] = [
+        record.state.rows[best["epoch"] - 1] if best else {} for record, best in zip(records, bests, strict=True)
+    ]
     monitors = [best["monitor"] for best in bests if best]
     names = list(dict.fromkeys([*monitors, *(name for row in scores for name in row if str(name).startswith("val_"))]))
     rows = []

@@ -31,7 +31,7 @@ def draft_for_arrays(train: Location, val: Location | None) -> Draft:
     add_transforms(draft, source)
     is_image = len(shape) == 3 and min(shape[1:]) >= 4
     outputs = math.prod(shape if targets is None else targets.shape[1:])
-    classes = Prepared({}, {"train": source}).class_count
+    classes, size = Prepared({}, {"train": source}).class_count, 1.0
     if targets is None:
         task = "with no targets, so the model learns to reconstruct them"
     elif classes and (source.classes or not are_labels(targets) or _are_classes(targets, is_image)):
@@ -45,11 +45,11 @@ def draft_for_arrays(train: Location, val: Location | None) -> Draft:
         task = f"with {outputs} yes-or-no labels each"
     else:
         task = "with quantities to predict"
-        _score_quantities(draft, targets)
+        size = _score_quantities(draft, targets)
     if is_image and targets is not None:
         add_convolutional_network(draft, len(source), shape, outputs)
     else:
-        add_dense_network(draft, len(source), outputs, flatten=len(shape) > 1)
+        add_dense_network(draft, len(source), outputs, flatten=len(shape) > 1, size=size)
         if targets is None and len(shape) > 1:
             draft.model.append(f"  - {{type: Unflatten, dim: 1, unflattened_size: {list(shape)}}}")
     draft.about.insert(0, f"{len(source):,} samples of shape {shape}, {task}.")
@@ -64,7 +64,8 @@ def _are_classes(labels: NDArray, of_images: bool) -> bool:
     return bool(is_dense and (of_images or distinct <= max(_FEW_CLASSES, len(labels) // 20)))
 
 
-def _score_quantities(draft: Draft, targets: NDArray) -> None:
+def _score_quantities(draft: Draft, targets: NDArray) -> float:
+    """Returns their root mean square."""
     draft.metrics = ["mae", "rmse", "r2"]
     draft.other.append("loss: MSELoss  # for classes, number them from 0 and run init again")
     values = targets.astype(np.float64)
@@ -73,3 +74,4 @@ def _score_quantities(draft: Draft, targets: NDArray) -> None:
             f"Warning: the targets' typical size is {size:.3g}, and a network learns best near 1. "
             "Scale y, or give the data as a CSV table, whose target is scaled for you."
         )
+    return size

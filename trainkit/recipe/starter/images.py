@@ -104,7 +104,8 @@ def add_augmentation(draft: Draft, shape: tuple[int, ...]) -> None:
 def add_convolutional_network(draft: Draft, samples: int, shape: tuple[int, ...], outputs: int) -> None:
     """Each stage halves the picture and doubles the channels, until the shorter side is below 8."""
     side, is_large = min(shape[1:]), max(shape[1:]) > _LARGEST_SMALL_SIDE
-    layers, channels = [], 32
+    layers: list[str] = []
+    channels = 32
     while True:
         stride = 2 if is_large and not layers else 1
         settings = f"out_channels: {channels}, kernel_size: 3, {'stride: 2, ' * (stride == 2)}padding: 1, bias: false"

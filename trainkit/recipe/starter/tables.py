@@ -40,14 +40,20 @@ def draft_for_table(path: Path, target: str | None) -> Draft:
     return draft
 
 
-def add_dense_network(draft: Draft, samples: int, outputs: int, flatten: bool = False) -> None:
-    """Few rows get a small network that is held back firmly, so that it stays near a linear model."""
+def add_dense_network(draft: Draft, samples: int, outputs: int, flatten: bool = False, size: float = 1) -> None:
+    """Few rows get a small network that is held back firmly, so that it stays near a linear model.
+
+    `size` is that of a typical target.
+    """
     if samples < 1_000:
         widths, dropout, draft.weight_decay, draft.rate, draft.batch_size, epochs = [64], 0.3, 1.0, 0.01, 32, 30
     elif samples < 50_000:
         widths, dropout, draft.weight_decay, draft.rate, draft.batch_size, epochs = [128] * 2, 0.1, 0.1, 0.01, 128, 30
     else:
         widths, dropout, draft.weight_decay, draft.rate, draft.batch_size, epochs = [256] * 2, 0, 0.01, 3e-3, 512, 10
+    if size > 10:  # each layer's weights must grow by their share of it, in as many steps
+        growth = size ** (1 / (len(widths) + 1))
+        draft.rate, draft.weight_decay = (float(f"{x:.2g}") for x in (draft.rate * growth, draft.weight_decay / growth))
     draft.epochs = min(max(epochs, math.ceil(_FEWEST_STEPS / math.ceil(samples / draft.batch_size))), _MOST_EPOCHS)
     layers = ["Flatten"] * flatten
     for width in widths:
