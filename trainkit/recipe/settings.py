@@ -24,7 +24,9 @@ class Section(BaseModel):
 
 
 class Data(Section):
-    train: Location = Field(description="A .npz file with arrays `x` and `y`, or a name such as `fashion-mnist:train`.")
+    train: Location = Field(
+        description="An image folder, a table, a .npz file with `x` and `y`, or a name such as `fashion-mnist:train`."
+    )
     val: Location | Share | None = Field(default=None, description="Likewise, or the share of `train` to set aside.")
     transforms: list[Any] = Field(default=[], description="Applied to every input, and stored with the model.")
     augment: list[Any] = Field(default=[], description="Applied in training only, before `Normalize`.")
