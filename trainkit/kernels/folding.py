@@ -16,6 +16,7 @@ from trainkit.kernels.memory import FLOAT32, NDArray, empty
 from trainkit.kernels.simd.vector import LANES
 
 _WEIGHT_ORDER = weight_order(4)
+_ZERO = np.zeros(1, FLOAT32)
 _MOST_WEIGHTS = 1 << 14
 _ROW_COST = 8  # of writing an output, in taps
 
@@ -54,6 +55,8 @@ class Folded:
         column = copy * across.stride + tap * across.dilation - across.before + axis.before * factor
         where = row, column // factor, column % factor * inputs + channel, copy * outputs + output
         self._places = np.ravel_multi_index(where, self._wide_shape).reshape(factor, -1)
+        self._sources = np.full(self._wide_shape, self._places.shape[1])
+        self._sources.reshape(-1)[self._places] = np.arange(self._places.shape[1])
 
     def _view(self, images: NDArray) -> NDArray:
         batch, channels, height, width = images.shape
@@ -61,9 +64,8 @@ class Folded:
         return folded.transpose(inverse(CHANNELS_LAST))
 
     def _spread(self, weight: NDArray) -> NDArray:
-        wide = np.zeros(self._wide_shape, FLOAT32)
-        wide.reshape(-1)[self._places] = weight.transpose(_WEIGHT_ORDER).reshape(-1)
-        return wide.transpose(inverse(_WEIGHT_ORDER))
+        values = np.concatenate([weight.transpose(_WEIGHT_ORDER).reshape(-1), _ZERO], dtype=FLOAT32)
+        return values.take(self._sources).transpose(inverse(_WEIGHT_ORDER))
 
     def prepare(self, x: NDArray) -> NDArray:
         return self._inner.prepare(self._view(in_order(x, CHANNELS_LAST)))

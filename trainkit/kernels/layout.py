@@ -53,11 +53,18 @@ def _order_of_strides(strides: Shape) -> Order:
 
 
 def empty_in_order(shape: Shape, order: Order, dtype: np.dtype[Any] = FLOAT32) -> NDArray:
-    return empty(tuple([shape[axis] for axis in order]), dtype).transpose(inverse(order))
+    in_memory, back = _arrangement(shape, order)
+    return empty(in_memory, dtype).transpose(back)
+
+
+@functools.lru_cache(4096)
+def _arrangement(shape: Shape, order: Order) -> tuple[Shape, Order]:
+    return tuple([shape[axis] for axis in order]), inverse(order)
 
 
 def empty_like(x: NDArray, dtype: np.dtype[Any] | None = None) -> NDArray:
-    return empty_in_order(x.shape, order_of(x), dtype or x.dtype)
+    dtype = x.dtype if dtype is None else dtype
+    return empty(x.shape, dtype) if x.ndim < 3 and x.flags.c_contiguous else empty_in_order(x.shape, order_of(x), dtype)
 
 
 def zeros_like(x: NDArray, dtype: np.dtype[Any] | None = None) -> NDArray:

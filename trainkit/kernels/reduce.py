@@ -81,12 +81,16 @@ def column_sums(
 
     With `gated`, x counts as 0 wherever y is not above 0, and is written there in that form.
     """
+    if rows <= _COLUMN_CHUNK:
+        sums = empty((outer, columns)) if out is None else out
+        term(tasks_for(x.size), x, x if y is None else y, centers, sums, gated, outer, rows, columns)
+        return sums
     together = rows_together(rows, columns)
-    chunks = -(-rows // (together * _COLUMN_CHUNK)) or 1
-    sums = out if chunks * together == 1 and out is not None else empty((outer * chunks * together, columns))
+    chunks = -(-rows // (together * _COLUMN_CHUNK))
+    sums = empty((outer * chunks * together, columns))
     wide = outer, rows // together, together * columns
     term(tasks_for(x.size), x, x if y is None else y, side_by_side(centers, together), sums, gated, *wide)
-    return sums if chunks * together == 1 else column_sums(sums, outer, chunks * together, columns, out=out)
+    return column_sums(sums, outer, chunks * together, columns, out=out)
 
 
 def rows_together(rows: int, columns: int) -> int:

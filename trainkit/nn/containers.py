@@ -103,7 +103,9 @@ class Sequential(_Listing):
     def forward(self, x: Any) -> Any:
         """Layer by layer, except that a ReLU is done by a neighbour's kernel, which gives the same bits."""
         layers = self._children()
-        kinds = [*(_plain_kind(layer) for _, layer in layers), None, None]
+        # A layer is not fused if something watches or replaces its forward.
+        kinds = [None if it._hooks or it._pre_hooks or "forward" in vars(it) else type(it) for _, it in layers]
+        kinds += None, None
         place = 0
         while place < len(layers):
             kind, following, third = kinds[place : place + 3]
@@ -119,11 +121,6 @@ class Sequential(_Listing):
                 raise
             place += 1 + (relu_then_pool or then_relu)
         return x
-
-
-def _plain_kind(layer: Module) -> type | None:
-    """The layer's class, unless something watches or replaces its forward."""
-    return None if layer._hooks or layer._pre_hooks or "forward" in vars(layer) else type(layer)
 
 
 @register("layer")

@@ -17,20 +17,23 @@ from trainkit.ops.common import check_shape, dense_floats, float_input, method
 from trainkit.ops.shape import reshaped
 
 
+def _as_rows(x: NDArray) -> NDArray:
+    return x if x.ndim == 2 else reshaped(x, (math.prod(x.shape[:-1]), x.shape[-1]))
+
+
 class Linear(Op):
     """x @ weight.T + bias, then ReLU if asked."""
 
     def forward(self, x: NDArray, weight: NDArray, bias: NDArray | None, relu: bool) -> NDArray:
         self.input_shape = x.shape
-        rows = cast(reshaped(x, (math.prod(x.shape[:-1]), x.shape[-1])), product_dtype(x, weight))
+        rows = cast(_as_rows(x), product_dtype(x, weight))
         y = kernels.matmul(rows, weight.T, dense_floats(bias), relu)
         self.saved = rows if self.needs[1] else None, weight if self.needs[0] else None, y if relu else None
-        return y.reshape(*x.shape[:-1], len(weight))
+        return y if x.ndim == 2 else y.reshape(*x.shape[:-1], len(weight))
 
     def backward(self, grad: NDArray) -> Gradients:
         rows, weight, y = self.saved
-        grad = contiguous(grad).reshape(math.prod(grad.shape[:-1]), grad.shape[-1])
-        grad, to_bias = through_relu(y, grad, grad.shape[1], self.needs[2])
+        grad, to_bias = through_relu(y, _as_rows(contiguous(grad)), grad.shape[-1], self.needs[2])
         return (
             kernels.matmul(grad, weight).reshape(self.input_shape) if self.needs[0] else None,
             kernels.matmul(rows.T, grad, weight_gradient=True).T if self.needs[1] else None,

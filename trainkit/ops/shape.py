@@ -29,6 +29,8 @@ class Reshape(Op):
 
 def reshaped(x: NDArray, shape: Shape) -> NDArray:
     """In PyTorch's order of values: a view if the strides allow it."""
+    if x.flags.c_contiguous:
+        return x.reshape(shape)
     try:
         return x.reshape(shape, copy=False)
     except ValueError:
@@ -98,14 +100,20 @@ def _full_shape(input: Tensor, shape: Shape) -> Shape:
 @method
 def view(input: Tensor, *shape: Any) -> Tensor:
     """Another shape for the same values: a change to either tensor shows in the other."""
-    full = _full_shape(input, sizes_of(shape))
+    return _view(input, _full_shape(input, sizes_of(shape)))
+
+
+def _view(input: Tensor, full: Shape) -> Tensor:
     return tied(input, lambda parent: Reshape.apply(parent, full), lambda parent, value: value.reshape(parent.shape))
 
 
 @method
 def reshape(input: Tensor, shape: Any = (), *more: int) -> Tensor:
     """Like `view`, but the result may be a copy."""
-    result = view(as_tensor(input), shape, *more)
+    return _view_or_copy(view(as_tensor(input), shape, *more))
+
+
+def _view_or_copy(result: Tensor) -> Tensor:
     if result._view is not None and not share_memory(result.array, result._view.parent.array):
         result._view = None
     return result
@@ -118,11 +126,11 @@ def view_as(input: Tensor, other: Tensor) -> Tensor:
 
 @method
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
-    shape = input.shape
+    shape = input.array.shape
     first, last = axis_of(start_dim, len(shape)), axis_of(end_dim, len(shape))
     if first > last:
         raise ShapeError(f"flatten: start_dim {start_dim} comes after end_dim {end_dim} in shape {shape}")
-    return reshape(input, *shape[:first], math.prod(shape[first : last + 1]), *shape[last + 1 :])
+    return _view_or_copy(_view(input, (*shape[:first], math.prod(shape[first : last + 1]), *shape[last + 1 :])))
 
 
 @method
