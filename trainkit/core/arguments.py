@@ -163,10 +163,13 @@ def checked(function: Function) -> Function:
 class Configured:
     """An object that keeps each constructor argument in an attribute of the same name."""
 
+    _never_stored: tuple[str, ...] = ()  # arguments that act on the world outside, which a file must not direct
+
     def arguments(self) -> dict[str, Any]:
         """What the constructor would take to build this again."""
         cls: type = type(self)
-        return {name: getattr(self, name) for name in parameters_of(cls) if hasattr(self, name)}
+        names = (name for name in parameters_of(cls) if name not in self._never_stored)
+        return {name: getattr(self, name) for name in names if hasattr(self, name)}
 
     def describe_arguments(self) -> str:
         """Those that are not the default, as they would be typed."""

@@ -6,10 +6,11 @@ from trainkit import nn
 from trainkit.core.arguments import Count, Probability, checked, one_of
 from trainkit.core.registry import register
 from trainkit.core.tensor import Tensor
+from trainkit.models.base import ImageClassifier, Weights
 
 
 @register("model")
-class AlexNet(nn.Module):
+class AlexNet(ImageClassifier):
     """For images of 224 x 224 pixels, and at least 63 x 63.
 
     The "torchvision" variant has that library's state_dict keys and 61,100,840 parameters. The "paper"
@@ -25,6 +26,7 @@ class AlexNet(nn.Module):
         *,
         variant: Annotated[str, one_of("torchvision", "paper")] = "torchvision",
         in_channels: Count = 3,
+        weights: Weights = None,
     ) -> None:
         super().__init__()
         self.num_classes, self.dropout, self.variant, self.in_channels = num_classes, dropout, variant, in_channels
@@ -50,6 +52,7 @@ class AlexNet(nn.Module):
         )
         if paper:
             self._follow_paper()
+        self._start_from(weights)
 
     def _follow_paper(self) -> None:
         """Dropout on the two hidden layers' outputs, small normal weights, and biases of 1 where it has them."""

@@ -2,17 +2,21 @@
 
 from trainkit import nn
 from trainkit.core.arguments import Count, SizePair, checked
+from trainkit.core.dtypes import Shape
 from trainkit.core.registry import register
 from trainkit.core.tensor import Tensor
 from trainkit.errors import ArgumentError
+from trainkit.models.base import ImageClassifier, Weights
 
 
 @register("model")
-class LeNet(nn.Module):
+class LeNet(ImageClassifier):
     """Two convolutions and three Linear layers, for images of `image_size` pixels."""
 
     @checked
-    def __init__(self, num_classes: Count = 10, *, in_channels: Count = 1, image_size: SizePair = 28) -> None:
+    def __init__(
+        self, num_classes: Count = 10, *, in_channels: Count = 1, image_size: SizePair = 28, weights: Weights = None
+    ) -> None:
         super().__init__()
         self.num_classes, self.in_channels, self.image_size = num_classes, in_channels, image_size
         height, width = (((size - 4) // 2 - 4) // 2 for size in image_size)
@@ -27,6 +31,11 @@ class LeNet(nn.Module):
             *(nn.Linear(120, 84), nn.ReLU()),
             nn.Linear(84, num_classes),
         )
+        self._start_from(weights)
+
+    @property
+    def input_shape(self) -> Shape:
+        return self.in_channels, *self.image_size
 
     def forward(self, x: Tensor) -> Tensor:
         return self.classifier(self.features(x).flatten(1))

@@ -101,26 +101,34 @@ class Sequential(_Listing):
         return Sequential(*self, *other)
 
     def forward(self, x: Any) -> Any:
-        """Layer by layer, except that a ReLU is done by a neighbour's kernel, which gives the same bits."""
-        layers = self._children()
-        # A layer is not fused if something watches or replaces its forward.
-        kinds = [None if it._hooks or it._pre_hooks or "forward" in vars(it) else type(it) for _, it in layers]
-        kinds += None, None
-        place = 0
-        while place < len(layers):
-            kind, following, third = kinds[place : place + 3]
-            relu_then_pool = kind is ReLU and following is MaxPool2d and place > 0
-            then_relu = kind in _CAN_APPLY_RELU and following is ReLU and third is not MaxPool2d
-            name, layer = layers[place + relu_then_pool]
-            try:
-                x = layer.forward(x, True) if relu_then_pool or then_relu else layer(x)
-            except ShapeError as error:
-                # The place, and not the module, names a layer that is used twice.
-                vars(error).pop("_module_id", None)
-                error.inside(name)
-                raise
-            place += 1 + (relu_then_pool or then_relu)
-        return x
+        return _run(self._children(), x)
+
+
+def run_children(module: Module, names: Iterable[str], x: Any) -> Any:
+    """Run the children of those names as a `Sequential` would, for a model whose keys allow none."""
+    return _run([(name, getattr(module, name)) for name in names], x)
+
+
+def _run(layers: list[tuple[str, Module]], x: Any) -> Any:
+    """Layer by layer, except that a ReLU is done by a neighbour's kernel, which gives the same bits."""
+    # A layer is not fused if something watches or replaces its forward.
+    kinds = [None if it._hooks or it._pre_hooks or "forward" in vars(it) else type(it) for _, it in layers]
+    kinds += None, None
+    place = 0
+    while place < len(layers):
+        kind, following, third = kinds[place : place + 3]
+        relu_then_pool = kind is ReLU and following is MaxPool2d and place > 0
+        then_relu = kind in _CAN_APPLY_RELU and following is ReLU and third is not MaxPool2d
+        name, layer = layers[place + relu_then_pool]
+        try:
+            x = layer.forward(x, True) if relu_then_pool or then_relu else layer(x)
+        except ShapeError as error:
+            # The place, and not the module, names a layer that is used twice.
+            vars(error).pop("_module_id", None)
+            error.inside(name)
+            raise
+        place += 1 + (relu_then_pool or then_relu)
+    return x
 
 
 @register("layer")

@@ -139,6 +139,8 @@ def build_component(reader: Reader, node: Node, number: int) -> Any:
 
 
 def _construct(cls: Any, node: Node, arguments: dict[str, Any], attributes: dict[str, Any]) -> Any:
+    for name in arguments.keys() & set(cls._never_stored):
+        raise Malformed(f"{cls.__name__} does not take {name} from a file")
     if cls is Functional:
         functional = Functional(arguments["fn"], {})
         functional._paths = arguments["layout"]

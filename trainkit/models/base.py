@@ -1,0 +1,43 @@
+"""What the built-in models share."""
+
+import os
+from typing import Annotated, Any
+
+from trainkit import nn
+from trainkit.core.arguments import Rule
+from trainkit.core.dtypes import Shape
+from trainkit.models.weights import load_weights
+
+WEIGHTS = Rule(
+    "a safetensors file, a run folder or 'hf:OWNER/REPO'",
+    lambda value: isinstance(value, str | os.PathLike) and value != "",
+).or_none()
+Weights = Annotated[Any, WEIGHTS]
+
+
+class ImageClassifier(nn.Module):
+    """Its constructor's `weights` reads files and the network, so no checkpoint stores it or may give it."""
+
+    _never_stored = ("weights",)
+    in_channels: int
+
+    @property
+    def input_shape(self) -> Shape:
+        """The usual (C, H, W) of one image."""
+        return self.in_channels, 224, 224
+
+    def _initialize(self, linear_std: float | None = None) -> None:
+        """He's initial weights for the convolutions, and with `linear_std` small normal ones for Linear layers."""
+        for layer in self.modules():
+            if isinstance(layer, nn.Conv2d):
+                nn.init.kaiming_normal_(layer.weight, mode="fan_out", nonlinearity="relu")
+            elif isinstance(layer, nn.Linear) and linear_std is not None:
+                nn.init.normal_(layer.weight, std=linear_std)
+            else:
+                continue
+            if layer.bias is not None:
+                nn.init.zeros_(layer.bias)
+
+    def _start_from(self, weights: Weights) -> None:
+        if weights is not None:
+            load_weights(self, weights)
