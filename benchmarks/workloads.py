@@ -40,6 +40,32 @@ def _dense(*widths: int, dropout: bool = False) -> Layers:
     return [*layers, ("Linear", *widths[-2:])]
 
 
+def _resnet18(lib: Any) -> Any:
+    """torchvision's layers, in the same order."""
+    nn = lib.nn
+
+    def normalized(inputs: int, outputs: int, size: int, stride: int) -> list[Any]:
+        return [nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False), nn.BatchNorm2d(outputs)]
+
+    class Block(nn.Module):
+        def __init__(self, inputs: int, outputs: int) -> None:
+            super().__init__()
+            stride = outputs // inputs
+            first, second = normalized(inputs, outputs, 3, stride), normalized(outputs, outputs, 3, 1)
+            self.branch, self.relu = nn.Sequential(*first, nn.ReLU(True), *second), nn.ReLU(True)
+            self.shortcut = nn.Sequential(*normalized(inputs, outputs, 1, stride)) if stride > 1 else nn.Identity()
+
+        def forward(self, x: Any) -> Any:
+            y = self.branch(x)
+            if lib.__name__ == "torch":  # in place, as torchvision does it
+                return self.relu(y.add_(self.shortcut(x)))
+            return self.relu(y + self.shortcut(x))
+
+    stem = *normalized(3, 64, 7, 2), nn.ReLU(True), nn.MaxPool2d(3, 2, 1)
+    blocks = itertools.starmap(Block, itertools.pairwise((64, 64, 64, 128, 128, 256, 256, 512, 512)))
+    return nn.Sequential(*stem, *blocks, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 1000))
+
+
 _ALEXNET = (
     (3, 64, 11, 4, 2),
     None,
@@ -66,6 +92,7 @@ MODELS = {
     "alexnet": Workload(
         (64, 3, 224, 224), _convolutions(*_ALEXNET, None, pool=(3, 2)) + _dense(9216, 4096, 4096, 1000, dropout=True)
     ),
+    "resnet18": Workload((32, 3, 224, 224), _resnet18),
 }
 
 

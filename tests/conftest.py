@@ -4,6 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import trainkit as tk
+from tests.hub import Hub
 from trainkit.cli import main
 from trainkit.kernels.memory import buffers
 
@@ -40,3 +41,11 @@ def trainkit(capsys, tmp_path, monkeypatch):
         return result
 
     return run
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """`hf:` names lead to this local server, with an empty cache."""
+    with Hub(tmp_path / "hub-cache", monkeypatch) as server:
+        yield server
+        server.shutdown()

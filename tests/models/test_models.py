@@ -4,7 +4,7 @@ import trainkit as tk
 from trainkit import nn, optim
 from trainkit.core.capacity import shapes_only
 from trainkit.errors import ArgumentError
-from trainkit.models import AlexNet, LeNet
+from trainkit.models import VGG, AlexNet, LeNet, MobileNetV2, ResNet18, ResNet34, ResNet50
 
 
 @pytest.mark.parametrize(
@@ -16,12 +16,19 @@ from trainkit.models import AlexNet, LeNet
         (lambda: LeNet(image_size=32), 61_706, (2, 1, 32, 32), 10),
         (LeNet, 44_426, (2, 1, 28, 28), 10),
         (lambda: LeNet(4, in_channels=3, image_size=(16, 21)), 17_336, (2, 3, 16, 21), 4),
+        (ResNet18, 11_689_512, (1, 3, 224, 224), 1000),
+        (ResNet34, 21_797_672, (1, 3, 224, 224), 1000),
+        (ResNet50, 25_557_032, (1, 3, 224, 224), 1000),
+        (VGG, 138_357_544, (1, 3, 224, 224), 1000),
+        (tk.models.vgg11_bn, 132_868_840, (1, 3, 32, 32), 1000),
+        (MobileNetV2, 3_504_872, (1, 3, 224, 224), 1000),
     ],
 )
 def test_sizes(build, count, input_shape, classes):
     with shapes_only():
         model = build()
         assert model(tk.zeros(input_shape)).shape == (input_shape[0], classes)
+        assert model(tk.zeros(1, *model.input_shape)).shape == (1, classes)
     assert sum(parameter.numel() for parameter in model.parameters()) == count
 
 
@@ -30,6 +37,27 @@ def test_alexnet_has_torchvisions_keys():
         keys = list(AlexNet().state_dict())
     layers = [*(f"features.{place}" for place in (0, 3, 6, 8, 10)), *(f"classifier.{place}" for place in (1, 4, 6))]
     assert keys == [f"{layer}.{name}" for layer in layers for name in ("weight", "bias")]
+
+
+@pytest.mark.parametrize(
+    ("build", "count", "key", "shape"),
+    [
+        (ResNet34, 218, "layer3.0.downsample.0.weight", (256, 128, 1, 1)),
+        (ResNet50, 320, "layer4.2.bn3.running_var", (2048,)),
+        (VGG, 32, "features.28.weight", (512, 512, 3, 3)),
+        (MobileNetV2, 314, "features.17.conv.1.0.weight", (960, 1, 3, 3)),
+    ],
+)
+def test_torchvisions_keys(build, count, key, shape):
+    with shapes_only():
+        state = build().state_dict()
+    assert (len(state), state[key].shape) == (count, shape)
+
+
+def test_a_resnets_initial_weights():
+    block = ResNet18(zero_init_residual=True).layer2[0]
+    assert block.conv1.weight.detach().std().item() == pytest.approx((2 / (128 * 9)) ** 0.5, rel=0.02)
+    assert (set(block.bn1.weight.tolist()), set(block.bn2.weight.tolist())) == ({1}, {0})
 
 
 def test_the_papers_alexnet():

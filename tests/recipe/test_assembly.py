@@ -1,8 +1,10 @@
+import itertools
 import shlex
 import shutil
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import trainkit as tk
 from tests.recipe.support import assembled, on_table
@@ -122,10 +124,15 @@ def test_the_guides_recipe_assembles_with_its_overrides(project):
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in (ROOT / "recipes").glob("*.yaml")))
-def test_shipped_recipes_assemble(project, name):
+def test_shipped_recipes_assemble(project, hub, name):
     shutil.copytree(ROOT / "recipes", project, dirs_exist_ok=True)
     text = (ROOT / "recipes" / name).read_text().replace("fashion-mnist:", "fashion-mnist-mini:")
     (project / name).write_text(text)
+    for part, label in itertools.product(("train", "val"), "0123456789" * ("imagenet/train" in text)):
+        (folder := project / "imagenet" / part / label).mkdir(parents=True)
+        Image.new("RGB", (8, 8), "red").save(folder / "1.png")
+    if "hf:timm/resnet18.a1_in1k" in text:
+        hub.publish("timm/resnet18.a1_in1k", tk.models.ResNet18())
     experiment = assembled(recipe=name)
     shape = {"table.yaml": (2, 1), "autoencoder.yaml": (2, 1, 28, 28)}.get(name, (2, 10))
     assert experiment.trainer.model(experiment.data.example).shape == shape

@@ -32,5 +32,7 @@ def run(options: argparse.Namespace) -> None:
 
     shared.use_threads(options)
     document = Document.read(options.recipe, options.overrides)
-    experiment = assemble(document, options.out or default_folder(options.recipe, options.overrides))
+    experiment = assemble(
+        document, options.out or default_folder(options.recipe, options.overrides), resume=options.resume
+    )
     experiment.fit(resume=options.resume, allow_changed=options.allow_changed, **shared.pauses(options))

@@ -20,6 +20,7 @@ from trainkit.nn.activation import (
 )
 from trainkit.nn.containers import ModuleDict, ModuleList, ParameterDict, ParameterList, Residual, Sequential
 from trainkit.nn.conv import Conv2d, LazyConv2d
+from trainkit.nn.freezing import freeze, train_only, unfreeze
 from trainkit.nn.functional_module import Functional
 from trainkit.nn.linear import Embedding, LazyLinear, Linear
 from trainkit.nn.loss import (
@@ -99,7 +100,10 @@ __all__ = [
     "Tanh",
     "Unflatten",
     "Upsample",
+    "freeze",
     "functional",
     "init",
+    "train_only",
+    "unfreeze",
     "utils",
 ]

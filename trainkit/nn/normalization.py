@@ -31,8 +31,12 @@ class _Affine(Module):
 
 
 class BatchNorm(_Affine):
-    """Normalises each channel over the batch in training, and by its running statistics in evaluation."""
+    """Normalises each channel over the batch in training, and by its running statistics in evaluation.
 
+    While it is `frozen`, as by `nn.freeze`, it uses its running statistics in training too, and keeps them.
+    """
+
+    frozen = False
     running_mean: Tensor | None
     running_var: Tensor | None
     num_batches_tracked: Tensor | None
@@ -71,7 +75,7 @@ class BatchNorm(_Affine):
     def forward(self, x: Tensor, _relu: bool = False) -> Tensor:
         self._input_size(x)
         mean, variance, batches = self.running_mean, self.running_var, self.num_batches_tracked
-        measure = self.training or mean is None
+        measure = (self.training and not self.frozen) or mean is None
         if self.training and not self.track_running_stats:
             mean = variance = batches = None
         return normalization.fused_batch_norm(

@@ -49,14 +49,15 @@ class ChannelNorm(Op):
         if bias is not None:
             shift[:] = bias
         y = channel_norm.normalize(x, grouping, mean, self.scale, shift, relu)
-        self.saved = x, y if relu else None
+        self.saved = x if measured or self.needs[1] else None, y if relu else None
         return y
 
     def backward(self, grad: NDArray) -> Gradients:
         (x, y), grouping, inverse = self.saved, self.grouping, self.inverse_deviation
-        grad, sums, moments = channel_norm.gradient_sums(
-            x, y, in_order(grad, channels_last(x.ndim)), grouping, self.mean
-        )
+        grad = in_order(grad, channels_last(grad.ndim))
+        if x is None:  # a frozen layer: x counts for nothing, so any array like it will do
+            x = grad
+        grad, sums, moments = channel_norm.gradient_sums(x, y, grad, grouping, self.mean)
         to_input = None
         if self.needs[0]:
             slope = offset = np.zeros_like(sums)

@@ -57,7 +57,8 @@ class Component:
     @property
     def parameters(self) -> dict[str, inspect.Parameter]:
         named = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY
-        return {item.name: item for item in self._signature if item.kind in named and item.name != "last_epoch"}
+        hidden = "last_epoch", *getattr(self.target, "_never_stored", ())
+        return {item.name: item for item in self._signature if item.kind in named and item.name not in hidden}
 
     def problems(self, supplied: Collection[str]) -> dict[str, str]:
         """By argument. Those in `supplied` need not be given."""
@@ -68,7 +69,9 @@ class Component:
         if self.is_balanced:
             found.pop("weight", None)
         for name in self.arguments if not takes_any else ():
-            if name not in parameters:
+            if name in ("weights", "trainable") and name not in parameters and self.kind == "layer":
+                found[name] = f"is for the whole model; write it as model.{name}, beside `layers`"
+            elif name not in parameters:
                 choices = [*parameters, *self.extras] + ["type"] * (name.lower() in ("type", "name"))
                 found[name] = f"is not an argument of {self.label}. {nearest(name, choices)}"
         for name, parameter in parameters.items():

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -64,14 +65,10 @@ def _are_probabilities(targets: NDArray) -> bool:
     )
 
 
-def prepare_data(settings: Data, seed: int, components: Components) -> Prepared:
+def prepare_data(
+    settings: Data, seed: int, components: Components, default_transforms: Callable[[Source], list[Any]] | None = None
+) -> Prepared:
     document, prepared = components.document, Prepared(dict(settings))
-    keys: dict[int, Key] = {}
-    for name in "transforms", "augment":
-        found = components.read_list(getattr(settings, name), ("data", name), "transform")
-        prepared.filled[name] = [component.filled() for component in found]
-        setattr(prepared, name, build_all(found, document))
-        keys |= {id(item): component.key for item, component in zip(getattr(prepared, name), found, strict=False)}
     sources: dict[str, Source] = {}
     for part in "train", "val":
         if isinstance(text := getattr(settings, part), str):
@@ -79,6 +76,14 @@ def prepare_data(settings: Data, seed: int, components: Components) -> Prepared:
                 location = _location(text, part, document)
                 prepared.filled[part] = location if isinstance(location, str) else os.path.abspath(location)
                 sources[part] = _checked(_opened(location, settings, sources), sources.get("train"))
+    if default_transforms is not None and "train" in sources and "transforms" not in document.data["data"]:
+        settings = settings.model_copy(update={"transforms": default_transforms(sources["train"])})
+    keys: dict[int, Key] = {}
+    for name in "transforms", "augment":
+        found = components.read_list(getattr(settings, name), ("data", name), "transform")
+        prepared.filled[name] = [component.filled() for component in found]
+        setattr(prepared, name, build_all(found, document))
+        keys |= {id(item): component.key for item, component in zip(getattr(prepared, name), found, strict=False)}
     if "train" not in sources:
         return prepared
     prepared.sources = sources

@@ -16,6 +16,7 @@ from trainkit.recipe.components import Component, Components
 from trainkit.recipe.data import Prepared, build_all, prepare_data
 from trainkit.recipe.document import Document
 from trainkit.recipe.model import ModelBuilder, read_model
+from trainkit.recipe.pretrained import Start
 from trainkit.recipe.scoring import read_loss, read_metrics, read_step
 from trainkit.recipe.settings import Recipe, read_section
 from trainkit.recipe.updating import build_optimizer, build_schedule, read_optimizer, state_copies
@@ -51,18 +52,21 @@ class Experiment:
         self.trainer.fit(sources["train"], sources.get("val"), **dict(self.settings.fit) | options)
 
 
-def assemble(document: Document, out: Path | None, stored: Stored | None = None) -> Experiment:
+def assemble(document: Document, out: Path | None, stored: Stored | None = None, resume: bool = False) -> Experiment:
     recipe = read_section(Recipe, document.data, (), document)
     components = Components(document, stored.definitions if stored else None)
-    data = prepare_data(recipe.data, recipe.seed, components)
+    start = Start(document, out if resume else None)
+    data = prepare_data(recipe.data, recipe.seed, components, None if stored else start.transforms)
     updater = read_optimizer(recipe.optimizer, components)
     filled = {name: dict(value) if name in ("fit", "checkpoint") else value for name, value in recipe}
     model = stored.model if stored else None
     if stored is None and "model" in document.data and (layer := read_model(recipe.model, components)):
-        filled["model"] = layer.filled()
+        filled["model"] = layer.filled() | {"weights": start.weights}
         if data.example is not None:
             builder = ModelBuilder(document, data.example, data.class_count)
             model = builder.build(layer, recipe.seed, state_copies(updater))
+        if model is not None:
+            start.apply_to(model)
     optimizer = build_optimizer(updater, model, document) if updater else None
     schedule, filled["schedule"] = build_schedule(recipe.schedule, optimizer, components)
     step, filled["step"] = read_step(recipe.step, components)
@@ -163,9 +167,13 @@ def _check_watchers(
 
 
 def _own_code_setup(filled: dict[str, Any]) -> Setup:
-    """The settings that reach the user's own code, which a `Trainer` cannot see. Files may move."""
+    """The settings that reach the user's own code, and the first weights: a `Trainer` sees neither. Files may move."""
     sections = {name: filled[name] for name in ("model", "loss", "optimizer", "schedule", "callbacks")}
     everything = flattened(sections | {"data": {name: filled["data"][name] for name in ("transforms", "augment")}})
     owners = tuple(key.removesuffix("type") for key, text in everything.items() if re.search(r"\.py:\w+$", text))
-    own = {key: text for key, text in everything.items() if key.startswith(owners)}
-    return {key: os.path.basename(text) if key.endswith(".type") else text for key, text in own.items()}
+    own = {key: text for key, text in everything.items() if key.startswith(owners) or key == "model.weights"}
+    own = {key: text for key, text in own.items() if not key.startswith("model.trainable")}  # it shows in the model
+    paths = {
+        key for key, text in own.items() if key.endswith(".type") or (key == "model.weights" and os.path.isabs(text))
+    }
+    return {key: os.path.basename(text) if key in paths else text for key, text in own.items()}

@@ -19,7 +19,7 @@ from trainkit.training.objective import evaluating
 from trainkit.training.preflight import check_memory, count_parameters
 
 MOST_LAYERS = 10_000
-MODEL_KEYS: dict[str, Any] = {}
+MODEL_KEYS: dict[str, Any] = {"weights": None, "trainable": ["*"]}
 _REPEAT = whole(1, MOST_LAYERS)
 _BLOCKS = {"sequential": ("layers",), "residual": ("layers", "shortcut")}
 

@@ -75,7 +75,10 @@ class Checkpoint(Section):
 
 class Recipe(Section):
     seed: Seed = Field(default=0, description="For all randomness, initial weights too.")
-    model: Any = Field(description="`layers`, or the `type` of a model with its arguments.")
+    model: Any = Field(
+        description="`layers`, or the `type` of a model with its arguments. It also takes `weights` (a file, a run "
+        "or `hf:OWNER/REPO`) and `trainable` (patterns of state_dict keys; the rest is frozen)."
+    )
     data: Data
     loss: Any = Field(default=None, description="The default follows the targets. `weight: balanced` weighs classes.")
     optimizer: Any = Field(

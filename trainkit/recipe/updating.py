@@ -1,13 +1,12 @@
 """The `optimizer` and `schedule` sections."""
 
 import dataclasses
-import fnmatch
-from collections.abc import Iterable
 from typing import Any
 
 from trainkit import nn
 from trainkit.core.arguments import problems_with, rules_of
-from trainkit.errors import InputError, brief, listing
+from trainkit.errors import InputError
+from trainkit.nn.freezing import matching
 from trainkit.ops.creation import zeros
 from trainkit.optim import Optimizer
 from trainkit.recipe.components import Component, Components
@@ -29,18 +28,6 @@ def state_copies(optimizer: Component | None) -> int:
     if optimizer is None or not optimizer.is_built_in:
         return 0
     return {"SGD": 0, "RMSprop": 1}.get(optimizer.name, 2) + bool(optimizer.arguments.get("momentum"))
-
-
-def matching(pattern: Any, names: Iterable[str]) -> list[str]:
-    """The state_dict keys that a pattern matches, or that lie in a layer that it matches."""
-    names = list(names)
-    if not isinstance(pattern, str | int):
-        raise InputError(f'must be a pattern of state_dict keys, such as "fc.*"; got {brief(pattern)}')
-    found = [name for name in names if any(fnmatch.fnmatchcase(name, f"{pattern}{end}") for end in ("", ".*"))]
-    if not found:
-        layers = dict.fromkeys(f"{name.rpartition('.')[0]}.*" if "." in name else name for name in reversed(names))
-        raise InputError(f"{brief(pattern)} matches no parameter. From the last one back, there are: {listing(layers)}")
-    return found
 
 
 def build_optimizer(component: Component, model: nn.Module | None, document: Document) -> Optimizer | None:

@@ -13,6 +13,7 @@ from trainkit.checkpoint.objects.arrays import is_storable
 from trainkit.core.registry import kind_of
 from trainkit.core.tensor import Parameter, Tensor
 from trainkit.nn.module import Module
+from trainkit.nn.normalization import BatchNorm
 
 Roots = Mapping[str, Module]
 
@@ -38,6 +39,8 @@ def _values(roots: Roots) -> Iterator[tuple[str, Any]]:
             elif name not in in_state and not hasattr(Module, name) and (_is_users(module) or type(value) is float):
                 yield f"{path}.{name}", value
         yield f"{path}.training", module.training
+        if isinstance(module, BatchNorm):
+            yield f"{path}.frozen", module.frozen
 
 
 def _is_plain(value: Any, depth: int = 0) -> bool:

@@ -9,15 +9,19 @@ from trainkit.errors import InputError
 from trainkit.recipe.starter.arrays import draft_for_arrays
 from trainkit.recipe.starter.draft import Draft, Location
 from trainkit.recipe.starter.images import draft_for_folder
+from trainkit.recipe.starter.pretrained import use_pretrained
 from trainkit.recipe.starter.tables import draft_for_table
 
 _TRAINING_NAMES = "train", "training"
 _VALIDATION_NAMES = "val", "valid", "validation", "dev", "test", "testing"
 
 
-def starter_recipe(data: str, destination: Path, target: str | None = None) -> str:
+def starter_recipe(data: str, destination: Path, target: str | None = None, pretrained: bool = False) -> str:
     """The text of a recipe that is to be saved at `destination`."""
-    return draft_for(data, target).text(destination.parent)
+    draft = draft_for(data, target)
+    if pretrained:
+        use_pretrained(draft)
+    return draft.text(destination.parent)
 
 
 def draft_for(data: str, target: str | None) -> Draft:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import yaml
 
@@ -16,6 +17,12 @@ Location = str | Path
 """A built-in data set's name, or a path."""
 
 _IMBALANCE = 3  # the commonest class's samples over the rarest one's
+
+
+class Images(NamedTuple):
+    samples: int
+    shape: tuple[int, ...]  # after resizing
+    outputs: int
 
 
 @dataclass
@@ -34,6 +41,7 @@ class Draft:
     weight_decay: float = 0.05
     epochs: int = 10
     batch_size: int = 32
+    images: Images | None = None
 
     def score_classes(self, counts: Sequence[int]) -> None:
         present = [count for count in counts if count]

@@ -13,7 +13,7 @@ from trainkit.data.images import ImageFolder
 from trainkit.data.loader import Loader, pieces
 from trainkit.data.sources import Source
 from trainkit.errors import InputError, listing, notify
-from trainkit.recipe.starter.draft import Draft, Location, validation_share
+from trainkit.recipe.starter.draft import Draft, Images, Location, validation_share
 
 _LARGEST_SMALL_SIDE = 64
 _SMALLEST_SIDE, _PHOTO_SIDE = 4, 96
@@ -36,7 +36,8 @@ def draft_for_folder(train: Path, val: Location | None) -> Draft:
         draft.data.append("skip_damaged: true  # some files cannot be read; each run names them")
     draft.score_classes(np.bincount(folder.targets).tolist())
     fit_as_they_are = len(sizes) == 1 and max(map(max, sizes)) <= _LARGEST_SMALL_SIDE
-    shape = add_transforms(draft, folder, *(() if fit_as_they_are else _resizing(list(folder.sizes.elements()))))
+    resizing = _keeping(*sizes) if fit_as_they_are else _resizing(list(folder.sizes.elements()))
+    shape = add_transforms(draft, folder, *resizing)
     add_augmentation(draft, shape)
     add_convolutional_network(draft, len(folder), shape, len(folder.classes))
     return draft
@@ -48,6 +49,10 @@ def _opened(path: Location) -> tuple[ImageFolder, bool]:
         return ImageFolder(path), False
     except InputError:
         return ImageFolder(path, skip_damaged=True), True
+
+
+def _keeping(size: tuple[int, int]) -> tuple[list[Any], list[str]]:
+    return [data.Resize(size)], [f"{{type: Resize, size: {list(size)}}}  # only changes new images of another size"]
 
 
 def _resizing(sizes: list[tuple[int, int]]) -> tuple[list[Any], list[str]]:
@@ -116,6 +121,7 @@ def add_convolutional_network(draft: Draft, samples: int, shape: tuple[int, ...]
         side, channels = side // 2, min(2 * channels, 256)
     layers += ["{type: AdaptiveAvgPool2d, output_size: 1}"] * is_large
     layers += ["Flatten", "{type: Dropout, p: 0.3}", f"{{type: Linear, out_features: {outputs}}}"]
+    draft.images = Images(samples, shape, outputs)
     draft.model = ["layers:", *(f"  - {layer}" for layer in layers)]
     draft.batch_size = 16 if samples < 500 else 32 if samples < 2_000 else 64
     draft.epochs = min(max(_SAMPLES_TO_SEE // samples, 10), 40)

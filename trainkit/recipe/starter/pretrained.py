@@ -1,0 +1,43 @@
+"""A first recipe that fine-tunes a pretrained ResNet18. Writing it needs no network."""
+
+import math
+from pathlib import Path
+
+from trainkit.errors import InputError
+from trainkit.recipe.starter.draft import Draft
+
+_WEIGHTS, _ITS_SIDE = "hf:timm/resnet18.a1_in1k", 224
+_SMALLEST_SIDE = 64  # the network shrinks its input 32 times
+_SAMPLES_TO_SEE = 6_000
+
+
+def use_pretrained(draft: Draft) -> None:
+    """Replace the model and the preprocessing of a draft for images."""
+    if draft.images is None or draft.images.shape[0] not in (1, 3):
+        raise InputError(f"--pretrained is for grey or colour images with labels, unlike {draft.train}; leave it out")
+    samples, (_, height, width), outputs = draft.images
+    normalizing = [line for line in draft.data if "type: Normalize" in line]
+    draft.data = [line for line in draft.data if line.startswith("skip_damaged")]
+    if isinstance(draft.train, Path) and draft.train.is_dir() and height == width > _SMALLEST_SIDE:
+        draft.data += [
+            "# With no `transforms`, the size, crop and normalisation are those that the weights were trained with.",
+            "augment:  # in training only",
+            f"  - {{type: RandomResizedCrop, size: {_ITS_SIDE}, scale: [0.5, 1.0], interpolation: bicubic}}",
+            "  - RandomHorizontalFlip  # remove it if a mirror image may be of another class, as with text",
+        ]
+    else:
+        scale = min(max(_SMALLEST_SIDE / min(height, width), 2), _ITS_SIDE / math.sqrt(height * width))
+        size = [max(round(side * scale), 1) for side in (height, width)]
+        draft.data += [
+            "transforms:  # for every input; stored with the model",
+            f"  - {{type: Resize, size: {size}}}  # larger sizes suit the weights better, and take longer",
+            *normalizing,
+        ]
+    draft.model = [
+        "type: ResNet18",
+        f"num_classes: {outputs}",
+        f"weights: {_WEIGHTS}  # downloaded once; needs `pip install huggingface_hub`",
+        'trainable: ["*"]  # [layer4, fc] is faster: the rest is frozen',
+    ]
+    draft.rate, draft.batch_size = 1e-3, 32
+    draft.epochs = min(max(_SAMPLES_TO_SEE // samples, 3), 15)
