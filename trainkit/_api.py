@@ -1,6 +1,22 @@
 """Everything under `trainkit.`. The package imports this on first use."""
 
-from trainkit import amp, autograd, callbacks, data, models, nn, optim
+from trainkit import (
+    accelerator,
+    amp,
+    autograd,
+    backends,
+    callbacks,
+    cuda,
+    data,
+    datasets,
+    models,
+    mps,
+    nn,
+    optim,
+    transforms,
+    utils,
+    xpu,
+)
 from trainkit.checkpoint.saving import load, save
 from trainkit.core.determinism import (
     NondeterministicError,
@@ -130,6 +146,8 @@ from trainkit.ops.shape import (
     unsqueeze,
 )
 from trainkit.ops.shape import cat as concat
+from trainkit.ops.spellings import FloatTensor, LongTensor, is_tensor
+from trainkit.ops.spellings import nelement as numel
 from trainkit.training.prediction import predict
 from trainkit.training.schedule import Schedule
 from trainkit.training.settings import Checkpointing
@@ -138,8 +156,10 @@ from trainkit.training.trainer import Trainer
 
 __all__ = [
     "Checkpointing",
+    "FloatTensor",
     "Generator",
     "InputError",
+    "LongTensor",
     "NondeterministicError",
     "RunError",
     "Schedule",
@@ -148,6 +168,7 @@ __all__ = [
     "Tensor",
     "Trainer",
     "abs",
+    "accelerator",
     "add",
     "all",
     "allclose",
@@ -163,6 +184,7 @@ __all__ = [
     "as_tensor",
     "autocast",
     "autograd",
+    "backends",
     "bfloat16",
     "bmm",
     "bool",
@@ -175,8 +197,10 @@ __all__ = [
     "clone",
     "concat",
     "cos",
+    "cuda",
     "cumsum",
     "data",
+    "datasets",
     "device",
     "div",
     "dot",
@@ -213,6 +237,7 @@ __all__ = [
     "is_autocast_enabled",
     "is_deterministic_algorithms_warn_only_enabled",
     "is_grad_enabled",
+    "is_tensor",
     "isfinite",
     "isinf",
     "isnan",
@@ -238,6 +263,7 @@ __all__ = [
     "mm",
     "models",
     "movedim",
+    "mps",
     "mul",
     "narrow",
     "ne",
@@ -246,6 +272,7 @@ __all__ = [
     "no_grad",
     "nonzero",
     "norm",
+    "numel",
     "ones",
     "ones_like",
     "optim",
@@ -286,6 +313,7 @@ __all__ = [
     "tanh",
     "tensor",
     "topk",
+    "transforms",
     "transpose",
     "tril",
     "triu",
@@ -294,8 +322,10 @@ __all__ = [
     "unflatten",
     "unsqueeze",
     "use_deterministic_algorithms",
+    "utils",
     "var",
     "where",
+    "xpu",
     "zeros",
     "zeros_like",
 ]

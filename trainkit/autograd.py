@@ -1,5 +1,6 @@
 """Ops of your own, and gradients by chosen tensors."""
 
 from trainkit.ops.autograd import Function, backward, grad
+from trainkit.ops.spellings import Variable
 
-__all__ = ["Function", "backward", "grad"]
+__all__ = ["Function", "Variable", "backward", "grad"]

@@ -17,8 +17,9 @@ FLOATS = PIXELS / np.float32(255)
 def test_resize_agrees_with_pillow(interpolation, size):
     resize, how = Resize(size, interpolation), (size[::-1], Image.Resampling[interpolation.upper()])
     expected = np.asarray(PICTURE.resize(*how)).transpose(2, 0, 1)
-    for given, result in (PIXELS, expected), (PICTURE, expected), (PIXELS[:2], expected[:2]), (PIXELS[0], expected[0]):
+    for given, result in (PIXELS, expected), (PIXELS[:2], expected[:2]), (PIXELS[0], expected[0]):
         np.testing.assert_array_equal(resize(given).numpy(), result, strict=True)
+    assert resize(PICTURE) == PICTURE.resize(*how)
     floats = [np.asarray(Image.fromarray(plane).resize(*how)) for plane in FLOATS]
     np.testing.assert_allclose(resize(FLOATS).numpy(), np.stack(floats), atol=1e-6, strict=True)
 

@@ -12,7 +12,7 @@ from trainkit.checkpoint import file, objects
 from trainkit.checkpoint.file import Checkpoint
 from trainkit.checkpoint.folder import BEST, PathLike, open_checkpoint
 from trainkit.core.determinism import NUMERICS_VERSION
-from trainkit.core.tensor import Tensor
+from trainkit.core.tensor import Device, Tensor
 from trainkit.errors import InputError
 from trainkit.nn.module import Module
 
@@ -45,14 +45,19 @@ def write_new(path: Path, metadata: dict[str, Any], arrays: Mapping[str, Any]) -
     file.write(path, provenance() | metadata, arrays)
 
 
-def load(path: PathLike, trust_code: bool = False) -> Any:
+def load(
+    path: PathLike, map_location: str | None = None, *, trust_code: bool = False, weights_only: bool | None = None
+) -> Any:
     """The model of a file, or a run folder's best, in eval mode. Of a saved state_dict, the state_dict.
 
-    Stored code runs only with `trust_code`.
+    Stored code runs only with `trust_code`, whatever `weights_only` is. `map_location` can only be the CPU.
     """
+    Device("cpu" if map_location is None else map_location)
     checkpoint = open_checkpoint(path, BEST)
     if "value" in checkpoint.metadata:
         return objects.unpack_state(checkpoint.metadata["value"], checkpoint.arrays)
+    if weights_only:
+        raise InputError(f"{checkpoint.path} holds a whole model; load it without weights_only, and take .state_dict()")
     return stored_objects(checkpoint, ["model"], trust_code)["model"].eval()
 
 

@@ -51,7 +51,7 @@ class Tensor:
     array: NDArray
     grad: Tensor | None = None
     grad_fn: Any = None
-    device = Device()
+    device, is_cuda = Device(), False
     _requires_grad = False
     _view: View | None = None
     _hooks: dict[object, Callable[..., Any]] | None = None
@@ -242,7 +242,9 @@ def wrap(array: NDArray) -> Tensor:
     return tensor
 
 
-def as_tensor(data: Any, dtype: DType | None = None) -> Tensor:
+def as_tensor(data: Any, dtype: DType | None = None, device: str | None = None) -> Tensor:
     """The data as a tensor, without a copy where that is possible."""
+    if device is not None:
+        Device(device)
     tensor = data if isinstance(data, Tensor) else wrap(dtypes.as_array(data))
     return tensor if dtype is None else tensor.to(dtype)

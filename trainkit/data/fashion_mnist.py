@@ -1,26 +1,21 @@
 """Fashion-MNIST (Xiao, Rasul and Vollgraf, 2017): 70,000 pictures of clothes, 28 x 28 pixels, in ten classes."""
 
-import gzip
 import hashlib
-import http.client
-import io
 import os
-import urllib.request
-import zlib
 from pathlib import Path
 
 import numpy as np
 
-from trainkit.core.dtypes import NDArray, int64
+from trainkit.core.dtypes import int64
 from trainkit.core.files import replacing
+from trainkit.data.idx import downloaded, read_idx, unpacked, wrong_checksum
 from trainkit.data.sources import Arrays
-from trainkit.errors import InputError, notify
+from trainkit.errors import notify
 from trainkit.kernels.compiler import cache_root
 
 CLASSES = ["T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"]
 SYSTEM_FOLDER = Path("/usr/share/datasets/fashion-mnist")
 _URL = "https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion"
-_LARGEST_FILE = 64 << 20
 
 # Of the unpacked content, since copies differ in how they were compressed.
 CHECKSUMS = {
@@ -33,7 +28,8 @@ CHECKSUMS = {
 
 def full(part: str) -> Arrays:
     prefix = {"train": "train", "test": "t10k"}[part]
-    images, labels = (read_idx(_content(f"{prefix}-{kind}-ubyte.gz")) for kind in ("images-idx3", "labels-idx1"))
+    names = {3: f"{prefix}-images-idx3-ubyte.gz", 1: f"{prefix}-labels-idx1-ubyte.gz"}
+    images, labels = (read_idx(content_of(name), rank, name) for rank, name in names.items())
     return Arrays(images[:, None], labels.astype(int64), name=f"fashion-mnist:{part}", classes=CLASSES)
 
 
@@ -43,21 +39,14 @@ def mini(part: str) -> Arrays:
         return Arrays(stored["x"], stored["y"].astype(int64), name=f"fashion-mnist-mini:{part}", classes=CLASSES)
 
 
-def read_idx(content: bytes) -> NDArray:
-    rank = content[3]
-    return np.frombuffer(content, np.uint8, offset=4 + 4 * rank).reshape(np.frombuffer(content, ">i4", rank, 4))
-
-
 def _unpacked(packed: bytes, name: str) -> bytes | None:
     """The content, if it is what it should be."""
-    try:
-        content = gzip.GzipFile(fileobj=io.BytesIO(packed)).read(_LARGEST_FILE)
-    except (OSError, EOFError, zlib.error):
-        return None
+    content = unpacked(packed)
     return content if hashlib.sha256(content).hexdigest() == CHECKSUMS[name] else None
 
 
-def _content(name: str) -> bytes:
+def content_of(name: str) -> bytes:
+    """A file, unpacked: the system's copy, the cached one, or else a download."""
     kept = cache_root() / "fashion-mnist" / name
     for path in SYSTEM_FOLDER / name, kept:
         if path.is_file() and (content := _unpacked(path.read_bytes(), name)):
@@ -68,13 +57,9 @@ def _content(name: str) -> bytes:
         "to a mirror, or use fashion-mnist-mini, which needs no download."
     )
     notify(f"Downloading {url} to {kept.parent}")
-    try:
-        with urllib.request.urlopen(url, timeout=30) as response:
-            packed = response.read(_LARGEST_FILE)
-    except (OSError, ValueError, http.client.HTTPException) as error:
-        raise InputError(f"could not download {url}: {error}. {ways_out}") from None
+    packed = downloaded(url, ways_out)
     if not (content := _unpacked(packed, name)):
-        raise InputError(f"{url} was cut short or is another file: its checksum is wrong. Try again. {ways_out}")
+        raise wrong_checksum(url, ways_out)
     try:
         kept.parent.mkdir(parents=True, exist_ok=True)
         with replacing(kept) as file:

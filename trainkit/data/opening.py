@@ -12,7 +12,7 @@ from trainkit.core.dtypes import NDArray, float32, int64
 from trainkit.core.tensor import Tensor
 from trainkit.data import fashion_mnist
 from trainkit.data.images import ImageFiles, ImageFolder
-from trainkit.data.sources import Arrays, Samples, Source
+from trainkit.data.sources import Arrays, Samples, Source, batched
 from trainkit.data.table_reading import is_table, read_table, read_table_like
 from trainkit.errors import InputError, brief, listing, suggestion
 
@@ -31,7 +31,7 @@ def as_source(data: Any) -> Source:
     elif data and isinstance(data, tuple):
         source = Arrays(*data)
     elif hasattr(data, "__len__") and hasattr(data, "__getitem__") and not hasattr(data, "keys"):
-        source = Samples(data)
+        source = batched(data) or Samples(data)
     else:
         raise InputError(
             f"data is (x, y), x alone, a path, or an object with __len__ and __getitem__; got {type(data).__name__}"

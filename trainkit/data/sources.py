@@ -4,11 +4,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from trainkit.core import files
 from trainkit.core.determinism import deterministic, guarding, name_of
 from trainkit.core.dtypes import FLOATS, NDArray, as_array, int64
 from trainkit.core.random import Generator, drawing_from
+from trainkit.data.image_decoding import pixels_of
 from trainkit.errors import InputError, brief, listing
 
 Column = NDArray | list[NDArray]
@@ -175,7 +177,8 @@ class Samples(Source):
         sample = self._dataset[index]
         if isinstance(sample, Mapping):
             raise InputError(f"{self.name} gave a dict for sample {index}; return x, or a tuple (x, y, ...)")
-        values = [as_array(value) for value in (sample if isinstance(sample, tuple | list) else (sample,))]
+        parts = sample if isinstance(sample, tuple | list) else (sample,)
+        values = [pixels_of(part) if isinstance(part, Image.Image) else as_array(part) for part in parts]
         for place, value in enumerate(values):
             refuse_non_finite(value[None], [index], place, self.name)
         return [value.copy() for value in values]  # the data set may reuse its buffer
@@ -190,6 +193,16 @@ class Samples(Source):
 
         with deterministic(False):
             return first if (first := read()) == read() else "unknown"
+
+
+def batched(dataset: Any) -> Source | None:
+    """A built-in data set as a source that makes whole batches at once, unless a subclass changes its samples."""
+    for cls in type(dataset).__mro__:
+        if "_as_source" in vars(cls):
+            return dataset._as_source()
+        if vars(cls).keys() & {"__getitem__", "__len__"}:
+            break
+    return None
 
 
 def for_each_sample(function: Callable[[Any], Any], values: Any, indices: NDArray, position: Position) -> list[Any]:

@@ -12,6 +12,7 @@ from trainkit.core.arguments import (
     Flag,
     Number,
     Probability,
+    Rule,
     SizePair,
     checked,
     either,
@@ -38,6 +39,11 @@ def scaled(x: NDArray) -> NDArray:
     return np.divide(x, np.float32(255), dtype=float32) if x.dtype == uint8 else x
 
 
+def as_image(pixels: NDArray) -> Image.Image:
+    """From uint8 of shape (C, H, W)."""
+    return Image.fromarray(pixels[0] if len(pixels) == 1 else pixels.transpose(1, 2, 0))
+
+
 class Transform(Configured):
     """A built-in transform. `_apply` gets a batch, and `_draws` uniform numbers for each of its samples."""
 
@@ -50,13 +56,27 @@ class Transform(Configured):
     def _size_after(self, size: Size) -> Size:
         return size
 
-    def __call__(self, image: Any) -> Tensor:
+    def __call__(self, image: Any) -> Any:
+        """A Pillow image stays one, as long as its pixels are bytes. Anything else gives a tensor."""
         pixels = pixels_of(image) if isinstance(image, Image.Image) else as_array(image)
-        return wrap(self._apply(pixels[None], rng().random((1, self._draws)))[0])
+        result = self._apply(pixels[None], rng().random((1, self._draws)) if self._draws else np.empty((1, 0)))[0]
+        return as_image(result) if isinstance(image, Image.Image) and result.dtype == uint8 else wrap(result)
 
     def _check_images(self, batch: NDArray) -> None:
         if batch.ndim not in (3, 4):
             raise ShapeError(f"{type(self).__name__} takes images of shape (C, H, W), got {batch.shape[1:]}")
+
+
+def _per_channel(item: Rule) -> Rule:
+    """Tensors count as their values, since scripts compute these from their data."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return [part.tolist() if isinstance(part, Tensor) else part for part in value]
+        return value.tolist() if isinstance(value, Tensor) else value
+
+    rule = several(item)
+    return Rule(rule.expected, lambda value: rule.accepts(plain(value)), lambda value: rule.convert(plain(value)))
 
 
 @register("transform")
@@ -64,7 +84,7 @@ class Normalize(Transform):
     """(x - mean) / std, with one value for all channels or one for each. Pixels are scaled to 0-1 first."""
 
     @checked
-    def __init__(self, mean: Annotated[Any, several(NUMBER)], std: Annotated[Any, several(POSITIVE)]) -> None:
+    def __init__(self, mean: Annotated[Any, _per_channel(NUMBER)], std: Annotated[Any, _per_channel(POSITIVE)]) -> None:
         self.mean, self.std = mean, std
 
     def _apply(self, batch: NDArray, draws: NDArray) -> NDArray:

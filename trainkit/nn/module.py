@@ -199,7 +199,7 @@ class Module(Configured):
         for parameter in self.parameters():
             parameter.grad = None if set_to_none or parameter.grad is None else parameter.grad.zero_()
 
-    def to(self, *targets: Any, dtype: Any = None, device: Any = None) -> Self:
+    def to(self, *targets: Any, dtype: Any = None, device: Any = None, non_blocking: bool = False) -> Self:
         """Convert the floating-point parameters and buffers in place. A device must be the CPU."""
         for target in *targets, dtype, device:
             if isinstance(target, str):

@@ -141,6 +141,24 @@ def gather(input: Tensor, dim: int, index: Any) -> Tensor:
 
 
 @method
+def scatter_(input: Tensor, dim: int, index: Any, src: Any = None, *, value: Any = None) -> Tensor:
+    """The reverse of `gather`, in place: write `src`, a tensor or a number, at `index` along `dim`."""
+    index, axis = np.atleast_1d(whole_numbers("scatter_", "indices", index).numpy()), axis_of(dim, input.ndim)
+    if (src is None) == (value is None):
+        raise TypeError("scatter_ takes either src or value")
+    if index.ndim != input.ndim or any(index.shape[i] > input.shape[i] for i in range(input.ndim) if i != axis):
+        raise ShapeError(f"scatter_ along dim {dim} cannot use an index of shape {index.shape} on {input.shape}")
+    if (bad := first_outside(index, input.shape[axis])) is not None:
+        raise IndexError(f"scatter_: index {bad} is outside dim {dim} of shape {input.shape}")
+    places = list(np.indices(index.shape))
+    places[axis] = index
+    if isinstance(src, Tensor) and src.ndim:
+        src = src[tuple(map(slice, index.shape))]
+    input[tuple(places)] = value if src is None else src
+    return input
+
+
+@method
 def index_select(input: Tensor, dim: int, index: Any) -> Tensor:
     return input[(slice(None),) * axis_of(dim, input.ndim) + (whole_numbers("index_select", "indices", index),)]
 

@@ -1,0 +1,19 @@
+"""Data for hand-written loops, with the names and arguments of torch.utils.data."""
+
+from trainkit.utils.data.datasets import ConcatDataset, Dataset, Subset, TensorDataset, random_split
+from trainkit.utils.data.loader import DataLoader, default_collate
+from trainkit.utils.data.samplers import RandomSampler, SequentialSampler, SubsetRandomSampler, WeightedRandomSampler
+
+__all__ = [
+    "ConcatDataset",
+    "DataLoader",
+    "Dataset",
+    "RandomSampler",
+    "SequentialSampler",
+    "Subset",
+    "SubsetRandomSampler",
+    "TensorDataset",
+    "WeightedRandomSampler",
+    "default_collate",
+    "random_split",
+]
