@@ -20,6 +20,7 @@ COMMANDS = (
     "resume",
     "evaluate",
     "predict",
+    "export",
     "summary",
     "compare",
     "plot",

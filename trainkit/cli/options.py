@@ -1,6 +1,7 @@
 """Arguments that several commands share."""
 
 import argparse
+import re
 import time
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,10 @@ def count(text: str) -> int:
     if not text.isdecimal() or not 1 <= int(text[:20]) < 2**31:
         raise argparse.ArgumentTypeError(f"must be a whole number of 1 or more, got {text!r}")
     return int(text)
+
+
+def shape(text: str) -> tuple[int, ...]:
+    return tuple(count(size) for size in re.split(r"\s*[,x]\s*|\s+", text.strip("()[], ")))
 
 
 def add_recipe(parser: argparse.ArgumentParser) -> None:

@@ -1,7 +1,6 @@
 """Show a model's layers with their shapes, parameters, FLOPs and memory."""
 
 import argparse
-import re
 from typing import Any
 
 from trainkit.cli import options as shared
@@ -11,14 +10,10 @@ from trainkit.errors import InputError
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_recipe_or_run(parser)
-    parser.add_argument("--input-shape", metavar="SHAPE", type=_shape, help="of one sample, such as 3,224,224")
+    parser.add_argument("--input-shape", metavar="SHAPE", type=shared.shape, help="of one sample, such as 3,224,224")
     parser.add_argument("--batch-size", metavar="N", type=shared.count, help="default: that of training, or 64")
     parser.add_argument("--profile", action="store_true", help="add each layer's forward and backward time and GFLOP/s")
     shared.add_threads(parser)
-
-
-def _shape(text: str) -> tuple[int, ...]:
-    return tuple(shared.count(size) for size in re.split(r"\s*[,x]\s*|\s+", text.strip("()[], ")))
 
 
 def run(options: argparse.Namespace) -> None:

@@ -19,6 +19,14 @@ Pair = tuple[int, int]
 ConvPadding = Annotated[Any, either(several(whole(0), 2), one_of("same", "valid"))]
 
 
+class Plan(Convolution):
+    """A convolution that keeps its settings, for export."""
+
+    def __init__(self, batch: int, inputs: int, outputs: int, groups: int, axes: list[Axis], dtype: DType) -> None:
+        super().__init__(batch, inputs, outputs, groups, axes[0], axes[1], dtype)
+        self.groups, self.axes = groups, axes
+
+
 class Conv(Op):
     """A 2-D convolution plus bias, then ReLU if asked."""
 
@@ -91,7 +99,7 @@ def _plan(
     down = Axis(sizes[0], height, stride[0], dilation[0], *margins[0])
     across = Axis(sizes[1], width, stride[1], dilation[1], *margins[1])
     check_window_fits("Conv2d", shape, down, across)
-    return Convolution(batch, channels, outputs, groups, down, across, dtype)
+    return Plan(batch, channels, outputs, groups, [down, across], dtype)
 
 
 def hashable(setting: Any) -> Any:

@@ -1,0 +1,58 @@
+"""Every built-in layer and model, in ONNX Runtime."""
+
+import pytest
+
+import trainkit as tk
+from tests.export.support import assert_exports, with_used_weights
+from trainkit import nn
+from trainkit.core.registry import classes_of
+
+IMAGE, SEQUENCE = (4, 9, 8), (4, 11)
+PLAIN = "ReLU ReLU6 SiLU LeakyReLU GELU Tanh Sigmoid Softmax LogSoftmax Dropout Dropout2d Identity Flatten"
+ON_IMAGES = [
+    *(f"{name}()" for name in PLAIN.split()),
+    *("ReLU(True)", "GELU('tanh')", "LeakyReLU(0.3, True)", "Softmax(-1)", "Flatten(0, 2)", "Unflatten(1, (2, 2))"),
+    *("Linear(8, 3)", "LazyLinear(3, False)", "LazyConv2d(3, 3)", "Conv2d(4, 4, 3, groups=4, bias=False)"),
+    *("Conv2d(4, 6, (3, 2), (2, 1), (1, 2), (1, 2), 2)", "Conv2d(4, 2, (4, 2), padding='same')"),
+    *(f"Conv2d(4, 2, 3, padding=2, padding_mode='{mode}')" for mode in ("reflect", "replicate", "circular")),
+    *("ConvTranspose2d(4, 6, 3, 2, 1, 1, 2)", "ConvTranspose2d(4, 2, 2, 1, 0, 1, dilation=2)"),
+    *("LazyConvTranspose2d(3, (2, 3), (3, 2))", "MaxPool2d(2)", "MaxPool2d(3, 2, 1)"),
+    *("MaxPool2d(2, ceil_mode=True)", "MaxPool2d(2, 2, 1, ceil_mode=True)", "MaxPool2d(2, 4, 1, 3, ceil_mode=True)"),
+    *("AvgPool2d(2)", "AvgPool2d(3, 2, 1, True)", "AvgPool2d(3, 2, 1, True, False)"),
+    *("AvgPool2d(2, divisor_override=3)", "AdaptiveAvgPool2d(1)", "AdaptiveAvgPool2d((4, 3))"),
+    *("AdaptiveAvgPool2d((None, 11))", "Upsample(scale_factor=2)", "Upsample((5, 13), mode='nearest-exact')"),
+    *("Upsample(scale_factor=1.7, mode='bilinear')", "Upsample(12, mode='bilinear', align_corners=True)"),
+    *("BatchNorm2d(4)", "BatchNorm2d(4, affine=False)", "BatchNorm2d(4, track_running_stats=False)"),
+    *("LazyBatchNorm2d()", "GroupNorm(2, 4)", "GroupNorm(4, 4, affine=False)", "LayerNorm((9, 8))"),
+    *("LayerNorm(8, elementwise_affine=False)", "LocalResponseNorm(3, 2.0)", "LocalResponseNorm(4, 2.0, 0.6, 2.0)"),
+    "Residual([Conv2d(4, 2, 1), ReLU()], [Conv2d(4, 2, 3, padding=1)])",
+    "Sequential(Conv2d(4, 4, 3), BatchNorm2d(4), ReLU(), Conv2d(4, 4, 1), ReLU(), MaxPool2d(2))",
+    "Sequential(Flatten(), LazyLinear(5), ReLU(), BatchNorm1d(5))",
+]
+ON_SEQUENCES = [
+    *("Conv1d(4, 6, 3, 2, 1, 2, 2)", "LazyConv1d(3, 4, padding='same')", "MaxPool1d(2, ceil_mode=True)"),
+    *("AvgPool1d(3, 2, 1)", "AdaptiveAvgPool1d(4)", "BatchNorm1d(4)", "LazyBatchNorm1d()"),
+    *("Upsample(scale_factor=2, mode='linear')", "LocalResponseNorm(2, 1.0)"),
+]
+CASES = (
+    [(text, IMAGE) for text in ON_IMAGES] + [(text, SEQUENCE) for text in ON_SEQUENCES] + [("Embedding(9, 3)", (5,))]
+)
+MODELS = [item for item in map(vars(tk.models).get, tk.models.__all__) if isinstance(item, type)]
+SMALL_MODELS = {"AlexNet": (3, 63, 63), "LeNet": None}
+
+
+def test_every_registered_layer_has_a_case():
+    assert {cls.__name__ for cls in classes_of("layer")} == {text.partition("(")[0] for text, _ in CASES}
+    assert set(classes_of("model")) == set(MODELS)
+
+
+@pytest.mark.parametrize(("text", "shape"), CASES)
+def test_layer(text, shape, tmp_path):
+    layer, rows = eval(text, dict(vars(nn))), 9 if text.startswith("Embedding") else None
+    layer(tk.zeros(2, *shape, dtype=tk.int64 if rows else tk.float32))
+    assert_exports(with_used_weights(layer), shape, tmp_path, rows)
+
+
+@pytest.mark.parametrize("cls", MODELS, ids=lambda cls: cls.__name__)
+def test_model(cls, tmp_path):
+    assert_exports(with_used_weights(cls(num_classes=5)), SMALL_MODELS.get(cls.__name__, (3, 32, 32)), tmp_path)

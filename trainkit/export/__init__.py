@@ -1,0 +1,6 @@
+"""Taking a model out of trainkit. Each function takes a module, a checkpoint file or a run folder."""
+
+from trainkit.export.onnx_file import to_onnx
+from trainkit.export.weights import to_model_only, to_safetensors
+
+__all__ = ["to_model_only", "to_onnx", "to_safetensors"]

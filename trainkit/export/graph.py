@@ -1,0 +1,121 @@
+"""An ONNX graph under construction. All its floats are float32."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from onnx import helper, numpy_helper
+
+from trainkit.core.dtypes import FLOATS, DType, NDArray, float32, int64
+from trainkit.export.batch import Stretched, Varying
+from trainkit.export.tracing import NotExportable
+
+INPUT = "input"
+
+
+@dataclass(frozen=True)
+class Value:
+    """A tensor in the graph. Sizes that follow the batch are `Varying`."""
+
+    name: str
+    shape: tuple[Any, ...]
+    dtype: DType
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+
+def stored_dtype(dtype: DType) -> DType:
+    return float32 if dtype in FLOATS else dtype
+
+
+def dtype_of(operand: Any) -> DType:
+    if isinstance(operand, Varying):
+        operand = operand.values[0]
+    found = operand.first if isinstance(operand, Stretched) else operand
+    dtype = found.dtype if isinstance(found, Value) else np.asarray(found).dtype
+    return float32 if dtype.kind == "f" else stored_dtype(dtype)
+
+
+def code_of(dtype: DType) -> int:
+    return helper.np_dtype_to_tensor_dtype(stored_dtype(dtype))
+
+
+class Graph:
+    """Methods return names. An operand is a name, a `Value`, an array, a number, a `Varying` or a `Stretched`."""
+
+    def __init__(self, weight_names: Mapping[int, str]) -> None:
+        self.nodes: list[Any] = []
+        self.constants: dict[str, NDArray] = {}
+        self._weight_names = weight_names
+        self._batch_size: str | None = None
+
+    def add(self, kind: str, *operands: Any, outputs: int = 1, **attributes: Any) -> str:
+        """A node, and its last output. None stands for an optional operand that is left out."""
+        inputs = ["" if operand is None else self.name(operand) for operand in operands]
+        while inputs and not inputs[-1]:
+            inputs.pop()
+        node = f"{kind}_{len(self.nodes)}"
+        names = [f"{node}:{place}" for place in range(outputs)]
+        self.nodes.append(helper.make_node(kind, inputs, names, node, **attributes))
+        return names[-1]
+
+    def name(self, operand: Any, dtype: DType | None = None) -> str:
+        """The operand in that dtype, or in its own. A name is taken to have it already."""
+        if isinstance(operand, str):
+            return operand
+        own = dtype_of(operand)
+        dtype = stored_dtype(dtype or own)
+        if isinstance(operand, Value):
+            return self.cast(operand.name, own, dtype)
+        if isinstance(operand, Varying):
+            return self.cast(self._number(operand, own), own, dtype)
+        if isinstance(operand, Stretched):
+            return self._stretched(operand, dtype)
+        key = self._weight_names.get(id(operand)) if dtype == own else None
+        name = f"model.{key}" if key else f"constant_{len(self.constants)}"
+        with np.errstate(over="ignore"):
+            self.constants[name] = np.asarray(operand).astype(dtype, copy=False)
+        return name
+
+    def floats(self, operand: Any) -> str | None:
+        return None if operand is None else self.name(operand, float32)
+
+    def cast(self, name: str, old: DType, new: DType) -> str:
+        return name if stored_dtype(old) == stored_dtype(new) else self.add("Cast", name, to=code_of(new))
+
+    def integers(self, numbers: Sequence[Any]) -> str:
+        """A list such as a shape."""
+        if not any(isinstance(number, Varying) for number in numbers):
+            return self.name(np.array(numbers, int64))
+        return self.add("Concat", *(self.add("Unsqueeze", number, [0]) for number in numbers), axis=0)
+
+    def reshape(self, operand: Any, shape: Sequence[Any]) -> str:
+        if sum(isinstance(size, Varying) for size in shape) == 1 and 0 not in shape:
+            shape = [-1 if isinstance(size, Varying) else size for size in shape]
+        return self.add("Reshape", operand, self.integers(shape), **({"allowzero": 1} if 0 in shape else {}))
+
+    def relu_if(self, wanted: bool, name: str) -> str:
+        return self.add("Relu", name) if wanted else name
+
+    def _number(self, number: Varying, dtype: DType) -> str:
+        if (line := number.line()) is None:
+            raise NotExportable(
+                f"a number in it changes from one batch to the next {number.values}, and not as a * batch size + b"
+            )
+        self._batch_size = self._batch_size or self.add("Gather", self.add("Shape", INPUT), 0)
+        size = self.cast(self._batch_size, int64, dtype)
+        return size if line == (1, 0) else self.add("Add", self.add("Mul", size, line[0]), line[1])
+
+    def _stretched(self, constant: Stretched, dtype: DType) -> str:
+        values, axis = self.name(constant.first, dtype), constant.counting_axis
+        if axis is not None:
+            places = self.cast(self.add("Range", 0, constant.shape[axis], 1), int64, dtype)
+            values = self.add("Add", values, self.reshape(places, [-1, *[1] * (len(constant.shape) - axis - 1)]))
+        return self.add("Expand", values, self.integers(constant.shape))
+
+    def initializers(self) -> list[Any]:
+        used = {name for node in self.nodes for name in node.input}
+        return [numpy_helper.from_array(array, name) for name, array in self.constants.items() if name in used]

@@ -1,0 +1,119 @@
+"""Recording the ops that lead from a model's input to its outputs.
+
+Values are known by their arrays, so `detach` and `.data` lose nothing. What does not depend on the input is a constant.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from trainkit.core.dtypes import DType, NDArray, Shape, boolean
+from trainkit.core.tape import Op
+from trainkit.core.tensor import Tensor
+from trainkit.core.writes import tick, written_since
+from trainkit.errors import InputError
+from trainkit.kernels.memory import owner_of
+from trainkit.kernels.pooling import Windows
+from trainkit.ops import autograd, conv, indexing, normalization, reduction, shape
+
+_SAME_VALUES = {shape.Contiguous, normalization.ChannelsLast, reduction.Detach}
+_AROUND_USER_FUNCTIONS = {autograd._Link, autograd._Output}  # the ops inside are recorded
+
+
+class NotExportable(InputError):
+    def __init__(self, problem: str) -> None:
+        super().__init__(f"the model has no ONNX form: {problem}")
+
+
+@dataclass(frozen=True)
+class Result:
+    """Of the step with that number. Step 0 is the input."""
+
+    step: int
+
+
+class Step(NamedTuple):
+    op: type[Op]
+    args: tuple[Any, ...]
+    shape: Shape
+    dtype: DType
+
+
+class Trace(NamedTuple):
+    steps: list[Step]
+    outputs: dict[str, Any]
+
+
+class _Known(NamedTuple):
+    array: NDArray  # held, so that its id and its memory are not reused
+    result: Result
+    time: int
+
+
+class Recorder:
+    """`weights` has the ids of the arrays that need no copy, as they never change."""
+
+    def __init__(self, x: NDArray, weights: Mapping[int, str]) -> None:
+        self._steps, self._weights = [Step(Op, (), x.shape, x.dtype)], weights
+        self._known: dict[int, _Known] = {}
+        self._memory: set[int] = set()
+        self._refusal: NotExportable | None = None
+        self.bind(x, Result(0))
+
+    def refuse(self, problem: str) -> NoReturn:
+        self._refusal = NotExportable(problem)  # kept, in case the model catches it
+        raise self._refusal
+
+    def follows_input(self, value: Any) -> bool:
+        return isinstance(value, Tensor) and id(owner_of(value.array)) in self._memory
+
+    def bind(self, array: NDArray, result: Result) -> None:
+        self._known[id(array)] = _Known(array, result, tick())
+        self._memory.add(id(owner_of(array)))
+
+    def result_of(self, tensor: Tensor) -> Result:
+        known = self._known.get(id(tensor.array))
+        if known is None or written_since(known.array, known.time):
+            self.refuse("a tensor is changed in place through a detached alias; .clone() it first")
+        return known.result
+
+    def argument(self, value: Any) -> Any:
+        if self.follows_input(value):
+            return self.result_of(value)
+        if isinstance(value, Tensor | np.ndarray):
+            array = value.array if isinstance(value, Tensor) else value
+            return array if id(array) in self._weights else array.copy()
+        if isinstance(value, Windows):
+            return value.inputs, *value.padded()
+        return (value.groups, *value.axes) if isinstance(value, conv.Plan) else value
+
+    def watch(self, op: Op, args: tuple[Any, ...]) -> None:
+        kind, forward = type(op), op.forward
+        if kind in _AROUND_USER_FUNCTIONS or not any(map(self.follows_input, args)):
+            return
+        if kind is indexing.Index and any(self.follows_input(part) and part.dtype == boolean for part in args[1:]):
+            self.refuse("a boolean mask selects a number of values that depends on the data; use tk.where")
+        recorded = tuple(map(self.argument, args))
+        if kind is normalization.ChannelNorm:  # measured statistics are no constants, and rows follow the batch
+            x, weight, bias, grouping, statistics, measured, *rest = recorded
+            group_size = grouping.group_size if grouping.outer > 1 else None
+            recorded = x, weight, bias, group_size, None if measured else statistics, *rest
+
+        def forward_and_record(*values: Any) -> NDArray:
+            array = np.asarray(forward(*values))
+            if kind in _SAME_VALUES:
+                self.bind(array, recorded[0])
+            else:
+                self.bind(array, Result(len(self._steps)))
+                self._steps.append(Step(kind, recorded, array.shape, array.dtype))
+            del op.forward  # the cycle would keep the op's arrays
+            return array
+
+        op.forward = forward_and_record
+
+    def finish(self, outputs: dict[str, Tensor]) -> Trace:
+        if self._refusal is not None:
+            raise self._refusal
+        return Trace(self._steps, {name: self.argument(tensor) for name, tensor in outputs.items()})

@@ -1,0 +1,92 @@
+"""From a trace to an ONNX model, and checking the one against the model's own outputs."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper
+from onnx.reference import ReferenceEvaluator
+
+from trainkit._version import __version__
+from trainkit.core.dtypes import FLOATS, NDArray, float32
+from trainkit.errors import notify
+from trainkit.export.batch import SIZES, Varying
+from trainkit.export.forms import FORMS
+from trainkit.export.graph import INPUT, Graph, Value, code_of, dtype_of, stored_dtype
+from trainkit.export.tracing import NotExportable, Result, Trace
+
+OPSET, IR_VERSION = 18, 8
+_LARGEST_FILE = 2**31 - 2**24  # protobuf's limit, less room for the nodes
+_MOST_VALUES_TO_EVALUATE = 100_000  # onnx's evaluator pools in Python loops
+
+
+def _needed_steps(trace: Trace) -> list[int]:
+    needed = {output.step for output in trace.outputs.values() if isinstance(output, Result)}
+    for number in reversed(range(len(trace.steps))):
+        if number in needed:
+            needed.update(arg.step for arg in trace.steps[number].args if isinstance(arg, Result))
+    return sorted(needed - {0})
+
+
+def _declaration(name: str, value: Any) -> Any:
+    sizes = [("batch" if size.values == SIZES else None) if isinstance(size, Varying) else size for size in value.shape]
+    return helper.make_tensor_value_info(name, code_of(dtype_of(value)), sizes)
+
+
+def translate(trace: Trace, weight_names: Mapping[int, str], metadata: dict[str, str]) -> Any:
+    graph, values = Graph(weight_names), {0: Value(INPUT, trace.steps[0].shape, trace.steps[0].dtype)}
+
+    def resolved(arg: Any) -> Any:
+        return values[arg.step] if isinstance(arg, Result) else arg
+
+    for number in _needed_steps(trace):
+        op, args, shape, dtype = trace.steps[number]
+        if op not in FORMS:
+            hint = "pass training=self.training to it" if op.__name__ == "Dropout" else "write it with other ops"
+            raise NotExportable(f"it uses the op {op.__name__}; {hint}")
+        dtype = stored_dtype(dtype)
+        values[number] = Value(FORMS[op](graph, dtype, *map(resolved, args)), shape, dtype)
+    for name, output in trace.outputs.items():
+        graph.nodes.append(helper.make_node("Identity", [graph.name(resolved(output))], [name]))
+    if sum(array.nbytes for array in graph.constants.values()) > _LARGEST_FILE:
+        raise NotExportable("its weights exceed the 2 GB that one file holds; export them as .safetensors")
+    outputs = [_declaration(name, resolved(output)) for name, output in trace.outputs.items()]
+    model = helper.make_model(
+        helper.make_graph(graph.nodes, "model", [_declaration(INPUT, values[0])], outputs, graph.initializers()),
+        opset_imports=[helper.make_opsetid("", OPSET)],
+        ir_version=IR_VERSION,
+        producer_name="trainkit",
+        producer_version=__version__,
+    )
+    helper.set_model_props(model, metadata)
+    try:
+        onnx.checker.check_model(model, full_check=True)
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+        raise NotExportable(f"onnx's checker refuses its graph ({error})") from None
+    return model
+
+
+def is_quick_to_evaluate(trace: Trace) -> bool:
+    return sum(math.prod(step.shape) for step in trace.steps) <= _MOST_VALUES_TO_EVALUATE
+
+
+def check_outputs(model: Any, trace: Trace, x: NDArray, expected: Mapping[str, NDArray]) -> None:
+    """Run the graph on an input that no trace has seen."""
+    if any(step.dtype in FLOATS - {float32} for step in trace.steps):
+        return  # the model rounds to 16 bits, and the graph does not
+    try:
+        with np.errstate(all="ignore"):
+            outputs = ReferenceEvaluator(model).run(None, {INPUT: x})
+    except Exception as error:  # it covers less than the standard does
+        notify(f"onnx's evaluator cannot run the graph ({type(error).__name__}), so only traces have checked it.")
+        return
+    for (name, wanted), found in zip(expected.items(), outputs, strict=True):
+        wanted = wanted.astype(np.float64)
+        tolerance = 1e-3 * np.abs(wanted[np.isfinite(wanted)]).max(initial=0) + 1e-5
+        if np.shape(found) != wanted.shape or not np.allclose(found, wanted, 0, tolerance, equal_nan=True):
+            raise NotExportable(
+                f"on a new batch of {len(x)}, its graph gives another {name} than it does. "
+                "It may branch on the batch size, or keep state between calls"
+            )
