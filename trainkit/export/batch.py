@@ -67,8 +67,8 @@ def _holds_for_one(general: Step, alone: Step) -> bool:
     for expected, found in zip(general.args, alone.args, strict=False):
         if isinstance(expected, Varying) and (line := expected.line()):
             expected = sum(line)
-        if expected is found or not isinstance(expected, int | float | np.ndarray):
-            continue
+        if found is None or expected is found or not isinstance(expected, int | float | np.ndarray):
+            continue  # None: on one sample, a GroupNorm looks like a BatchNorm
         if not isinstance(found, int | float | np.ndarray) or np.shape(expected) != np.shape(found):
             return False
         if not np.allclose(np.asarray(expected, float), np.asarray(found, float), 1e-9, 0, equal_nan=True):
