@@ -1,4 +1,5 @@
 import shutil
+import struct
 import threading
 from pathlib import Path
 
@@ -77,6 +78,22 @@ def test_modes_and_depths_give_the_clean_files_pixels(tmp_path, name, image):
     assert ImageFiles(tmp_path).mode == "L"
     np.testing.assert_array_equal(read(path, "L"), GREY)
     np.testing.assert_array_equal(read(path, "RGB"), np.dstack([GREY] * 3))
+
+
+@pytest.mark.parametrize(("bits", "is_white_zero"), [(12, False), (16, True), (8, True)])
+def test_twelve_bit_and_white_is_zero_tiffs(tmp_path, bits, is_white_zero):
+    """Written by hand, since Pillow writes neither."""
+    white = 2**bits - 1
+    values = np.rint(GREY / 255 * white).astype(int).ravel()
+    values = white - values if is_white_zero else values
+    data = values.astype("<u2" if bits == 16 else "u1").tobytes()
+    if bits == 12:
+        data = bytes.fromhex("".join(f"{value:03x}" for value in values))
+    tags = {256: 16, 257: 12, 258: bits, 259: 1, 262: int(not is_white_zero), 273: 8, 278: 12, 279: len(data)}
+    directory = b"".join(struct.pack("<HHII", tag, 4, 1, value) for tag, value in tags.items())
+    content = b"II*\0" + struct.pack("<I", 8 + len(data)) + data + struct.pack("<H", len(tags)) + directory + bytes(4)
+    (tmp_path / "scan.tif").write_bytes(content)
+    np.testing.assert_array_equal(read(tmp_path / "scan.tif", None), GREY)
 
 
 def test_one_bit_and_other_colour_spaces(tmp_path):

@@ -152,3 +152,31 @@ def test_written_numbers_come_back(tmp_path_factory, cents, separator, is_german
     target = table.preprocessing["target"]
     restored = table.targets.astype(float) * target["std"] + target["mean"]
     np.testing.assert_allclose(restored, np.array(cents) / 100, rtol=0, atol=1e-6 * target["std"])
+
+
+@pytest.mark.parametrize(
+    ("training", "new"),
+    [
+        ("a,b,y\n50000,1,.5\n90000,2,2\n", "a,b\n73.420,1\n"),
+        ("a;b;y\n50.000;1;0,5\n90.000;2;2\n", "a;b\n73,420;1\n"),
+        ("a,b,y\n50000.5,1,.5\n90000,2,2\n", "a\tb\n73.420\t1\n"),
+        ("a;b;y\n50,5;1;0,5\n90;2;2\n", 'a,b\n"73,420",1\n'),
+    ],
+)
+def test_a_lone_row_is_not_read_a_thousand_times_off(saved, training, new):
+    with pytest.raises(InputError, match="row 2, column 'a': '73.420' may be .* add a 0"):
+        read_table_like(saved(new, "new.csv"), read_table(saved(training)).preprocessing, with_targets=False)
+
+
+@pytest.mark.parametrize("new", ["a,b\n1.234,1\n", "a\tb\n1.2340\t1\n", "a;b\n1,234;1,0\n"])
+def test_three_decimals_are_read_where_training_or_the_file_shows_the_mark(saved, new):
+    fitted = read_table(saved("a,b,y\n499.5,1,.5\n500.5,2,2\n")).preprocessing
+    x = everything(read_table_like(saved(new, "new.csv"), fitted, with_targets=False))[0]
+    assert x[0][0] == pytest.approx((1.234 - 500) / 0.5)
+
+
+def test_categories_survive_a_trip_through_a_spreadsheet(saved):
+    text = "grade,zip,baths,y\naverage,01067,1.5,007\ngood,50667,1,012\npoor,04109,2.5,007\n"
+    train = read_table(saved(text), categorical=["baths"])
+    new = saved("grade;zip;baths;y\npoor;4109;2,50;7\ngood;50667;1;12\naverage;1067;1,5;7\n", "new.csv")
+    assert everything(read_table_like(new, train.preprocessing)) == [column[::-1] for column in everything(train)]

@@ -1,6 +1,7 @@
 """Tables as plain text."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 from trainkit.errors import printable
@@ -9,9 +10,18 @@ from trainkit.errors import printable
 def table(header: Sequence[object], rows: Iterable[Sequence[object]], left: int = 1) -> str:
     """The first `left` columns are aligned to the left, and the others to the right."""
     cells = [[printable(str(cell)).replace("\n", "\\n").replace("\t", " ") for cell in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    aligned = ([f"{cell:{'<' if i < left else '>'}{widths[i]}}" for i, cell in enumerate(row)] for row in cells)
-    return "\n".join("  ".join(row).rstrip() for row in aligned)
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+
+    def aligned(place: int, cell: str) -> str:
+        gap = " " * (widths[place] - _width(cell))
+        return cell + gap if place < left else gap + cell
+
+    return "\n".join("  ".join(aligned(*item) for item in enumerate(row)).rstrip() for row in cells)
+
+
+def _width(text: str) -> int:
+    """On a terminal, where a Chinese character takes two places."""
+    return sum(1 + (unicodedata.east_asian_width(char) in "WF") for char in text if not unicodedata.combining(char))
 
 
 def spreadsheet_text(text: str) -> str:

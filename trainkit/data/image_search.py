@@ -46,13 +46,13 @@ def files_under(folder: Path, above: tuple[str, ...] = ()) -> Iterator[Path]:
 def readable(paths: list[Path], owner: str, skip_damaged: bool, remedy: str) -> dict[Path, Facts]:
     """The facts of each sound image. Every damaged one is named."""
     found = dict(zip(paths, _examined(paths), strict=True))
-    if others := [path for path, facts in found.items() if facts is None]:
-        notify(f"Left out of {owner}, as they are not images: {listing(others, 3)}")
     if damaged := [printable(f"\n  {path}: {facts}") for path, facts in found.items() if isinstance(facts, str)]:
         count = f"{len(damaged):,} image{'s' * (len(damaged) > 1)}"
         if not skip_damaged:
             raise InputError(f"{owner} has {count} that cannot be read. {remedy}:{''.join(damaged)}")
         notify(f"Skipping {count} of {owner} that cannot be read:{''.join(damaged)}")
+    if others := [path for path, facts in found.items() if facts is None]:
+        notify(f"Left out of {owner}, as they are not images: {listing(others, 3)}")
     return {path: facts for path, facts in found.items() if isinstance(facts, Facts)}
 
 

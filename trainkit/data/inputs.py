@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from trainkit.core.tensor import Tensor
 from trainkit.data import opening
@@ -21,6 +22,8 @@ def open_inputs(inputs: Any, preprocessing: dict[str, Any] | None, shape: tuple[
     """`shape` is that of one sample in training, if it is known."""
     inputs = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
     inputs = list(inputs) if isinstance(inputs, Iterator) else inputs  # such as Path.glob's
+    if isinstance(inputs[0] if isinstance(inputs, list | tuple) and inputs else inputs, Image.Image):
+        raise InputError("predict takes the paths of images, or arrays of shape (C, H, W), and not Pillow's objects")
     if isinstance(inputs, np.ndarray | Tensor):
         x = np.asarray(inputs)
         is_grey = len(shape) == 3 and shape[0] == 1 and x.ndim == 3

@@ -81,7 +81,8 @@ def fit_column(name: str, column: Values, rows: NDArray) -> Fitted:
     varies = len(known) > 0 and known.min() < known.max()
     mean = math.fsum(known) / len(known) if varies else float(known[0]) if len(known) else 0.0
     std = math.sqrt(math.fsum(np.square(known - mean)) / len(known)) if varies else 0.0
-    return {"name": name, "mean": mean, "std": std, "has_gaps": len(known) < len(values), "unit": column.unit}
+    kind = {"unit": column.unit, "is_whole": not (column.values % 1 > 0).any()}
+    return {"name": name, "mean": mean, "std": std, "has_gaps": len(known) < len(values), **kind}
 
 
 def width_of(fitted: Fitted) -> int:

@@ -17,7 +17,7 @@ import numpy as np
 from trainkit.core.dtypes import NDArray
 from trainkit.errors import InputError, brief, listing, notify, suggestion
 
-SUFFIXES = ".csv", ".tsv", ".tab", ".txt"
+SUFFIXES = ".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xls", ".ods"  # workbooks only to be refused with a remedy
 TEXT = np.dtypes.StringDType()
 Row = tuple[int, list[str]]  # with the line that it starts on
 
@@ -70,8 +70,8 @@ def _loosely(name: str) -> str:
     return re.sub(r"[\s_-]+", "", tidy(name).casefold())
 
 
-def read_cells(path: Path, expected: Collection[str] = ()) -> Cells:
-    """`expected` are names that the header should have, which helps to find it."""
+def read_cells(path: Path, expected: Collection[str] = (), known: Collection[str] = ()) -> Cells:
+    """`expected` are names that the header should have, and `known` are categories, which mark no row of totals."""
     try:
         content = path.read_bytes().removesuffix(b"\x1a")
     except OSError as error:
@@ -84,7 +84,7 @@ def read_cells(path: Path, expected: Collection[str] = ()) -> Cells:
     if titles := [line for line, row in top[:start] if not row[0].startswith("sep=")]:
         notify(f"{path}: the header is row {top[start][0]}; left out what is above it, in row {listing(titles)}.")
     cells = _gathered(itertools.chain(top[start + 1 :], rows), top[start][1], separator, path)
-    _refuse_totals(cells)
+    _refuse_totals(cells, known)
     return cells
 
 
@@ -190,7 +190,9 @@ def _gathered(rows: Iterator[Row], header: list[str], separator: str, path: Path
     return Cells(path, separator, [names[i] for i in kept], [columns[i] for i in kept], np.concatenate(lines))
 
 
-def _refuse_totals(cells: Cells) -> None:
+def _refuse_totals(cells: Cells, known: Collection[str]) -> None:
     first = next(column for column in cells.columns if column[-1])
+    if first[-1].lower() in map(str.lower, known):
+        return
     if len(first) > 2 and _TOTAL.fullmatch(first[-1]) and np.count_nonzero(first == first[-1]) == 1:
         raise InputError(f"{cells.path}, row {cells.lines[-1]}: {first[-1]!r} looks like a row of totals; remove it")

@@ -11,7 +11,15 @@ from trainkit.data import table_columns as columns
 from trainkit.data.table import Table
 from trainkit.data.table_columns import Values
 from trainkit.data.table_file import SUFFIXES, Cells, read_cells
-from trainkit.data.table_values import Categories, NumberReader, categories, counted, holds_numbers, is_no_number
+from trainkit.data.table_values import (
+    Categories,
+    NumberReader,
+    categories,
+    counted,
+    holds_numbers,
+    is_no_number,
+    respelled,
+)
 from trainkit.errors import InputError, brief, listing, notify
 
 PathLike = str | os.PathLike[str]
@@ -113,7 +121,8 @@ def read_table_like(path: PathLike, preprocessing: dict[str, Any], with_targets:
     """Columns are found by name. With no targets, every row is kept."""
     inputs, target = preprocessing["columns"], preprocessing["target"]
     wanted = [*inputs, target] if with_targets else inputs
-    cells = read_cells(Path(path), [fitted["name"] for fitted in wanted])
+    known = [name for fitted in (*inputs, target) for name in fitted.get("categories", fitted.get("classes", ()))]
+    cells = read_cells(Path(path), [fitted["name"] for fitted in wanted], known)
     if absent := [brief(fitted["name"]) for fitted in wanted if cells.place_of(fitted["name"]) is None]:
         raise InputError(
             f"{path} lacks the model's column {listing(absent)}; it has {listing(map(brief, cells.names))}"
@@ -121,26 +130,26 @@ def read_table_like(path: PathLike, preprocessing: dict[str, Any], with_targets:
     if with_targets:
         cells = _with_targets(cells, target["name"], all(map(str.isdecimal, target.get("classes", ()))))
     usual = preprocessing["decimal"] if cells.separator == preprocessing["separator"] else None
-    reader = NumberReader(cells, [fitted["name"] for fitted in wanted if "mean" in fitted], usual=usual or None)
+    reader = NumberReader(cells, [fitted["name"] for fitted in wanted if "mean" in fitted], usual=usual)
     parsed: dict[str, Values] = {}
     for fitted in wanted:
         name = fitted["name"]
         if "mean" in fitted:
-            parsed[name] = numbers = reader.numbers(name)
+            parsed[name] = numbers = reader.numbers(name, fitted)
             units, filled = {numbers.unit, fitted["unit"]}, ~np.isnan(numbers.values)
             if len(units) > 1 and ("%" in units or "" not in units) and filled.any():
                 raise cells.fault(
                     name, int(filled.argmax()), f"had the unit {fitted['unit'] or 'of a bare number'} in training"
                 )
         elif "classes" in fitted:
-            parsed[name] = labels = categories(cells[name])
+            parsed[name] = labels = respelled(categories(cells[name]), fitted["classes"])
             if (unknown := columns.places_in(fitted["classes"], labels) < 0).any():
                 classes = listing(map(brief, fitted["classes"]), 20)
                 raise cells.fault(
                     name, int(unknown.argmax()), f"is a class that the training set lacks; it has {classes}"
                 )
         else:
-            parsed[name] = found = columns.feature_categories(cells, name)
+            parsed[name] = found = respelled(columns.feature_categories(cells, name), fitted["categories"])
             if new := sorted(set(found.names) - {"", *fitted["categories"]}):
                 notify(
                     f"{path}: {brief(name)} has values that the model never learned: {listing(map(brief, new))}. "

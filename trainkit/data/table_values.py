@@ -5,7 +5,8 @@ import functools
 import math
 import re
 from collections import Counter
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -60,6 +61,18 @@ def _without_zeros(name: str) -> str:
     return whole[1] if whole else name
 
 
+def respelled(column: Categories, known: Sequence[str]) -> Categories:
+    """With the spellings of `known` for numbers that a spreadsheet wrote its own way: 1067 for 01067, 1,5 for 1.5."""
+    counts = Counter(map(_plain_number, known))
+    spellings = {_plain_number(name): name for name in known if counts[_plain_number(name)] == 1}
+    return Categories([spellings.get(_plain_number(name), name) for name in column.names], column.codes)
+
+
+def _plain_number(name: str) -> str:
+    parts = re.fullmatch(r"(-?)0*([0-9]+)(?:[.,]([0-9]{1,2}))?", name)  # three decimals could be thousands
+    return f"{parts[1]}{parts[2]}.{(parts[3] or '').ljust(2, '0')}" if parts else name
+
+
 def _readings(text: str) -> tuple[float, float, str] | None:
     """The number with a decimal point and with a decimal comma (NaN if it cannot be one), and its unit."""
     if is_no_number(text):
@@ -94,13 +107,17 @@ def holds_numbers(texts: NDArray) -> bool:
 
 
 class NumberReader:
-    """1,234 and 1.234 are read by the decimal mark that the rest of the column shows, or else the rest of the file."""
+    """1,234 and 1.234 are read by the decimal mark that the rest of the column shows, or else the rest of the file.
+
+    `usual` is the mark of a training file with the same separator, or "" if it showed none.
+    """
 
     def __init__(self, cells: Cells, names: list[str], stated: str | None = None, usual: str | None = None) -> None:
         self._cells, self._stated = cells, stated
         self._columns = {name: self._both_ways(name) for name in names}
         shown = {mark for point, comma, _ in self._columns.values() for mark in _marks(point, comma)}
-        self.decimal = stated or (shown.pop() if len(shown) == 1 else None if shown else usual)
+        self._is_shown, self._usual = len(shown) == 1, usual
+        self.decimal = stated or (shown.pop() if len(shown) == 1 else None if shown else usual or None)
 
     def _both_ways(self, name: str) -> tuple[NDArray, NDArray, str]:
         texts, read = self._cells[name], functools.lru_cache(1 << 16)(_readings)
@@ -124,23 +141,38 @@ class NumberReader:
             raise self._cells.fault(name, int(bare.argmax()), "has no %, and others do; write them all in one way")
         return point, comma, next(iter(units), "")
 
-    def numbers(self, name: str) -> Numbers:
+    def numbers(self, name: str, fitted: dict[str, Any] | None = None) -> Numbers:
+        """`fitted` is what training saw in this column."""
         point, comma, unit = self._columns.pop(name)
         marks, cells = _marks(point, comma), self._cells
         mark = self._stated or (max(marks, key=lambda mark: marks[mark].sum()) if marks else self.decimal)
         for other in marks.keys() - {mark}:
             problem = f"has the decimal mark {other!r} in a column with {mark!r}; write them all in one way"
             raise cells.fault(name, int(marks[other].argmax()), problem)
+        values, others = (comma, point) if mark == "," else (point, comma)
+        unclear = np.zeros(len(values), bool)
         if mark is None and cells.separator != ",":
-            unclear = np.abs(point) < np.abs(comma) if cells.separator == ";" else False
-            if (unclear := unclear | (np.abs(point) > np.abs(comma))).any():
-                row = int(unclear.argmax())
-                ways = "Remove thousands separators, or set data.decimal to '.' or ',' in the recipe"
-                raise cells.fault(name, row, f"may be {point[row]:.15g} or {comma[row]:.15g}. {ways}")
-        values = comma if mark == "," else point
+            unclear = (np.abs(point) > np.abs(comma)) | ((np.abs(point) < np.abs(comma)) & (cells.separator == ";"))
+        if fitted and not marks and not self._is_shown:
+            unclear |= self._unlike_training(values, others, fitted)
+        if unclear.any():
+            row = int(unclear.argmax())
+            way = "add a 0 after three decimals" if fitted else "set data.decimal to '.' or ',' in the recipe"
+            problem = f"may be {point[row]:.15g} or {comma[row]:.15g}. Remove thousands separators, or {way}"
+            raise cells.fault(name, row, problem)
         if (huge := np.abs(values) > _LARGEST).any():
             raise cells.fault(name, int(huge.argmax()), f"is infinite or beyond {brief(_LARGEST)}; correct or empty it")
         return Numbers(values + 0.0, unit)
+
+    def _unlike_training(self, values: NDArray, others: NDArray, fitted: dict[str, Any]) -> NDArray:
+        """A few rows may show no decimal mark, and the one assumed can be wrong by a factor of 1,000."""
+        sizes, other_sizes = np.abs(values), np.abs(others)
+        if fitted.get("is_whole"):
+            return np.asarray(sizes < other_sizes)
+        if self._usual is not None:
+            return np.zeros(len(values), bool)
+        is_large = math.hypot(fitted["mean"], fitted["std"]) > np.sqrt(sizes) * np.sqrt(other_sizes)
+        return np.where(is_large, sizes < other_sizes, sizes > other_sizes)
 
 
 def _marks(point: NDArray, comma: NDArray) -> dict[str, NDArray]:

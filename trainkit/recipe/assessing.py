@@ -1,9 +1,11 @@
 """Scoring a checkpoint, by default on the validation data that its recipe named."""
 
+import contextlib
 import os
 from typing import Any
 
 from trainkit.checkpoint.file import Checkpoint
+from trainkit.checkpoint.folder import LAST, open_checkpoint
 from trainkit.data.opening import NAMES, as_source_like
 from trainkit.data.sources import Source, Subset
 from trainkit.data.splitting import split_rows
@@ -26,18 +28,31 @@ def _opened(data: Any, trained: Trained) -> Source:
     return source
 
 
+def _latest_data(checkpoint: Checkpoint, fingerprint: str) -> dict[str, Any] | None:
+    """A resume may have followed the data to a new place since this checkpoint was written."""
+    with contextlib.suppress(InputError, KeyError):
+        parts: dict[str, Any] = open_checkpoint(checkpoint.path.parent.parent, LAST).metadata["run"]["data"]
+        if checkpoint.path.parent.name == "checkpoints" and parts["val"]["fingerprint"] == fingerprint:
+            return parts
+    return None
+
+
 def _validation_data(checkpoint: Checkpoint, trained: Trained) -> Source:
     remedy = "Name the data: trainkit evaluate RUN DATA"
     with checkpoint.interpreting():
         parts = checkpoint.metadata.get("run", {}).get("data", {})
         if "val" not in parts:
             raise InputError(f"{checkpoint.path} names no validation data. {remedy}")
-        location, fingerprint = parts["val"]["location"], parts["val"]["fingerprint"]
+        fingerprint = parts["val"]["fingerprint"]
+        parts = _latest_data(checkpoint, fingerprint) or parts
+        location = parts["val"]["location"]
         share = location if isinstance(location, float) else None
         location = parts["train"]["location"] if share else location
     if not isinstance(location, str):
         raise InputError(f"{checkpoint.path} was started from Python, which supplied its data. {remedy}")
     if location not in NAMES and not os.path.exists(location):
+        if share:  # all of it, given as DATA, would be scored with the samples that were trained on
+            remedy = "Put it back to score its validation share, or name other data: trainkit evaluate RUN DATA"
         raise InputError(f"the run's data is no longer at {location}. {remedy}")
     source = _opened(location, trained)
     if share:

@@ -11,6 +11,7 @@ from trainkit.core.tensor import Tensor
 from trainkit.data.sources import Source, Subset
 from trainkit.distributed import world
 from trainkit.errors import InputError
+from trainkit.nn.loss import ReconstructionLoss
 from trainkit.training import evaluation, ranks
 from trainkit.training.metrics import METRICS, Metric, scores_and_labels
 from trainkit.training.objective import Objective
@@ -63,10 +64,14 @@ def assess_on(trained: Trained, source: Source) -> Assessment:
     stored, loader, confusion = trained.objective, trained.loader(source), _Confusion()
     metrics, task = list(stored.metrics), None
     if stored.step is None or stored.metrics:  # else only the step may know how to call the model
-        task = trained.task(trained.outputs(Subset(source, np.arange(1))))
-        if task != "regression" and len(probe(loader)) < 2:
+        outputs = trained.outputs(Subset(source, np.arange(1)))
+        task, has_targets = trained.task(outputs), len(probe(loader)) > 1
+        if task != "regression" and not has_targets:
             raise InputError(f"{source.name} has no labels to compare with; use `trainkit predict`")
-        metrics += [METRICS[name] for name in _USUAL_METRICS.get(task, ()) if METRICS[name] not in metrics]
+        usual = _USUAL_METRICS.get(task, [])
+        if outputs.ndim > 2 or not has_targets or isinstance(stored.loss, ReconstructionLoss):
+            usual = [name for name in usual if name != "r2"]  # a mean over outputs, ruled by pixels that barely vary
+        metrics += [METRICS[name] for name in usual if METRICS[name] not in metrics]
     if task == "classification":
         metrics.append(Metric("confusion", confusion.count, float))
     objective = Objective(stored.model, stored.loss, stored.step, metrics, stored.precision)

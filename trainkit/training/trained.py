@@ -6,10 +6,12 @@ from trainkit.amp import Precision
 from trainkit.checkpoint.file import Checkpoint
 from trainkit.checkpoint.saving import stored_objects
 from trainkit.core.dtypes import NDArray
+from trainkit.data.images import ImageFiles
 from trainkit.data.loader import Loader
 from trainkit.data.sources import Source
 from trainkit.data.table import check_preprocessing
-from trainkit.errors import ShapeError
+from trainkit.data.transforms import Normalize
+from trainkit.errors import ShapeError, notify
 from trainkit.training import evaluation
 from trainkit.training.metrics import METRICS
 from trainkit.training.objective import Objective
@@ -58,8 +60,25 @@ class Trained:
         source.check()
         return Loader(source, self.transforms, self.seed)
 
+    def _check_image_sizes(self, source: Source) -> None:
+        """Whoever predicts cannot add a transform, so the remedy is to resize the files."""
+        may_resize = any(not isinstance(step, Normalize) for step in self.transforms)
+        if not isinstance(source, ImageFiles) or may_resize or len(self.input_shape) != 3:
+            return
+        wanted = self.input_shape[1:]
+        if others := [(size, path) for size, path in source.first_of_size.items() if size != wanted]:
+            (height, width), path = others[0]
+            problem = (
+                f"{path} is {height} x {width}, and the model was trained on {wanted[0]} x {wanted[1]} with no "
+                "Resize. Resize the files, or train with Resize in data.transforms"
+            )
+            if len(source.sizes) > 1:
+                raise ShapeError(problem)
+            notify(f"Warning: {problem}.")
+
     def outputs(self, source: Source) -> NDArray:
         loader = self.loader(source)
+        self._check_image_sizes(source)
         shape = tuple(probe(loader)[0].shape[1:])
         try:
             return evaluation.predict(self.objective, loader, self.batch_size)
