@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -95,6 +96,7 @@ def test_a_recipe_may_add_it_on_resume(trainkit):
         "data: {train: 'fashion-mnist-mini:test'}\nfit: {epochs: 2, batch_size: 100}\n"
     )
     trainkit("fit", "r.yaml", "--out", "run", "--stop-after", 15)
-    trainkit("resume", "run", "callbacks=[TensorBoard]")
+    command = [sys.executable, "-m", "trainkit", "resume", "run", "callbacks=[TensorBoard]"]
+    subprocess.run(command, env=os.environ | {"PYTHONPATH": str(ROOT)}, check=True)  # where nothing has imported it
     found = points("run")
     assert [[step for step, _ in found[tag]] for tag in ("epoch/loss", "step/loss")] == [[1, 2], [20]]

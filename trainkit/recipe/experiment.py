@@ -21,6 +21,7 @@ from trainkit.recipe.scoring import read_loss, read_metrics, read_step
 from trainkit.recipe.settings import Recipe, read_section
 from trainkit.recipe.updating import build_optimizer, build_schedule, read_optimizer, state_copies
 from trainkit.recipe.yaml_text import Key
+from trainkit.training import tensorboard  # noqa: F401  (importing registers the callback)
 from trainkit.training.callbacks import Callbacks, EarlyStopping
 from trainkit.training.changes import Setup, flattened
 from trainkit.training.metrics import score_names

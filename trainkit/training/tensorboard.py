@@ -81,7 +81,7 @@ class TensorBoard(Callback, Configured):
         log = EventLog(Path(trainer.out or "", self.log_dir))  # on every rank, so that a missing package stops all
         if trainer.out and log.folder.resolve().is_relative_to((trainer.out / "checkpoints").resolve()):
             raise InputError("TensorBoard's log_dir cannot be in checkpoints/, which holds only checkpoints")
-        self._log, self._written = None if getattr(trainer, "rank", 0) else log, set()
+        self._log, self._written = None if trainer.rank else log, set()
         if self._log is None:
             return
         with self._writing():
