@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from onnx import helper, numpy_helper
+from onnx import helper
 
 from trainkit.core.dtypes import FLOATS, DType, NDArray, float32, int64
 from trainkit.export.batch import Stretched, Varying
@@ -116,6 +116,6 @@ class Graph:
             values = self.add("Add", values, self.reshape(places, [-1, *[1] * (len(constant.shape) - axis - 1)]))
         return self.add("Expand", values, self.integers(constant.shape))
 
-    def initializers(self) -> list[Any]:
+    def used_constants(self) -> dict[str, NDArray]:
         used = {name for node in self.nodes for name in node.input}
-        return [numpy_helper.from_array(array, name) for name, array in self.constants.items() if name in used]
+        return {name: array for name, array in self.constants.items() if name in used}

@@ -19,6 +19,7 @@ from trainkit.export.tracing import NotExportable, Result, Trace
 
 OPSET, IR_VERSION = 18, 8
 _LARGEST_FILE = 2**31 - 2**24  # protobuf's limit, less room for the nodes
+_MOST_VALUES_TO_CHECK = 1024
 _MOST_VALUES_TO_EVALUATE = 100_000  # onnx's evaluator pools in Python loops
 
 
@@ -54,18 +55,36 @@ def translate(trace: Trace, weight_names: Mapping[int, str], metadata: dict[str,
         raise NotExportable("its weights exceed the 2 GB that one file holds; export them as .safetensors")
     outputs = [_declaration(name, resolved(output)) for name, output in trace.outputs.items()]
     model = helper.make_model(
-        helper.make_graph(graph.nodes, "model", [_declaration(INPUT, values[0])], outputs, graph.initializers()),
+        helper.make_graph(graph.nodes, "model", [_declaration(INPUT, values[0])], outputs),
         opset_imports=[helper.make_opsetid("", OPSET)],
         ir_version=IR_VERSION,
         producer_name="trainkit",
         producer_version=__version__,
     )
     helper.set_model_props(model, metadata)
+    _check_and_fill(model, graph.used_constants())
+    return model
+
+
+def _check_and_fill(model: Any, constants: Mapping[str, NDArray]) -> None:
+    """The checker copies all that it is given, so it sees large weights as inputs of their shape."""
+
+    def store(name: str, array: NDArray) -> None:
+        content = array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()
+        model.graph.initializer.add(name=name, dims=array.shape, data_type=code_of(array.dtype), raw_data=content)
+
+    large = {name: array for name, array in constants.items() if array.size > _MOST_VALUES_TO_CHECK}
+    model.graph.input.extend(_declaration(name, array) for name, array in large.items())
+    for name, array in constants.items():
+        if name not in large:
+            store(name, array)
     try:
         onnx.checker.check_model(model, full_check=True)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
         raise NotExportable(f"onnx's checker refuses its graph ({error})") from None
-    return model
+    del model.graph.input[1:]
+    for name, array in large.items():
+        store(name, array)
 
 
 def is_quick_to_evaluate(trace: Trace) -> bool:
