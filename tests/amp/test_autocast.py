@@ -43,6 +43,14 @@ def test_convolution_sums_in_float32_and_rounds_once(dtype, batch, grouping, dow
 
 
 @dtypes
+def test_an_empty_batch_gives_a_convolution_a_gradient_of_zeros(dtype):
+    layer = nn.Conv2d(3, 5, 3)
+    with tk.autocast("cpu", dtype=dtype):
+        layer(tk.zeros(0, 3, 4, 4)).sum().backward()
+    assert tk.equal(layer.weight.grad, tk.zeros(5, 3, 3, 3))
+
+
+@dtypes
 def test_winograd_rounds_once_too(dtype):
     check_convolution(dtype, 2, (1, 96, 80), Axis(12, 5, 1, 1, 2, 2), Axis(11, 5, 1, 1, 2, 2))
 

@@ -91,6 +91,29 @@ def test_a_sample_that_overflows_does_not_spoil_validation():
     assert with_step.evaluate((x, y)) == pytest.approx(exact.evaluate((x, y)), rel=1e-3)
 
 
+class WithExtras(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body = small_trainer("float32").model
+
+    def forward(self, x):
+        logits = self.body(x)
+        return logits, {"mean": logits.mean(), "labels": logits.argmax(1)}
+
+
+@pytest.mark.parametrize("value", [1e4, 1e6], ids=["in the loss", "in the model"])
+def test_several_outputs_reach_the_loss_in_float32_and_survive_an_overflow(value):
+    def loss(output, y):
+        return F.cross_entropy(output[0], y) + output[0].square().mean() + output[1]["mean"]
+
+    x, y = floats(20)
+    trainer, exact = (tk.Trainer(WithExtras(), loss, precision=policy) for policy in ("mixed_float16", "float32"))
+    usual = trainer.predict(x)
+    x[7] = value
+    assert trainer.evaluate((x, y)) == pytest.approx(exact.evaluate((x, y)), rel=1e-2)
+    assert np.array_equal(np.delete(trainer.predict(x), 7, 0), np.delete(usual, 7, 0))
+
+
 @pytest.mark.parametrize("dynamic", [True, False])
 def test_overflow_that_persists_stops_the_run_and_names_the_first_layer(dynamic):
     trainer = small_trainer(float16(initial_scale=16, dynamic=dynamic))

@@ -77,7 +77,8 @@ class Direct:
     def _weight_gradient(self) -> Product:
         pixels, outputs, taps, weights = self._windows
         if self._dtype == BFLOAT16 and self._batch % 2 == 0:  # two images' terms in turn, to be paired
-            pixels, outputs = (t.reshape(self._batch // 2, 2, -1).swapaxes(1, 2).ravel() for t in (pixels, outputs))
+            each = self._down.outputs * self._across.outputs
+            pixels, outputs = (t.reshape(-1, 2, each).swapaxes(1, 2).ravel() for t in (pixels, outputs))
         swapped = Part(a_rows=taps, c_rows=weights, a_taps=pixels, b_taps=outputs)
         return self._product([swapped], self._group_outputs, 1, self._group_inputs, len(taps) * self._outputs)
 

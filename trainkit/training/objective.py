@@ -5,18 +5,15 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from trainkit.amp import Precision, autocast
 from trainkit.core.determinism import guarding, name_of
-from trainkit.core.dtypes import float32
 from trainkit.core.tape import no_grad
 from trainkit.core.tensor import Tensor, wrap
 from trainkit.data.loader import Batch
 from trainkit.errors import InputError, ShapeError, brief
 from trainkit.nn.loss import CrossEntropyLoss, Loss, NLLLoss, ReconstructionLoss
 from trainkit.nn.module import Module
-from trainkit.ops.gradients import all_finite
+from trainkit.training import widening
 from trainkit.training.metrics import Metric, tally_in_own_units
 
 
@@ -38,12 +35,9 @@ class Objective:
         """Outside training, samples that overflow float16 are computed again in float32."""
         with self.precision.computing(), guarding("a hook or function in {}", self.model):
             output = self.model(x)
-        if not isinstance(output, Tensor) or not output.is_floating_point():
-            return output
-        output = output.to(float32)
-        if self._may_widen() and not all_finite([output.array]):
-            overflowed = ~np.isfinite(output.array).reshape(len(output), -1).all(1)
-            output.array[overflowed] = self.model(x[wrap(overflowed)]).numpy()
+        output = widening.in_float32(output)
+        if self._may_widen() and widening.has_overflowed(output):
+            return widening.repaired(output, self.model(x), len(x))
         return output
 
     def _may_widen(self) -> bool:
