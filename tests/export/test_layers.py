@@ -55,9 +55,10 @@ def test_layer(text, shape, tmp_path):
 
 @pytest.mark.parametrize("cls", MODELS, ids=lambda cls: cls.__name__)
 def test_model(cls, tmp_path):
-    model = cls(num_classes=5)
+    model, shape = cls(num_classes=5), SMALL_MODELS.get(cls.__name__, (3, 32, 32))
     if cls.__name__ in ("AlexNet", "VGG"):  # their 4096-wide layers would make files of hundreds of megabytes
         for place, layer in enumerate(model.classifier):
             if isinstance(layer, nn.Linear):
                 model.classifier[place] = nn.LazyLinear(16)
-    assert_exports(with_used_weights(model), SMALL_MODELS.get(cls.__name__, (3, 32, 32)), tmp_path)
+        model(tk.zeros(1, *shape))
+    assert_exports(with_used_weights(model), shape, tmp_path)
