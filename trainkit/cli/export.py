@@ -36,4 +36,4 @@ def run(options: argparse.Namespace) -> None:
         export.to_model_only(options.run, out, options.trust_code)
     else:
         export.to_safetensors(options.run, out)
-    notify(f"Wrote {out} ({out.stat().st_size / 1e6:,.2f} MB)")
+    notify(f"Wrote {out} ({out.stat().st_size:,} bytes)")
