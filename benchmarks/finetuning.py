@@ -32,7 +32,7 @@ def accuracy(overrides: list[str]) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--size", type=int, default=64, help="in pixels")
+    parser.add_argument("--size", type=int, default=112, help="in pixels")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         write_subset(train := Path(folder, "train.npz"))

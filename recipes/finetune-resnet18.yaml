@@ -8,7 +8,7 @@ data:
   train: fashion-mnist-mini:train
   val: fashion-mnist-mini:test
   transforms:                         # without these, the repository's own apply, at 224 pixels
-    - {type: Resize, size: 64}
+    - {type: Resize, size: 112}       # at 64, the weights are of no help: see docs/results.md
     - {type: Normalize, mean: 0.449, std: 0.226}
   augment: [RandomHorizontalFlip]
 optimizer:

@@ -46,7 +46,8 @@ def test_the_hubs_resnets_give_pytorchs_logits(depth):
 
 
 def test_the_shipped_recipe_takes_timms_preprocessing_if_it_gives_none():
-    document = Document.read(ROOT / "recipes/finetune-resnet18.yaml", ["data={train: 'fashion-mnist-mini:test'}"])
+    document = Document.read(ROOT / "recipes/finetune-resnet18.yaml")
+    del document.data["data"]["transforms"]
     resize, crop, normalize = assemble(document, None).data.transforms
     assert (resize.size, resize.interpolation, crop.size) == (235, "bicubic", (224, 224))
     assert (normalize.mean, normalize.std) == ((0.449,), (0.226,))

@@ -90,7 +90,7 @@ def test_init_writes_recipes_that_fine_tune(project, hub, trainkit):
     for number in range(10):
         Path(f"photos/{number % 2}").mkdir(parents=True, exist_ok=True)
         Image.new("RGB", (120, 100), (number, 9, 90)).save(f"photos/{number % 2}/{number}.png")
-    for data, shape, classes in ("photos", (3, 224, 224), 2), ("train.npz", (1, 64, 64), 3):
+    for data, shape, classes in ("photos", (3, 224, 224), 2), ("train.npz", (1, 112, 112), 3):
         trainkit("init", data, "--pretrained", "-o", f"{data}.yaml")
         experiment = assembled(recipe=f"{data}.yaml")
         model = experiment.trainer.model

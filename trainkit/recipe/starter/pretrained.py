@@ -7,7 +7,8 @@ from trainkit.errors import InputError
 from trainkit.recipe.starter.draft import Draft
 
 _WEIGHTS, _ITS_SIDE = "hf:timm/resnet18.a1_in1k", 224
-_SMALLEST_SIDE = 64  # the network shrinks its input 32 times
+_LARGEST_SMALL_SIDE = 64
+_SMALLEST_SIDE = 112  # the network shrinks its input 32 times, and at 64 pixels its weights were of no help
 _SAMPLES_TO_SEE = 6_000
 
 
@@ -18,7 +19,7 @@ def use_pretrained(draft: Draft) -> None:
     samples, (_, height, width), outputs = draft.images
     normalizing = [line for line in draft.data if "type: Normalize" in line]
     draft.data = [line for line in draft.data if line.startswith("skip_damaged")]
-    if isinstance(draft.train, Path) and draft.train.is_dir() and height == width > _SMALLEST_SIDE:
+    if isinstance(draft.train, Path) and draft.train.is_dir() and height == width > _LARGEST_SMALL_SIDE:
         draft.data += [
             "# With no `transforms`, the size, crop and normalisation are those that the weights were trained with.",
             "augment:  # in training only",
