@@ -103,4 +103,4 @@ def test_the_default_count_comes_from_the_environment(monkeypatch, ours, size):
     monkeypatch.setenv("TRAINKIT_NUM_THREADS", ours)
     monkeypatch.delenv("NUMBA_NUM_THREADS", raising=False)
     monkeypatch.setenv("OMP_NUM_THREADS", "7")
-    assert workers._default_size() == size
+    assert workers._Pool().size == size
