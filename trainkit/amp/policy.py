@@ -38,7 +38,9 @@ class Precision:
         return cls(given) if isinstance(given, str) else configured(cls, given)
 
     def computing(self) -> autocast:
-        return autocast("cpu", self.compute_dtype.dtype, enabled=self.compute_dtype != "float32")
+        if self.compute_dtype == "float32":
+            return autocast(enabled=False)
+        return autocast(dtype=self.compute_dtype.dtype)
 
     def arguments(self) -> dict[str, Any]:
         unscaled = False if self.compute_dtype == "float16" else "auto"

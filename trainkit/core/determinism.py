@@ -2,10 +2,11 @@
 
 import contextlib
 import ctypes
+import functools
 import random
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -71,12 +72,28 @@ def report(problem: str, remedy: str) -> None:
     warnings.warn(message, stacklevel=1)
 
 
+def _python_state_reader() -> Callable[[], Any]:
+    """Reading a generator's memory is many times as fast as asking for its state, where it lies as CPython has it."""
+    generator = vars(random)["_inst"]
+    if type(generator).__basicsize__ < object.__basicsize__ + _TWISTER_BYTES:
+        return random.getstate
+    memory = memoryview((ctypes.c_char * _TWISTER_BYTES).from_address(id(generator) + object.__basicsize__))
+    *words, position = random.getstate()[1]
+    return memory.tobytes if memory.tobytes() == np.array([position, *words], np.uint32).tobytes() else random.getstate
+
+
+@functools.lru_cache(1)
+def _numpy_state_reader(source: Any) -> Callable[[], Any]:
+    if not isinstance(source, np.random.MT19937):
+        return lambda: repr(source.state)
+    return memoryview((ctypes.c_char * _TWISTER_BYTES).from_address(source.ctypes.state_address)).tobytes
+
+
+_python_state = _python_state_reader()
+
+
 def _global_generators() -> tuple[Any, Any]:
-    source = np.random.get_bit_generator()  # type: ignore[attr-defined]
-    # Reading the state's memory is fifty times as fast as asking for it.
-    is_twister = isinstance(source, np.random.MT19937)
-    numpy_state = ctypes.string_at(source.ctypes.state_address, _TWISTER_BYTES) if is_twister else repr(source.state)
-    return random.getstate(), numpy_state
+    return _python_state(), _numpy_state_reader(np.random.get_bit_generator())()  # type: ignore[attr-defined]
 
 
 class guarding:

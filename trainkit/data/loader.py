@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from trainkit.core.determinism import guarding
-from trainkit.core.dtypes import NDArray, as_array, boolean, float32, int64
+from trainkit.core.dtypes import NDArray, as_array, boolean, float32, int64, uint8
 from trainkit.core.random import Generator
 from trainkit.core.tensor import Tensor, wrap
 from trainkit.data.image_reading import ImageReader, Job, ReadAhead
 from trainkit.data.sources import Column, Position, Source, for_each_sample
 from trainkit.data.transforms import CenterCrop, Normalize, Transform, scaled
 from trainkit.errors import InputError, brief
+from trainkit.kernels import elementwise
 from trainkit.kernels import random as random_kernels
 
 Batch = tuple[Tensor, ...]
@@ -86,7 +87,8 @@ class Loader:
         (inputs, *others), done = self._fetch(indices, epoch)
         for place, transform in enumerate(self._transforms[done:], done):
             inputs = _transformed(inputs, transform, indices, (*position, "transform", place))
-        x = scaled(self._stacked(inputs, indices))
+        x = self._stacked(inputs, indices)
+        x = elementwise.divide(x, 255, dtype=float32) if x.dtype == uint8 else x  # as `scaled`, on all threads
         rest = [self._stacked(column, indices) for column in others]
         rest = [column.astype(int64, copy=False) if column.dtype.kind in "biu" else column for column in rest]
         return tuple(map(wrap, [x.astype(float32) if x.dtype == boolean else x, *rest]))

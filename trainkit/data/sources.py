@@ -105,7 +105,10 @@ class Arrays(Source):
         return len(self._columns[0])
 
     def fetch(self, indices: NDArray, position: Position) -> list[Column]:
-        return [as_array(column[indices]) for column in self._columns]
+        return [
+            as_array(column.take(indices, 0) if column.flags.c_contiguous else column[indices])
+            for column in self._columns
+        ]
 
     def fingerprint(self) -> str:
         return files.fingerprint({str(place): column for place, column in enumerate(self._columns)})

@@ -57,6 +57,11 @@ def scale(x: Vector, factor: float) -> Vector:
 
 
 @elementwise
+def divide(x: Vector, divisor: float) -> Vector:
+    return x / divisor
+
+
+@elementwise
 def add_scaled(total: Vector, x: Vector, factor: float) -> Vector:
     return fma(x, factor, total)
 

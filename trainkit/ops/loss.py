@@ -110,9 +110,10 @@ def _labels(owner: str, scores: Tensor, target: Any, ignored: int) -> Tensor:
 def label_denominator(target: Any, weight: Tensor | None, ignored: int) -> float:
     """What the mean over these labels divides by."""
     labels = as_tensor(target).numpy().reshape(-1)
-    counted = labels[labels != ignored]
-    if weight is None or not counted.size:
-        return float(counted.size)
+    is_counted = labels != ignored
+    if weight is None or not is_counted.any():
+        return float(np.count_nonzero(is_counted))
+    counted = labels[is_counted]
     return float(row_sums(cast(weight.numpy(), float32)[counted.astype(np.int64)], 1, counted.size)[0])
 
 

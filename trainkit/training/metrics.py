@@ -174,7 +174,8 @@ class Totals:
 
     def add(self, tallies: dict[str, Any]) -> None:
         for name, tally in tallies.items():
-            self.tallies[name] = np.add(self.tallies.get(name, 0.0), tally, dtype=np.float64)
+            values = np.array(tally, np.float64)
+            self.tallies[name] = self.tallies[name] + values if name in self.tallies else values
 
     def scores(self, metrics: Iterable[Metric]) -> dict[str, float]:
         scorers = {"loss": _ratio, **{metric.name: metric.score for metric in metrics}}

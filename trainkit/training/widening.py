@@ -30,7 +30,7 @@ def _floats(output: Any) -> list[Tensor]:
 
 
 def in_float32(output: Any) -> Any:
-    return _map_floats(lambda tensor: tensor.to(float32), output)
+    return _map_floats(lambda tensor: tensor if tensor.dtype == float32 else tensor.to(float32), output)
 
 
 def has_overflowed(output: Any) -> bool:
