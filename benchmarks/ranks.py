@@ -57,13 +57,15 @@ def report(rank: int, times: list[float]) -> None:
 def seconds(*commands: list[Any]) -> float:
     environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
     jobs = [subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) for command in commands]
-    return float(b"".join(job.communicate()[0] for job in jobs))
+    return max(map(float, b"".join(job.communicate()[0] for job in jobs).split()))
 
 
 def one_round() -> dict[str, float]:
     this = [sys.executable, __file__]
     mpiexec = shutil.which("mpiexec", path=os.path.dirname(sys.executable)) or "mpiexec"
     times = {"one rank": seconds([*this, "trainkit"]), "two ranks": seconds([mpiexec, "-n", "2", *this, "trainkit"])}
+    # Two cores that slow each other limit what two ranks can gain. This shows by how much.
+    times["one rank, twice at once"] = seconds([*this, "trainkit"], [*this, "trainkit"])
     for side in "torch", "torch channels_last":
         with tempfile.TemporaryDirectory() as folder:
             times[side] = seconds(*([*this, side, rank, f"{folder}/meeting"] for rank in "01"))
@@ -81,4 +83,4 @@ if __name__ == "__main__":
         for name in rounds[0]:
             ratio = statistics.median(times[name] / times["two ranks"] for times in rounds)
             milliseconds = 1000 * statistics.median(times[name] for times in rounds)
-            print(f"{name:20} {milliseconds:6.1f} ms a step, {ratio:.2f}x as long as our two ranks")
+            print(f"{name:24} {milliseconds:6.1f} ms a step, {ratio:.2f}x as long as our two ranks")
