@@ -1,14 +1,12 @@
 """An estimate of AlexNet's efficiency on many machines, from times measured on this one. See docs/ranks.md."""
 
 import functools
-import os
-import shutil
 import statistics
 import subprocess
 import sys
 import time
 
-from harness import Race, contenders, describe_machine
+from harness import MPIEXEC, Race, contenders, describe_machine
 from workloads import MODELS, build, training_step
 
 from trainkit.core.text import table
@@ -35,8 +33,7 @@ def exchange(name: str) -> None:
 
 
 def exchange_seconds(name: str) -> float:
-    mpiexec = shutil.which("mpiexec", path=os.path.dirname(sys.executable)) or "mpiexec"
-    return float(subprocess.check_output([mpiexec, "-n", "2", sys.executable, __file__, name]))
+    return float(subprocess.check_output([MPIEXEC, "-n", "2", sys.executable, __file__, name]))
 
 
 if __name__ == "__main__":

@@ -5,13 +5,16 @@ import multiprocessing
 import platform
 import re
 import resource
+import shutil
 import statistics
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 Job = Callable[[], Any]
+MPIEXEC = shutil.which("mpiexec", path=Path(sys.executable).parent) or "mpiexec"
 _SETTLING_SECONDS = 0.05  # for the idle threads of the contender before to stop spinning
 
 

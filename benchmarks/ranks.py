@@ -4,7 +4,6 @@ It needs mpi4py, and an mpiexec beside this Python or on the path.
 """
 
 import os
-import shutil
 import statistics
 import subprocess
 import sys
@@ -12,7 +11,7 @@ import tempfile
 import time
 from typing import Any
 
-from harness import describe_machine
+from harness import MPIEXEC, describe_machine
 from workloads import MODELS, build, optimizer_for
 
 WORKLOAD, WARM_UP, STEPS = MODELS["alexnet28"], 3, 30
@@ -62,8 +61,7 @@ def seconds(*commands: list[Any]) -> float:
 
 def one_round() -> dict[str, float]:
     this = [sys.executable, __file__]
-    mpiexec = shutil.which("mpiexec", path=os.path.dirname(sys.executable)) or "mpiexec"
-    times = {"one rank": seconds([*this, "trainkit"]), "two ranks": seconds([mpiexec, "-n", "2", *this, "trainkit"])}
+    times = {"one rank": seconds([*this, "trainkit"]), "two ranks": seconds([MPIEXEC, "-n", "2", *this, "trainkit"])}
     # Two cores that slow each other limit what two ranks can gain. This shows by how much.
     times["one rank, twice at once"] = seconds([*this, "trainkit"], [*this, "trainkit"])
     for side in "torch", "torch channels_last":

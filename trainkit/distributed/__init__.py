@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 
 from trainkit.distributed.world import World
-from trainkit.errors import InputError, notify
+from trainkit.errors import InputError
 
 __all__ = ["World", "fail", "launched_ranks", "world"]
 
@@ -44,7 +44,5 @@ def world() -> World:
 
 def fail(message: str, code: int) -> int:
     """Say why this process is ending, and return its exit code."""
-    if world.cache_info().currsize:
-        return world().fail(message, code)
-    notify(message)
-    return code
+    has_joined = world.cache_info().currsize > 0  # the failure may be that it could not
+    return (world() if has_joined else World()).fail(message, code)

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from trainkit.kernels.winograd_tiles import TILES_PER_CHUNK
 from trainkit.kernels.workers import pool
 
 Schemes = tuple[Scheme, ...]  # for the height and for the width
+_Cutter = Callable[["Winograd", int], tuple[list[tuple[int, ...]], int]]
 
 _FEWEST_CHANNELS, _MOST_CHANNELS = 16, 1024
 _MOST_CHANNELS_FOR_8_POINTS = 512  # the error grows with both
@@ -74,7 +76,7 @@ class Winograd:
         ]
         self._table, self._tiles = np.array(along, np.int64), batch * along[0].tiles * along[1].tiles
         self._counting = np.arange(max(inputs, TILES_PER_CHUNK) + 2 * STRIP_HEIGHT)
-        self._cuts: dict[tuple[str, int], tuple[NDArray, NDArray]] = {}
+        self._cuts: dict[tuple[_Cutter, int], tuple[NDArray, NDArray]] = {}
 
     def prepare(self, x: NDArray) -> NDArray:
         return in_order(x, CHANNELS_LAST)
@@ -94,7 +96,7 @@ class Winograd:
             self._reversed._convolve(grad[:, own], mirrored, self._inputs, None, False, out[:, group * self._inputs :])
 
     def weight_gradient(self, x: NDArray, grad: NDArray, out: NDArray) -> None:
-        blocks, tile_offsets = self._cut("_cut_weight_gradient")
+        blocks, tile_offsets = self._cut(Winograd._cut_weight_gradient)
         sums = out if len(self._segments) == 1 else empty((len(self._segments), out.size))
         flat = sums.transpose(_WEIGHT_ORDER).reshape(-1) if sums is out else sums.reshape(-1)
         for group in range(self._groups):
@@ -109,7 +111,7 @@ class Winograd:
     def _convolve(
         self, x: NDArray, weight: NDArray, weight_row: int, bias: NDArray | None, relu: bool, out: NDArray
     ) -> None:
-        inputs, outputs, (blocks, tile_offsets) = self._inputs, self._outputs, self._cut("_cut_forward")
+        inputs, outputs, (blocks, tile_offsets) = self._inputs, self._outputs, self._cut(Winograd._cut_forward)
         moved = None
         if self._tiles > _TILES_FOR_ONE_BLOCK:
             plane = in_python(kernels.plane_size)(inputs, PANEL_WIDTH)
@@ -137,11 +139,11 @@ class Winograd:
         count = max(1, min(64, self._tiles // _TILES_PER_SEGMENT, _SEGMENT_FLOATS // weights))
         return ranges(self._tiles, 1 << (count.bit_length() - 1), TILES_PER_CHUNK)
 
-    def _cut(self, how: str) -> tuple[NDArray, NDArray]:
+    def _cut(self, how: _Cutter) -> tuple[NDArray, NDArray]:
         """The blocks of work for the present threads, and where each tile starts in a plane."""
         key = how, pool.size
         if key not in self._cuts:
-            blocks, channels = getattr(self, how)(pool.size)
+            blocks, channels = how(self, pool.size)
             self._cuts[key] = np.array(blocks, np.int64), self._counting * (_padded(channels) | LANES)
         return self._cuts[key]
 
