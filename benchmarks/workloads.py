@@ -96,6 +96,49 @@ MODELS = {
 }
 
 
+def _blocks(*specifications: tuple[int, ...], norm: Callable[[int], tuple[Any, ...]], activation: str) -> Layers:
+    """Each is (inputs, outputs, kernel, stride, groups). A head for ten classes follows."""
+    layers: Layers = []
+    for inputs, outputs, kernel, stride, groups in specifications:
+        convolution = "Conv2d", inputs, outputs, kernel, stride, kernel // 2, 1, groups, False
+        layers += convolution, norm(outputs), (activation,)
+    return [*layers, ("AdaptiveAvgPool2d", 1), *_dense(specifications[-1][1], 10)]
+
+
+def _batch_norm(channels: int) -> tuple[Any, ...]:
+    return "BatchNorm2d", channels
+
+
+def _normalized_dense(*widths: int, norm: str, activation: str) -> Layers:
+    blocks = ([("Linear", a, b), (norm, b), (activation,), ("Dropout", 0.1)] for a, b in itertools.pairwise(widths))
+    return [*itertools.chain(*blocks), ("Linear", widths[-1], 10)]
+
+
+_SEPARABLE = [
+    item
+    for a, b, stride in ((24, 48, 1), (48, 96, 2), (96, 96, 1), (96, 200, 2))
+    for item in ((a, a, 3, stride, a), (a, b, 1, 1, 1))
+]
+_GROUPED = (3, 32, 3, 1, 1), (32, 64, 1, 1, 1), (64, 64, 3, 2, 16), (64, 128, 1, 1, 1), (128, 128, 3, 1, 16)
+_PLAIN = (3, 24, 3, 1, 1), (24, 40, 3, 2, 1), (40, 40, 3, 1, 1), (40, 72, 3, 2, 1)
+
+UNTUNED = {
+    "separable": Workload((24, 3, 64, 48), _blocks((3, 24, 3, 2, 1), *_SEPARABLE, norm=_batch_norm, activation="ReLU6")),
+    "grouped": Workload((30, 3, 32, 32), _blocks(*_GROUPED, norm=_batch_norm, activation="ReLU")),
+    "groupnorm": Workload((17, 3, 36, 28), _blocks(*_PLAIN, norm=lambda c: ("GroupNorm", 8, c), activation="SiLU")),
+    "narrow": Workload(
+        (37, 1, 45, 31),
+        [
+            *[("Conv2d", 1, 7, 7, 2, 3), ("GELU",), ("LocalResponseNorm", 3), ("Conv2d", 7, 13, 3, 1, 1), ("Tanh",)],
+            *[("AvgPool2d", 2), ("Conv2d", 13, 21, 3), ("ReLU",), ("MaxPool2d", 3, 2), *_dense(168, 50, 10)],
+        ],
+    ),
+    "layernorm": Workload((200, 300), _normalized_dense(300, 520, 520, 130, norm="LayerNorm", activation="GELU")),
+    "tabular": Workload((96, 23), _normalized_dense(23, 100, 60, norm="BatchNorm1d", activation="ReLU")),
+}
+MODELS |= UNTUNED
+
+
 def build(side: str, workload: Workload) -> tuple[Any, Any, Any]:
     """The library, the model and a batch. Every side gets the same numbers."""
     lib, numbers = importlib.import_module(side.split()[0]), np.random.default_rng(0)
