@@ -123,7 +123,9 @@ _GROUPED = (3, 32, 3, 1, 1), (32, 64, 1, 1, 1), (64, 64, 3, 2, 16), (64, 128, 1,
 _PLAIN = (3, 24, 3, 1, 1), (24, 40, 3, 2, 1), (40, 40, 3, 1, 1), (40, 72, 3, 2, 1)
 
 UNTUNED = {
-    "separable": Workload((24, 3, 64, 48), _blocks((3, 24, 3, 2, 1), *_SEPARABLE, norm=_batch_norm, activation="ReLU6")),
+    "separable": Workload(
+        (24, 3, 64, 48), _blocks((3, 24, 3, 2, 1), *_SEPARABLE, norm=_batch_norm, activation="ReLU6")
+    ),
     "grouped": Workload((30, 3, 32, 32), _blocks(*_GROUPED, norm=_batch_norm, activation="ReLU")),
     "groupnorm": Workload((17, 3, 36, 28), _blocks(*_PLAIN, norm=lambda c: ("GroupNorm", 8, c), activation="SiLU")),
     "narrow": Workload(

@@ -5,7 +5,9 @@ from hypothesis import strategies as st
 
 from tests.kernels import twins
 from tests.kernels.support import assert_close, lengths, values, wide
-from trainkit.kernels import channel_norm, row_norm
+from trainkit.kernels import channel_norm, channel_statistics, row_norm
+from trainkit.kernels.channel_statistics import Grouping
+from trainkit.kernels.reduce import row_sums
 from trainkit.kernels.softmax import label_losses, label_losses_gradient, softmax, softmax_gradient
 
 filled = lengths.filter(bool)
@@ -14,29 +16,41 @@ filled = lengths.filter(bool)
 @given(st.integers(0, 3), filled | st.just(600), st.sampled_from([1, 2, 17]), st.sampled_from([1, 3, 16]))
 def test_channel_norm(outer, rows, groups, group_size):
     channels = groups * group_size
-    grouping = channel_norm.Grouping(outer, rows, channels, group_size)
+    grouping = Grouping(outer, rows, channels, group_size)
     x, grad = (values(outer, rows, channels, seed=seed) for seed in (0, 1))
     by_group = wide(x).reshape(outer, rows, groups, group_size)
     mean, variance = channel_norm.moments(x, grouping)
     assert_close(mean, by_group.mean((1, 3)).repeat(group_size, 1))
     assert_close(variance, by_group.var((1, 3)).repeat(group_size, 1))
 
-    scale, shift, slope = (values(outer, 1, channels, seed=seed) for seed in (2, 3, 4))
-    centered = wide(x) - mean[:, None]
-    y = centered * scale + shift
-    assert_close(channel_norm.normalize(x, grouping, mean, scale, shift, False), y)
-    assert_close(channel_norm.normalize(x, grouping, mean, scale, shift, True), np.maximum(y, 0))
-    for after_relu, expected in (None, grad), (x, np.where(x > 0, grad, 0)):
-        gated, *sums = channel_norm.gradient_sums(x, after_relu, grad, grouping, mean)
-        assert np.array_equal(gated, expected)
-        assert_close(sums, [wide(expected).sum(1), (expected * centered).sum(1)], 2e-6)
-    to_input = channel_norm.input_gradient(x, grad, grouping, mean, scale, slope, shift)
-    assert_close(to_input, wide(grad) * scale + centered * slope + shift)
+    weight, bias = values(channels, seed=2), values(channels, seed=3)
+    table = channel_statistics.coefficients(mean, variance, weight, bias, grouping, 0.5)
+    normalized = twins.standardized(by_group, (1, 3), 0.5).reshape(x.shape)
+    for relu in False, True:
+        y = channel_norm.normalize(x, grouping, table, relu)
+        assert_close(y, np.maximum(normalized * weight + bias, 0 if relu else -np.inf))
+        gated = wide(grad) * (y > 0 if relu else 1)
+        sums = channel_norm.gradient_sums(x, grad, grouping, table, relu)
+        through_statistics = twins.standardized_gradient(
+            by_group, (gated * weight).reshape(by_group.shape), (1, 3), 0.5
+        )
+        past_them = gated * weight / np.sqrt(wide(variance) + 0.5)[:, None]
+        for measured, expected in (True, through_statistics.reshape(x.shape)), (False, past_them):
+            slopes, *to_parameters = channel_statistics.gradients(sums, table, grouping, measured)
+            found = np.reshape(to_parameters, (2, outer, channels))
+            assert_close(found, [(gated * normalized).sum(1), gated.sum(1)], 2e-6)
+            assert_close(channel_norm.input_gradient(x, grad, grouping, table, slopes, relu), expected)
+
+
+def test_a_group_of_more_channels_than_a_chunk_is_summed_as_a_row():
+    x = values(2, 1, 70_001) + 1
+    mean = channel_norm.moments(x, Grouping(2, 1, 70_001, 70_001))[0]
+    assert np.array_equal(mean[:, -1], row_sums(x, 2, 70_001) / np.float32(70_001))
 
 
 def test_a_large_mean_does_not_swamp_the_variance():
     x = values(1, 3000, 5) + 10_000
-    assert_close(channel_norm.moments(x, channel_norm.Grouping(1, 3000, 5, 1))[1], wide(x).var(1), 1e-4)
+    assert_close(channel_norm.moments(x, Grouping(1, 3000, 5, 1))[1], wide(x).var(1), 1e-4)
     row = x.reshape(5, 3000)
     assert_close(row_norm.layer_norm(row, 3000, np.ones(3000, np.float32), None, 0)[0].std(1), np.ones(5), 1e-4)
 
@@ -87,4 +101,6 @@ def test_label_losses(rows, classes, weighted, ignored):
     chosen = labels[:, None] == np.arange(classes)
     weights = (chosen * (weight if weighted else 1)).sum(1) * (labels != ignored)
     assert_close(label_losses(scores, labels, weight, ignored), [-weights * (chosen * wide(scores)).sum(1), weights])
-    assert_close(label_losses_gradient(scores.shape, labels, factors), chosen * -factors[:, None])
+    for grad in values(rows, seed=2), values(1):
+        expected = chosen * -(wide(factors) * grad / 3)[:, None]
+        assert_close(label_losses_gradient(scores.shape, labels, factors, grad, 3, None), expected)

@@ -3,19 +3,17 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tests.kernels.support import assert_close, assert_same_bits, layouts, lengths, shapes, values, wide
-from trainkit.kernels.reduce import column_sums, row_sums, squared_deviations, sum_over, weighted_deviations
+from trainkit.kernels.reduce import column_sums, partial_sums, row_sums, squared_deviations, sum_over
 from trainkit.kernels.scatter import scatter_rows
 
 
 @given(st.integers(0, 3), lengths | st.sampled_from([255, 256, 257, 700]), lengths)
 @example(2, 300, 1030)  # two bands
 def test_column_sums(outer, rows, columns):
-    x, y = (values(outer, rows, columns, seed=seed) for seed in (0, 1))
-    centers = values(outer, 1, columns, seed=2)
-    deviations = wide(x) - centers
+    x, centers = values(outer, rows, columns), values(outer, columns, seed=2)
     assert_close(column_sums(x, *x.shape), wide(x).sum(1), 2e-6)
-    assert_close(column_sums(x, *x.shape, squared_deviations, centers=centers), (deviations**2).sum(1), 2e-6)
-    assert_close(column_sums(x, *x.shape, weighted_deviations, y, centers), (deviations * y).sum(1), 2e-6)
+    squares = partial_sums(x, *x.shape, squared_deviations, centers)
+    assert_close(wide(squares).sum(1), ((wide(x) - centers[:, None]) ** 2).sum(1), 2e-6)
 
 
 def test_a_column_of_more_chunks_than_a_chunk_has_terms():

@@ -21,6 +21,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 LARGEST_SIZE = 2**31 - 1
 _LARGEST_FLOAT32 = 3.4028234663852886e38
+_UNCHANGING = int, float, bool, str, type(None)
 
 
 @dataclass(frozen=True)
@@ -140,6 +141,7 @@ def checked(function: Function) -> Function:
     positions = {name: names.index(name) if name in names else math.inf for name in rules}
     defaults = {name: parameters[name].default for name in rules}
     defaults = {name: rules[name].convert(value) for name, value in defaults.items() if value is not inspect._empty}
+    latest: dict[str, tuple[Any, Any]] = dict.fromkeys(rules, (inspect._empty, None))  # given, and converted
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -150,8 +152,12 @@ def checked(function: Function) -> Function:
             if holder is kwargs and name not in kwargs:
                 if name in defaults:
                     kwargs[name] = defaults[name]
-            elif rule.accepts(holder[key]):
-                holder[key] = rule.convert(holder[key])
+            elif (given := holder[key]) is (known := latest[name])[0]:
+                holder[key] = known[1]
+            elif rule.accepts(given):
+                holder[key] = rule.convert(given)
+                if type(given) in _UNCHANGING and type(holder[key]) in (*_UNCHANGING, tuple):
+                    latest[name] = given, holder[key]
             else:
                 owner = type(args[0]).__name__ if function.__name__ == "__init__" else function.__name__
                 raise ArgumentError(owner, problems_with(rules, dict(zip(names, args, strict=False)) | kwargs))

@@ -5,10 +5,9 @@ import threading
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
-
-from trainkit.core.dtypes import NDArray
+from trainkit.core.dtypes import FLOATS, NDArray, float32
 from trainkit.core.tensor import Tensor
+from trainkit.kernels.channel_statistics import move_towards
 
 
 class RunningUpdate(NamedTuple):
@@ -18,7 +17,8 @@ class RunningUpdate(NamedTuple):
     variance: Tensor
     batches: Tensor | None
     momentum: float | None
-    batch_statistics: NDArray  # the batch's mean and its unbiased variance
+    batch_statistics: tuple[NDArray, NDArray]  # the batch's mean and its biased variance
+    values_per_channel: int
 
     def commit(self) -> None:
         if self.batches is not None:
@@ -26,9 +26,16 @@ class RunningUpdate(NamedTuple):
         share = self.momentum
         if share is None:
             share = 0.0 if self.batches is None else 1 / int(self.batches)
-        with np.errstate(all="ignore"):
-            for running, new in zip((self.mean, self.variance), self.batch_statistics, strict=True):
-                running.array[...] = running.array.astype(np.float32) * np.float32(1 - share) + new * np.float32(share)
+        unbiasing = self.values_per_channel / (self.values_per_channel - 1)
+        _move(self.mean.array, self.batch_statistics[0], 1, share)
+        _move(self.variance.array, self.batch_statistics[1], unbiasing, share)
+
+
+def _move(running: NDArray, new: NDArray, correction: float, share: float) -> None:
+    values = running if running.flags.carray and running.dtype in FLOATS else running.astype(float32)
+    move_towards(values, new, correction, share)
+    if values is not running:
+        running[...] = values
 
 
 class _Collector(threading.local):

@@ -12,7 +12,7 @@ import numpy as np
 
 from trainkit.core.dtypes import FLOATS, DType, NDArray, Shape, cast
 from trainkit.core.tensor import Tensor, wrap
-from trainkit.core.writes import note_write, share_memory, tick, written_since
+from trainkit.core.writes import any_written_since, note_write, share_memory, tick, written_since
 from trainkit.errors import ShapeError
 from trainkit.kernels import elementwise
 from trainkit.kernels.layout import copy_into, empty_like, order_of
@@ -140,7 +140,7 @@ class Op:
         values, op.needs = list(args), [False] * len(args)
         for place, arg in enumerate(args):
             if isinstance(arg, Tensor):
-                values[place] = arg.numpy()
+                values[place] = arg.array if arg._view is None else arg.numpy()
                 if recording and arg._requires_grad:
                     op.needs[place], parents[place] = True, arg.grad_fn or arg
         if _mode.watcher is not None:
@@ -164,10 +164,11 @@ def propagate(
     queue: list[tuple[int, Op]] = []
     leaves: dict[int, tuple[Tensor, NDArray, bool]] = {}
 
-    def send(target: Any, gradient: NDArray, unshared: bool) -> None:
+    def send(target: Any, gradient: NDArray, incoming: NDArray) -> None:
         is_leaf = isinstance(target, Tensor)
         like = target.array if is_leaf else target
-        if gradient.shape != like.shape or gradient.dtype != like.dtype:
+        unshared = is_leaf and not share_memory(gradient, incoming)
+        if gradient.shape != like.shape or gradient.dtype is not like.dtype:
             gradient = _fitted(gradient, like.shape, like.dtype)
         if is_leaf:
             if id(target) in leaves:
@@ -179,20 +180,22 @@ def propagate(
             pending[target] = gradient
             heapq.heappush(queue, (-target.time, target))
 
-    send(root.grad_fn or root, grad, False)
-    with no_grad(), np.errstate(all="ignore"):
+    send(root.grad_fn or root, grad, grad)
+    with set_grad_enabled(False), np.errstate(all="ignore"):
         while queue:
             op = heapq.heappop(queue)[1]
-            grad = _through_hooks(op, pending.pop(op))
-            _check_saved(op)
+            grad = _through_hooks(op, pending.pop(op)) if op._hooks else pending.pop(op)
+            if op.saved is None or any_written_since(op.time):
+                _check_saved(op)
             for parent, gradient in zip(op.parents, op.backward(grad), strict=False):
                 if parent is not None and gradient is not None:
-                    gradient = np.asarray(gradient)
-                    send(parent, gradient, not share_memory(gradient, grad))
+                    send(parent, np.asarray(gradient), grad)
             if not retain_graph and op.saved:
                 op.saved = None
         for leaf, gradient, unshared in leaves.values():
-            deliver(leaf, _through_hooks(leaf, gradient), unshared and not leaf._hooks)
+            if leaf._hooks:
+                gradient, unshared = _through_hooks(leaf, gradient), False
+            deliver(leaf, gradient, unshared)
 
 
 def accumulate(leaf: Tensor, gradient: NDArray, unshared: bool) -> None:

@@ -9,11 +9,18 @@ import itertools
 from trainkit.kernels.memory import NDArray, owner_of
 
 tick = itertools.count(1).__next__
-_last_write: dict[int, int] = {}
+_ANYWHERE = 0
+_last_write: dict[int, int] = {_ANYWHERE: 0}
 
 
 def note_write(array: NDArray, time: int = 0) -> None:
-    _last_write[id(owner_of(array))] = time or tick()
+    now = _last_write[_ANYWHERE] = tick()
+    _last_write[id(owner_of(array))] = time or now
+
+
+def any_written_since(time: int) -> bool:
+    """If not, no array need be looked up."""
+    return _last_write[_ANYWHERE] > time
 
 
 def written_since(array: NDArray, time: int) -> bool:

@@ -1,114 +1,120 @@
-"""BatchNorm and GroupNorm. Both read a channels-last input as (outer, rows, channels) and sum over rows."""
+"""BatchNorm's and GroupNorm's passes over an input, which they read as (outer, rows, channels)."""
 
-from typing import NamedTuple
-
-import numpy as np
-
+from trainkit.kernels.channel_statistics import MEAN, OFFSET, SCALE, SHIFT, SLOPE, Grouping, group_means
 from trainkit.kernels.launch import kernel, share, tasks_for
 from trainkit.kernels.layout import empty_like
-from trainkit.kernels.memory import NDArray
+from trainkit.kernels.memory import NDArray, empty
 from trainkit.kernels.reduce import (
-    column_sums,
-    row_sums,
-    rows_together,
-    side_by_side,
+    BAND_COLUMNS,
+    BAND_ROWS,
+    few_rows,
+    partial_sum_count,
+    partial_sums,
+    patch_count,
+    patch_of,
     squared_deviations,
-    weighted_deviations,
 )
 from trainkit.kernels.simd.access import load, store
+from trainkit.kernels.simd.formats import rounded_as
 from trainkit.kernels.simd.inlining import inline
 from trainkit.kernels.simd.pointer import Array
 from trainkit.kernels.simd.threads import Task
-from trainkit.kernels.simd.vector import LANES, Vector, fma, where
-
-
-class Grouping(NamedTuple):
-    """Each of `outer` blocks has statistics of its own, shared by runs of `group_size` channels.
-
-    Statistics, scales and shifts are float32 arrays of shape (outer, channels).
-    """
-
-    outer: int
-    rows: int
-    channels: int
-    group_size: int
-
-    @property
-    def values_per_mean(self) -> int:
-        return self.rows * self.group_size
-
-    def widened(self, *per_channel: NDArray) -> tuple[NDArray | int, ...]:
-        """These arrays and the sizes, as kernels take them."""
-        times = rows_together(self.rows, self.channels)
-        return (
-            *(side_by_side(item, times) for item in per_channel),
-            self.outer,
-            self.rows // times,
-            self.channels * times,
-        )
-
-    def group_means(self, sums: NDArray) -> NDArray:
-        if self.group_size > 1:
-            sums = row_sums(sums, sums.size // self.group_size, self.group_size).repeat(self.group_size)
-        return sums.reshape(self.outer, self.channels) / np.float32(max(self.values_per_mean, 1))
+from trainkit.kernels.simd.vector import LANES, Vector, fma, splat, where
 
 
 def moments(x: NDArray, grouping: Grouping) -> tuple[NDArray, NDArray]:
     """The mean and the biased variance, in two passes."""
-    mean = grouping.group_means(column_sums(x, *grouping[:3]))
-    return mean, grouping.group_means(column_sums(x, *grouping[:3], squared_deviations, centers=mean))
+    outer, rows, channels, _ = grouping
+    mean = group_means(partial_sums(x, outer, rows, channels), grouping)
+    return mean, group_means(partial_sums(x, outer, rows, channels, squared_deviations, centers=mean), grouping)
 
 
-def normalize(x: NDArray, grouping: Grouping, mean: NDArray, scale: NDArray, shift: NDArray, relu: bool) -> NDArray:
-    """(x - mean) * scale + shift."""
+def normalize(x: NDArray, grouping: Grouping, table: NDArray, relu: bool) -> NDArray:
+    """(x - mean) * scale + shift, by a table of `coefficients`."""
     out = empty_like(x)
-    _normalize(tasks_for(x.size), x, out, *grouping.widened(mean, scale, shift), relu)
+    _normalize(tasks_for(x.size), x, out, table, *grouping.widened(), relu)
     return out
 
 
-def gradient_sums(
-    x: NDArray, y: NDArray | None, grad: NDArray, grouping: Grouping, mean: NDArray
-) -> tuple[NDArray, NDArray, NDArray]:
-    """grad before the ReLU that gave y, if there was one; then the sums over rows of it, and of it * (x - mean)."""
-    gated = None if y is None else empty_like(grad)
-    sums = column_sums(grad, *grouping[:3], y=y, gated=gated)
-    grad = grad if gated is None else gated
-    return grad, sums, column_sums(x, *grouping[:3], weighted_deviations, grad, mean)
+def gradient_sums(x: NDArray, grad: NDArray, grouping: Grouping, table: NDArray | None, relu: bool) -> NDArray:
+    """Partial sums over rows: of grad for each block, then of grad * (x - mean). With no table, the mean is 0.
+
+    Which values a ReLU let through is worked out again from x, as that is quicker than reading the output.
+    """
+    outer, rows, width = grouping.widened()
+    sums = empty((2 * outer, partial_sum_count(grouping.rows, grouping.together), grouping.channels))
+    _gradient_sums(tasks_for(2 * x.size), x, grad, table, sums, sums.size // 2, outer, rows, width, relu)
+    return few_rows(sums)
 
 
 def input_gradient(
-    x: NDArray, grad: NDArray, grouping: Grouping, mean: NDArray, scale: NDArray, slope: NDArray, offset: NDArray
+    x: NDArray, grad: NDArray, grouping: Grouping, table: NDArray, slopes: NDArray, relu: bool
 ) -> NDArray:
     """grad * scale + (x - mean) * slope + offset."""
     out = empty_like(x)
-    _input_gradient(tasks_for(x.size), x, grad, out, *grouping.widened(mean, scale, slope, offset))
+    _input_gradient(tasks_for(x.size), x, grad, out, table, slopes, *grouping.widened(), relu)
     return out
 
 
 @inline
-def _affine(x: Vector, mean: Array, scale: Array, shift: Array, at: int, count: int) -> Vector:
-    return fma(x - load(mean, at, count), load(scale, at, count), load(shift, at, count))
+def _entry(table: Array, kind: int, at: int, plane: int) -> Vector:
+    return load(table, kind * plane + at, LANES)
+
+
+@inline
+def _before_relu(grad: Vector, output: Vector, like: Array) -> Vector:
+    return where(rounded_as(like, output) <= 0, 0, grad)
 
 
 @kernel
-def _normalize(
+def _normalize(task: Task, x: Array, out: Array, table: Array, outer: int, rows: int, width: int, relu: bool) -> None:
+    plane = outer * width
+    for row in share(task, outer * rows):
+        own = table + (row // rows * width if outer > 1 else 0)
+        for c in range(0, width, LANES):
+            at, count = row * width + c, width - c
+            deviation = load(x, at, count) - _entry(own, MEAN, c, plane)
+            y = fma(deviation, _entry(own, SCALE, c, plane), _entry(own, SHIFT, c, plane))
+            store(out, at, count, where(y <= 0, 0, y) if relu else y)
+
+
+@kernel
+def _gradient_sums(
     task: Task,
     x: Array,
+    grad: Array,
+    table: Array,
     out: Array,
-    mean: Array,
-    scale: Array,
-    shift: Array,
+    half: int,
     outer: int,
     rows: int,
-    channels: int,
+    width: int,
     relu: bool,
 ) -> None:
-    for row in share(task, outer * rows):
-        block = row // rows * channels if outer > 1 else 0
-        for c in range(0, channels, LANES):
-            at, count = row * channels + c, channels - c
-            y = _affine(load(x, at, count), mean, scale, shift, block + c, count)
-            store(out, at, count, where(y <= 0, 0, y) if relu else y)
+    plane, held = outer * width, task.scratch
+    for item in share(task, patch_count(outer, rows, width)):
+        block, chunk, first, last, left, right = patch_of(item, rows, width)
+        for top in range(first, max(last, 1), BAND_ROWS):
+            for j in range(left, right, LANES):
+                count, own = width - j, block * width + j
+                mean = scale = shift = total = moment = splat(0)
+                if table:
+                    mean, scale = _entry(table, MEAN, own, plane), _entry(table, SCALE, own, plane)
+                    shift = _entry(table, SHIFT, own, plane)
+                if top > first:
+                    total, moment = load(held, j - left, LANES), load(held, BAND_COLUMNS + j - left, LANES)
+                for i in range(top, min(top + BAND_ROWS, last)):
+                    at = (block * rows + i) * width + j
+                    deviation, incoming = load(x, at, count) - mean, load(grad, at, count)
+                    if relu:
+                        incoming = _before_relu(incoming, fma(deviation, scale, shift), x)
+                    total, moment = total + incoming, fma(deviation, incoming, moment)
+                store(held, j - left, LANES, total)
+                store(held, BAND_COLUMNS + j - left, LANES, moment)
+        for kind in range(2):
+            target = out + (kind * half + chunk * width)
+            for j in range(left, right, LANES):
+                store(target, j, width - j, load(held, kind * BAND_COLUMNS + j - left, LANES))
 
 
 @kernel
@@ -117,17 +123,21 @@ def _input_gradient(
     x: Array,
     grad: Array,
     out: Array,
-    mean: Array,
-    scale: Array,
-    slope: Array,
-    offset: Array,
+    table: Array,
+    slopes: Array,
     outer: int,
     rows: int,
-    channels: int,
+    width: int,
+    relu: bool,
 ) -> None:
+    plane = outer * width
     for row in share(task, outer * rows):
-        block = row // rows * channels if outer > 1 else 0
-        for c in range(0, channels, LANES):
-            at, count = row * channels + c, channels - c
-            through_statistics = _affine(load(x, at, count), mean, slope, offset, block + c, count)
-            store(out, at, count, fma(load(grad, at, count), load(scale, block + c, count), through_statistics))
+        first = row // rows * width if outer > 1 else 0
+        for c in range(0, width, LANES):
+            at, count, own = row * width + c, width - c, first + c
+            deviation, scale = load(x, at, count) - _entry(table, MEAN, own, plane), _entry(table, SCALE, own, plane)
+            incoming = load(grad, at, count)
+            if relu:
+                incoming = _before_relu(incoming, fma(deviation, scale, _entry(table, SHIFT, own, plane)), x)
+            through_statistics = fma(deviation, _entry(slopes, SLOPE, own, plane), _entry(slopes, OFFSET, own, plane))
+            store(out, at, count, fma(incoming, scale, through_statistics))

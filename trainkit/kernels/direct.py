@@ -104,7 +104,7 @@ class Direct:
         if self._depthwise:
             return Product(parts, self._groups, self._dtype, lanewise=True, split_size=split_size)
         starts = np.outer(np.arange(self._groups), [a_group, self._group_outputs, columns, columns])
-        return Product(parts, columns, self._dtype, b_step, starts, split_size=split_size)
+        return Product(parts, columns, self._dtype, b_step, starts, split_size=split_size, interleaved=True)
 
 
 class _Reach(NamedTuple):

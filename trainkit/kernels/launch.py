@@ -34,7 +34,12 @@ LAUNCH: Any = None  # each kernel's copy of `_entry` sees its own
 
 
 def _entry(launcher: int, team: int, tasks: int, args: Any) -> None:
-    LAUNCH(launcher, team, tasks, args)
+    if tasks:
+        LAUNCH(launcher, team, tasks, args)
+
+
+def _not_compiled(*args: Any) -> None:
+    raise TypeError
 
 
 class Kernel:
@@ -45,16 +50,22 @@ class Kernel:
         self._is_array = [annotation is Array for annotation in annotations]
         self._by_dtypes: dict[tuple[Any, ...], Callable[..., None]] = {}
         self._by_name: dict[str, Any] = {}
+        self._latest: Callable[..., None] = _not_compiled
 
     def __call__(self, tasks: int, *args: Any) -> None:
         if dry_run.active:
             return
-        dtypes = tuple(map(getattr, compress(args, self._is_array), _DTYPE, _NONE))
         with pool.lock:
-            entry = self._by_dtypes.get(dtypes) or self._specialize(dtypes)
-            if tasks:
-                team = pool.team or pool.start()
-                entry(team.launcher, team.address, tasks, args)
+            team = pool.team or pool.start()
+            try:
+                self._latest(team.launcher, team.address, tasks, args)
+            except TypeError:  # the dtypes are not those of the last call
+                pass
+            else:
+                return
+            dtypes = tuple(map(getattr, compress(args, self._is_array), _DTYPE, _NONE))
+            self._latest = self._by_dtypes.get(dtypes) or self._specialize(dtypes)
+            self._latest(team.launcher, team.address, tasks, args)
 
     def _specialize(self, dtypes: tuple[Any, ...]) -> Callable[..., None]:
         names = ["float32" if dtype is None else dtype.name for dtype in dtypes]

@@ -20,6 +20,7 @@ FLOAT32, FLOAT16, BFLOAT16 = np.dtype(np.float32), np.dtype(np.float16), np.dtyp
 FLOATS: frozenset[np.dtype[Any]] = frozenset({FLOAT32, FLOAT16, BFLOAT16})
 _SMALLEST_POOLED = 32 * 1024
 _ALIGNMENT = 64
+_SIZES_REMEMBERED = 1024
 
 
 class _DryRun(threading.local):
@@ -71,18 +72,25 @@ class BufferPool:
         """Start afresh. Arrays in use keep their memory."""
         self._sizes: list[int] = []
         self._blocks: list[_Block] = []
+        self._fitting: dict[int, list[_Block]] = {}
         self._peak_in_use = 0
         self._lock = threading.Lock()
 
     def take(self, shape: Shape, dtype: np.dtype[Any], size: int) -> NDArray:
         with self._lock:
-            first = bisect.bisect_left(self._sizes, size)
-            for block in self._blocks[first : bisect.bisect_right(self._sizes, 2 * size, first)]:
+            for block in self._fitting.get(size) or self._find_fitting(size):
                 if block.references() == self._IDLE:
                     break
             else:
                 block = self._grow(size)
             return np.ndarray(shape, dtype, block.memory, block.offset)
+
+    def _find_fitting(self, size: int) -> list[_Block]:
+        if len(self._fitting) >= _SIZES_REMEMBERED:
+            self._fitting.clear()
+        first = bisect.bisect_left(self._sizes, size)
+        self._fitting[size] = self._blocks[first : bisect.bisect_right(self._sizes, 2 * size, first)]
+        return self._fitting[size]
 
     def is_only_view(self, array: NDArray) -> bool:
         """Whether the array lies in a block that no other array refers to."""
@@ -93,6 +101,7 @@ class BufferPool:
 
     def _grow(self, size: int) -> _Block:
         """Add a block, first dropping idle ones until the pool is within half again of its peak use."""
+        self._fitting.clear()
         idle = [i for i, block in enumerate(self._blocks) if block.references() == self._IDLE]
         held = self.held_bytes() + size
         self._peak_in_use = max(self._peak_in_use, held - sum(self._sizes[i] for i in idle))

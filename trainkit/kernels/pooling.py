@@ -108,6 +108,9 @@ def _pixels(part: range, pixels: int, image: int) -> range:
     return range(max(part.start - image * pixels, 0), min(part.stop - image * pixels, pixels))
 
 
+# Both kernels work on whole vectors, which may run on into later pixels. A task then writes those pixels again.
+
+
 @kernel
 def _maxima(
     task: Task,
@@ -124,19 +127,20 @@ def _maxima(
     no_tap: int,
     relu: bool,
 ) -> None:
-    part = share(task, batch * out_pixels)
+    part, size = share(task, batch * out_pixels), batch * in_pixels * channels
     for image in _images(part, out_pixels):
         for pixel in _pixels(part, out_pixels, image):
-            at = (image * out_pixels + pixel) * channels
             for c in range(0, channels, LANES):
                 best, winner = splat(0 if relu else -math.inf), splat(no_tap)
                 for tap in range(bounds[pixel], bounds[pixel + 1]):
-                    value = load(x + (image * in_pixels * channels + c), sources[tap] * channels, channels - c)
+                    at = (image * in_pixels + sources[tap]) * channels + c
+                    value = load(x, at, size - at)
                     better = (value > best) | (value != value)
                     best, winner = where(better, value, best), where(better, values[tap], winner)
-                store(out, at + c, channels - c, best)
+                at = (image * out_pixels + pixel) * channels + c
+                store(out, at, part.stop * channels - at, best)
                 if winners:
-                    store(winners, at + c, channels - c, winner)
+                    store(winners, at, part.stop * channels - at, winner)
 
 
 @kernel
@@ -154,14 +158,16 @@ def _gather(
     values: Array,
 ) -> None:
     """Sum each window: with weights or, given `winners`, only the values whose tap won."""
-    part = share(task, batch * out_pixels)
+    part, size = share(task, batch * out_pixels), batch * in_pixels * channels
     for image in _images(part, out_pixels):
         for pixel in _pixels(part, out_pixels, image):
             for c in range(0, channels, LANES):
-                total, first, count = splat(0), image * in_pixels * channels + c, channels - c
+                total, first = splat(0), image * in_pixels * channels + c
                 for tap in range(bounds[pixel], bounds[pixel + 1] if winners else 0):
                     at = first + sources[tap] * channels
-                    total += where(load(winners, at, count) == values[tap], load(x, at, count), 0)
+                    total += where(load(winners, at, size - at) == values[tap], load(x, at, size - at), 0)
                 for tap in range(bounds[pixel], 0 if winners else bounds[pixel + 1]):
-                    total = fma(load(x, first + sources[tap] * channels, count), values[tap], total)
-                store(out, (image * out_pixels + pixel) * channels + c, count, total)
+                    at = first + sources[tap] * channels
+                    total = fma(load(x, at, size - at), values[tap], total)
+                at = (image * out_pixels + pixel) * channels + c
+                store(out, at, part.stop * channels - at, total)

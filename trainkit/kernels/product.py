@@ -41,7 +41,8 @@ class Product:
     """A product planned for one set of shapes.
 
     `starts` has a row (a, b, c, bias) of offsets for each repeat of the product: a group, or a matrix of a
-    batch. With `lanewise`, a moves with the column as well, a[... + j]: that is depthwise convolution.
+    batch. Repeats that are `interleaved` in memory, as groups are, take turns on each block while it is cached.
+    With `lanewise`, a moves with the column as well, a[... + j]: that is depthwise convolution.
     `split_size`, the size of c, lets threads share out the sum itself, in segments that depend on the shapes
     alone. It is for weight gradients, which have few outputs and a term for every pixel of the batch.
     `dtype` is a's, and b is rounded to it. If it has 16 bits, a must have no gaps.
@@ -56,6 +57,7 @@ class Product:
         starts: NDArray | None = None,
         lanewise: bool = False,
         split_size: int = 0,
+        interleaved: bool = False,
     ) -> None:
         compile_companions(dtype)
         self._sizes = [(len(part.a_rows), len(part.a_taps)) for part in parts]
@@ -65,6 +67,7 @@ class Product:
         ]
         self._tables = [np.concatenate(tables) for tables in zip(*parts, strict=True)]
         self._columns, self._b_step, self._split_size = columns, b_step, split_size
+        self._interleaved = interleaved
         self._starts = np.zeros((1, 4), np.int64) if starts is None else starts
         self._kernel = kernels.multiply_lanewise if lanewise else kernels.multiply
         self._segments = _segment_count(self._sizes[0][1], split_size)
@@ -104,7 +107,7 @@ class Product:
             first_row, first_tap = first_row + rows + STRIP_HEIGHT, first_tap + depth
         table = np.tile(np.array(blocks, np.int64).reshape(1, -1, FIELDS), (len(self._starts), 1, 1))
         table[:, :, :4] += self._starts[:, None]
-        table = table.reshape(-1, FIELDS)
+        table = (table.swapaxes(0, 1) if self._interleaved else table).reshape(-1, FIELDS)
         return min(len(table), max(1, products // _PRODUCTS_PER_TASK) if threads > 1 else 1), table
 
 

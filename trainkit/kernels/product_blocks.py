@@ -121,10 +121,8 @@ def multiply(
                 for j in range(0, columns, PANEL_WIDTH):
                     count, panel = min(PANEL_WIDTH, columns - j), panels + j * depth
                     sums = all_sums + (top * BLOCK_COLUMNS + j * STRIP_HEIGHT if taps > CHUNK else 0)
-                    width, words = whole_vectors(count), depth // terms
-                    multiply_panel(
-                        a + a0, a_rows + strip, height, chunk, words, panel, width, sums, ADD if k else SET, None
-                    )
+                    words, how = depth // terms, ADD if k else SET
+                    multiply_panel(a + a0, a_rows + strip, height, chunk, words, panel, count, sums, how, None)
                     if k + CHUNK >= taps:
                         _write(sums, c_rows + strip, height, count, c + (c0 + j), bias, bias0 + j, relu)
 

@@ -2,9 +2,6 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
-
-import numpy as np
 
 from trainkit.kernels.launch import Kernel, kernel, share, tasks_for
 from trainkit.kernels.layout import canonical_order, empty_like, in_order, inverse
@@ -13,94 +10,113 @@ from trainkit.kernels.simd.access import load, store
 from trainkit.kernels.simd.inlining import inline
 from trainkit.kernels.simd.pointer import Array
 from trainkit.kernels.simd.threads import Task
-from trainkit.kernels.simd.vector import LANES, Vector, fma, lane_sum, splat, where
+from trainkit.kernels.simd.vector import LANES, Vector, fma, keep_first, lane_sum, splat, where
 
 _COLUMN_CHUNK = 256
 _ROW_CHUNK = 4096
-_BAND_ROWS, _BAND_COLUMNS = 16, 1024  # read together, to use whole pages; they do not affect the order
+BAND_ROWS, BAND_COLUMNS = 16, 1024  # read together, to use whole pages; they do not affect the order
 
 
-def _column_kernel(add_term: Callable[[Vector, Vector, Vector, Vector], Vector]) -> Kernel:
+@inline
+def _chunk_count(rows: int) -> int:
+    return (max(rows, 1) + _COLUMN_CHUNK - 1) // _COLUMN_CHUNK
+
+
+@inline
+def patch_count(outer: int, rows: int, columns: int) -> int:
+    """A patch is a chunk of one matrix's rows, and a band of its columns."""
+    return outer * _chunk_count(rows) * ((columns + BAND_COLUMNS - 1) // BAND_COLUMNS)
+
+
+@inline
+def patch_of(item: int, rows: int, columns: int) -> tuple[int, int, int, int, int, int]:
+    """Its matrix; its chunk, counted over all matrices; then the first and the end of its rows, and of its columns."""
+    chunks, bands = _chunk_count(rows), (columns + BAND_COLUMNS - 1) // BAND_COLUMNS
+    chunk, left = item // bands, item % bands * BAND_COLUMNS
+    first = chunk % chunks * _COLUMN_CHUNK
+    return chunk // chunks, chunk, first, min(first + _COLUMN_CHUNK, rows), left, min(left + BAND_COLUMNS, columns)
+
+
+def partial_sum_count(rows: int, together: int) -> int:
+    return (-(-rows // (together * _COLUMN_CHUNK)) or 1) * together
+
+
+def _column_kernel(add_term: Callable[[Vector, Vector, Vector], Vector]) -> Kernel:
     add = inline(add_term)
 
     def body(
         task: Task, x: Array, y: Array, centers: Array, out: Array, gated: Array, outer: int, rows: int, columns: int
     ) -> None:
-        chunks = (max(rows, 1) + _COLUMN_CHUNK - 1) // _COLUMN_CHUNK
-        bands = (columns + _BAND_COLUMNS - 1) // _BAND_COLUMNS
-        for item in share(task, outer * chunks * bands):
-            chunk, left = item // bands, item % bands * _BAND_COLUMNS
-            matrix, first = chunk // chunks, chunk % chunks * _COLUMN_CHUNK
-            last = min(first + _COLUMN_CHUNK, rows)
-            for top in range(first, max(last, 1), _BAND_ROWS):
-                for j in range(left, min(left + _BAND_COLUMNS, columns), LANES):
+        for item in share(task, patch_count(outer, rows, columns)):
+            matrix, chunk, first, last, left, right = patch_of(item, rows, columns)
+            for top in range(first, max(last, 1), BAND_ROWS):
+                for j in range(left, right, LANES):
                     count = columns - j
                     center = load(centers, matrix * columns + j, count) if centers else splat(0)
                     total = load(task.scratch, j - left, LANES) if top > first else splat(0)
-                    for i in range(top, min(top + _BAND_ROWS, last)):
+                    for i in range(top, min(top + BAND_ROWS, last)):
                         at = (matrix * rows + i) * columns + j
-                        value, other = load(x, at, count), load(y, at, count)
+                        value = load(x, at, count)
                         if gated:
-                            value = where(other <= 0, 0, value)
+                            value = where(load(y, at, count) <= 0, 0, value)
                             store(gated, at, count, value)
-                        total = add(total, value, other, center)
+                        total = add(total, value, center)
                     store(task.scratch, j - left, LANES, total)
-            for j in range(left, min(left + _BAND_COLUMNS, columns), LANES):
+            for j in range(left, right, LANES):
                 store(out, chunk * columns + j, columns - j, load(task.scratch, j - left, LANES))
 
     return kernel(body, named_after=add_term)
 
 
 @_column_kernel
-def _values(total: Vector, x: Vector, y: Vector, center: Vector) -> Vector:
+def _values(total: Vector, x: Vector, center: Vector) -> Vector:
     return total + x
 
 
 @_column_kernel
-def squared_deviations(total: Vector, x: Vector, y: Vector, center: Vector) -> Vector:
+def squared_deviations(total: Vector, x: Vector, center: Vector) -> Vector:
     return fma(x - center, x - center, total)
 
 
-@_column_kernel
-def weighted_deviations(total: Vector, x: Vector, y: Vector, center: Vector) -> Vector:
-    return fma(x - center, y, total)
+def column_sums(x: NDArray, outer: int, rows: int, columns: int, out: NDArray | None = None) -> NDArray:
+    """Read x's memory as (outer, rows, columns), and sum over the rows, giving (outer, columns)."""
+    if rows > _COLUMN_CHUNK:
+        x = partial_sums(x, outer, rows, columns)
+        rows = x.shape[1]
+    sums = empty((outer, columns)) if out is None else out
+    _values(tasks_for(x.size), x, None, None, sums, None, outer, rows, columns)
+    return sums
 
 
-def column_sums(
+def partial_sums(
     x: NDArray,
     outer: int,
     rows: int,
     columns: int,
     term: Kernel = _values,
-    y: NDArray | None = None,
     centers: NDArray | None = None,
-    out: NDArray | None = None,
+    y: NDArray | None = None,
     gated: NDArray | None = None,
 ) -> NDArray:
-    """Read x's memory as (outer, rows, columns), and sum `term` over the rows, giving (outer, columns).
+    """Sums of `term` over rows, but for the last step: (outer, a few rows to add in order, columns).
 
     With `gated`, x counts as 0 wherever y is not above 0, and is written there in that form.
     """
-    if rows <= _COLUMN_CHUNK:
-        sums = empty((outer, columns)) if out is None else out
-        term(tasks_for(x.size), x, x if y is None else y, centers, sums, gated, outer, rows, columns)
-        return sums
     together = rows_together(rows, columns)
-    chunks = -(-rows // (together * _COLUMN_CHUNK))
-    sums = empty((outer * chunks * together, columns))
-    wide = outer, rows // together, together * columns
-    term(tasks_for(x.size), x, x if y is None else y, side_by_side(centers, together), sums, gated, *wide)
-    return column_sums(sums, outer, chunks * together, columns, out=out)
+    sums = empty((outer, partial_sum_count(rows, together), columns))
+    centers = centers if centers is None or together == 1 else centers.repeat(together, 0)
+    term(tasks_for(x.size), x, y, centers, sums, gated, outer, rows // together, together * columns)
+    return few_rows(sums)
+
+
+def few_rows(sums: NDArray) -> NDArray:
+    """Partial sums, added further if they are more than a chunk."""
+    return sums if sums.shape[1] <= _COLUMN_CHUNK else partial_sums(sums, *sums.shape)
 
 
 def rows_together(rows: int, columns: int) -> int:
     """How many rows to treat as one, where they are too short to fill vectors."""
     return math.gcd(rows, LANES) if columns < 3 * LANES and rows > _COLUMN_CHUNK else 1
-
-
-def side_by_side(values: Any, times: int) -> Any:
-    """A value for each column, for `times` rows that are treated as one."""
-    return values if values is None or times == 1 else np.concatenate([values] * times, axis=-1)
 
 
 def through_relu(y: NDArray | None, grad: NDArray, columns: int, summed: bool) -> tuple[NDArray, NDArray | None]:
@@ -111,19 +127,39 @@ def through_relu(y: NDArray | None, grad: NDArray, columns: int, summed: bool) -
     if y is None and not summed:
         return grad, None
     gated = None if y is None else empty_like(grad)
-    sums = column_sums(grad, 1, grad.size // max(columns, 1), columns, y=y, gated=gated)
-    return grad if gated is None else gated, sums[0]
+    rows, to_bias = grad.size // max(columns, 1), empty((columns,))
+    if rows > _COLUMN_CHUNK:
+        sums = partial_sums(grad, 1, rows, columns, y=y, gated=gated)
+        column_sums(sums, *sums.shape, out=to_bias)
+    else:
+        _values(tasks_for(grad.size), grad, y, None, to_bias, gated, 1, rows, columns)
+    return grad if gated is None else gated, to_bias
+
+
+@inline
+def _chunk_total(row: Array, first: int, length: int, squares: bool) -> Vector:
+    total = splat(0)
+    for j in range(first, min(first + _ROW_CHUNK, length), LANES):
+        value = load(row, j, length - j)
+        total = fma(value, value, total) if squares else total + value
+    return lane_sum(total)
+
+
+@inline
+def row_total(row: Array, length: int) -> Vector:
+    """What `row_sums` gives for one row of up to 2**24 values, in every lane."""
+    totals = splat(0)
+    for first in range(0, length, _ROW_CHUNK):
+        lane = first // _ROW_CHUNK % LANES
+        totals += keep_first(lane + 1, keep_first(lane, 0, _chunk_total(row, first, length, False)), 0)
+    return lane_sum(totals)
 
 
 @kernel
 def _row_chunk_sums(task: Task, x: Array, out: Array, rows: int, length: int, squares: bool) -> None:
     chunks = (max(length, 1) + _ROW_CHUNK - 1) // _ROW_CHUNK
     for item in share(task, rows * chunks):
-        row, first, total = x + item // chunks * length, item % chunks * _ROW_CHUNK, splat(0)
-        for j in range(first, min(first + _ROW_CHUNK, length), LANES):
-            value = load(row, j, length - j)
-            total = fma(value, value, total) if squares else total + value
-        store(out, item, 1, lane_sum(total))
+        store(out, item, 1, _chunk_total(x + item // chunks * length, item % chunks * _ROW_CHUNK, length, squares))
 
 
 def row_sums(x: NDArray, rows: int, length: int, squares: bool = False) -> NDArray:

@@ -33,11 +33,14 @@ def label_losses(scores: NDArray, labels: NDArray, weight: NDArray | None, ignor
 
 
 def label_losses_gradient(
-    shape: Shape, labels: NDArray, factors: NDArray, log_probabilities: NDArray | None = None
+    shape: Shape, labels: NDArray, weights: NDArray, grad: NDArray, divisor: float, log_probabilities: NDArray | None
 ) -> NDArray:
-    """Zeros, with -factors[i] at each label that is a class. Given a log-softmax's result, that goes on through it."""
-    out = empty(shape)
-    _label_losses_gradient(tasks_for(2 * out.size), labels, factors, log_probabilities, out, labels.size, shape[-1])
+    """Zeros, with -weights[i] * grad[i] / divisor at each label that is a class. One grad may stand for all.
+
+    Given a log-softmax's result, that goes on through it.
+    """
+    out, sizes = empty(shape), (labels.size, shape[-1], min(grad.size - 1, 1))
+    _label_losses_gradient(tasks_for(2 * out.size), labels, weights, grad, divisor, log_probabilities, out, *sizes)
     return out
 
 
@@ -86,11 +89,21 @@ def _label_losses(
 
 @kernel
 def _label_losses_gradient(
-    task: Task, labels: Array, factors: Array, logs: Array, out: Array, rows: int, classes: int
+    task: Task,
+    labels: Array,
+    weights: Array,
+    grad: Array,
+    divisor: float,
+    logs: Array,
+    out: Array,
+    rows: int,
+    classes: int,
+    grad_step: int,
 ) -> None:
     for row in share(task, rows):
+        factor = weights[row] * (grad[row * grad_step] / divisor)
         for j in range(0, classes, LANES):
             at, count = row * classes + j, classes - j
-            store(out, at, count, exp(load(logs, at, count)) * factors[row] if logs else splat(0))
+            store(out, at, count, exp(load(logs, at, count)) * factor if logs else splat(0))
         if 0 <= labels[row] < classes:
-            out[row * classes + labels[row]] -= factors[row]
+            out[row * classes + labels[row]] -= factor

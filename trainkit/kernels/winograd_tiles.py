@@ -194,7 +194,7 @@ def convolve(
                 for point in range(points):
                     left, panel = planes + (point * in_plane + start), own + point * weight_plane
                     sums, ahead = products + point * out_plane, panel + weight_plane
-                    multiply_panel(left, tile_offsets, count, counting, depth, panel, width, sums, how, ahead)
+                    multiply_panel(left, tile_offsets, count, counting, depth, panel, columns, sums, how, ahead)
             for tile in tiles:
                 moved = products + (tile - block[0]) * width, across.points * out_plane, out_plane
                 schemes, counts = (down.scheme, across.scheme), (across.points, down.step)
@@ -252,7 +252,7 @@ def weight_gradient(
                     sums = panel_sums + point * sum_plane
                     ahead = left + in_plane
                     multiply_panel(
-                        left, counting, rows, tile_offsets, depth, panel, width, sums, ADD if later else SET, ahead
+                        left, counting, rows, tile_offsets, depth, panel, columns, sums, ADD if later else SET, ahead
                     )
                 for row in range(rows if tiles.stop == block[1] else 0):
                     source = panel_sums + row * width, across.points * sum_plane, sum_plane

@@ -36,7 +36,7 @@ def floating(x: Any) -> Tensor:
 
 def float_input(owner: str, x: Any, *ranks: int, layout: str = "") -> Tensor:
     """A layer's input, which must be floats already, so that 0-255 pixels are never taken by mistake."""
-    x = as_tensor(x)
+    x = x if isinstance(x, Tensor) else as_tensor(x)
     if x.array.dtype not in FLOATS:
         raise ShapeError(f"{owner} takes floats, got {x.dtype}; convert with .float(), and scale pixels to 0-1")
     if ranks and x.array.ndim not in ranks:
@@ -51,7 +51,9 @@ def wide(array: NDArray) -> NDArray:
 
 def dense_floats(array: NDArray | None) -> NDArray | None:
     """An optional bias or weight as kernels read it: float32, with no gaps."""
-    return None if array is None else contiguous(cast(array, float32))
+    if array is None or (array.dtype is float32 and array.flags.c_contiguous):
+        return array
+    return contiguous(cast(array, float32))
 
 
 def working_dtype(dtype: DType) -> DType:

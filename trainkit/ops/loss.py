@@ -19,6 +19,7 @@ from trainkit.ops.indexing import IndexOutOfRange, first_outside, whole_numbers
 from trainkit.ops.pointwise import where
 
 Reduction = Annotated[str, one_of("mean", "sum", "none")]
+_ANY_RANK = tuple(range(1, 33))
 
 
 class NegativeLogLikelihood(Op):
@@ -29,20 +30,19 @@ class NegativeLogLikelihood(Op):
     ) -> NDArray:
         labels, scores = contiguous(labels), softmax(contiguous(scores), True) if raw else contiguous(scores)
         rows = label_losses(scores, labels, dense_floats(weight), ignored)
-        self.input_shape, self.divisor = scores.shape, np.float32(1)
+        self.input_shape, self.divisor = scores.shape, 1.0
         self.saved = labels, rows[1], scores if raw else None
         if reduction == "none":
             return rows[0].reshape(labels.shape).copy()  # the user may change it, and its memory holds what is saved
-        sums = row_sums(rows, 2, labels.size)
-        total, denominator = sums[0], sums[1]
+        total, denominator = row_sums(rows, 2, labels.size).tolist()
         if reduction == "sum":
-            return total
-        self.divisor = denominator or np.float32(1)
-        return total / denominator if denominator else np.full((), np.nan, float32)
+            return np.array(total, float32)
+        self.divisor = denominator or 1.0
+        return np.array(total / denominator if denominator else np.nan, float32)
 
     def backward(self, grad: NDArray) -> Gradients:
         labels, weights, logs = self.saved
-        return (label_losses_gradient(self.input_shape, labels, weights * (grad.reshape(-1) / self.divisor), logs),)
+        return (label_losses_gradient(self.input_shape, labels, weights, contiguous(grad), self.divisor, logs),)
 
 
 class BinaryCrossEntropy(Op):
@@ -83,7 +83,7 @@ def _pair(owner: str, input: Any, target: Any) -> tuple[Tensor, Tensor]:
 
 
 def _classes_last(owner: str, input: Any, weight: Tensor | None) -> Tensor:
-    scores = float_input(owner, input, *range(1, 33), layout="(N, classes, ...) or (classes,)")
+    scores = float_input(owner, input, *_ANY_RANK, layout="(N, classes, ...) or (classes,)")
     scores = scores.movedim(1, -1) if scores.ndim > 2 else scores
     check_shape(owner, "class weight", weight, scores.array.shape[-1:])
     return scores

@@ -11,10 +11,11 @@ from trainkit.core.dtypes import NDArray, Shape, cast, float32
 from trainkit.core.tape import Gradients, Op
 from trainkit.core.tensor import Tensor
 from trainkit.errors import InputError, ShapeError
-from trainkit.kernels import channel_norm, row_norm
-from trainkit.kernels.channel_norm import Grouping
+from trainkit.kernels import channel_norm, channel_statistics, row_norm
+from trainkit.kernels.channel_statistics import Grouping
 from trainkit.kernels.layout import channels_last, contiguous, in_order
-from trainkit.kernels.reduce import column_sums, weighted_deviations
+from trainkit.kernels.memory import empty
+from trainkit.kernels.reduce import column_sums
 from trainkit.ops.common import Dims, check_shape, dense_floats, float_input
 
 Momentum = Annotated[float | None, PROBABILITY.or_none()]
@@ -39,33 +40,24 @@ class ChannelNorm(Op):
         eps: float,
         relu: bool,
     ) -> NDArray:
-        self.grouping, self.measured = grouping, measured
-        mean, variance = statistics
-        with np.errstate(all="ignore"):
-            self.mean, self.inverse_deviation = mean, 1 / np.sqrt(variance + np.float32(eps))
-            self.weight = np.float32(1) if weight is None else weight.astype(float32)
-            self.scale = self.inverse_deviation * self.weight
-        shift = np.zeros_like(mean)
-        if bias is not None:
-            shift[:] = bias
-        y = channel_norm.normalize(x, grouping, mean, self.scale, shift, relu)
-        self.saved = x if measured or self.needs[1] else None, y if relu else None
-        return y
+        self.grouping, self.measured, self.relu = grouping, measured, relu
+        self.table = channel_statistics.coefficients(
+            *statistics, dense_floats(weight), dense_floats(bias), grouping, eps
+        )
+        self.saved = (x if measured or relu or self.needs[1] else None,)
+        return channel_norm.normalize(x, grouping, self.table, relu)
 
     def backward(self, grad: NDArray) -> Gradients:
-        (x, y), grouping, inverse = self.saved, self.grouping, self.inverse_deviation
+        (x,), grouping, table = self.saved, self.grouping, self.table
         grad = in_order(grad, channels_last(grad.ndim))
         if x is None:  # a frozen layer: x counts for nothing, so any array like it will do
             x = grad
-        grad, sums, moments = channel_norm.gradient_sums(x, y, grad, grouping, self.mean)
-        to_input = None
-        if self.needs[0]:
-            slope = offset = np.zeros_like(sums)
-            if self.measured:
-                slope = -grouping.group_means(moments * self.scale) * inverse * inverse
-                offset = -grouping.group_means(sums * self.scale)
-            to_input = channel_norm.input_gradient(x, grad, grouping, self.mean, self.scale, slope, offset)
-        return to_input, moments * inverse, sums
+        sums = channel_norm.gradient_sums(x, grad, grouping, table, self.relu)
+        slopes, *to_parameters = channel_statistics.gradients(sums, table, grouping, self.measured)
+        if grouping.outer != 1:
+            to_parameters = [column_sums(each, 1, *each.shape, out=empty(each.shape[1:])) for each in to_parameters]
+        to_input = channel_norm.input_gradient(x, grad, grouping, table, slopes, self.relu) if self.needs[0] else None
+        return to_input, *to_parameters
 
 
 class ChannelsLast(Op):
@@ -115,18 +107,16 @@ def fused_batch_norm(
     relu: bool,
 ) -> Tensor:
     x = _channels_last("BatchNorm", input, weight=weight, bias=bias, running_mean=mean, running_var=variance)
-    grouping = Grouping(1, x.shape[0] * math.prod(x.shape[2:]), x.shape[1], 1)
+    batch, channels, *sizes = x.array.shape
+    grouping = Grouping(1, batch * math.prod(sizes), channels, 1)
     if mean is not None and variance is not None and not (training and grouping.rows > 1):
-        stored = tuple(item.numpy().astype(float32)[None] for item in (mean, variance))
+        stored = dense_floats(mean.numpy()), dense_floats(variance.numpy())
         return ChannelNorm.apply(x, weight, bias, grouping, stored, False, eps, relu)
     if not training:
         raise InputError("batch_norm needs running_mean and running_var unless training=True")
     statistics = channel_norm.moments(x.array, grouping)
     if mean is not None and variance is not None:
-        unbiased = np.concatenate(statistics)
-        with np.errstate(over="ignore"):
-            unbiased[1] *= np.float32(grouping.rows / (grouping.rows - 1))
-        running.submit(running.RunningUpdate(mean, variance, batches, momentum, unbiased))
+        running.submit(running.RunningUpdate(mean, variance, batches, momentum, statistics, grouping.rows))
     return ChannelNorm.apply(x, weight, bias, grouping, statistics, True, eps, relu)
 
 
@@ -135,7 +125,7 @@ def group_norm(
     input: Any, num_groups: Count, weight: Tensor | None = None, bias: Tensor | None = None, eps: NonNegative = 1e-5
 ) -> Tensor:
     x = _channels_last("GroupNorm", input, weight=weight, bias=bias)
-    batch, channels, *sizes = x.shape
+    batch, channels, *sizes = x.array.shape
     if channels % num_groups or not channels:
         raise ShapeError(f"GroupNorm cannot divide the {channels} channels of shape {x.shape} into {num_groups} groups")
     grouping = Grouping(batch, math.prod(sizes), channels, channels // num_groups)
@@ -144,7 +134,7 @@ def group_norm(
 
 class LayerNorm(Op):
     def forward(self, x: NDArray, weight: NDArray | None, bias: NDArray | None, shape: Shape, eps: float) -> NDArray:
-        x, self.normalized_shape = contiguous(x), shape
+        x = contiguous(x)
         weight = np.ones(shape, float32) if weight is None else contiguous(cast(weight, float32))
         y, statistics = row_norm.layer_norm(x, weight.size, weight, dense_floats(bias), eps)
         self.saved = x, weight, statistics
@@ -153,12 +143,11 @@ class LayerNorm(Op):
     def backward(self, grad: NDArray) -> Gradients:
         (x, weight, statistics), grad = self.saved, contiguous(grad)
         to_input, normalized = row_norm.layer_norm_gradient(x, grad, weight, statistics)
-        matrix, shape = (1, len(statistics), weight.size), self.normalized_shape
-        return (
-            to_input,
-            column_sums(normalized, *matrix, weighted_deviations, grad).reshape(shape) if self.needs[1] else None,
-            column_sums(grad, *matrix).reshape(shape) if self.needs[2] else None,
-        )
+        if True not in self.needs[1:]:
+            return (to_input,)
+        sums = channel_norm.gradient_sums(normalized, grad, Grouping(1, len(statistics), weight.size, 1), None, False)
+        to_bias, to_weight = (column_sums(each, 1, *each.shape, out=empty(weight.shape)) for each in sums)
+        return to_input, to_weight, to_bias
 
 
 @checked
@@ -170,7 +159,7 @@ def layer_norm(
     eps: NonNegative = 1e-5,
 ) -> Tensor:
     x = float_input("LayerNorm", input)
-    if x.shape[-len(normalized_shape) :] != normalized_shape:
+    if x.array.shape[-len(normalized_shape) :] != normalized_shape:
         raise ShapeError(f"LayerNorm takes an input whose shape ends in {normalized_shape}, got {x.shape}")
     check_shape("LayerNorm", "weight", weight, normalized_shape)
     check_shape("LayerNorm", "bias", bias, normalized_shape)

@@ -121,18 +121,17 @@ class Update:
 
     def __init__(self, parameter: Any, state: dict[str, Any], group: Group) -> None:
         self.parameter, self.state, self._sign = parameter, state, -1.0 if group["maximize"] else 1.0
-        self._order = order_of(parameter.array)
-        self._weights = in_order(parameter.array, self._order)
+        stored = parameter.array
+        self._weights = stored if stored.flags.forc else in_order(stored, order_of(stored))
 
     def buffer(self, name: str, wanted: bool = True) -> NDArray | None:
         """A float32 array of the state, zeros at first."""
         if not wanted:
             return None
-        if name not in self.state:
-            self.state[name] = wrap(zeros_like(self.parameter.array, float32))
-        held = self.state[name]
-        held.array = self._fitted(name, held.array)
-        return held.array
+        if (held := self.state.get(name)) is None:
+            held = self.state[name] = wrap(zeros_like(self.parameter.array, float32))
+        array = held.array = self._fitted(name, held.array)
+        return array
 
     def count_step(self) -> int:
         self.state["step"] = int(self.state.get("step", 0)) + 1
@@ -143,14 +142,15 @@ class Update:
         if not stored.flags.writeable:
             raise InputError("a parameter's memory is read-only; make the parameter from a copy of the array")
         weights, grad = self._weights, self._fitted("gradient", self.parameter.grad.numpy())
-        exact = cast(weights, float32) if weights.dtype == bfloat16 else weights
+        exact = cast(weights, float32) if weights.itemsize == 2 and weights.dtype == bfloat16 else weights
         kernel(tasks_for(2 * weights.size), exact, grad, weights.size, self._sign, *settings)
         if exact is not weights:
             round_stochastically(exact, weights, rng().stream())
         note_write(stored if weights is stored else copy_into(stored, weights))
 
     def _fitted(self, name: str, array: NDArray) -> NDArray:
-        if array.shape != self._weights.shape:
+        weights = self._weights
+        if array.shape != weights.shape:
             raise ShapeError(f"a parameter of shape {self.parameter.shape} has a {name} of shape {array.shape}")
-        is_alike = array.strides == self._weights.strides and array.itemsize == self._weights.itemsize
-        return array if is_alike else in_order(array, self._order)
+        is_alike = array.strides == weights.strides and array.itemsize == weights.itemsize
+        return array if is_alike else in_order(array, order_of(weights))

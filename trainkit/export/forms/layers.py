@@ -114,7 +114,7 @@ def _channel_norm(
     if stored is not None:
         weight = graph.floats(np.ones(channels) if weight is None else weight)
         bias = graph.floats(np.zeros(channels) if bias is None else bias)
-        y = graph.add("BatchNormalization", x, weight, bias, stored[0][0], stored[1][0], epsilon=float(eps))
+        y = graph.add("BatchNormalization", x, weight, bias, *stored, epsilon=float(eps))
         return graph.relu_if(relu, y)
     if group is None:
         y = _standardized(graph, x, [0, *range(2, rank)], eps)

@@ -1,6 +1,6 @@
 """Moving vectors between memory and registers. Any stored dtype is float32 once it is loaded."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -10,55 +10,92 @@ from numba.extending import intrinsic
 
 from trainkit.kernels.simd.cpu import INSTRUCTION_SET
 from trainkit.kernels.simd.formats import FORMATS
-from trainkit.kernels.simd.pointer import I32, I64, Pointer, Value
+from trainkit.kernels.simd.pointer import FLOAT, I8, I16, I32, I64, Pointer, Value
 from trainkit.kernels.simd.vector import LANES, VECTOR, WORDS, as_vector, broadcast, call_llvm
 
 _INT = types.int64
+
+# AVX2 masks only 32-bit values, and AMD's masked stores are slow. Without the instruction, LLVM goes lane by lane.
+_MASKS_ARE_FREE = INSTRUCTION_SET == "avx512"
+_MASKED_LOADS = {"avx512": (FLOAT, I16, I8), "avx2": (FLOAT,)}.get(INSTRUCTION_SET, ())
 
 
 def vector_address(builder: Any, pointer: Value, index: Value) -> Value:
     return builder.bitcast(builder.gep(pointer, [index]), ir.VectorType(pointer.type.pointee, LANES).as_pointer())
 
 
-def _whole_or_masked(builder: Any, count: Value, whole: Callable[[], Any], masked: Callable[[Value], Any]) -> None:
-    is_whole = builder.icmp_signed(">=", count, I64(LANES))
+def _first_lanes(b: Any, count: Value) -> Value:
+    limit = b.trunc(b.select(b.icmp_signed(">=", count, I64(LANES)), I64(LANES), count), I32)
+    return b.icmp_signed("<", WORDS(list(range(LANES))), broadcast(b, limit))
 
-    def first_lanes() -> Value:
-        limit = builder.trunc(builder.select(is_whole, I64(LANES), count), I32)
-        return builder.icmp_signed("<", WORDS(list(range(LANES))), broadcast(builder, limit))
 
-    if INSTRUCTION_SET == "avx512":  # where a mask costs nothing
-        masked(first_lanes())
+def _pieces(b: Any, address: Value, count: Value, sizes: Iterable[int]) -> Iterator[tuple[int, Value]]:
+    """Part of a vector is runs of 8, 4, 2 and 1 values. What is emitted for each runs only if `count` has it."""
+    element = address.type.pointee.element
+    count = b.select(b.icmp_signed("<", count, I64(0)), I64(0), count)
+    for size in sizes:
+        with b.if_then(b.icmp_signed("!=", b.and_(count, I64(size)), I64(0))):
+            start = b.gep(b.bitcast(address, element.as_pointer()), [b.and_(count, I64(-2 * size))])
+            yield size, b.bitcast(start, ir.VectorType(element, size).as_pointer())
+
+
+def _lanes(b: Any, first: Value, second: Value, numbers: Sequence[int]) -> Value:
+    return b.shuffle_vector(first, second, ir.VectorType(I32, len(numbers))(list(numbers)))
+
+
+def _load_part(b: Any, name: str, address: Value, count: Value) -> Value:
+    stored = address.type.pointee
+    if stored.element in _MASKED_LOADS:
+        mask = _first_lanes(b, count)
+        return call_llvm(b, f"llvm.masked.load.{name}.p0", stored, address, I32(1), mask, stored(None))
+    later = cgutils.alloca_once_value(b, stored(None))
+    for size, piece in _pieces(b, address, count, (1, 2, 4, 8)):
+        run = b.load(piece, align=1)
+        widened = _lanes(b, run, run, [lane % size for lane in range(LANES)])
+        b.store(_lanes(b, widened, b.load(later), [*range(size), *range(LANES, 2 * LANES - size)]), later)
+    return b.load(later)
+
+
+def _store_part(b: Any, name: str, address: Value, count: Value, value: Value) -> None:
+    if _MASKS_ARE_FREE:
+        call_llvm(b, f"llvm.masked.store.{name}.p0", ir.VoidType(), value, address, I32(1), _first_lanes(b, count))
         return
-    with builder.if_else(is_whole, likely=True) as (then, otherwise):
+    rest = cgutils.alloca_once_value(b, value)
+    for size, piece in _pieces(b, address, count, (8, 4, 2, 1)):
+        left = b.load(rest)
+        b.store(_lanes(b, left, left, range(size)), piece, align=1)
+        b.store(_lanes(b, left, left, [size + lane % size for lane in range(LANES)]), rest)
+
+
+def _whole_or_part(b: Any, count: Value, whole: Callable[[], Any], part: Callable[[], Any]) -> None:
+    if _MASKS_ARE_FREE:
+        part()
+        return
+    with b.if_else(b.icmp_signed(">=", count, I64(LANES)), likely=True) as (then, otherwise):
         with then:
             whole()
         with otherwise:
-            masked(first_lanes())
+            part()
 
 
-def emit_load(builder: Any, kind: Pointer, pointer: Value, index: Value, count: Value) -> Value:
+def emit_load(b: Any, kind: Pointer, pointer: Value, index: Value, count: Value) -> Value:
     name, widen, _ = FORMATS[kind.element]
-    address = vector_address(builder, pointer, index)
-    stored = address.type.pointee
-    result = cgutils.alloca_once(builder, stored)
-
-    def masked(mask: Value) -> None:
-        value = call_llvm(builder, f"llvm.masked.load.{name}.p0", stored, address, I32(1), mask, stored(None))
-        builder.store(value, result)
-
-    _whole_or_masked(builder, count, lambda: builder.store(builder.load(address, align=1), result), masked)
-    return widen(builder, builder.load(result))
-
-
-def emit_store(builder: Any, kind: Pointer, pointer: Value, index: Value, count: Value, vector: Value) -> None:
-    name, _, narrow = FORMATS[kind.element]
-    address, value = vector_address(builder, pointer, index), narrow(builder, vector)
-    _whole_or_masked(
-        builder,
+    address = vector_address(b, pointer, index)
+    result = cgutils.alloca_once(b, address.type.pointee)
+    _whole_or_part(
+        b,
         count,
-        lambda: builder.store(value, address, align=1),
-        lambda mask: call_llvm(builder, f"llvm.masked.store.{name}.p0", ir.VoidType(), value, address, I32(1), mask),
+        lambda: b.store(b.load(address, align=1), result),
+        lambda: b.store(_load_part(b, name, address, count), result),
+    )
+    return widen(b, b.load(result))
+
+
+def emit_store(b: Any, kind: Pointer, pointer: Value, index: Value, count: Value, vector: Value) -> None:
+    name, _, narrow = FORMATS[kind.element]
+    address, value = vector_address(b, pointer, index), narrow(b, vector)
+    _whole_or_part(
+        b, count, lambda: b.store(value, address, align=1), lambda: _store_part(b, name, address, count, value)
     )
 
 

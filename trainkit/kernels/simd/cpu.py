@@ -21,3 +21,5 @@ MULTIPLIES_BFLOAT16 = INSTRUCTION_SET == "avx512" and "+avx512bf16" in _FEATURES
 
 # Rows of the register tile when it is 1, 2, ... vectors wide: as many sums as the registers hold.
 TILE_HEIGHTS = {"avx512": (8, 8, 8, 6), "avx2": (6,), "neon": (6,), "generic": (2,)}[INSTRUCTION_SET]
+# Where a vector takes several registers, a tile of half a vector does half the work.
+HALF_TILE_HEIGHT = 8 if INSTRUCTION_SET in ("avx2", "neon") else 0

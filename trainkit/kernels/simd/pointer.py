@@ -4,10 +4,12 @@ Inside a kernel, `p[i]` reads or writes element i, `p + i` is a later address, a
 the caller passed None. Rank, strides and flags are no part of the type, so a new shape compiles nothing.
 """
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Annotated, Any, TypeAlias
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -23,6 +25,9 @@ Value: TypeAlias = Any
 
 I8, I16, I32, I64, FLOAT = ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.IntType(64), ir.FloatType()
 _ELEMENTS = {"float32": FLOAT, "int64": I64, "uint8": I8, "float16": I16, "bfloat16": I16, "uint32": FLOAT}
+
+# Where NumPy's ABI puts an array's `data` and `descr`, and a descr's `type`.
+_DATA, _DTYPE, _LETTER = (object.__basicsize__ + offset for offset in (0, 40, 9))
 
 
 class Pointer(types.Type):
@@ -43,13 +48,27 @@ class _PointerModel(models.PrimitiveModel):
 
 @unbox(Pointer)
 def _address_of_data(kind: Pointer, array: Value, c: Any) -> NativeValue:
-    builder, pointer = c.builder, c.context.get_value_type(kind)
-    address = cgutils.alloca_once_value(builder, pointer(None))
-    with builder.if_then(builder.icmp_unsigned("!=", array, c.pyapi.borrow_none())):
-        # NumPy's ABI puts the data pointer right after the object's header.
-        field = builder.add(builder.ptrtoint(array, I64), I64(object.__basicsize__))
-        builder.store(builder.load(builder.inttoptr(field, pointer.as_pointer())), address)
-    return NativeValue(builder.load(address))
+    """An array of another dtype is a TypeError. That check is far cheaper here than in Python."""
+    b, pointer = c.builder, c.context.get_value_type(kind)
+
+    def field(holder: Value, offset: int, field_type: Any) -> Value:
+        return b.load(b.inttoptr(b.add(holder, I64(offset)), field_type.as_pointer()))
+
+    address, is_wrong = cgutils.alloca_once_value(b, pointer(None)), cgutils.alloca_once_value(b, cgutils.false_bit)
+    with b.if_then(b.icmp_unsigned("!=", array, c.pyapi.borrow_none())):
+        b.store(field(b.ptrtoint(array, I64), _DATA, pointer), address)
+        letter = field(field(b.ptrtoint(array, I64), _DTYPE, I64), _LETTER, I8)
+        differences = [b.icmp_unsigned("!=", letter, I8(ord(item))) for item in _letters(kind.element)]
+        with b.if_then(functools.reduce(b.and_, differences), likely=False):
+            c.pyapi.err_set_none("PyExc_TypeError")
+            b.store(cgutils.true_bit, is_wrong)
+    return NativeValue(b.load(address), is_error=b.load(is_wrong))
+
+
+def _letters(element: str) -> set[str]:
+    """NumPy's letters for the dtype. There are two where two C types have its size."""
+    dtype = np.dtype(element)
+    return {dtype.char, *(letter for letter in np.typecodes["AllInteger"] if np.dtype(letter) == dtype)}
 
 
 def _scalar_type(pointer: Pointer) -> Any:

@@ -9,14 +9,18 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from trainkit.kernels.simd.access import load, vector_address
-from trainkit.kernels.simd.cpu import TILE_HEIGHTS
+from trainkit.kernels.simd.cpu import HALF_TILE_HEIGHT, TILE_HEIGHTS
 from trainkit.kernels.simd.inlining import inline
-from trainkit.kernels.simd.pointer import I32, I64, Array, Value
-from trainkit.kernels.simd.vector import FLOATS, LANES, Vector, broadcast, call_llvm, emit_fma, splat, where
+from trainkit.kernels.simd.pointer import FLOAT, I32, I64, Array, Value
+from trainkit.kernels.simd.vector import FLOATS, LANES, WORDS, Vector, broadcast, call_llvm, emit_fma, splat, where
 
 PANEL_WIDTH = LANES * len(TILE_HEIGHTS)
 STRIP_HEIGHT = 24  # a multiple of every tile height
 SET, ADD, CONTINUE = range(3)  # an old sum is dropped, added to the new one, or the start of its chain
+
+# (rows, vectors, lanes of each), the narrowest first.
+_TILES = [(HALF_TILE_HEIGHT, 1, LANES // 2)] if HALF_TILE_HEIGHT else []
+_TILES += [(height, vectors, LANES) for vectors, height in enumerate(TILE_HEIGHTS, start=1)]
 
 
 class _BFloat(ir.Type):
@@ -42,35 +46,39 @@ def _emit_prefetch(b: Any, address: Value) -> None:
     call_llvm(b, "llvm.prefetch.p0", ir.VoidType(), address, for_reading, into_second_level, of_data)
 
 
-def _emit_tiles(b: Any, height: int, vectors: int, multiply_add: Any, args: list[Value]) -> None:
+def _emit_tiles(b: Any, height: int, vectors: int, lanes: int, multiply_add: Any, args: list[Value]) -> None:
     a, rows, row_count, taps, depth, panel, _, c, how, ahead = args
-    next_line = cgutils.alloca_once_value(b, a if ahead is None else ahead)
+    next_line, kind = cgutils.alloca_once_value(b, a if ahead is None else ahead), ir.VectorType(FLOAT, lanes)
     cells = [(i, j) for i in range(height) for j in range(vectors)]
-    sums = {cell: cgutils.alloca_once(b, FLOATS) for cell in cells}
+    sums = {cell: cgutils.alloca_once(b, kind) for cell in cells}
+
+    def read(address: Value) -> Value:
+        return b.load(b.bitcast(address, kind.as_pointer()), align=4)
+
     with cgutils.for_range_slice(b, I64(0), row_count, I64(height)) as (top, _):
         starts = [b.gep(a, [b.load(b.gep(b.gep(rows, [top]), [I64(i)]))]) for i in range(height)]
         for cell in cells:
-            b.store(FLOATS(None), sums[cell])
+            b.store(kind(None), sums[cell])
         corner = b.gep(c, [b.mul(top, I64(vectors * LANES))])
         out = {(i, j): vector_address(b, corner, I64((i * vectors + j) * LANES)) for i, j in cells}
         with b.if_then(b.icmp_signed("==", how, I64(CONTINUE))):
             for cell in cells:
-                b.store(b.load(out[cell], align=4), sums[cell])
+                b.store(read(out[cell]), sums[cell])
         with cgutils.for_range(b, depth) as loop:
             tap, panel_row = b.load(b.gep(taps, [loop.index])), b.gep(panel, [b.mul(loop.index, I64(vectors * LANES))])
             if ahead is not None:
                 _emit_prefetch(b, b.load(next_line))
                 b.store(b.gep(b.load(next_line), [I64(LANES)]), next_line)
-            right = [b.load(vector_address(b, panel_row, I64(j * LANES)), align=4) for j in range(vectors)]
+            right = [read(b.gep(panel_row, [I64(j * LANES)])) for j in range(vectors)]
             for i in range(height):
-                left = broadcast(b, b.load(b.gep(starts[i], [tap])))
+                left = broadcast(b, b.load(b.gep(starts[i], [tap])), lanes)
                 for j in range(vectors):
                     b.store(multiply_add(b, left, right[j], b.load(sums[i, j])), sums[i, j])
         with b.if_then(b.icmp_signed("==", how, I64(ADD))):
             for cell in cells:
-                b.store(b.fadd(b.load(out[cell], align=4), b.load(sums[cell])), sums[cell])
+                b.store(b.fadd(read(out[cell]), b.load(sums[cell])), sums[cell])
         for cell in cells:
-            b.store(b.load(sums[cell]), out[cell], align=4)
+            b.store(b.shuffle_vector(b.load(sums[cell]), kind(None), WORDS(list(range(LANES)))), out[cell], align=4)
 
 
 @intrinsic
@@ -82,7 +90,7 @@ def multiply_panel(
     taps: Any,
     depth: Any,
     panel: Any,
-    width: Any,
+    columns: Any,
     c: Any,
     how: Any,
     ahead: Any,
@@ -90,16 +98,20 @@ def multiply_panel(
     """c[i * width + j] = the sum over k < depth of a[rows[i] + taps[k]] * panel[k * width + j].
 
     Each sum is one chain of fused multiply-adds in the order of k. `how` says what becomes of c's old value.
-    `width` is a multiple of 16 up to PANEL_WIDTH. `rows` and c go on to a multiple of STRIP_HEIGHT.
+    `width` is `columns`, at most PANEL_WIDTH, in whole vectors. `rows` and c go on to a multiple of STRIP_HEIGHT.
     If `a` holds pairs of bfloat16, so does the panel. Meanwhile the memory from `ahead` on, unless it is
     None, is fetched into the cache.
     """
 
     def emit(context: Any, builder: Any, signature: Any, args: list[Value]) -> None:
         args = [*args[:-1], None if ahead == types.none else args[-1]]
-        for vectors, height in enumerate(TILE_HEIGHTS, start=1):
-            with builder.if_then(builder.icmp_signed("==", args[6], I64(vectors * LANES))):
-                _emit_tiles(builder, height, vectors, _emit_pair_products if a.element == "uint32" else emit_fma, args)
+        multiply_add, fewest = _emit_pair_products if a.element == "uint32" else emit_fma, 0
+        for height, vectors, lanes in _TILES:
+            most = vectors * lanes
+            fits = builder.icmp_signed(">", args[6], I64(fewest)), builder.icmp_signed("<=", args[6], I64(most))
+            with builder.if_then(builder.and_(*fits)):
+                _emit_tiles(builder, height, vectors, lanes, multiply_add, args)
+            fewest = most
 
     size = types.int64
     return types.void(a, rows, size, taps, size, panel, size, c, size, ahead), emit

@@ -37,9 +37,9 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, kind, FLOATS if kind == VECTOR else FLAGS)
 
 
-def broadcast(builder: Any, scalar: Value) -> Value:
-    first = builder.insert_element(ir.VectorType(scalar.type, LANES)(ir.Undefined), scalar, I32(0))
-    return builder.shuffle_vector(first, first, WORDS([0] * LANES))
+def broadcast(builder: Any, scalar: Value, lanes: int = LANES) -> Value:
+    first = builder.insert_element(ir.VectorType(scalar.type, lanes)(ir.Undefined), scalar, I32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(I32, lanes)([0] * lanes))
 
 
 def call_llvm(builder: Any, name: str, result: Any, *args: Value) -> Value:
@@ -48,7 +48,7 @@ def call_llvm(builder: Any, name: str, result: Any, *args: Value) -> Value:
 
 
 def emit_fma(builder: Any, a: Value, b: Value, c: Value) -> Value:
-    return call_llvm(builder, "llvm.fma.v16f32", FLOATS, a, b, c)
+    return call_llvm(builder, f"llvm.fma.v{a.type.count}f32", a.type, a, b, c)
 
 
 def as_vector(context: Any, builder: Any, value: Value, kind: Any) -> Value:
