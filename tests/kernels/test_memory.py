@@ -1,3 +1,5 @@
+import weakref
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -50,6 +52,30 @@ def test_growing_requests_do_not_pile_up():
     for count in range(10_000, 200_000, 1000):
         take(pool, count)
     assert pool.held_bytes() <= 1.5 * 4 * 200_000
+
+
+def test_a_repeated_step_soon_needs_no_fresh_memory():
+    pool, seen = BufferPool(), weakref.WeakValueDictionary()
+
+    def fresh_blocks_in_a_step():
+        fresh = 0
+        for counts in [90_000], [40_000] * 2, [10_000] * 8:  # no phase can use another's blocks
+            arrays = [take(pool, count) for count in counts]
+            fresh += sum(id(array.base) not in seen for array in arrays)
+            seen.update({id(array.base): array.base for array in arrays})
+            del arrays
+        return fresh
+
+    first, *_, last = [fresh_blocks_in_a_step() for _ in range(8)]
+    assert (first, last) == (11, 0)
+
+
+def test_requests_of_many_recurring_sizes_stay_within_three_times_the_peak():
+    pool = BufferPool()
+    for count in [10_000, 30_000, 70_000, 150_000] * 10:
+        arrays = [take(pool, count) for _ in range(150_000 // count)]
+        del arrays
+        assert pool.held_bytes() <= 3 * 4 * 150_000
 
 
 @pytest.mark.parametrize("count", [3, 100_000])

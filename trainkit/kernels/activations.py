@@ -77,7 +77,7 @@ def gelu(x: Vector) -> Vector:
 
 @elementwise
 def gelu_gradient(x: Vector, grad: Vector) -> Vector:
-    return grad * fma(x * _NORMAL_PEAK, elementary.exp(x * x * -0.5), elementary.normal_cdf(x))
+    return grad * fma(x * _NORMAL_PEAK, elementary.exp_of_negative(x * x * -0.5), elementary.normal_cdf(x))
 
 
 @inline

@@ -7,6 +7,7 @@ from trainkit.kernels.simd.vector import Vector, copysign, exponent_of, fma, man
 
 SMALLEST_NORMAL = 1.1754943508222875e-38
 _ROUNDER = 12582912.0  # adding 1.5 * 2**23 leaves no bits for a fraction
+_LOG2_E = 1.4426950408889634
 _LN2_HIGH, _LN2_LOW = 0.6931471824645996, -1.904654323148236e-09
 _TWO_BY_LN2_HIGH, _TWO_BY_LN2_LOW = 2.885390043258667, 3.85192597818218e-08
 _LARGEST_ANGLE = 4194304.0
@@ -52,11 +53,25 @@ def _exp_times_power_of_two(small: Vector, n: Vector) -> Vector:
 
 
 @inline
+def _less_doublings(x: Vector, n: Vector) -> Vector:
+    """x - n * log(2)."""
+    return fma(n, -_LN2_LOW, fma(n, -_LN2_HIGH, x))
+
+
+@inline
 def exp(x: Vector) -> Vector:
     """e**x, or 0 where that would be subnormal."""
     bounded = where(x > 89, 89, where(x < -87.3, -87.3, x))
-    n = _nearest_whole(bounded * 1.4426950408889634)
-    return where(x < -87.3, 0, _exp_times_power_of_two(fma(n, -_LN2_LOW, fma(n, -_LN2_HIGH, bounded)), n))
+    n = _nearest_whole(bounded * _LOG2_E)
+    return where(x < -87.3, 0, _exp_times_power_of_two(_less_doublings(bounded, n), n))
+
+
+@inline
+def exp_of_negative(x: Vector) -> Vector:
+    """`exp`, with the same bits in fewer steps, where x is not above 0."""
+    bounded = where(x < -87.3, -87.3, x)
+    n = _nearest_whole(bounded * _LOG2_E)
+    return where(x < -87.3, 0, _polynomial(_less_doublings(bounded, n), _EXP) * power_of_two(n))
 
 
 @inline
@@ -121,7 +136,7 @@ def tanh(x: Vector) -> Vector:
 
 @inline
 def sigmoid(x: Vector) -> Vector:
-    small = exp(-abs(x))
+    small = exp_of_negative(-abs(x))
     return where(x < 0, small, 1) / (1 + small)
 
 
@@ -140,5 +155,5 @@ def sine(x: Vector, quarter_turns: int) -> Vector:
 def normal_cdf(x: Vector) -> Vector:
     """(1 + erf(x / sqrt(2))) / 2, with a small relative error in the lower tail too."""
     t = 1 / fma(abs(x), 0.3, 1)
-    tail = exp(x * x * -0.5) * t * _polynomial(t, _NORMAL_TAIL)
+    tail = exp_of_negative(x * x * -0.5) * t * _polynomial(t, _NORMAL_TAIL)
     return where(x < 0, tail, 1 - tail)

@@ -6,6 +6,7 @@ import math
 import os
 import sys
 import threading
+from collections import deque
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
@@ -73,7 +74,8 @@ class BufferPool:
         self._sizes: list[int] = []
         self._blocks: list[_Block] = []
         self._fitting: dict[int, list[_Block]] = {}
-        self._peak_in_use = 0
+        self._dropped: deque[int] = deque(maxlen=_SIZES_REMEMBERED)
+        self._peak_in_use = self._missed_bytes = 0
         self._lock = threading.Lock()
 
     def take(self, shape: Shape, dtype: np.dtype[Any], size: int) -> NDArray:
@@ -100,14 +102,19 @@ class BufferPool:
         return sum(self._sizes)
 
     def _grow(self, size: int) -> _Block:
-        """Add a block, first dropping idle ones until the pool is within half again of its peak use."""
+        """Add a block, first dropping idle ones until the pool is within half again of its peak use.
+
+        A dropped size that keeps coming back shows that a step needs more. It raises the limit, to at most three peaks.
+        """
         self._fitting.clear()
         idle = [i for i, block in enumerate(self._blocks) if block.references() == self._IDLE]
         held = self.held_bytes() + size
-        self._peak_in_use = max(self._peak_in_use, held - sum(self._sizes[i] for i in idle))
-        while idle and 2 * held > 3 * self._peak_in_use:
+        self._peak_in_use = peak = max(self._peak_in_use, held - sum(self._sizes[i] for i in idle))
+        self._missed_bytes += size if self._dropped.count(size) > 2 else 0
+        while idle and held > min(1.5 * peak + self._missed_bytes, 3 * peak):
             largest = idle.pop()
-            held -= self._sizes.pop(largest)
+            self._dropped.append(self._sizes.pop(largest))
+            held -= self._dropped[-1]
             del self._blocks[largest]
         block, at = _Block(size), bisect.bisect_right(self._sizes, size)
         self._sizes.insert(at, size)

@@ -126,7 +126,7 @@ def _cut_outputs(rows: int, columns: int, pieces: int, widest: int) -> list[tupl
     """Blocks, as (rows, columns). Threads get adjacent blocks, so in this order they share out the larger operand."""
     down, across = max(1, -(-rows // BLOCK_ROWS)), max(1, -(-columns // widest))
     by_rows = rows >= columns
-    while down * across < pieces or (by_rows and down < 4 * pieces and down * across % pieces):
+    while down * across < pieces or ((down if by_rows else across) < 4 * pieces and down * across % pieces):
         can_cut_rows, can_cut_columns = (down + 1) * STRIP_HEIGHT <= rows, across * PANEL_WIDTH < columns
         if can_cut_rows and (not can_cut_columns or (by_rows and rows // down >= columns // across // 2)):
             down += 1

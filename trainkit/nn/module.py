@@ -1,6 +1,5 @@
 """`Module`: a `forward`, and the parameters, buffers and modules among its attributes."""
 
-import contextlib
 import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
@@ -15,7 +14,6 @@ from trainkit.errors import InputError, ShapeError, suggestion
 from trainkit.nn import state
 
 Hooks = dict[object, Callable[..., Any]]
-_UNGUARDED = contextlib.nullcontext()
 
 
 class Module(Configured):
@@ -39,9 +37,11 @@ class Module(Configured):
             changed = hook(self, args)
             args = args if changed is None else changed if isinstance(changed, tuple) else (changed,)
         try:
-            is_ours = not switch.enabled or getattr(self.forward, "__module__", "").startswith("trainkit.")
-            with _UNGUARDED if is_ours else guarding("{}.forward", self):
+            if not switch.enabled or getattr(self.forward, "__module__", "").startswith("trainkit."):
                 output = self.forward(*args, **kwargs)
+            else:
+                with guarding("{}.forward", self):
+                    output = self.forward(*args, **kwargs)
         except ShapeError as error:
             self._locate(error)
             raise
