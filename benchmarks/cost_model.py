@@ -24,8 +24,8 @@ def exchange(name: str) -> None:
         for parameter in parameters:
             parameter.grad = tk.ones_like(parameter)
         ranks.gather(None)
-        start, total = time.perf_counter(), ranks.gradient_sum(parameters)
-        total.add(1.0, ranks.size)
+        start, total = time.perf_counter(), ranks.gradient_sum(parameters, ranks.size)
+        total.add(1.0)
         total.finish()
         times.append(time.perf_counter() - start)
     if ranks.rank == 0:

@@ -49,8 +49,8 @@ def result(folder):
 def test_any_number_of_ranks_gives_the_same_files(more, trainkit, tmp_path):
     fit = "fit", write_tiny_project(tmp_path), *SETTINGS, *more
     trainkit(*fit, "--out", "1")
-    for ranks in 2, 3:
-        _, errors = finish(start("-n", ranks, *TRAINKIT, *fit, "--out", ranks, cwd=tmp_path))
+    for ranks, overlap in (2, "1"), (3, "0"):
+        _, errors = finish(start("-n", ranks, *TRAINKIT, *fit, "--out", ranks, cwd=tmp_path, TRAINKIT_OVERLAP=overlap))
         assert result(tmp_path / str(ranks)) == result(tmp_path / "1")
         assert errors.count("epoch 1/") == 1 and f"{ranks} ranks" in errors
 
@@ -80,9 +80,9 @@ import trainkit as tk
 from tests.support import pictures
 from trainkit import nn, optim
 from trainkit.core.files import fingerprint
-from trainkit.distributed import sliced_sum
+from trainkit.distributed import buckets
 
-sliced_sum.BUCKET_VALUES = 101
+buckets.BUCKET_VALUES = 101
 fault, (x, y), loaded = sys.argv[1], pictures(50), set()
 
 class Data:
@@ -107,7 +107,10 @@ class Net(nn.Module):
         x = x.flatten(1)
         if fault == "drift" and self.training:
             self.seen += x.sum()
-        return self.always(x) + self.frozen(x) + (self.sometimes(x) if tk.rng().random() < 0.3 else 0)
+        y = self.always(x) + self.frozen(x) + (self.sometimes(x) if tk.rng().random() < 0.3 else 0) + self.always(x * x)
+        if fault == "backward" and trainer.step == 2 and trainer.rank == 1:
+            x.zero_()
+        return y
 
 model = Net()
 optimizer = optim.AdamW(model.parameters(), lr=0.05)
@@ -130,20 +133,23 @@ def test_a_script_ends_alike_on_every_rank_and_each_loads_its_own_samples(script
     subprocess.run([*script, "none"], cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(ROOT)}, check=True)
     loaded, imported_mpi, outcome = (tmp_path / "0.txt").read_text().split(" ", 2)
     assert (loaded, imported_mpi) == ("12", "False") and "'epoch': [1, 2]," in outcome
-    finish(start("-n", 3, *script, "none", cwd=tmp_path))
-    assert [(tmp_path / f"{rank}.txt").read_text() for rank in range(3)] == [f"4 True {outcome}"] * 3
+    for overlap in "01":
+        finish(start("-n", 3, *script, "none", cwd=tmp_path, TRAINKIT_OVERLAP=overlap))
+        assert [(tmp_path / f"{rank}.txt").read_text() for rank in range(3)] == [f"4 True {outcome}"] * 3
 
 
 @pytest.mark.parametrize(
     ("fault", "message"),
     [
         ("raise", r"rank 1: Traceback(.|\n)*OSError: the disk is gone"),
+        ("backward", r"rank 1: Traceback(.|\n)*was since changed in place"),
         ("exit", "rank 1 has ended"),
         ("drift", r"drifted apart: rank 1 differs from rank 0:\n  seen"),
     ],
 )
 def test_a_fault_on_one_rank_ends_the_job_with_the_rank_and_the_cause(fault, message, script, tmp_path):
-    assert re.search(message, finish(start("-n", 2, *script, fault, cwd=tmp_path), None)[1])
+    job = start("-n", 2, *script, fault, cwd=tmp_path, TRAINKIT_OVERLAP=str(int(fault in ("backward", "exit"))))
+    assert re.search(message, finish(job, None)[1])
 
 
 def test_too_few_micro_batches_is_one_error_that_says_what_to_set(tmp_path):

@@ -5,7 +5,7 @@ import functools
 import heapq
 import inspect
 import threading
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -126,6 +126,7 @@ class Op:
     shape: Shape
     dtype: DType
     time: int
+    runs_user_code = False
     _hooks: dict[object, Callable[..., Any]] | None = None
 
     forward: Callable[..., NDArray]
@@ -154,11 +155,16 @@ class Op:
 
 
 def propagate(
-    root: Tensor, grad: NDArray, retain_graph: bool, deliver: Callable[[Tensor, NDArray, bool], None]
+    root: Tensor,
+    grad: NDArray,
+    retain_graph: bool,
+    deliver: Callable[[Tensor, NDArray, bool], None],
+    last_uses: Mapping[Op, Sequence[Tensor]] | None = None,
 ) -> None:
     """Send `grad` back from `root`, then call deliver(leaf, its whole gradient, whether nothing else holds that).
 
-    Ops run from the latest to the earliest, so gradients are always added in the same order.
+    Ops run from the latest to the earliest, so gradients are always added in the same order. The leaves in
+    `last_uses[op]`, which must have no hooks, are delivered as soon as that op has run.
     """
     pending: dict[Op, NDArray] = {}
     queue: list[tuple[int, Op]] = []
@@ -192,6 +198,9 @@ def propagate(
                     send(parent, np.asarray(gradient), grad)
             if not retain_graph and op.saved:
                 op.saved = None
+            for leaf in last_uses.get(op, ()) if last_uses else ():
+                if id(leaf) in leaves:
+                    deliver(*leaves.pop(id(leaf)))
         for leaf, gradient, unshared in leaves.values():
             if leaf._hooks:
                 gradient, unshared = _through_hooks(leaf, gradient), False

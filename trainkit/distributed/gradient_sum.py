@@ -6,14 +6,18 @@ from trainkit.ops.gradients import add_scaled
 
 
 class GradientSum:
-    """For one step. In each round, the first `ranks` ranks have computed a micro-batch each."""
+    """For one step. In each round, every rank computes one of the micro-batches that are left, if there is one."""
 
     def __init__(self, parameters: list[Tensor]) -> None:
         self._parameters = parameters
         self._sums: list[NDArray | None] = [None] * len(parameters)
 
-    def add(self, share: float, ranks: int) -> None:
-        """Take the gradients out of `.grad`, and add them times `share`."""
+    def backward(self, loss: Tensor, share: float) -> None:
+        """Compute this round's gradients. Ranks may start to add them meanwhile."""
+        loss.backward()
+
+    def add(self, share: float) -> None:
+        """End the round: take the gradients out of `.grad`, and add them times `share`."""
         for place, parameter in enumerate(self._parameters):
             if parameter.grad is not None:
                 self._sums[place] = add_scaled(self._sums[place], parameter.grad.numpy(), share)

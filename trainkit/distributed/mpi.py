@@ -5,13 +5,15 @@ ended. Every rank says goodbye to all the others as it ends, with the cause if i
 """
 
 import atexit
+import contextlib
+import itertools
 import os
 import pickle
 import socket
 import sys
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,8 +27,11 @@ from trainkit.distributed.sliced_sum import SlicedSum
 from trainkit.distributed.world import Value, World
 from trainkit.errors import InputError, RunError, listing, printable
 from trainkit.kernels import workers
+from trainkit.kernels.memory import empty
 
 _BYTES_AT_A_TIME = 1 << 28  # MPI counts in 32 bits
+_SLOT_BYTES = 504
+_SLOT = np.dtype([("size", np.int64), ("start", f"S{_SLOT_BYTES}")])
 _SECONDS_BEFORE_NAPS, _NAP = 0.02, 0.0005
 _SECONDS_FOR_OTHERS_TO_FAIL = 3.0
 
@@ -42,19 +47,24 @@ class MpiWorld(World):
         self.rank, self.size = self._ranks.Get_rank(), self._ranks.Get_size()
         self.library = MPI.Get_library_version().splitlines()[0].strip("\0")[:40]
         self._operations = self._unfinished = 0
+        self.overlaps = self._is_sharing_cores = self._is_giving_up = False
         self._heard: dict[int, _Goodbye] = {}
         self._farewells: list[Any] = []
         if self.size > 1:
             errors.silence(self.rank > 0)
             sys.excepthook = self._fail_with_traceback
             atexit.register(self._leave)
-            self._share_cores()
+            self._settle_in()
 
-    def _share_cores(self) -> None:
+    def _settle_in(self) -> None:
         places = self.gather((socket.gethostname(), workers.usable_cores(), os.getpid()))
         host, cores, _ = places[self.rank]
         workers.share_cores(sum(other == host and not cores.isdisjoint(theirs) for other, theirs, _ in places))
         self.processes = listing((f"{rank}: {host} pid {pid}" for rank, (host, _, pid) in enumerate(places)), 16)
+        # Within one machine, moving a gradient is itself work for the cores, so nothing is gained by doing it early.
+        wanted = {"0": False, "1": True}.get(os.environ.get("TRAINKIT_OVERLAP", ""))
+        wanted = any(other != host for other, _, _ in places) if wanted is None else wanted
+        self.overlaps = wanted and MPI.Query_thread() >= MPI.THREAD_SERIALIZED
 
     def _started(self, request: Any) -> Any:
         self._operations, self._unfinished = self._operations + 1, self._unfinished + 1
@@ -63,7 +73,9 @@ class MpiWorld(World):
     def wait(self, request: Any) -> None:
         started = time.monotonic()
         while not request.Test():
-            if time.monotonic() - started < _SECONDS_BEFORE_NAPS:
+            if self._is_giving_up:
+                raise RunError("backward has failed")
+            if not self._is_sharing_cores and time.monotonic() - started < _SECONDS_BEFORE_NAPS:
                 os.sched_yield()
                 continue
             time.sleep(_NAP)
@@ -72,22 +84,56 @@ class MpiWorld(World):
                     raise RunError(f"rank {rank} has ended, while others need it; call fit and evaluate on every rank")
         self._unfinished -= 1
 
-    def start_exchange(self, sent: NDArray, received: NDArray) -> Any:
-        """Send each rank its part of `sent`, and get a row of `received` from each of the first ranks."""
-        rows, width = received.shape
-        to_each, from_each = [sent.size // self.size] * self.size, [width] * rows + [0] * (self.size - rows)
-        return self._started(self._ranks.Ialltoallv([sent, to_each, MPI.FLOAT], [received, from_each, MPI.FLOAT]))
+    @contextlib.contextmanager
+    def sharing_the_cores(self) -> Iterator[None]:
+        """In this block, kernels need the cores, so another thread's `wait` sleeps between its polls."""
+        self._is_sharing_cores = True
+        try:
+            yield
+        finally:
+            self._is_sharing_cores = False
 
-    def start_collecting(self, own: Any, whole: NDArray) -> Any:
-        return self._started(self._ranks.Iallgather(own, whole))
+    @contextlib.contextmanager
+    def giving_up(self) -> Iterator[None]:
+        """In this block, another thread's `wait` raises."""
+        self._is_giving_up = True
+        try:
+            yield
+        finally:
+            self._is_giving_up = False
+
+    def _slices(self, values: NDArray) -> tuple[list[int], list[int]]:
+        """The size and the start of each rank's slice."""
+        edges = [values.size * rank // self.size for rank in range(self.size + 1)]
+        return [end - start for start, end in itertools.pairwise(edges)], edges[:-1]
+
+    def own_slice(self, values: NDArray) -> NDArray:
+        return values[values.size * self.rank // self.size : values.size * (self.rank + 1) // self.size]
+
+    def start_exchange(self, values: NDArray, senders: int) -> tuple[Any, list[NDArray]]:
+        """The first `senders` ranks send each rank its slice. Returns the request, and where each one's will be."""
+        (sizes, starts), own, ranks = self._slices(values), self.own_slice(values), range(self.size)
+        received = empty((senders, own.size))
+        to_each = [sizes[rank] if rank != self.rank < senders else 0 for rank in ranks]
+        from_each = [own.size if self.rank != rank < senders else 0 for rank in ranks]
+        rows = [min(rank, senders - 1) * own.size for rank in ranks]
+        request = self._ranks.Ialltoallv([values, to_each, starts, MPI.FLOAT], [received, from_each, rows, MPI.FLOAT])
+        return self._started(request), [own if rank == self.rank else received[rank] for rank in range(senders)]
+
+    def start_collecting_slices(self, values: NDArray) -> Any:
+        return self._started(self._ranks.Iallgatherv(MPI.IN_PLACE, [values, *self._slices(values), MPI.FLOAT]))
 
     def gather(self, value: Value) -> list[Value]:
-        own, sizes = pickle.dumps(value), np.zeros(self.size, np.int64)
-        own_size = np.array([len(own)])
-        self.wait(self.start_collecting(own_size, sizes))
-        content = np.empty(sizes.sum(), np.uint8)
-        self.wait(self._started(self._ranks.Iallgatherv([own, MPI.BYTE], [content, sizes.tolist(), MPI.BYTE])))
-        return [pickle.loads(part.data) for part in np.split(content, sizes.cumsum()[:-1])]
+        """Most values are short enough to travel with their sizes."""
+        own, slots = pickle.dumps(value), np.empty(self.size, _SLOT)
+        own_slot = np.array((len(own), own[:_SLOT_BYTES]), _SLOT)
+        self.wait(self._started(self._ranks.Iallgather([own_slot, MPI.BYTE], [slots, MPI.BYTE])))
+        sizes = slots["size"].tolist()
+        if max(sizes) <= _SLOT_BYTES:
+            return [pickle.loads(start) for start in slots["start"].tolist()]
+        content = np.empty(sum(sizes), np.uint8)
+        self.wait(self._started(self._ranks.Iallgatherv([own, MPI.BYTE], [content, sizes, MPI.BYTE])))
+        return [pickle.loads(part.data) for part in np.split(content, np.cumsum(sizes)[:-1])]
 
     def from_first(self, compute: Callable[[], Value]) -> Value:
         result: Any = None
@@ -106,8 +152,8 @@ class MpiWorld(World):
             raise result
         return result
 
-    def gradient_sum(self, parameters: list[Tensor]) -> GradientSum:
-        return SlicedSum(self, parameters)
+    def gradient_sum(self, parameters: list[Tensor], micro_batches: int) -> GradientSum:
+        return SlicedSum(self, parameters, micro_batches)
 
     def _listen(self) -> dict[int, _Goodbye]:
         status = MPI.Status()

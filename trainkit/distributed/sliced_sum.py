@@ -1,109 +1,113 @@
 """The sum of gradients over ranks, with the bits that one process would get.
 
 An Allreduce adds in an order that depends on the ranks. Here each rank owns a slice of every bucket, receives that
-slice of each micro-batch's gradient, and adds them in order. At the end, all collect the slices.
+slice of each micro-batch's gradient, and adds them in order. In the last round, all collect the slices, into the
+memory that they sent their own gradients from.
 """
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+import functools
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from trainkit.core.dtypes import NDArray, float32
+from trainkit.core.dtypes import NDArray, cast, float32
 from trainkit.core.tensor import Tensor, wrap
+from trainkit.distributed.buckets import Piece, buckets_of
 from trainkit.distributed.gradient_sum import GradientSum
-from trainkit.kernels.layout import empty_like, in_order, order_of
+from trainkit.distributed.overlap import Readiness, during_backward
+from trainkit.kernels import elementwise
+from trainkit.kernels.layout import in_order, inverse, order_of
 from trainkit.kernels.memory import empty
-from trainkit.ops.gradients import add_scaled
 
 if TYPE_CHECKING:
     from trainkit.distributed.mpi import MpiWorld
 
-BUCKET_VALUES = 1 << 22  # far below MPI's limit of 2**31, and two buckets are on their way at a time
 _NOTHING = -0.0  # adding it changes no float, not even a zero's sign
 
 
-class _Piece(NamedTuple):
-    """A run of one parameter's values, and where it lies in a bucket."""
-
-    place: int
-    in_parameter: slice
-    in_bucket: slice
-
-
-class _Bucket(NamedTuple):
-    pieces: list[_Piece]
-    used: int
-    slice_size: int
-
-
-def _buckets(sizes: list[int], ranks: int) -> list[_Bucket]:
-    bounds, buckets = [0, *itertools.accumulate(sizes)], []
-    for first in range(0, bounds[-1], BUCKET_VALUES):
-        last = min(first + BUCKET_VALUES, bounds[-1])
-        pieces = [
-            _Piece(place, slice(low - start, high - start), slice(low - first, high - first))
-            for place, (start, end) in enumerate(itertools.pairwise(bounds))
-            if (low := max(start, first)) < (high := min(end, last))
-        ]
-        buckets.append(_Bucket(pieces, last - first, -(-(last - first) // ranks)))
-    return buckets
-
-
-def _flat(array: NDArray, like: Tensor) -> NDArray:
-    order = order_of(like.array)
-    return in_order(array, order).transpose(order).reshape(-1)
-
-
 class SlicedSum(GradientSum):
-    def __init__(self, world: MpiWorld, parameters: list[Tensor]) -> None:
+    def __init__(self, world: MpiWorld, parameters: list[Tensor], micro_batches: int) -> None:
         self._world, self._parameters = world, [parameter for parameter in parameters if parameter.requires_grad]
-        self._buckets = _buckets([parameter.numel() for parameter in self._parameters], world.size)
+        self._buckets = buckets_of([parameter.numel() for parameter in self._parameters])
         self._sums = [None] * len(self._buckets)
-        self._had_gradient = np.zeros(len(self._parameters), bool)
+        self._had_gradient = bytearray(len(self._parameters))
+        self._micro_batches_left, self._round_is_done = micro_batches, False
+        self._is_weighted = micro_batches > 1  # one process takes a lone gradient as it is
+        self._flat: dict[int, NDArray] = {}  # by the parameter's place
 
-    def add(self, share: float, ranks: int) -> None:
-        world = self._world
-        own = [None if item.grad is None else _flat(item.grad.numpy(), item) for item in self._parameters]
-        shares, have = zip(*world.gather((share, [array is not None for array in own])), strict=True)
-        self._had_gradient |= np.array(have, bool).any(0)
+    def backward(self, loss: Tensor, share: float) -> None:
+        if self._world.overlaps:
+            during_backward(self._world, loss, functools.partial(self._round, share))
+            self._round_is_done = True
+        else:
+            loss.backward()
 
-        def exchange(number: int, bucket: _Bucket) -> tuple[Any, NDArray, NDArray]:
-            sent = empty((world.size * bucket.slice_size if world.rank < ranks else 0,))
-            sent[bucket.used :] = 0
-            for place, source, target in bucket.pieces if sent.size else ():
-                sent[target] = _NOTHING if (array := own[place]) is None else array[source]
-            received = empty((ranks, bucket.slice_size))
-            return world.start_exchange(sent, received), received, sent
-
-        for number, received in self._pipelined(exchange):
-            for part, its_share in zip(received, shares, strict=False):
-                self._sums[number] = add_scaled(self._sums[number], part, its_share)
-        for parameter in self._parameters:
-            parameter.grad = None
+    def add(self, share: float) -> None:
+        if not self._round_is_done:
+            self._round(share, Readiness(complete=True))
+        self._round_is_done = False
 
     def finish(self) -> None:
-        def collect(number: int, bucket: _Bucket) -> tuple[Any, NDArray, Any]:
-            whole = empty((self._world.size * bucket.slice_size,))
-            return self._world.start_collecting(self._sums[number], whole), whole, None
+        everywhere = self._world.gather(self._had_gradient)
+        for place, parameter in enumerate(self._parameters):
+            if any(had[place] for had in everywhere):
+                shape, order = parameter.array.shape, order_of(parameter.array)
+                parameter.grad = wrap(self._flat[place].reshape([shape[a] for a in order]).transpose(inverse(order)))
 
-        targets = {}
-        for place in np.flatnonzero(self._had_gradient).tolist():
-            parameter = self._parameters[place]
-            parameter.grad = wrap(empty_like(parameter.array, float32))
-            targets[place] = _flat(parameter.grad.array, parameter)
-        for number, whole in self._pipelined(collect):
-            for place, target, source in self._buckets[number].pieces:
-                if place in targets:
-                    targets[place][target] = whole[source]
+    def _round(self, own_share: float, readiness: Readiness) -> None:
+        world, collecting = self._world, None
+        shares = world.gather(own_share if self._is_weighted else 1.0)[: self._micro_batches_left]
+        self._micro_batches_left -= len(shares)
+        for number, bucket in enumerate(self._buckets):
+            needed = [self._parameters[piece.place] for piece in bucket]
+            if collecting is not None and not readiness.has(needed):  # nothing travels while nobody waits for it
+                world.wait(collecting)
+                collecting = None
+            readiness.wait_for(needed)
+            values = self._values(bucket)
+            exchange, parts = world.start_exchange(values, len(shares))
+            if collecting is not None:
+                world.wait(collecting)
+            world.wait(exchange)
+            self._add_in_order(number, parts, shares, world.own_slice(values))
+            collecting = None if self._micro_batches_left else world.start_collecting_slices(values)
+        if collecting is not None:
+            world.wait(collecting)
+        if self._micro_batches_left:
+            self._flat.clear()
 
-    def _pipelined(self, start: Callable[[int, _Bucket], tuple[Any, NDArray, Any]]) -> Iterator[tuple[int, NDArray]]:
-        """Each bucket once it has arrived, by when the next is on its way. `start` also gives what must stay alive."""
-        transfers = itertools.starmap(start, enumerate(self._buckets))
-        for number, (transfer, _) in enumerate(itertools.pairwise(itertools.chain(transfers, [None]))):
-            assert transfer is not None
-            self._world.wait(transfer[0])
-            yield number, transfer[1]
+    def _add_in_order(self, number: int, parts: list[NDArray], shares: list[float], own: NDArray) -> None:
+        """The step's very last term puts the sum in `own`."""
+        total: Any = self._sums[number]
+        for part, share in zip(parts, shares, strict=True):
+            out = own if part is parts[-1] and not self._micro_batches_left else total
+            if total is None:
+                total = elementwise.scale(part, share, out=out)
+            else:
+                total = elementwise.add_scaled(total, part, share, out=out)
+        self._sums[number] = total
+
+    def _values(self, bucket: list[Piece]) -> NDArray:
+        """A bucket of one piece is the gradient's own memory. Others are copied together."""
+        for place, _ in bucket:
+            if place not in self._flat:
+                self._flat[place] = self._take_gradient(place)
+        if len(bucket) == 1:
+            return self._flat[bucket[0].place][bucket[0].values]
+        packed, start = empty((sum(piece.values.stop for piece in bucket),)), 0
+        for place, run in bucket:
+            packed[start : start + run.stop] = self._flat[place]
+            self._flat[place], start = packed[start : start + run.stop], start + run.stop
+        return packed
+
+    def _take_gradient(self, place: int) -> NDArray:
+        """As float32, flat, in the order that the parameter lies in."""
+        parameter = self._parameters[place]
+        gradient, parameter.grad = parameter.grad, None
+        if gradient is None:
+            return np.full(parameter.numel(), _NOTHING, float32)
+        self._had_gradient[place], order = True, order_of(parameter.array)
+        flat = in_order(cast(gradient.numpy(), float32), order).transpose(order).reshape(-1)
+        return flat if flat.flags.writeable else flat.copy()

@@ -29,7 +29,7 @@ class World:
         """Rank 0 alone computes it. Every rank gets the result, or the error about the user's input."""
         return compute()
 
-    def gradient_sum(self, parameters: list[Tensor]) -> GradientSum:
+    def gradient_sum(self, parameters: list[Tensor], micro_batches: int) -> GradientSum:
         from trainkit.distributed.gradient_sum import GradientSum  # `trainkit --help` must not import Numba
 
         return GradientSum(parameters)

@@ -13,7 +13,7 @@ compiled once for each combination of its arrays' dtypes. It has no bounds check
 
 import inspect
 from collections.abc import Callable, Sequence
-from itertools import compress, repeat
+from itertools import compress
 from typing import Any
 
 from numba import types
@@ -24,12 +24,11 @@ from trainkit.kernels.simd.inlining import inline
 from trainkit.kernels.simd.pointer import Array, Pointer
 from trainkit.kernels.simd.threads import Task, fan_out
 from trainkit.kernels.simd.vector import LANES
-from trainkit.kernels.workers import pool
+from trainkit.kernels.workers import pool, this_thread
 
 _SCALARS = {int: types.int64, float: types.float32, bool: types.boolean}
 _VALUES_PER_TASK = 16384  # a few microseconds, which is what sharing out a task costs
 _TASKS_PER_THREAD = 8
-_DTYPE, _NONE = repeat("dtype"), repeat(None)  # for a look-up with no Python loop, as launches are many
 LAUNCH: Any = None  # each kernel's copy of `_entry` sees its own
 
 
@@ -55,17 +54,21 @@ class Kernel:
     def __call__(self, tasks: int, *args: Any) -> None:
         if dry_run.active:
             return
-        with pool.lock:
-            team = pool.team or pool.start()
+        own = this_thread.pool
+        with own.lock:
+            team = own.team or own.start()
             try:
                 self._latest(team.launcher, team.address, tasks, args)
             except TypeError:  # the dtypes are not those of the last call
                 pass
             else:
                 return
-            dtypes = tuple(map(getattr, compress(args, self._is_array), _DTYPE, _NONE))
-            self._latest = self._by_dtypes.get(dtypes) or self._specialize(dtypes)
-            self._latest(team.launcher, team.address, tasks, args)
+            dtypes = tuple([None if array is None else array.dtype for array in compress(args, self._is_array)])
+            if dtypes not in self._by_dtypes:
+                with pool.lock:  # one thread compiles at a time
+                    self._by_dtypes[dtypes] = self._specialize(dtypes)
+            self._latest = entry = self._by_dtypes[dtypes]
+            entry(team.launcher, team.address, tasks, args)
 
     def _specialize(self, dtypes: tuple[Any, ...]) -> Callable[..., None]:
         names = ["float32" if dtype is None else dtype.name for dtype in dtypes]
@@ -77,7 +80,6 @@ class Kernel:
             signature = types.void(types.int64, types.int64, types.int64, types.Tuple(kinds))
             self._by_name[name] = compile_cached(entry, signature)
         entry_point: Callable[..., None] = self._by_name[name].entry_point
-        self._by_dtypes[dtypes] = entry_point
         return entry_point
 
 

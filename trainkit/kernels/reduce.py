@@ -88,6 +88,11 @@ def column_sums(x: NDArray, outer: int, rows: int, columns: int, out: NDArray | 
     return sums
 
 
+def sum_of_rows(x: NDArray, shape: Shape) -> NDArray:
+    """Of a matrix, in that shape."""
+    return column_sums(x, 1, len(x), x.shape[1], out=empty(shape))
+
+
 def partial_sums(
     x: NDArray,
     outer: int,
@@ -130,7 +135,7 @@ def through_relu(y: NDArray | None, grad: NDArray, columns: int, summed: bool) -
     rows, to_bias = grad.size // max(columns, 1), empty((columns,))
     if rows > _COLUMN_CHUNK:
         sums = partial_sums(grad, 1, rows, columns, y=y, gated=gated)
-        column_sums(sums, *sums.shape, out=to_bias)
+        column_sums(sums, 1, sums.shape[1], columns, out=to_bias)
     else:
         _values(tasks_for(grad.size), grad, y, None, to_bias, gated, 1, rows, columns)
     return grad if gated is None else gated, to_bias

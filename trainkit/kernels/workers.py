@@ -148,10 +148,9 @@ class Team:
 
 
 class _Pool:
-    """The process's one team, started on first use. Hold `lock` while using it."""
+    """A team, started on first use. Hold `lock` while using it."""
 
-    def __init__(self) -> None:
-        chosen = _size_from_environment()
+    def __init__(self, chosen: int | None) -> None:
         self.size, self.is_chosen = chosen or len(usable_cores()), chosen is not None
         self.forget()
 
@@ -182,10 +181,24 @@ def usable_cores() -> set[int]:
     return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
 
 
-pool = _Pool()
+pool = _Pool(_size_from_environment())
 atexit.register(pool.stop)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=pool.forget)  # a child has none of the threads, and starts its own
+
+
+class _ThisThread(threading.local):
+    pool = pool
+
+
+this_thread = _ThisThread()
+
+
+def work_alone() -> None:
+    """From now on this thread runs its kernels itself, and so never waits for another thread's."""
+    this_thread.pool = _Pool(1)
+    with pool.lock:  # as for all compiling
+        this_thread.pool.start()
 
 
 def get_num_threads() -> int:

@@ -152,6 +152,8 @@ class _Call:
 class _Link(Op):
     """Stands for the call on the tape. Its outputs come later, so all have reported when it runs backward."""
 
+    runs_user_code = True
+
     def forward(self, *args: Any) -> NDArray:
         self.call: _Call = args[-1]
         self.call.run(self.needs[:-1])

@@ -14,8 +14,7 @@ from trainkit.errors import InputError, ShapeError
 from trainkit.kernels import channel_norm, channel_statistics, row_norm
 from trainkit.kernels.channel_statistics import Grouping
 from trainkit.kernels.layout import channels_last, contiguous, in_order
-from trainkit.kernels.memory import empty
-from trainkit.kernels.reduce import column_sums
+from trainkit.kernels.reduce import sum_of_rows
 from trainkit.ops.common import Dims, check_shape, dense_floats, float_input
 
 Momentum = Annotated[float | None, PROBABILITY.or_none()]
@@ -55,7 +54,7 @@ class ChannelNorm(Op):
         sums = channel_norm.gradient_sums(x, grad, grouping, table, self.relu)
         slopes, *to_parameters = channel_statistics.gradients(sums, table, grouping, self.measured)
         if grouping.outer != 1:
-            to_parameters = [column_sums(each, 1, *each.shape, out=empty(each.shape[1:])) for each in to_parameters]
+            to_parameters = [sum_of_rows(each, each.shape[1:]) for each in to_parameters]
         to_input = channel_norm.input_gradient(x, grad, grouping, table, slopes, self.relu) if self.needs[0] else None
         return to_input, *to_parameters
 
@@ -146,7 +145,7 @@ class LayerNorm(Op):
         if True not in self.needs[1:]:
             return (to_input,)
         sums = channel_norm.gradient_sums(normalized, grad, Grouping(1, len(statistics), weight.size, 1), None, False)
-        to_bias, to_weight = (column_sums(each, 1, *each.shape, out=empty(weight.shape)) for each in sums)
+        to_bias, to_weight = (sum_of_rows(each, weight.shape) for each in sums)
         return to_input, to_weight, to_bias
 
 

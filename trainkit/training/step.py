@@ -22,6 +22,7 @@ from trainkit.training.ranks import UpdateCodec, in_turns
 from trainkit.training.settings import FitPlan
 
 if TYPE_CHECKING:
+    from trainkit.distributed.gradient_sum import GradientSum
     from trainkit.training.trainer import Trainer
 
 _PATIENCE_AT_FLOOR, _PATIENCE_WHEN_STATIC = 10, 50  # overflows in a row
@@ -69,13 +70,13 @@ class Stepper:
         ranks = world()
         if len(parts) == ranks.size == 1:
             return [self.forward_and_backward(0, parts[0])]
-        total, own = ranks.gradient_sum(parameters), []
+        total, own = ranks.gradient_sum(parameters, len(parts)), []
         for first in range(0, len(parts), ranks.size):
             number, share = first + ranks.rank, 1.0
             if number < len(parts):
-                own.append(self.forward_and_backward(number, parts[number]))
-                share = own[-1].share if len(parts) > 1 else share
-            total.add(share, min(ranks.size, len(parts) - first))
+                own.append(self.forward_and_backward(number, parts[number], total))
+                share = own[-1].share
+            total.add(share)
         total.finish()
         contributions = own if ranks.size == 1 else self._of_all_ranks(own)
         whole = math.fsum(contribution.share for contribution in contributions)
@@ -94,7 +95,7 @@ class Stepper:
             for share, loss, tallies, updates in in_turns(world().gather(sent))
         ]
 
-    def forward_and_backward(self, number: int, indices: NDArray) -> Contribution:
+    def forward_and_backward(self, number: int, indices: NDArray, total: GradientSum | None = None) -> Contribution:
         trainer, objective = self._trainer, self._trainer._objective
         batch = self._loader.load(indices, trainer.state.epoch)
         with drawing_from(self._generator(number)), collecting() as updates, enable_grad():
@@ -104,10 +105,15 @@ class Stepper:
                 raise InputError(
                     "the loss depends on no trainable parameter; are all layers frozen, or is it detached?"
                 )
+            share = 1.0 if objective.is_sum else weight
             if weight:
                 with guarding("a gradient hook in {}", trainer.model):
-                    (loss if trainer.scaler is None else trainer.scaler.scale(loss)).backward()
-        return Contribution(1.0 if objective.is_sum else weight, loss.item() if weight else 0.0, tallies, updates)
+                    scaled = loss if trainer.scaler is None else trainer.scaler.scale(loss)
+                    if total is None:
+                        scaled.backward()
+                    else:
+                        total.backward(scaled, share)
+        return Contribution(share, loss.item() if weight else 0.0, tallies, updates)
 
     def _healthy(self, parts: list[NDArray], contributions: list[Contribution]) -> bool:
         trainer, scaler = self._trainer, self._trainer.scaler

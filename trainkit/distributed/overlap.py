@@ -1,0 +1,95 @@
+"""Moving gradients on a second thread, while backward works out the rest."""
+
+from __future__ import annotations
+
+import concurrent.futures
+import functools
+import threading
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from trainkit.core.dtypes import NDArray
+from trainkit.core.tape import Op, accumulate, propagate
+from trainkit.core.tensor import Tensor
+from trainkit.kernels.workers import work_alone
+from trainkit.ops.creation import ones_like
+
+if TYPE_CHECKING:
+    from trainkit.distributed.mpi import MpiWorld
+
+
+class Readiness:
+    """Which parameters' gradients are whole. Once backward is `complete`, all are."""
+
+    def __init__(self, complete: bool) -> None:
+        self._complete, self._whole, self._changed = complete, set[int](), threading.Condition()
+
+    def has(self, parameters: Sequence[Tensor]) -> bool:
+        return self._complete or self._whole.issuperset(map(id, parameters))
+
+    def wait_for(self, parameters: Sequence[Tensor]) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: self.has(parameters))
+
+    def deliver(self, leaf: Tensor, gradient: NDArray, unshared: bool) -> None:
+        accumulate(leaf, gradient, unshared)
+        with self._changed:
+            self._whole.add(id(leaf))
+            self._changed.notify()
+
+    def complete(self) -> None:
+        with self._changed:
+            self._complete = True
+            self._changed.notify()
+
+
+def during_backward(world: MpiWorld, loss: Tensor, move: Callable[[Readiness], None]) -> None:
+    """Run loss.backward(), and `move` beside it. This thread makes no MPI call meanwhile."""
+    last_uses = _last_uses(loss)
+    if last_uses is None:
+        loss.backward()
+        move(Readiness(complete=True))
+        return
+    readiness, moving = Readiness(complete=False), None
+    try:
+        with world.sharing_the_cores():
+            moving = _mover().submit(move, readiness)
+            propagate(loss, ones_like(loss).array, False, readiness.deliver, last_uses)
+        readiness.complete()
+        moving.result()
+    except BaseException:
+        with world.giving_up():
+            readiness.complete()
+            concurrent.futures.wait([moving] if moving else [])
+        raise
+
+
+@functools.cache
+def _mover() -> concurrent.futures.Executor:
+    return concurrent.futures.ThreadPoolExecutor(1, "gradients", initializer=work_alone)
+
+
+def _last_uses(loss: Tensor) -> dict[Op, list[Tensor]] | None:
+    """For each op, the leaves whose gradients are whole once it has run backward.
+
+    None if the user's code runs in backward, as that may read any gradient, or add to it.
+    """
+    earliest: dict[int, tuple[Tensor, Op]] = {}
+    seen, waiting = set(), [loss.grad_fn] if loss.grad_fn else []
+    while waiting:
+        op = waiting.pop()
+        if op.runs_user_code or op._hooks:
+            return None
+        for parent in op.parents:
+            if isinstance(parent, Tensor):
+                if parent._hooks:
+                    return None
+                if id(parent) not in earliest or op.time < earliest[id(parent)][1].time:
+                    earliest[id(parent)] = parent, op
+            elif parent is not None and parent not in seen:
+                seen.add(parent)
+                waiting.append(parent)
+    by_op: dict[Op, list[Tensor]] = {}
+    for leaf, op in earliest.values():
+        by_op.setdefault(op, []).append(leaf)
+    return by_op
