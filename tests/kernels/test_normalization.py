@@ -56,13 +56,14 @@ def test_a_large_mean_does_not_swamp_the_variance():
 
 
 @given(lengths, st.sampled_from([1, 5, 15, 16, 17, 49, 1000]), st.booleans())
+@example(2100, 17, True)
 def test_layer_norm(rows, length, biased):
     x, grad, weight = values(rows, length), values(rows, length, seed=1), values(length)
     bias = values(length, seed=1) if biased else None
     y, statistics = row_norm.layer_norm(x, length, weight, bias, 1e-2)
     assert_close(y, twins.standardized(x, -1, 1e-2) * weight + (bias if biased else 0))
-    to_input, normalized = row_norm.layer_norm_gradient(x, grad, weight, statistics)
-    assert_close(normalized, twins.standardized(x, -1, 1e-2))
+    to_input, *to_parameters = row_norm.layer_norm_gradient(x, grad, weight, statistics)
+    assert_close(to_parameters, [(grad * twins.standardized(x, -1, 1e-2)).sum(0), wide(grad).sum(0)], 2e-6)
     assert_close(to_input, twins.standardized_gradient(x, wide(grad) * weight, -1, 1e-2), 2e-6)
 
 

@@ -12,6 +12,7 @@ from trainkit.core.files import fingerprint
 PINNED = {
     1: "0d81827827d43c743bb4311555c10d2f",
     2: "4396fc47bf469abdc4f3bd647a48e0ad",
+    3: "11317bab79de8c547c170d6aa5e276f8",
 }
 
 
@@ -20,8 +21,8 @@ def tiny_run():
     model = nn.Sequential(
         *(nn.Conv2d(1, 32, 3, padding=1), nn.ReLU()),
         *(nn.Conv2d(32, 32, 5, padding=2), nn.BatchNorm2d(32), nn.ReLU()),
-        *(nn.Conv2d(32, 32, 3, padding=1), nn.GELU(), nn.MaxPool2d(2)),
-        *(nn.Flatten(), nn.Dropout(0.2), nn.LazyLinear(3)),
+        *(nn.Conv2d(32, 32, 3, padding=1), nn.GroupNorm(4, 32), nn.GELU(), nn.MaxPool2d(2)),
+        *(nn.Flatten(), nn.LayerNorm(1152), nn.Dropout(0.2), nn.LazyLinear(3)),
     )
     optimizer = optim.AdamW(model.parameters(), lr=1e-3)
     trainer = tk.Trainer(

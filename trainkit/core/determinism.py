@@ -14,7 +14,7 @@ import numpy as np
 from trainkit.core.arguments import Flag, checked
 from trainkit.errors import RunError
 
-NUMERICS_VERSION = 2
+NUMERICS_VERSION = 3
 """Raised whenever a change to trainkit moves the bits of a run."""
 
 _TWISTER_BYTES = 625 * 4

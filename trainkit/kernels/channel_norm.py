@@ -1,6 +1,16 @@
 """BatchNorm's and GroupNorm's passes over an input, which they read as (outer, rows, channels)."""
 
-from trainkit.kernels.channel_statistics import MEAN, OFFSET, SCALE, SHIFT, SLOPE, Grouping, group_means
+from trainkit.kernels.channel_statistics import (
+    MEAN,
+    OFFSET,
+    SCALE,
+    SHIFT,
+    SLOPE,
+    Grouping,
+    group_means,
+    line_of,
+    period_of,
+)
 from trainkit.kernels.launch import kernel, share, tasks_for
 from trainkit.kernels.layout import empty_like
 from trainkit.kernels.memory import NDArray, empty
@@ -12,6 +22,7 @@ from trainkit.kernels.reduce import (
     partial_sums,
     patch_count,
     patch_of,
+    rows_together,
     squared_deviations,
 )
 from trainkit.kernels.simd.access import load, store
@@ -20,6 +31,8 @@ from trainkit.kernels.simd.inlining import inline
 from trainkit.kernels.simd.pointer import Array
 from trainkit.kernels.simd.threads import Task
 from trainkit.kernels.simd.vector import LANES, Vector, fma, splat, where
+
+_PIECE = 2048  # values of a block
 
 
 def moments(x: NDArray, grouping: Grouping) -> tuple[NDArray, NDArray]:
@@ -32,18 +45,20 @@ def moments(x: NDArray, grouping: Grouping) -> tuple[NDArray, NDArray]:
 def normalize(x: NDArray, grouping: Grouping, table: NDArray, relu: bool) -> NDArray:
     """(x - mean) * scale + shift, by a table of `coefficients`."""
     out = empty_like(x)
-    _normalize(tasks_for(x.size), x, out, table, *grouping.widened(), relu)
+    _normalize(tasks_for(x.size), x, out, table, *grouping[:3], relu)
     return out
 
 
-def gradient_sums(x: NDArray, grad: NDArray, grouping: Grouping, table: NDArray | None, relu: bool) -> NDArray:
-    """Partial sums over rows: of grad for each block, then of grad * (x - mean). With no table, the mean is 0.
+def gradient_sums(x: NDArray, grad: NDArray, grouping: Grouping, table: NDArray, relu: bool) -> NDArray:
+    """Partial sums over rows: of grad for each block, then of grad * (x - mean).
 
     Which values a ReLU let through is worked out again from x, as that is quicker than reading the output.
     """
-    outer, rows, width = grouping.widened()
-    sums = empty((2 * outer, partial_sum_count(grouping.rows, grouping.together), grouping.channels))
-    _gradient_sums(tasks_for(2 * x.size), x, grad, table, sums, sums.size // 2, outer, rows, width, relu)
+    outer, rows, channels, _ = grouping
+    together = rows_together(rows, channels)
+    sums = empty((2 * outer, partial_sum_count(rows, together), channels))
+    sizes = outer, rows // together, together * channels, channels
+    _gradient_sums(tasks_for(2 * x.size), x, grad, table, sums, sums.size // 2, *sizes, relu)
     return few_rows(sums)
 
 
@@ -52,13 +67,31 @@ def input_gradient(
 ) -> NDArray:
     """grad * scale + (x - mean) * slope + offset."""
     out = empty_like(x)
-    _input_gradient(tasks_for(x.size), x, grad, out, table, slopes, *grouping.widened(), relu)
+    _input_gradient(tasks_for(x.size), x, grad, out, table, slopes, *grouping[:3], relu)
     return out
 
 
 @inline
-def _entry(table: Array, kind: int, at: int, plane: int) -> Vector:
-    return load(table, kind * plane + at, LANES)
+def _piece_count(outer: int, size: int) -> int:
+    return outer * ((size + _PIECE - 1) // _PIECE)
+
+
+@inline
+def _piece(item: int, size: int) -> tuple[int, int, int]:
+    """Its block, and where in that it starts and ends."""
+    pieces = _piece_count(1, size)
+    return item // pieces, item % pieces * _PIECE, min(item % pieces * _PIECE + _PIECE, size)
+
+
+@inline
+def _next_channel(channel: int, period: int) -> int:
+    return channel + LANES - (period if channel + LANES >= period else 0)
+
+
+@inline
+def _affine_lines(table: Array, outer: int, channels: int, block: int) -> tuple[Array, Array, Array]:
+    means, scales = line_of(table, outer, channels, MEAN, block), line_of(table, outer, channels, SCALE, block)
+    return means, scales, line_of(table, outer, channels, SHIFT, block)
 
 
 @inline
@@ -67,15 +100,18 @@ def _before_relu(grad: Vector, output: Vector, like: Array) -> Vector:
 
 
 @kernel
-def _normalize(task: Task, x: Array, out: Array, table: Array, outer: int, rows: int, width: int, relu: bool) -> None:
-    plane = outer * width
-    for row in share(task, outer * rows):
-        own = table + (row // rows * width if outer > 1 else 0)
-        for c in range(0, width, LANES):
-            at, count = row * width + c, width - c
-            deviation = load(x, at, count) - _entry(own, MEAN, c, plane)
-            y = fma(deviation, _entry(own, SCALE, c, plane), _entry(own, SHIFT, c, plane))
+def _normalize(
+    task: Task, x: Array, out: Array, table: Array, outer: int, rows: int, channels: int, relu: bool
+) -> None:
+    size, period = rows * channels, period_of(channels)
+    for item in share(task, _piece_count(outer, size)):
+        block, first, end = _piece(item, size)
+        (means, scales, shifts), c = _affine_lines(table, outer, channels, block), first % period
+        for at in range(block * size + first, block * size + end, LANES):
+            count = block * size + end - at
+            y = fma(load(x, at, count) - load(means, c, LANES), load(scales, c, LANES), load(shifts, c, LANES))
             store(out, at, count, where(y <= 0, 0, y) if relu else y)
+            c = _next_channel(c, period)
 
 
 @kernel
@@ -89,32 +125,33 @@ def _gradient_sums(
     outer: int,
     rows: int,
     width: int,
+    channels: int,
     relu: bool,
 ) -> None:
-    plane, held = outer * width, task.scratch
+    held, period = task.scratch, period_of(channels)
     for item in share(task, patch_count(outer, rows, width)):
         block, chunk, first, last, left, right = patch_of(item, rows, width)
+        means, scales, shifts = _affine_lines(table, outer, channels, block)
         for top in range(first, max(last, 1), BAND_ROWS):
+            c = left % period
             for j in range(left, right, LANES):
-                count, own = width - j, block * width + j
-                mean = scale = shift = total = moment = splat(0)
-                if table:
-                    mean, scale = _entry(table, MEAN, own, plane), _entry(table, SCALE, own, plane)
-                    shift = _entry(table, SHIFT, own, plane)
+                mean, scale, shift = load(means, c, LANES), load(scales, c, LANES), load(shifts, c, LANES)
+                c, total, moment = _next_channel(c, period), splat(0), splat(0)
                 if top > first:
                     total, moment = load(held, j - left, LANES), load(held, BAND_COLUMNS + j - left, LANES)
                 for i in range(top, min(top + BAND_ROWS, last)):
                     at = (block * rows + i) * width + j
-                    deviation, incoming = load(x, at, count) - mean, load(grad, at, count)
+                    deviation, incoming = load(x, at, width - j) - mean, load(grad, at, width - j)
                     if relu:
                         incoming = _before_relu(incoming, fma(deviation, scale, shift), x)
                     total, moment = total + incoming, fma(deviation, incoming, moment)
                 store(held, j - left, LANES, total)
                 store(held, BAND_COLUMNS + j - left, LANES, moment)
         for kind in range(2):
-            target = out + (kind * half + chunk * width)
             for j in range(left, right, LANES):
-                store(target, j, width - j, load(held, kind * BAND_COLUMNS + j - left, LANES))
+                store(
+                    out, kind * half + chunk * width + j, width - j, load(held, kind * BAND_COLUMNS + j - left, LANES)
+                )
 
 
 @kernel
@@ -124,20 +161,23 @@ def _input_gradient(
     grad: Array,
     out: Array,
     table: Array,
-    slopes: Array,
+    slope_table: Array,
     outer: int,
     rows: int,
-    width: int,
+    channels: int,
     relu: bool,
 ) -> None:
-    plane = outer * width
-    for row in share(task, outer * rows):
-        first = row // rows * width if outer > 1 else 0
-        for c in range(0, width, LANES):
-            at, count, own = row * width + c, width - c, first + c
-            deviation, scale = load(x, at, count) - _entry(table, MEAN, own, plane), _entry(table, SCALE, own, plane)
-            incoming = load(grad, at, count)
+    size, period = rows * channels, period_of(channels)
+    for item in share(task, _piece_count(outer, size)):
+        block, first, end = _piece(item, size)
+        (means, scales, shifts), c = _affine_lines(table, outer, channels, block), first % period
+        slopes = line_of(slope_table, outer, channels, SLOPE, block)
+        offsets = line_of(slope_table, outer, channels, OFFSET, block)
+        for at in range(block * size + first, block * size + end, LANES):
+            count, scale = block * size + end - at, load(scales, c, LANES)
+            deviation, incoming = load(x, at, count) - load(means, c, LANES), load(grad, at, count)
             if relu:
-                incoming = _before_relu(incoming, fma(deviation, scale, _entry(table, SHIFT, own, plane)), x)
-            through_statistics = fma(deviation, _entry(slopes, SLOPE, own, plane), _entry(slopes, OFFSET, own, plane))
+                incoming = _before_relu(incoming, fma(deviation, scale, load(shifts, c, LANES)), x)
+            through_statistics = fma(deviation, load(slopes, c, LANES), load(offsets, c, LANES))
             store(out, at, count, fma(incoming, scale, through_statistics))
+            c = _next_channel(c, period)

@@ -1,16 +1,16 @@
 """What BatchNorm and GroupNorm work out for each channel, between their passes over the input.
 
-Statistics are float32, of shape (outer, channels). A *table* holds several kinds of such values, one after another,
-each row repeated for the rows that a pass treats as one. It ends in a spare vector, so whole ones can be loaded.
+Statistics are float32, of shape (outer, channels). A *table* has a line for each block and each kind of such values.
+A line goes through the channels again and again, so that a whole vector can be loaded at any channel.
 """
 
 from typing import NamedTuple
 
 from trainkit.kernels.launch import kernel, share, tasks_for
 from trainkit.kernels.memory import NDArray, empty
-from trainkit.kernels.reduce import row_total, rows_together
+from trainkit.kernels.reduce import row_total
 from trainkit.kernels.simd.access import load, store
-from trainkit.kernels.simd.inlining import inline
+from trainkit.kernels.simd.inlining import in_python, inline
 from trainkit.kernels.simd.pointer import Array
 from trainkit.kernels.simd.threads import Task
 from trainkit.kernels.simd.vector import LANES, Vector, splat, sqrt
@@ -27,15 +27,20 @@ class Grouping(NamedTuple):
     channels: int
     group_size: int
 
-    @property
-    def together(self) -> int:
-        return rows_together(self.rows, self.channels)
 
-    def widened(self) -> tuple[int, int, int]:
-        """The input's shape, with the rows that are treated as one side by side."""
-        outer, rows, channels, _ = self
-        together = rows_together(rows, channels)
-        return outer, rows // together, channels * together
+@inline
+def period_of(channels: int) -> int:
+    """Whole rounds of the channels that fill a vector. A line is one vector longer."""
+    return (LANES + channels - 1) // max(channels, 1) * channels
+
+
+@inline
+def line_of(table: Array, outer: int, channels: int, kind: int, block: int) -> Array:
+    return table + (kind * outer + block) * (period_of(channels) + LANES)
+
+
+def _empty_table(kinds: int, grouping: Grouping) -> NDArray:
+    return empty((kinds * grouping.outer, in_python(period_of)(grouping.channels) + LANES))
 
 
 def group_means(partial_sums: NDArray, grouping: Grouping) -> NDArray:
@@ -47,18 +52,16 @@ def group_means(partial_sums: NDArray, grouping: Grouping) -> NDArray:
 def coefficients(
     mean: NDArray, variance: NDArray, weight: NDArray | None, bias: NDArray | None, grouping: Grouping, eps: float
 ) -> NDArray:
-    outer, _, width = grouping.widened()
-    table = empty((4 * outer * width + LANES,))
-    _coefficients(tasks_for(table.size), mean, variance, weight, bias, table, outer, grouping.channels, width, eps)
+    table, (outer, _, channels, _) = _empty_table(4, grouping), grouping
+    _coefficients(tasks_for(table.size), mean, variance, weight, bias, table, outer, channels, eps)
     return table
 
 
 def gradients(sums: NDArray, table: NDArray, grouping: Grouping, measured: bool) -> tuple[NDArray, NDArray, NDArray]:
     """From `gradient_sums`: a table of slopes, zeros unless statistics were `measured`; the weight's; the bias's."""
-    outer, _, width = grouping.widened()
-    shape = (grouping.channels,) if outer == 1 else (outer, grouping.channels)
-    results = empty((2 * outer * width + LANES,)), empty(shape), empty(shape)
-    _gradients(tasks_for(sums.size), sums, sums.shape[1], table, *results, *grouping, width, measured)
+    shape = (grouping.channels,) if grouping.outer == 1 else (grouping.outer, grouping.channels)
+    results = _empty_table(2, grouping), empty(shape), empty(shape)
+    _gradients(tasks_for(sums.size), sums, sums.shape[1], table, *results, *grouping, measured)
     return results
 
 
@@ -87,11 +90,9 @@ def _average(sums: Array, rows: int, channels: int, group_size: int) -> None:
 
 
 @inline
-def _repeat(row: Array, channels: int, width: int) -> None:
-    for c in range(0, channels if width > channels else 0, LANES):
-        values = load(row, c, channels - c)
-        for at in range(channels + c, width, channels):
-            store(row, at, channels - c, values)
+def _repeat(line: Array, channels: int) -> None:
+    for at in range(channels, period_of(channels) + LANES if channels else 0):
+        line[at] = line[at - channels]
 
 
 @kernel
@@ -114,7 +115,6 @@ def _coefficients(
     table: Array,
     outer: int,
     channels: int,
-    width: int,
     eps: float,
 ) -> None:
     for block in share(task, outer):
@@ -124,9 +124,9 @@ def _coefficients(
             scale = inverse * load(weight, c, count) if weight else inverse
             values = load(mean, at, count), scale, load(bias, c, count) if bias else splat(0), inverse
             for kind in range(4):
-                store(table, (kind * outer + block) * width + c, count, values[kind])
+                store(line_of(table, outer, channels, kind, block), c, count, values[kind])
         for kind in range(3):
-            _repeat(table + (kind * outer + block) * width, channels, width)
+            _repeat(line_of(table, outer, channels, kind, block), channels)
 
 
 @kernel
@@ -142,23 +142,23 @@ def _gradients(
     rows: int,
     channels: int,
     group_size: int,
-    width: int,
     measured: bool,
 ) -> None:
     for block in share(task, outer):
-        scales, inverses = table + (SCALE * outer + block) * width, table + (_INVERSE_DEVIATION * outer + block) * width
+        scales = line_of(table, outer, channels, SCALE, block)
+        inverses = line_of(table, outer, channels, _INVERSE_DEVIATION, block)
         for kind in SLOPE, OFFSET:
-            own, results = slopes + (kind * outer + block) * width, to_weight if kind == SLOPE else to_bias
+            own, results = line_of(slopes, outer, channels, kind, block), to_weight if kind == SLOPE else to_bias
             for c in range(0, channels, LANES):
                 total = _total(sums, outer + block if kind == SLOPE else block, parts, channels, c)
-                factor = load(inverses, c, LANES) if kind == SLOPE else splat(1)
+                factor = load(inverses, c, channels - c) if kind == SLOPE else splat(1)
                 store(results, block * channels + c, channels - c, total * factor)
                 store(own, c, channels - c, total * load(scales, c, LANES))
             _average(own, rows, channels, group_size)
             for c in range(0, channels, LANES):
-                factor = load(inverses, c, LANES) if kind == SLOPE else splat(1)
+                factor = load(inverses, c, channels - c) if kind == SLOPE else splat(1)
                 store(own, c, channels - c, -load(own, c, channels - c) * factor * factor if measured else splat(0))
-            _repeat(own, channels, width)
+            _repeat(own, channels)
 
 
 @kernel

@@ -3,7 +3,8 @@
 from trainkit.kernels.elementary import exp, log
 from trainkit.kernels.launch import kernel, share, tasks_for
 from trainkit.kernels.layout import empty_like
-from trainkit.kernels.memory import FLOAT32, NDArray, empty
+from trainkit.kernels.memory import NDArray, empty
+from trainkit.kernels.reduce import sum_of_rows
 from trainkit.kernels.simd.access import load, store
 from trainkit.kernels.simd.inlining import inline
 from trainkit.kernels.simd.pointer import Array
@@ -22,11 +23,13 @@ def layer_norm(x: NDArray, length: int, weight: NDArray, bias: NDArray | None, e
     return out, statistics
 
 
-def layer_norm_gradient(x: NDArray, grad: NDArray, weight: NDArray, statistics: NDArray) -> tuple[NDArray, NDArray]:
-    """The input's gradient, and the normalised input, from which the weight's gradient follows."""
-    out, normalized = empty_like(x), empty_like(x, FLOAT32)
-    _layer_norm_gradient(tasks_for(x.size), x, grad, weight, statistics, out, normalized, len(statistics), weight.size)
-    return out, normalized
+def layer_norm_gradient(x: NDArray, grad: NDArray, weight: NDArray, statistics: NDArray) -> tuple[NDArray, ...]:
+    """The gradients of the input, the weight and the bias, in one pass."""
+    rows, length = len(statistics), weight.size
+    chunk = min(max(rows // 32, 4), 64)  # rows of each partial sum: enough sums for threads, too few to cost memory
+    out, sums = empty_like(x), empty((2, -(-rows // chunk), length))
+    _layer_norm_gradient(tasks_for(x.size), x, grad, weight, statistics, out, sums, rows, length, chunk)
+    return out, sum_of_rows(sums[0], weight.shape), sum_of_rows(sums[1], weight.shape)
 
 
 @kernel
@@ -62,22 +65,31 @@ def _layer_norm_gradient(
     weight: Array,
     statistics: Array,
     out: Array,
-    normalized: Array,
+    sums: Array,
     rows: int,
     length: int,
+    chunk: int,
 ) -> None:
-    for row in share(task, rows):
-        mean, scale, total, weighted = statistics[2 * row], statistics[2 * row + 1], splat(0), splat(0)
+    chunks = (rows + chunk - 1) // chunk
+    for item in share(task, chunks):
+        to_weight, to_bias = sums + item * length, sums + (chunks + item) * length
         for j in range(0, length, LANES):
-            at, count = row * length + j, length - j
-            value, incoming = (load(x, at, count) - mean) * scale, load(grad, at, count) * load(weight, j, count)
-            store(normalized, at, count, value)
-            total, weighted = total + incoming, fma(incoming, value, weighted)
-        offset, slope = lane_sum(total) / length, lane_sum(weighted) / length
-        for j in range(0, length, LANES):
-            at, count = row * length + j, length - j
-            incoming = load(grad, at, count) * load(weight, j, count)
-            store(out, at, count, (incoming - fma(load(normalized, at, count), slope, offset)) * scale)
+            store(to_weight, j, length - j, splat(0))
+            store(to_bias, j, length - j, splat(0))
+        for row in range(item * chunk, min(item * chunk + chunk, rows)):
+            mean, scale, total, weighted = statistics[2 * row], statistics[2 * row + 1], splat(0), splat(0)
+            for j in range(0, length, LANES):
+                at, count = row * length + j, length - j
+                value, incoming = (load(x, at, count) - mean) * scale, load(grad, at, count)
+                store(to_weight, j, count, fma(value, incoming, load(to_weight, j, count)))
+                store(to_bias, j, count, load(to_bias, j, count) + incoming)
+                incoming *= load(weight, j, count)
+                total, weighted = total + incoming, fma(incoming, value, weighted)
+            offset, slope = lane_sum(total) / length, lane_sum(weighted) / length
+            for j in range(0, length, LANES):
+                at, count = row * length + j, length - j
+                value, incoming = (load(x, at, count) - mean) * scale, load(grad, at, count) * load(weight, j, count)
+                store(out, at, count, (incoming - fma(value, slope, offset)) * scale)
 
 
 def local_response_norm(x: NDArray, grad: NDArray | None, size: int, alpha: float, beta: float, k: float) -> NDArray:

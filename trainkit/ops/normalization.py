@@ -140,13 +140,8 @@ class LayerNorm(Op):
         return y
 
     def backward(self, grad: NDArray) -> Gradients:
-        (x, weight, statistics), grad = self.saved, contiguous(grad)
-        to_input, normalized = row_norm.layer_norm_gradient(x, grad, weight, statistics)
-        if True not in self.needs[1:]:
-            return (to_input,)
-        sums = channel_norm.gradient_sums(normalized, grad, Grouping(1, len(statistics), weight.size, 1), None, False)
-        to_bias, to_weight = (sum_of_rows(each, weight.shape) for each in sums)
-        return to_input, to_weight, to_bias
+        x, weight, statistics = self.saved
+        return row_norm.layer_norm_gradient(x, contiguous(grad), weight, statistics)
 
 
 @checked
