@@ -20,7 +20,8 @@ from trainkit.kernels.simd.tile import (
 from trainkit.kernels.simd.vector import LANES, fma, splat
 
 CHUNK = 256
-BLOCK_ROWS, BLOCK_COLUMNS = 384, 256  # with a chunk of b, a block's sums stay in the second-level cache
+# With a chunk of b, a block's sums stay in the second-level cache, which tends to be smaller beside narrow registers.
+BLOCK_ROWS, BLOCK_COLUMNS = 384, min(256, 8 * PANEL_WIDTH)
 STREAMED_ROWS, STREAMED_COLUMNS = 2, 4096  # so few rows do not repay packing b
 FIELDS = 10
 

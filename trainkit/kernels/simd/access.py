@@ -131,6 +131,18 @@ def load_each(typing: Any, operands: Any, index: Any, count: Any) -> Any:
     return types.UniTuple(VECTOR, len(operands))(operands, _INT, _INT), emit
 
 
+def _transposed(b: Any, rows: list[Value]) -> list[Value]:
+    """Squares of 4 x 4 are transposed, then change places, as shuffles within four lanes are the cheap ones."""
+    for _ in range(2):
+        zipped = [[i // 4 * 4 + half + i % 4 // 2 + i % 2 * LANES for i in range(LANES)] for half in (0, 2)]
+        firsts = [i // 4 * 4 + i % 4 // 2 for i in range(LANES)]
+        rows = [_lanes(b, rows[first], rows[first + 2], zipped[i % 2]) for i, first in enumerate(firsts)]
+    for bit in 4, 8:
+        swapped = {own: [i & ~bit | own | (LANES if i & bit else 0) for i in range(LANES)] for own in (0, bit)}
+        rows = [_lanes(b, rows[i & ~bit], rows[i | bit], swapped[i & bit]) for i in range(LANES)]
+    return rows
+
+
 @intrinsic
 def transpose_block(
     typing: Any, source: Any, source_step: Any, rows: Any, columns: Any, target: Any, target_step: Any, width: Any
@@ -149,10 +161,7 @@ def transpose_block(
             return b.select(exists, b.mul(step, I64(index)), I64(0)), b.select(exists, count, I64(0))
 
         block = [emit_load(b, source, from_pointer, *line(i, row_count, from_step, column_count)) for i in range(LANES)]
-        halves = [WORDS([start + i // 2 + i % 2 * LANES for i in range(LANES)]) for start in (0, LANES // 2)]
-        for _ in range(4):  # four perfect shuffles swap the four row bits with the four lane bits
-            block = [b.shuffle_vector(block[i], block[i + 8], half) for i in range(8) for half in halves]
-        for j, vector in enumerate(block):
+        for j, vector in enumerate(_transposed(b, block)):
             emit_store(b, target, to_pointer, *line(j, column_count, to_step, to_count), vector)
 
     return types.void(source, _INT, _INT, _INT, target, _INT, _INT), emit
