@@ -1,5 +1,6 @@
 """alexnet28 on two ranks of one thread, beside one such rank and PyTorch's DistributedDataParallel over Gloo.
 
+The jobs take short turns, as a noisy machine changes its pace from one second to the next.
 It needs mpi4py, and an mpiexec beside this Python or on the path.
 """
 
@@ -9,76 +10,91 @@ import subprocess
 import sys
 import tempfile
 import time
+from multiprocessing.connection import Client, Connection, Listener
 from typing import Any
 
 from harness import MPIEXEC, describe_machine
 from workloads import MODELS, build, optimizer_for
 
-WORKLOAD, WARM_UP, STEPS = MODELS["alexnet28"], 3, 30
-BATCH = WORKLOAD.shape[0]
+WORKLOAD, ROUNDS, STEPS_IN_A_TURN = MODELS["alexnet28"], 40, 4
+BATCH, STEPS = WORKLOAD.shape[0], (ROUNDS + 1) * STEPS_IN_A_TURN
 
 
-def trainkit_rank() -> None:
+class Turns:
+    """Reports a turn's time for a step, leaving out its first, and waits for the next turn."""
+
+    def __init__(self, folder: str) -> None:
+        self._referee, self._times = Client(f"{folder}/referee"), []
+
+    def on_step_end(self) -> None:
+        self._times.append(time.perf_counter())
+        if len(self._times) == STEPS_IN_A_TURN:
+            self._referee.send((self._times[-1] - self._times[0]) / (STEPS_IN_A_TURN - 1))
+            self._referee.recv()
+            self._times.clear()
+
+
+def trainkit_rank(folder: str) -> None:
     tk, model, x = build("trainkit", WORKLOAD)
     tk.set_num_threads(1)
-    times: list[float] = []
-
-    class Clock:
-        def on_step_end(self) -> None:
-            times.append(time.perf_counter())
-
-    data = tk.cat([x] * STEPS), tk.arange(BATCH * STEPS) % 4
-    trainer = tk.Trainer(model, tk.nn.CrossEntropyLoss(), optimizer_for(tk, model), callbacks=[Clock()], verbose=False)
+    data, optimizer = (tk.cat([x] * STEPS), tk.arange(BATCH * STEPS) % 4), optimizer_for(tk, model)
+    trainer = tk.Trainer(model, tk.nn.CrossEntropyLoss(), optimizer, callbacks=[Turns(folder)], verbose=False)
     trainer.fit(data, batch_size=BATCH, micro_batch_size=BATCH // 2)
-    report(trainer.rank, times)
 
 
-def torch_rank(side: str, rank: int, meeting_file: str) -> None:
+def torch_rank(folder: str, side: str, rank: int) -> None:
     torch, model, x = build(side, WORKLOAD)
     torch.set_num_threads(1)
-    torch.distributed.init_process_group("gloo", f"file://{meeting_file}", rank=rank, world_size=2)
-    shared, optimizer, times = torch.nn.parallel.DistributedDataParallel(model), optimizer_for(torch, model), []
-    x, labels = x.chunk(2)[rank], torch.arange(BATCH // 2) % 4
+    torch.distributed.init_process_group("gloo", f"file://{folder}/{side.split()[-1]}", rank=rank, world_size=2)
+    shared, optimizer = torch.nn.parallel.DistributedDataParallel(model), optimizer_for(torch, model)
+    x, labels, turns = x.chunk(2)[rank], torch.arange(BATCH // 2) % 4, Turns(folder)
     for _ in range(STEPS):
         optimizer.zero_grad()
         torch.nn.functional.cross_entropy(shared(x), labels).backward()
         optimizer.step()
-        times.append(time.perf_counter())
+        turns.on_step_end()
     torch.distributed.destroy_process_group()
-    report(rank, times)
 
 
-def report(rank: int, times: list[float]) -> None:
-    if rank == 0:
-        print((times[-1] - times[WARM_UP]) / (STEPS - 1 - WARM_UP))
+def race(folder: str) -> list[dict[str, float]]:
+    this, jobs = [sys.executable, __file__, folder], []
 
+    def start(processes: int, *commands: list[Any]) -> list[Connection]:
+        jobs.extend(subprocess.Popen(item, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"}) for item in commands)
+        started = [referee.accept() for _ in range(processes)]
+        for process in started:
+            process.recv()  # the first turn warms up
+        return started
 
-def seconds(*commands: list[Any]) -> float:
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
-    jobs = [subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) for command in commands]
-    return max(map(float, b"".join(job.communicate()[0] for job in jobs).split()))
+    def turn(processes: list[Connection]) -> float:
+        for process in processes:
+            process.send(None)
+        return max([process.recv() for process in processes])
 
-
-def one_round() -> dict[str, float]:
-    this = [sys.executable, __file__]
-    times = {"one rank": seconds([*this, "trainkit"]), "two ranks": seconds([MPIEXEC, "-n", "2", *this, "trainkit"])}
-    # Two cores that slow each other limit what two ranks can gain. This shows by how much.
-    times["one rank, twice at once"] = seconds([*this, "trainkit"], [*this, "trainkit"])
-    for side in "torch", "torch channels_last":
-        with tempfile.TemporaryDirectory() as folder:
-            times[side] = seconds(*([*this, side, rank, f"{folder}/meeting"] for rank in "01"))
-    return times
+    with Listener(f"{folder}/referee", backlog=2) as referee:
+        field = {"one rank": start(1, this), "two ranks": start(2, [MPIEXEC, "-n", "2", *this])}
+        # Two cores that slow each other, or differ in pace, limit what two ranks can gain. This shows by how much.
+        field["one rank, twice at once"] = start(2, this, this)
+        field |= {side: start(2, [*this, side, "0"], [*this, side, "1"]) for side in ("torch", "torch channels_last")}
+    rounds = [{name: turn(processes) for name, processes in field.items()} for _ in range(ROUNDS)]
+    for process in (process for processes in field.values() for process in processes):
+        process.send(None)
+    for job in jobs:
+        job.wait()
+    return rounds
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] == ["trainkit"]:
-        trainkit_rank()
-    elif sys.argv[1:]:
-        torch_rank(sys.argv[1], int(sys.argv[2]), sys.argv[3])
+    if len(sys.argv) == 2:
+        trainkit_rank(sys.argv[1])
+    elif len(sys.argv) > 2:
+        torch_rank(sys.argv[1], sys.argv[2], int(sys.argv[3]))
     else:
         print(describe_machine())
-        rounds = [one_round() for _ in range(3)]
+        with tempfile.TemporaryDirectory() as scratch:
+            rounds = race(scratch)
         for name in rounds[0]:
-            ratio = statistics.median(times[name] / times["two ranks"] for times in rounds)
+            low, ratio, high = statistics.quantiles(times[name] / times["two ranks"] for times in rounds)
             milliseconds = 1000 * statistics.median(times[name] for times in rounds)
-            print(f"{name:24} {milliseconds:6.1f} ms a step, {ratio:.2f}x as long as our two ranks")
+            spread = f"(quartiles {low:.2f} and {high:.2f})"
+            print(f"{name:24} {milliseconds:6.1f} ms a step, {ratio:.2f}x as long as our two ranks {spread}")

@@ -15,7 +15,7 @@ from trainkit.distributed.overlap import during_backward
 from trainkit.kernels import elementwise
 from trainkit.kernels.workers import pool
 
-WORLD = SimpleNamespace(sharing_the_cores=contextlib.nullcontext, giving_up=contextlib.nullcontext)
+WORLD = SimpleNamespace(sharing_the_cores=contextlib.nullcontext)
 
 
 class Pause(Op):

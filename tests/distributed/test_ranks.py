@@ -85,6 +85,8 @@ from trainkit.distributed import buckets
 buckets.BUCKET_VALUES = 101
 fault, (x, y), loaded = sys.argv[1], pictures(50), set()
 
+KEPT = tk.ones(200)
+
 class Data:
     def __len__(self):
         return len(x)
@@ -102,21 +104,32 @@ class Net(nn.Module):
         self.always, self.sometimes, self.never, self.frozen = (nn.Linear(64, 3) for _ in range(4))
         self.frozen.requires_grad_(False)
         self.register_buffer("seen", tk.zeros(()))
+        self.by_hand = nn.Parameter(tk.zeros(200))
 
     def forward(self, x):
-        x = x.flatten(1)
+        x, self.by_hand.grad = x.flatten(1), KEPT
         if fault == "drift" and self.training:
             self.seen += x.sum()
         y = self.always(x) + self.frozen(x) + (self.sometimes(x) if tk.rng().random() < 0.3 else 0) + self.always(x * x)
-        if fault == "backward" and trainer.step == 2 and trainer.rank == 1:
+        if fault == "all backward" and self.training or (fault, trainer.step, trainer.rank) == ("backward", 2, 1):
             x.zero_()
         return y
+
+if fault == "none":  # ranks that all catch an error from backward can go on
+    fault, model = "all backward", Net()
+    trainer = tk.Trainer(model, nn.CrossEntropyLoss(), optim.SGD(model.parameters()), verbose=False)
+    try:
+        trainer.fit(Data(), batch_size=12, micro_batch_size=2)
+    except RuntimeError:
+        fault = "none"
+    assert fault == "none"
 
 model = Net()
 optimizer = optim.AdamW(model.parameters(), lr=0.05)
 stopping = tk.callbacks.EarlyStopping(patience=1, min_delta=10)
 trainer = tk.Trainer(model, nn.CrossEntropyLoss(ignore_index=2), optimizer, callbacks=[stopping], verbose=False)
 history = trainer.fit(Data(), val=pictures(11), epochs=9, batch_size=12, micro_batch_size=2)
+assert KEPT.sum() == 200
 weights = fingerprint({key: value.numpy() for key, value in model.state_dict().items()})
 line = f"{len(loaded)} {'mpi4py' in sys.modules} {weights} {history} {trainer.evaluate(pictures(7))}"
 open(f"{trainer.rank}.txt", "w").write(line)

@@ -52,6 +52,17 @@ def test_a_hook_sees_its_own_layers_output(watched):
     assert seen == [bits(expected)]
 
 
+def test_the_input_of_a_frozen_batch_norm_may_change_before_backward():
+    norm, x, found = nn.BatchNorm2d(4).eval().requires_grad_(False), tk.randn(2, 4, 5, 5), []
+    for block in nn.Sequential(norm, nn.ReLU()), lambda hidden: norm(hidden).relu():
+        leaf = x.clone().requires_grad_()
+        hidden = leaf * 2
+        hidden += block(hidden)
+        hidden.sum().backward()
+        found.append(bits(leaf.grad))
+    assert found[0] == found[1]
+
+
 def test_a_subclass_is_not_fused_away():
     class Shifted(nn.ReLU):
         def forward(self, x):

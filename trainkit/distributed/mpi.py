@@ -47,7 +47,8 @@ class MpiWorld(World):
         self.rank, self.size = self._ranks.Get_rank(), self._ranks.Get_size()
         self.library = MPI.Get_library_version().splitlines()[0].strip("\0")[:40]
         self._operations = self._unfinished = 0
-        self.overlaps = self._is_sharing_cores = self._is_giving_up = False
+        self.overlaps = self._is_sharing_cores = False
+        self._abandoned: object = None
         self._heard: dict[int, _Goodbye] = {}
         self._farewells: list[Any] = []
         if self.size > 1:
@@ -72,9 +73,7 @@ class MpiWorld(World):
 
     def wait(self, request: Any) -> None:
         started = time.monotonic()
-        while not request.Test():
-            if self._is_giving_up:
-                raise RunError("backward has failed")
+        while self._abandoned is None and not request.Test():
             if not self._is_sharing_cores and time.monotonic() - started < _SECONDS_BEFORE_NAPS:
                 os.sched_yield()
                 continue
@@ -82,6 +81,8 @@ class MpiWorld(World):
             for rank, goodbye in self._listen().items():
                 if goodbye.cause is None and goodbye.operations < self._operations:
                     raise RunError(f"rank {rank} has ended, while others need it; call fit and evaluate on every rank")
+        if self._abandoned is not None:
+            raise RunError("this rank was interrupted while gradients were on their way; start the job again")
         self._unfinished -= 1
 
     @contextlib.contextmanager
@@ -93,14 +94,9 @@ class MpiWorld(World):
         finally:
             self._is_sharing_cores = False
 
-    @contextlib.contextmanager
-    def giving_up(self) -> Iterator[None]:
-        """In this block, another thread's `wait` raises."""
-        self._is_giving_up = True
-        try:
-            yield
-        finally:
-            self._is_giving_up = False
+    def give_up(self, holder: object) -> None:
+        """From now on every `wait` raises, on any thread. `holder` keeps the memory that MPI may still write to."""
+        self._abandoned = holder
 
     def _slices(self, values: NDArray) -> tuple[list[int], list[int]]:
         """The size and the start of each rank's slice."""
@@ -114,8 +110,8 @@ class MpiWorld(World):
         """The first `senders` ranks send each rank its slice. Returns the request, and where each one's will be."""
         (sizes, starts), own, ranks = self._slices(values), self.own_slice(values), range(self.size)
         received = empty((senders, own.size))
-        to_each = [sizes[rank] if rank != self.rank < senders else 0 for rank in ranks]
-        from_each = [own.size if self.rank != rank < senders else 0 for rank in ranks]
+        to_each = [sizes[rank] if rank != self.rank and self.rank < senders else 0 for rank in ranks]
+        from_each = [own.size if rank != self.rank and rank < senders else 0 for rank in ranks]
         rows = [min(rank, senders - 1) * own.size for rank in ranks]
         request = self._ranks.Ialltoallv([values, to_each, starts, MPI.FLOAT], [received, from_each, rows, MPI.FLOAT])
         return self._started(request), [own if rank == self.rank else received[rank] for rank in range(senders)]

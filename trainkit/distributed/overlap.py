@@ -50,17 +50,24 @@ def during_backward(world: MpiWorld, loss: Tensor, move: Callable[[Readiness], N
         loss.backward()
         move(Readiness(complete=True))
         return
-    readiness, moving = Readiness(complete=False), None
+    readiness = Readiness(complete=False)
+    moving = _mover().submit(move, readiness)
     try:
         with world.sharing_the_cores():
-            moving = _mover().submit(move, readiness)
             propagate(loss, ones_like(loss).array, False, readiness.deliver, last_uses)
+    finally:
+        # Even after an error the round is finished, so that ranks which all catch it are still in step.
         readiness.complete()
-        moving.result()
-    except BaseException:
-        with world.giving_up():
-            readiness.complete()
-            concurrent.futures.wait([moving] if moving else [])
+        _wait(world, moving)
+    moving.result()
+
+
+def _wait(world: MpiWorld, moving: concurrent.futures.Future[None]) -> None:
+    try:
+        concurrent.futures.wait([moving])
+    except BaseException:  # the user will not wait any longer
+        world.give_up(moving)
+        concurrent.futures.wait([moving])
         raise
 
 

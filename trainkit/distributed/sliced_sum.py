@@ -29,25 +29,28 @@ _NOTHING = -0.0  # adding it changes no float, not even a zero's sign
 
 class SlicedSum(GradientSum):
     def __init__(self, world: MpiWorld, parameters: list[Tensor], micro_batches: int) -> None:
-        self._world, self._parameters = world, [parameter for parameter in parameters if parameter.requires_grad]
-        self._buckets = buckets_of([parameter.numel() for parameter in self._parameters])
-        self._sums = [None] * len(self._buckets)
+        super().__init__([parameter for parameter in parameters if parameter.requires_grad])
+        self._world, self._buckets = world, buckets_of([parameter.numel() for parameter in self._parameters])
+        self._slice_sums: list[NDArray | None] = [None] * len(self._buckets)
         self._had_gradient = bytearray(len(self._parameters))
-        self._micro_batches_left, self._round_is_done = micro_batches, False
+        self._micro_batches_left = micro_batches
         self._is_weighted = micro_batches > 1  # one process takes a lone gradient as it is
         self._flat: dict[int, NDArray] = {}  # by the parameter's place
+        self._from_backward: set[int] = set()  # other gradients are the user's memory, which must not change
+        self._added_during_backward = False
 
     def backward(self, loss: Tensor, share: float) -> None:
+        self._from_backward = {place for place, item in enumerate(self._parameters) if item.grad is None}
+        self._added_during_backward = self._world.overlaps
         if self._world.overlaps:
             during_backward(self._world, loss, functools.partial(self._round, share))
-            self._round_is_done = True
         else:
             loss.backward()
 
     def add(self, share: float) -> None:
-        if not self._round_is_done:
+        if not self._added_during_backward:
             self._round(share, Readiness(complete=True))
-        self._round_is_done = False
+        self._from_backward, self._added_during_backward = set(), False
 
     def finish(self) -> None:
         everywhere = self._world.gather(self._had_gradient)
@@ -80,26 +83,27 @@ class SlicedSum(GradientSum):
 
     def _add_in_order(self, number: int, parts: list[NDArray], shares: list[float], own: NDArray) -> None:
         """The step's very last term puts the sum in `own`."""
-        total: Any = self._sums[number]
+        total: Any = self._slice_sums[number]
         for part, share in zip(parts, shares, strict=True):
             out = own if part is parts[-1] and not self._micro_batches_left else total
             if total is None:
                 total = elementwise.scale(part, share, out=out)
             else:
                 total = elementwise.add_scaled(total, part, share, out=out)
-        self._sums[number] = total
+        self._slice_sums[number] = total
 
     def _values(self, bucket: list[Piece]) -> NDArray:
-        """A bucket of one piece is the gradient's own memory. Others are copied together."""
+        """A bucket of one piece is the gradient's own memory. Others are whole gradients, copied together."""
         for place, _ in bucket:
             if place not in self._flat:
                 self._flat[place] = self._take_gradient(place)
         if len(bucket) == 1:
             return self._flat[bucket[0].place][bucket[0].values]
-        packed, start = empty((sum(piece.values.stop for piece in bucket),)), 0
-        for place, run in bucket:
-            packed[start : start + run.stop] = self._flat[place]
-            self._flat[place], start = packed[start : start + run.stop], start + run.stop
+        packed, start = empty((sum(self._flat[place].size for place, _ in bucket),)), 0
+        for place, _ in bucket:
+            end = start + self._flat[place].size
+            packed[start:end] = self._flat[place]
+            self._flat[place], start = packed[start:end], end
         return packed
 
     def _take_gradient(self, place: int) -> NDArray:
@@ -110,4 +114,4 @@ class SlicedSum(GradientSum):
             return np.full(parameter.numel(), _NOTHING, float32)
         self._had_gradient[place], order = True, order_of(parameter.array)
         flat = in_order(cast(gradient.numpy(), float32), order).transpose(order).reshape(-1)
-        return flat if flat.flags.writeable else flat.copy()
+        return flat if place in self._from_backward and flat.flags.writeable else flat.copy()

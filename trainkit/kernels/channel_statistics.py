@@ -58,10 +58,13 @@ def coefficients(
 
 
 def gradients(sums: NDArray, table: NDArray, grouping: Grouping, measured: bool) -> tuple[NDArray, NDArray, NDArray]:
-    """From `gradient_sums`: a table of slopes, zeros unless statistics were `measured`; the weight's; the bias's."""
+    """A table of slopes, which are zeros unless the statistics were `measured`, and the weight's and bias's gradients.
+
+    `sums` has the two halves that `gradient_sums` gives.
+    """
     shape = (grouping.channels,) if grouping.outer == 1 else (grouping.outer, grouping.channels)
     results = _empty_table(2, grouping), empty(shape), empty(shape)
-    _gradients(tasks_for(sums.size), sums, sums.shape[1], table, *results, *grouping, measured)
+    _gradients(tasks_for(sums.size), sums, sums[grouping.outer :], sums.shape[1], table, *results, *grouping, measured)
     return results
 
 
@@ -125,7 +128,7 @@ def _coefficients(
             values = load(mean, at, count), scale, load(bias, c, count) if bias else splat(0), inverse
             for kind in range(4):
                 store(line_of(table, outer, channels, kind, block), c, count, values[kind])
-        for kind in range(3):
+        for kind in range(4):
             _repeat(line_of(table, outer, channels, kind, block), channels)
 
 
@@ -133,6 +136,7 @@ def _coefficients(
 def _gradients(
     task: Task,
     sums: Array,
+    moments: Array,
     parts: int,
     table: Array,
     slopes: Array,
@@ -147,18 +151,22 @@ def _gradients(
     for block in share(task, outer):
         scales = line_of(table, outer, channels, SCALE, block)
         inverses = line_of(table, outer, channels, _INVERSE_DEVIATION, block)
-        for kind in SLOPE, OFFSET:
-            own, results = line_of(slopes, outer, channels, kind, block), to_weight if kind == SLOPE else to_bias
-            for c in range(0, channels, LANES):
-                total = _total(sums, outer + block if kind == SLOPE else block, parts, channels, c)
-                factor = load(inverses, c, channels - c) if kind == SLOPE else splat(1)
-                store(results, block * channels + c, channels - c, total * factor)
-                store(own, c, channels - c, total * load(scales, c, LANES))
-            _average(own, rows, channels, group_size)
-            for c in range(0, channels, LANES):
-                factor = load(inverses, c, channels - c) if kind == SLOPE else splat(1)
-                store(own, c, channels - c, -load(own, c, channels - c) * factor * factor if measured else splat(0))
-            _repeat(own, channels)
+        slope, offset = line_of(slopes, outer, channels, SLOPE, block), line_of(slopes, outer, channels, OFFSET, block)
+        for c in range(0, channels, LANES):
+            at, count = block * channels + c, channels - c
+            total, moment = _total(sums, block, parts, channels, c), _total(moments, block, parts, channels, c)
+            store(to_bias, at, count, total)
+            store(to_weight, at, count, moment * load(inverses, c, LANES))
+            store(offset, c, count, total * load(scales, c, LANES))
+            store(slope, c, count, moment * load(scales, c, LANES))
+        for line in offset, slope:
+            _average(line, rows, channels, group_size)
+        for c in range(0, channels, LANES):
+            count, inverse = channels - c, load(inverses, c, LANES)
+            store(offset, c, count, -load(offset, c, count) if measured else splat(0))
+            store(slope, c, count, -load(slope, c, count) * inverse * inverse if measured else splat(0))
+        for line in offset, slope:
+            _repeat(line, channels)
 
 
 @kernel

@@ -33,11 +33,12 @@ LAUNCH: Any = None  # each kernel's copy of `_entry` sees its own
 
 
 def _entry(launcher: int, team: int, tasks: int, args: Any) -> None:
-    if tasks:
+    if tasks:  # a call with none has only been compiled
         LAUNCH(launcher, team, tasks, args)
 
 
 def _not_compiled(*args: Any) -> None:
+    """Stands in before the first call, and refuses as an entry does that was compiled for other dtypes."""
     raise TypeError
 
 

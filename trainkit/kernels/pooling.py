@@ -108,7 +108,7 @@ def _pixels(part: range, pixels: int, image: int) -> range:
     return range(max(part.start - image * pixels, 0), min(part.stop - image * pixels, pixels))
 
 
-# Both kernels work on whole vectors, which may run on into later pixels. A task then writes those pixels again.
+# Both kernels work on whole vectors, which may run on into a task's later pixels, but never past its last.
 
 
 @kernel

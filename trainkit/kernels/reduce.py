@@ -78,13 +78,21 @@ def squared_deviations(total: Vector, x: Vector, center: Vector) -> Vector:
     return fma(x - center, x - center, total)
 
 
-def column_sums(x: NDArray, outer: int, rows: int, columns: int, out: NDArray | None = None) -> NDArray:
+def column_sums(
+    x: NDArray,
+    outer: int,
+    rows: int,
+    columns: int,
+    out: NDArray | None = None,
+    y: NDArray | None = None,
+    gated: NDArray | None = None,
+) -> NDArray:
     """Read x's memory as (outer, rows, columns), and sum over the rows, giving (outer, columns)."""
     if rows > _COLUMN_CHUNK:
-        x = partial_sums(x, outer, rows, columns)
+        x, y, gated = partial_sums(x, outer, rows, columns, y=y, gated=gated), None, None
         rows = x.shape[1]
     sums = empty((outer, columns)) if out is None else out
-    _values(tasks_for(x.size), x, None, None, sums, None, outer, rows, columns)
+    _values(tasks_for(x.size), x, y, None, sums, gated, outer, rows, columns)
     return sums
 
 
@@ -132,12 +140,7 @@ def through_relu(y: NDArray | None, grad: NDArray, columns: int, summed: bool) -
     if y is None and not summed:
         return grad, None
     gated = None if y is None else empty_like(grad)
-    rows, to_bias = grad.size // max(columns, 1), empty((columns,))
-    if rows > _COLUMN_CHUNK:
-        sums = partial_sums(grad, 1, rows, columns, y=y, gated=gated)
-        column_sums(sums, 1, sums.shape[1], columns, out=to_bias)
-    else:
-        _values(tasks_for(grad.size), grad, y, None, to_bias, gated, 1, rows, columns)
+    to_bias = column_sums(grad, 1, grad.size // max(columns, 1), columns, empty((columns,)), y, gated)
     return grad if gated is None else gated, to_bias
 
 

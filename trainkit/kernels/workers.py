@@ -150,7 +150,8 @@ class Team:
 class _Pool:
     """A team, started on first use. Hold `lock` while using it."""
 
-    def __init__(self, chosen: int | None) -> None:
+    def __init__(self, size: int | None = None) -> None:
+        chosen = size or _size_from_environment()
         self.size, self.is_chosen = chosen or len(usable_cores()), chosen is not None
         self.forget()
 
@@ -181,7 +182,7 @@ def usable_cores() -> set[int]:
     return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
 
 
-pool = _Pool(_size_from_environment())
+pool = _Pool()
 atexit.register(pool.stop)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=pool.forget)  # a child has none of the threads, and starts its own

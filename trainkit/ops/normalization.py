@@ -11,7 +11,7 @@ from trainkit.core.dtypes import NDArray, Shape, cast, float32
 from trainkit.core.tape import Gradients, Op
 from trainkit.core.tensor import Tensor
 from trainkit.errors import InputError, ShapeError
-from trainkit.kernels import channel_norm, channel_statistics, row_norm
+from trainkit.kernels import activations, channel_norm, channel_statistics, row_norm
 from trainkit.kernels.channel_statistics import Grouping
 from trainkit.kernels.layout import channels_last, contiguous, in_order
 from trainkit.kernels.reduce import sum_of_rows
@@ -43,19 +43,21 @@ class ChannelNorm(Op):
         self.table = channel_statistics.coefficients(
             *statistics, dense_floats(weight), dense_floats(bias), grouping, eps
         )
-        self.saved = (x if measured or relu or self.needs[1] else None,)
-        return channel_norm.normalize(x, grouping, self.table, relu)
+        y = channel_norm.normalize(x, grouping, self.table, relu)
+        self.saved = (x, None) if measured or self.needs[1] else (None, y if relu else None)
+        return y
 
     def backward(self, grad: NDArray) -> Gradients:
-        (x,), grouping, table = self.saved, self.grouping, self.table
+        (x, y), grouping, table, relu = self.saved, self.grouping, self.table, self.relu
         grad = in_order(grad, channels_last(grad.ndim))
-        if x is None:  # a frozen layer: x counts for nothing, so any array like it will do
-            x = grad
-        sums = channel_norm.gradient_sums(x, grad, grouping, table, self.relu)
+        if x is None:  # a frozen layer, whose input may have changed since: any array like it will do
+            x = grad = grad if y is None else activations.relu_gradient(y, grad)
+            relu = False
+        sums = channel_norm.gradient_sums(x, grad, grouping, table, relu)
         slopes, *to_parameters = channel_statistics.gradients(sums, table, grouping, self.measured)
         if grouping.outer != 1:
             to_parameters = [sum_of_rows(each, each.shape[1:]) for each in to_parameters]
-        to_input = channel_norm.input_gradient(x, grad, grouping, table, slopes, self.relu) if self.needs[0] else None
+        to_input = channel_norm.input_gradient(x, grad, grouping, table, slopes, relu) if self.needs[0] else None
         return to_input, *to_parameters
 
 
