@@ -14,7 +14,7 @@ if __name__ == "__main__":
         with contenders("1", "2") as field:
             for threads, contender in field.items():
                 contender.prepare(functools.partial(training_step, "trainkit", MODELS[name], threads=int(threads)))
-            speedup, slowdowns = Race(field, 7).ratio("1", "2"), []
+            speedup, slowdowns = Race(field, 15).ratio("1", "2"), []
             for _ in range(3):
                 quiet = field["2"].seconds(0.5)
                 with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
