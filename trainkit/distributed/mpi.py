@@ -104,7 +104,8 @@ class MpiWorld(World):
         return [end - start for start, end in itertools.pairwise(edges)], edges[:-1]
 
     def own_slice(self, values: NDArray) -> NDArray:
-        return values[values.size * self.rank // self.size : values.size * (self.rank + 1) // self.size]
+        sizes, starts = self._slices(values)
+        return values[starts[self.rank] :][: sizes[self.rank]]
 
     def start_exchange(self, values: NDArray, senders: int) -> tuple[Any, list[NDArray]]:
         """The first `senders` ranks send each rank its slice. Returns the request, and where each one's will be."""

@@ -8,7 +8,7 @@ memory that they sent their own gradients from.
 from __future__ import annotations
 
 import functools
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,9 +17,9 @@ from trainkit.core.tensor import Tensor, wrap
 from trainkit.distributed.buckets import Piece, buckets_of
 from trainkit.distributed.gradient_sum import GradientSum
 from trainkit.distributed.overlap import Readiness, during_backward
-from trainkit.kernels import elementwise
 from trainkit.kernels.layout import in_order, inverse, order_of
 from trainkit.kernels.memory import empty
+from trainkit.ops.gradients import add_scaled
 
 if TYPE_CHECKING:
     from trainkit.distributed.mpi import MpiWorld
@@ -83,14 +83,9 @@ class SlicedSum(GradientSum):
 
     def _add_in_order(self, number: int, parts: list[NDArray], shares: list[float], own: NDArray) -> None:
         """The step's very last term puts the sum in `own`."""
-        total: Any = self._slice_sums[number]
         for part, share in zip(parts, shares, strict=True):
-            out = own if part is parts[-1] and not self._micro_batches_left else total
-            if total is None:
-                total = elementwise.scale(part, share, out=out)
-            else:
-                total = elementwise.add_scaled(total, part, share, out=out)
-        self._slice_sums[number] = total
+            out = own if part is parts[-1] and not self._micro_batches_left else None
+            self._slice_sums[number] = add_scaled(self._slice_sums[number], part, share, out)
 
     def _values(self, bucket: list[Piece]) -> NDArray:
         """A bucket of one piece is the gradient's own memory. Others are whole gradients, copied together."""

@@ -59,8 +59,8 @@ def scale_and_check(arrays: list[NDArray], factor: float) -> bool:
     return all_finite(arrays)
 
 
-def add_scaled(total: NDArray | None, array: NDArray, factor: float) -> NDArray:
-    """total + array * factor in float32, in total's memory."""
+def add_scaled(total: NDArray | None, array: NDArray, factor: float, out: NDArray | None = None) -> NDArray:
+    """total + array * factor in float32, in `out` or else in total's memory."""
     if total is None:
-        return elementwise.scale(array, factor, dtype=np.dtype(np.float32))
-    return elementwise.add_scaled(total, array, factor, out=total)
+        return elementwise.scale(array, factor, out=out, dtype=np.dtype(np.float32))
+    return elementwise.add_scaled(total, array, factor, out=total if out is None else out)
