@@ -20,7 +20,7 @@ import psutil
 import trainkit as tk
 from trainkit import nn, optim
 from trainkit.data.sources import Arrays
-from trainkit.training.keeper import Keeper
+from trainkit.history.saver import Keeper
 from trainkit.training.settings import FitPlan
 
 SLOWEST_RATIO = 1.5

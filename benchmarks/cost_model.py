@@ -9,7 +9,7 @@ import time
 from harness import MPIEXEC, Race, contenders, describe_machine
 from workloads import MODELS, build, training_step
 
-from trainkit.core.text import table
+from trainkit.support.text import table
 
 GRADIENT_BYTES = 4 * 61_100_840
 

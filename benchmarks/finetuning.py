@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from trainkit.data.opening import as_source
-from trainkit.recipe.document import Document
 from trainkit.recipe.experiment import assemble
+from trainkit.recipe.text.document import Document
 
 RECIPE = Path(__file__).parents[1] / "recipes" / "finetune-resnet18.yaml"
 STARTS = {"pretrained": [], "from scratch": ["model.weights=null"]}

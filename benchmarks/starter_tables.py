@@ -14,10 +14,10 @@ import numpy as np
 from sklearn import datasets, linear_model, pipeline, preprocessing
 
 from trainkit.cli import main
-from trainkit.data.table_reading import read_table
+from trainkit.data.kinds.tables.reading import read_table
 from trainkit.recipe.comparison import read_run
-from trainkit.recipe.document import Document
 from trainkit.recipe.experiment import assemble
+from trainkit.recipe.text.document import Document
 
 SEEDS = range(5)
 

@@ -11,8 +11,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from trainkit.core.text import table
 from trainkit.data import read_table
+from trainkit.support.text import table
 
 
 def write(path: Path, rows: int) -> None:

@@ -8,8 +8,8 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from tests.support import ROOT
-from trainkit.recipe.document import Document
-from trainkit.recipe.schema import recipe_schema
+from trainkit.recipe.reference.schema import recipe_schema
+from trainkit.recipe.text.document import Document
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)

@@ -1,12 +1,16 @@
 """trainkit: train neural networks on CPUs, fast and to the same bits everywhere."""
 
 import importlib.util
+import sys
 from typing import TYPE_CHECKING, Any
 
+from trainkit._aliases import AliasImporter
 from trainkit._version import __version__ as __version__
 
 if TYPE_CHECKING:
     from trainkit._api import *  # noqa: F403
+
+sys.meta_path.insert(0, AliasImporter())
 
 
 def __getattr__(name: str) -> Any:

@@ -1,24 +1,8 @@
 """Everything under `trainkit.`. The package imports this on first use."""
 
-from trainkit import (
-    accelerator,
-    amp,
-    autograd,
-    backends,
-    callbacks,
-    cuda,
-    data,
-    datasets,
-    export,
-    models,
-    mps,
-    nn,
-    optim,
-    transforms,
-    utils,
-    xpu,
-)
+from trainkit import amp, autograd, callbacks, data, datasets, export, models, nn, optim, transforms, utils
 from trainkit.checkpoint.saving import load, save
+from trainkit.compat import accelerator, backends, cuda, mps, xpu
 from trainkit.core.determinism import (
     NondeterministicError,
     are_deterministic_algorithms_enabled,
@@ -37,7 +21,9 @@ from trainkit.core.tape import enable_grad, is_grad_enabled, no_grad, set_grad_e
 from trainkit.core.tape import no_grad as inference_mode
 from trainkit.core.tensor import Device as device
 from trainkit.core.tensor import Size, Tensor, as_tensor
+from trainkit.diagnostics.summary import profile, summary
 from trainkit.errors import InputError, RunError, ShapeError
+from trainkit.inference.prediction import predict
 from trainkit.kernels.workers import get_num_threads, set_num_threads
 from trainkit.ops.activation import log_softmax, relu, sigmoid, softmax, tanh
 from trainkit.ops.arithmetic import (
@@ -149,10 +135,8 @@ from trainkit.ops.shape import (
 from trainkit.ops.shape import cat as concat
 from trainkit.ops.spellings import FloatTensor, LongTensor, is_tensor
 from trainkit.ops.spellings import nelement as numel
-from trainkit.training.prediction import predict
 from trainkit.training.schedule import Schedule
 from trainkit.training.settings import Checkpointing
-from trainkit.training.summary import profile, summary
 from trainkit.training.trainer import Trainer
 
 __all__ = [

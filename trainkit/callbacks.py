@@ -1,7 +1,7 @@
 """Callbacks for `Trainer`."""
 
-from trainkit.training.averaging import EMA
-from trainkit.training.callbacks import Callback, EarlyStopping
-from trainkit.training.tensorboard import TensorBoard
+from trainkit.training.callbacks.averaging import EMA
+from trainkit.training.callbacks.base import Callback, EarlyStopping
+from trainkit.training.callbacks.tensorboard import TensorBoard
 
 __all__ = ["EMA", "Callback", "EarlyStopping", "TensorBoard"]

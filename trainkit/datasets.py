@@ -9,17 +9,19 @@ from typing import Any, ClassVar
 import numpy as np
 from PIL import Image
 
-from trainkit.core.arguments import Flag, checked
 from trainkit.core.dtypes import NDArray, int64
-from trainkit.core.files import replacing
 from trainkit.core.tensor import wrap
-from trainkit.data import fashion_mnist, idx, images
 from trainkit.data.image_decoding import decode
-from trainkit.data.images import Location
+from trainkit.data.kinds.arrays import fashion_mnist, idx
+from trainkit.data.kinds.images import folders as images
+from trainkit.data.kinds.images.folders import Location
 from trainkit.data.loader import _draws
 from trainkit.data.sources import Arrays, Column, Position, Source
-from trainkit.data.transforms import Transform
-from trainkit.errors import InputError, notify
+from trainkit.data.transforms.base import Transform
+from trainkit.errors import InputError
+from trainkit.support.arguments import Flag, checked
+from trainkit.support.files import replacing
+from trainkit.support.notices import notify
 from trainkit.transforms import Step, ToTensor, steps_for_batches
 from trainkit.utils.data import Dataset
 

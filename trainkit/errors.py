@@ -1,8 +1,7 @@
-"""The errors that trainkit raises on purpose, and how it tells the user things."""
+"""The errors that trainkit raises on purpose, and the pieces that their messages are made of."""
 
 import difflib
 import os
-import sys
 import traceback
 from collections.abc import Iterable
 
@@ -62,20 +61,6 @@ def brief(value: object) -> str:
 def printable(text: str) -> str:
     """Text from a file, with its control codes spelled out so that they cannot act on a terminal."""
     return "".join(c if c.isprintable() or c in "\n\t" else c.encode("unicode_escape").decode() for c in text)
-
-
-class _Messages:
-    silent = False
-
-
-def silence(silent: bool) -> None:
-    """For the ranks that leave the talking to rank 0."""
-    _Messages.silent = silent
-
-
-def notify(message: str) -> None:
-    if not _Messages.silent:
-        print(printable(message), file=sys.stderr, flush=True)
 
 
 def place_in_user_code(error: BaseException) -> str:

@@ -6,7 +6,6 @@ from typing import Annotated, Any
 import numpy as np
 from PIL import Image
 
-from trainkit.core.arguments import NON_NEGATIVE, NUMBER, Probability, checked, either, one_of, several, whole
 from trainkit.core.dtypes import FLOATS, NDArray, as_array, uint8
 from trainkit.core.random import rng
 from trainkit.core.tensor import Tensor, wrap
@@ -20,11 +19,12 @@ from trainkit.data import (
     RandomVerticalFlip,
     Resize,
 )
-from trainkit.data.colour import _grey
 from trainkit.data.image_decoding import pixels_of
 from trainkit.data.loader import checked_transforms
-from trainkit.data.transforms import Transform, as_image, padded, scaled
+from trainkit.data.transforms.base import Transform, as_image, padded, scaled
+from trainkit.data.transforms.colour import _grey
 from trainkit.errors import ShapeError
+from trainkit.support.arguments import NON_NEGATIVE, NUMBER, Probability, checked, either, one_of, several, whole
 
 __all__ = [
     "CenterCrop",

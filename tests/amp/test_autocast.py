@@ -9,9 +9,9 @@ from tests.kernels import twins
 from tests.kernels.support import assert_close, values
 from tests.kernels.test_products import axes, groupings
 from trainkit import nn, optim
+from trainkit.evaluation.checks import saved_bytes
 from trainkit.kernels.conv import Convolution
 from trainkit.kernels.geometry import Axis
-from trainkit.training.preflight import saved_bytes
 
 dtypes = pytest.mark.parametrize("dtype", [tk.float16, tk.bfloat16], ids=str)
 HALF_ULP = {tk.float16: 2.0**-11, tk.bfloat16: 2.0**-8}

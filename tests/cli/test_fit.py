@@ -6,7 +6,7 @@ from tests.recipe.support import rows_of, weights_of
 from tests.support import start_trainkit, write_tiny_project
 from trainkit import __version__
 from trainkit.cli import COMMANDS
-from trainkit.cli.fit import default_folder
+from trainkit.cli.commands.fit import default_folder
 from trainkit.cli.output import print_json, print_text
 
 

@@ -6,8 +6,8 @@ import pytest
 from PIL import Image
 
 from tests.support import pictures
-from trainkit.recipe.document import Document
 from trainkit.recipe.experiment import assemble
+from trainkit.recipe.text.document import Document
 
 
 def write_images(folder, sizes, mode="L", names=("dark", "train")):

@@ -10,7 +10,7 @@ from PIL import Image
 
 import trainkit as tk
 from tests.support import ROOT
-from trainkit.core.text import table
+from trainkit.support.text import table
 
 
 @pytest.fixture

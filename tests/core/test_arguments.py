@@ -4,10 +4,11 @@ import pickle
 import numpy as np
 import pytest
 
-from trainkit.core import arguments, capacity, registry
-from trainkit.core.arguments import Configured, Count, Probability, SizePair, checked, either, one_of, several, whole
+from trainkit.core import capacity
 from trainkit.errors import ArgumentError, InputError
 from trainkit.kernels.memory import empty
+from trainkit.support import arguments, registry
+from trainkit.support.arguments import Configured, Count, Probability, SizePair, checked, either, one_of, several, whole
 
 
 @pytest.mark.parametrize(

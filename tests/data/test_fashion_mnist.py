@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from tests.support import pictures
-from trainkit.data import fashion_mnist, load
+from trainkit.data import load
+from trainkit.data.kinds.arrays import fashion_mnist
 from trainkit.errors import InputError
 
 X, Y = pictures(9)

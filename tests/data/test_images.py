@@ -19,8 +19,8 @@ from trainkit.data import (
     RandomResizedCrop,
     Resize,
     image_decoding,
-    images,
 )
+from trainkit.data.kinds.images import folders as images
 from trainkit.data.loader import Loader, pieces
 from trainkit.data.sources import Samples, Subset
 

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from trainkit.data.kinds.tables.reading import describe_table, read_table, read_table_like
 from trainkit.data.splitting import split, split_rows
-from trainkit.data.table_reading import describe_table, read_table, read_table_like
 from trainkit.errors import InputError
 
 CLEAN = "size,town,price\n1.5,Köln,1200.5\n,Bonn,80\n-3.25,Köln,15000\n4,Bonn,7\n"

@@ -5,7 +5,7 @@ import pytest
 import trainkit as tk
 from tests.export.support import assert_exports, with_used_weights
 from trainkit import nn
-from trainkit.core.registry import classes_of
+from trainkit.support.registry import classes_of
 
 IMAGE, SEQUENCE = (4, 9, 8), (4, 11)
 PLAIN = "ReLU ReLU6 SiLU LeakyReLU GELU Tanh Sigmoid Softmax LogSoftmax Dropout Dropout2d Identity Flatten"

@@ -9,8 +9,8 @@ import torch.nn.functional as F
 
 import trainkit as tk
 from tests.support import ROOT
-from trainkit.recipe.document import Document
 from trainkit.recipe.experiment import assemble
+from trainkit.recipe.text.document import Document
 
 
 def resnet(weights, x):

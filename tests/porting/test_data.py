@@ -13,7 +13,7 @@ import trainkit as tk
 import trainkit.transforms as T
 from tests.training.support import weights
 from trainkit import datasets, nn, optim
-from trainkit.data import fashion_mnist
+from trainkit.data.kinds.arrays import fashion_mnist
 from trainkit.data.sources import batched
 from trainkit.errors import InputError
 from trainkit.utils.data import DataLoader, Subset, TensorDataset, WeightedRandomSampler, random_split

@@ -2,8 +2,9 @@
 
 import copy
 
-import trainkit as torch
 import trainkit.backends.cudnn as cudnn
+
+import trainkit as torch
 import trainkit.transforms as T
 from trainkit import datasets, nn, transforms
 from trainkit.autograd import Variable

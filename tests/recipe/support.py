@@ -3,8 +3,8 @@ from pathlib import Path
 
 from safetensors.numpy import load_file
 
-from trainkit.recipe.document import Document
 from trainkit.recipe.experiment import assemble
+from trainkit.recipe.text.document import Document
 
 
 def on_table(name, outputs):

@@ -7,8 +7,8 @@ import pytest
 
 from tests.recipe.support import assembled, on_table
 from tests.support import TINY_RECIPE
-from trainkit.recipe.document import RecipeError
-from trainkit.training import preflight
+from trainkit.evaluation import checks as preflight
+from trainkit.recipe.text.document import RecipeError
 
 # A text of the tiny recipe, what takes its place, and the message from the line's number on.
 EDITS = [

@@ -6,9 +6,9 @@ from jsonschema import Draft202012Validator
 from tests.recipe.support import assembled
 from tests.support import ROOT, TINY_RECIPE, write_tiny_project
 from trainkit.errors import InputError
-from trainkit.recipe.catalogue import KINDS, entries
-from trainkit.recipe.document import Document
-from trainkit.recipe.schema import _of_rule, recipe_schema
+from trainkit.recipe.reference.catalogue import KINDS, entries
+from trainkit.recipe.reference.schema import _of_rule, recipe_schema
+from trainkit.recipe.text.document import Document
 
 SCHEMA = recipe_schema()
 

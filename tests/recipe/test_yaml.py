@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import TINY_RECIPE
-from trainkit.recipe import yaml_text
-from trainkit.recipe.document import Document, RecipeError
+from trainkit.recipe.text import yaml_text
+from trainkit.recipe.text.document import Document, RecipeError
 
 
 def read(text, *overrides):

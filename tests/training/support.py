@@ -5,7 +5,7 @@ from pathlib import Path
 import trainkit as tk
 from tests.support import pictures
 from trainkit import nn, optim
-from trainkit.core.files import fingerprint
+from trainkit.core.fingerprints import fingerprint
 
 TRAIN, VAL = pictures(70), pictures(21, 1)
 

@@ -6,7 +6,7 @@ import trainkit as tk
 from tests.support import pictures
 from trainkit import nn, optim
 from trainkit.core.determinism import NUMERICS_VERSION
-from trainkit.core.files import fingerprint
+from trainkit.core.fingerprints import fingerprint
 
 # A change that moves the bits raises NUMERICS_VERSION and adds a line here. Never edit a line.
 PINNED = {

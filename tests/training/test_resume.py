@@ -11,7 +11,7 @@ from tests.support import write_tiny_project
 from tests.training.support import TRAIN, fit, kept, make_trainer, sgd, small_model, weights
 from trainkit import nn, optim
 from trainkit.checkpoint.folder import open_checkpoint
-from trainkit.training.inspection import describe
+from trainkit.history.inspection import describe
 
 STOPS = 2, 5, 6, 7, 10, 14, None
 

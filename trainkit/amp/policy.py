@@ -5,9 +5,9 @@ from typing import Any
 
 from trainkit.amp.scaler import GradientScaling
 from trainkit.amp.stats import PrecisionMode
-from trainkit.core.arguments import configured, is_real
 from trainkit.core.precision import autocast
 from trainkit.errors import ArgumentError, brief, suggestion
+from trainkit.support.arguments import configured, is_real
 
 # What each one computes in, and what it keeps the weights in.
 POLICIES = {

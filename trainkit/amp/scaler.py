@@ -6,11 +6,11 @@ from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
-from trainkit.core.arguments import Count, Flag, problems_with, real, rules_of
 from trainkit.core.dtypes import float32
 from trainkit.core.tensor import Tensor
 from trainkit.errors import ArgumentError, InputError, brief
 from trainkit.ops import gradients
+from trainkit.support.arguments import Count, Flag, problems_with, real, rules_of
 
 _SCALE = real("a number from 1e-30 to 3e38", lambda value: 1e-30 <= value <= 3e38)
 

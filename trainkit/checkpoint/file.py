@@ -13,9 +13,10 @@ import numpy as np
 import safetensors
 import xxhash
 
-from trainkit.core import files
+from trainkit.core import fingerprints
 from trainkit.core.dtypes import NDArray
 from trainkit.errors import InputError, brief
+from trainkit.support import files
 
 FORMAT_VERSION = 1
 LARGEST_HEADER = 32 << 20
@@ -88,7 +89,7 @@ def write(path: Path, metadata: Mapping[str, Any], arrays: Mapping[str, NDArray]
 
 def _digest(name: str, array: NDArray, consume: Any = len) -> bytes:
     digest = xxhash.xxh3_128(f"{name} {array.dtype.name} {array.shape}".encode())
-    for slab in files.slabs(array):
+    for slab in fingerprints.slabs(array):
         content = slab.view(np.uint8).data
         digest.update(content)
         consume(content)

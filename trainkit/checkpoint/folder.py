@@ -5,7 +5,8 @@ import re
 from pathlib import Path
 
 from trainkit.checkpoint.file import Checkpoint, NewerFormat
-from trainkit.errors import InputError, notify
+from trainkit.errors import InputError
+from trainkit.support.notices import notify
 
 PathLike = str | os.PathLike[str]
 LAST, BEST = "last.safetensors", "best.safetensors"

@@ -55,7 +55,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _dispatch(arguments: list[str]) -> int:
-    modules = {name: importlib.import_module(f"{__name__}.{name.replace('-', '_')}") for name in COMMANDS}
+    modules = {name: importlib.import_module(f"{__name__}.commands.{name.replace('-', '_')}") for name in COMMANDS}
     if arguments and arguments[0] in modules:
         module = modules[arguments[0]]
         parser = argparse.ArgumentParser(f"trainkit {arguments[0]}", description=module.__doc__, allow_abbrev=False)

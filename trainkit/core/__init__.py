@@ -1,1 +1,1 @@
-"""Tensors, the tape, seeds, and what every named component shares."""
+"""The tensor, the tape that records ops, dtypes and randomness."""

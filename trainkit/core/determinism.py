@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from trainkit.core.arguments import Flag, checked
 from trainkit.errors import RunError
+from trainkit.support.arguments import Flag, checked
 
 NUMERICS_VERSION = 3
 """Raised whenever a change to trainkit moves the bits of a run."""

@@ -11,11 +11,11 @@ from typing import Annotated, Any
 import numpy as np
 
 from trainkit.core import portable_math
-from trainkit.core.arguments import SEED, Positive, checked
 from trainkit.core.dtypes import NDArray, Shape
 from trainkit.errors import InputError
 from trainkit.kernels import random as kernels
 from trainkit.kernels.random import Stream
+from trainkit.support.arguments import SEED, Positive, checked
 
 Size = int | Shape | None
 

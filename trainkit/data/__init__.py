@@ -1,12 +1,12 @@
 """Data sets and transforms."""
 
-from trainkit.data.colour import ColorJitter
-from trainkit.data.images import ImageFiles, ImageFolder
+from trainkit.data.kinds.images.folders import ImageFiles, ImageFolder
+from trainkit.data.kinds.tables.reading import read_table
 from trainkit.data.opening import load
-from trainkit.data.resizing import RandomResizedCrop, Resize
 from trainkit.data.sources import Arrays
-from trainkit.data.table_reading import read_table
-from trainkit.data.transforms import CenterCrop, Normalize, RandomCrop, RandomHorizontalFlip, RandomVerticalFlip
+from trainkit.data.transforms.base import CenterCrop, Normalize, RandomCrop, RandomHorizontalFlip, RandomVerticalFlip
+from trainkit.data.transforms.colour import ColorJitter
+from trainkit.data.transforms.resizing import RandomResizedCrop, Resize
 
 __all__ = [
     "Arrays",

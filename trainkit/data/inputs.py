@@ -11,10 +11,10 @@ from PIL import Image
 
 from trainkit.core.tensor import Tensor
 from trainkit.data import opening
-from trainkit.data.images import ImageFiles
+from trainkit.data.kinds.images.folders import ImageFiles
+from trainkit.data.kinds.tables.reading import is_table
+from trainkit.data.kinds.tables.table import Table
 from trainkit.data.sources import Source
-from trainkit.data.table import Table
-from trainkit.data.table_reading import is_table
 from trainkit.errors import InputError
 
 

@@ -11,9 +11,9 @@ from trainkit.core.determinism import guarding
 from trainkit.core.dtypes import NDArray, as_array, boolean, float32, int64, uint8
 from trainkit.core.random import Generator
 from trainkit.core.tensor import Tensor, wrap
-from trainkit.data.image_reading import ImageReader, Job, ReadAhead
+from trainkit.data.kinds.images.reading import ImageReader, Job, ReadAhead
 from trainkit.data.sources import Column, Position, Source, for_each_sample
-from trainkit.data.transforms import CenterCrop, Normalize, Transform, scaled
+from trainkit.data.transforms.base import CenterCrop, Normalize, Transform, scaled
 from trainkit.errors import InputError, brief
 from trainkit.kernels import elementwise
 from trainkit.kernels import random as random_kernels

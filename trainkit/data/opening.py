@@ -10,10 +10,10 @@ import numpy as np
 
 from trainkit.core.dtypes import NDArray, float32, int64
 from trainkit.core.tensor import Tensor
-from trainkit.data import fashion_mnist
-from trainkit.data.images import ImageFiles, ImageFolder
+from trainkit.data.kinds.arrays import fashion_mnist
+from trainkit.data.kinds.images.folders import ImageFiles, ImageFolder
+from trainkit.data.kinds.tables.reading import is_table, read_table, read_table_like
 from trainkit.data.sources import Arrays, Samples, Source, batched
-from trainkit.data.table_reading import is_table, read_table, read_table_like
 from trainkit.errors import InputError, brief, listing, suggestion
 
 _BUILT_IN = {"fashion-mnist": fashion_mnist.full, "fashion-mnist-mini": fashion_mnist.mini}

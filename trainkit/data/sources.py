@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from trainkit.core import files
+from trainkit.core import fingerprints
 from trainkit.core.determinism import deterministic, guarding, name_of
 from trainkit.core.dtypes import FLOATS, NDArray, as_array, int64
 from trainkit.core.random import Generator, drawing_from
@@ -111,7 +111,7 @@ class Arrays(Source):
         ]
 
     def fingerprint(self) -> str:
-        return files.fingerprint({str(place): column for place, column in enumerate(self._columns)})
+        return fingerprints.fingerprint({str(place): column for place, column in enumerate(self._columns)})
 
     def check(self) -> None:
         for place, column in enumerate([] if self._is_checked else self._columns):
@@ -192,7 +192,7 @@ class Samples(Source):
 
         def read() -> str:
             values = [value for column in self.fetch(indices, (0,)) for value in column]
-            return files.fingerprint({str(place): value for place, value in enumerate(values)})
+            return fingerprints.fingerprint({str(place): value for place, value in enumerate(values)})
 
         with deterministic(False):
             return first if (first := read()) == read() else "unknown"
@@ -232,7 +232,7 @@ class Subset(Source):
         return self.source.fetch(self.indices[indices], position)
 
     def fingerprint(self) -> str:
-        return files.fingerprint({self.source.fingerprint(): self.indices})
+        return fingerprints.fingerprint({self.source.fingerprint(): self.indices})
 
     def check(self) -> None:
         self.source.check()

@@ -19,7 +19,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from mpi4py import MPI
 
-from trainkit import errors
 from trainkit.core.dtypes import NDArray
 from trainkit.core.tensor import Tensor
 from trainkit.distributed.gradient_sum import GradientSum
@@ -28,6 +27,7 @@ from trainkit.distributed.world import Value, World
 from trainkit.errors import InputError, RunError, listing, printable
 from trainkit.kernels import workers
 from trainkit.kernels.memory import empty
+from trainkit.support import notices
 
 _BYTES_AT_A_TIME = 1 << 28  # MPI counts in 32 bits
 _SLOT_BYTES = 504
@@ -52,7 +52,7 @@ class MpiWorld(World):
         self._heard: dict[int, _Goodbye] = {}
         self._farewells: list[Any] = []
         if self.size > 1:
-            errors.silence(self.rank > 0)
+            notices.silence(self.rank > 0)
             sys.excepthook = self._fail_with_traceback
             atexit.register(self._leave)
             self._settle_in()

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
-from trainkit.errors import notify
+from trainkit.support.notices import notify
 
 if TYPE_CHECKING:
     from trainkit.core.tensor import Tensor

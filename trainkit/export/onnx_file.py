@@ -9,17 +9,18 @@ from typing import Any
 
 from trainkit.checkpoint.folder import PathLike
 from trainkit.core.dtypes import DType, Shape, as_dtype, float32, int32, int64
-from trainkit.core.extras import import_extra
-from trainkit.core.files import replacing
 from trainkit.core.writes import tick, written_since
-from trainkit.data.resizing import Resize
-from trainkit.data.transforms import CenterCrop, Normalize
-from trainkit.errors import InputError, ShapeError, brief, notify
+from trainkit.data.transforms.base import CenterCrop, Normalize
+from trainkit.data.transforms.resizing import Resize
+from trainkit.errors import InputError, ShapeError, brief
 from trainkit.export.batch import SIZES, for_any_batch
 from trainkit.export.running import Pipeline, inferring
 from trainkit.export.source import Source, contents, opened, writing
 from trainkit.export.tracing import NotExportable
 from trainkit.nn.module import Module
+from trainkit.support.extras import import_extra
+from trainkit.support.files import replacing
+from trainkit.support.notices import notify
 
 _CHECKED_BATCH = 4
 

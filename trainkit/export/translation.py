@@ -11,11 +11,11 @@ from onnx.reference import ReferenceEvaluator
 
 from trainkit._version import __version__
 from trainkit.core.dtypes import FLOATS, NDArray, float32
-from trainkit.errors import notify
 from trainkit.export.batch import SIZES, Varying
 from trainkit.export.forms import FORMS
 from trainkit.export.graph import INPUT, Graph, Value, code_of, dtype_of, stored_dtype
 from trainkit.export.tracing import NotExportable, Result, Trace
+from trainkit.support.notices import notify
 
 OPSET, IR_VERSION = 18, 8
 _LARGEST_FILE = 2**31 - 2**24  # protobuf's limit, less room for the nodes

@@ -16,8 +16,8 @@ import numba
 import platformdirs
 from numba.core import event
 
-from trainkit.errors import notify
 from trainkit.kernels.simd.cpu import TARGET
+from trainkit.support.notices import notify
 
 # Kernels allocate nothing and cannot raise, so they need neither Numba's runtime nor its division checks.
 _OPTIONS = {"error_model": "numpy", "_nrt": False}

@@ -16,9 +16,9 @@ import numpy as np
 
 from trainkit.kernels import operands
 from trainkit.kernels import product_blocks as kernels
-from trainkit.kernels.companions import compile_companions
 from trainkit.kernels.geometry import ranges
 from trainkit.kernels.memory import FLOAT32, NDArray, empty
+from trainkit.kernels.precompile import compile_size_dependent_kernels
 from trainkit.kernels.product_blocks import BLOCK_COLUMNS, BLOCK_ROWS, CHUNK, FIELDS, STREAMED_COLUMNS, STREAMED_ROWS
 from trainkit.kernels.reduce import column_sums
 from trainkit.kernels.simd.tile import PANEL_WIDTH, STRIP_HEIGHT
@@ -59,7 +59,7 @@ class Product:
         split_size: int = 0,
         interleaved: bool = False,
     ) -> None:
-        compile_companions(dtype)
+        compile_size_dependent_kernels(dtype)
         self._sizes = [(len(part.a_rows), len(part.a_taps)) for part in parts]
         self._streams = not lanewise and b_step == 1 and all(rows <= STREAMED_ROWS for rows, _ in self._sizes)
         parts = [

@@ -3,10 +3,10 @@
 from typing import Annotated
 
 from trainkit import nn
-from trainkit.core.arguments import Count, Probability, checked, one_of
-from trainkit.core.registry import register
 from trainkit.core.tensor import Tensor
 from trainkit.models.base import ImageClassifier, Weights
+from trainkit.support.arguments import Count, Probability, checked, one_of
+from trainkit.support.registry import register
 
 
 @register("model")

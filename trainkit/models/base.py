@@ -4,9 +4,9 @@ import os
 from typing import Annotated, Any
 
 from trainkit import nn
-from trainkit.core.arguments import Rule
 from trainkit.core.dtypes import Shape
 from trainkit.models.weights import load_weights
+from trainkit.support.arguments import Rule
 
 WEIGHTS = Rule(
     "a safetensors file, a run folder or 'hf:OWNER/REPO'",

@@ -1,12 +1,12 @@
 """LeNet-5 (LeCun, Bottou, Bengio and Haffner, 1998), with ReLU and max pooling."""
 
 from trainkit import nn
-from trainkit.core.arguments import Count, SizePair, checked
 from trainkit.core.dtypes import Shape
-from trainkit.core.registry import register
 from trainkit.core.tensor import Tensor
 from trainkit.errors import ArgumentError
 from trainkit.models.base import ImageClassifier, Weights
+from trainkit.support.arguments import Count, SizePair, checked
+from trainkit.support.registry import register
 
 
 @register("model")

@@ -1,10 +1,10 @@
 """MobileNetV2 (Sandler, Howard, Zhu, Zhmoginov and Chen, 2018)."""
 
 from trainkit import nn
-from trainkit.core.arguments import Count, Positive, Probability, checked
-from trainkit.core.registry import register
 from trainkit.core.tensor import Tensor
 from trainkit.models.base import ImageClassifier, Weights
+from trainkit.support.arguments import Count, Positive, Probability, checked
+from trainkit.support.registry import register
 
 # Each stage's expansion, channels, blocks and first stride.
 _STAGES = (1, 16, 1, 1), (6, 24, 2, 2), (6, 32, 3, 2), (6, 64, 4, 2), (6, 96, 3, 1), (6, 160, 3, 2), (6, 320, 1, 1)

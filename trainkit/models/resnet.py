@@ -1,11 +1,11 @@
 """ResNet (He, Zhang, Ren and Sun, 2015), with a bottleneck's stride in its 3 x 3 convolution."""
 
 from trainkit import nn
-from trainkit.core.arguments import Count, Flag, checked
-from trainkit.core.registry import register
 from trainkit.core.tensor import Tensor
 from trainkit.models.base import ImageClassifier, Weights
 from trainkit.nn.containers import run_children
+from trainkit.support.arguments import Count, Flag, checked
+from trainkit.support.registry import register
 
 
 def _conv(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Conv2d:

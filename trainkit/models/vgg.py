@@ -3,10 +3,10 @@
 from typing import Annotated
 
 from trainkit import nn
-from trainkit.core.arguments import Count, Flag, Probability, checked, one_of
-from trainkit.core.registry import register
 from trainkit.core.tensor import Tensor
 from trainkit.models.base import ImageClassifier, Weights
+from trainkit.support.arguments import Count, Flag, Probability, checked, one_of
+from trainkit.support.registry import register
 
 _WIDTHS = 64, 128, 256, 512, 512
 _CONVOLUTIONS = {11: (1, 1, 2, 2, 2), 13: (2, 2, 2, 2, 2), 16: (2, 2, 3, 3, 3), 19: (2, 2, 4, 4, 4)}

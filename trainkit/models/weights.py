@@ -7,10 +7,11 @@ from pathlib import Path
 from trainkit import nn
 from trainkit.checkpoint.file import Tensors
 from trainkit.checkpoint.folder import BEST, PathLike, open_checkpoint
-from trainkit.core import hub
 from trainkit.core.dtypes import NDArray, Shape, float32
-from trainkit.errors import InputError, ShapeError, notify
+from trainkit.errors import InputError, ShapeError
 from trainkit.nn.lazy import UninitializedParameter
+from trainkit.support import hub
+from trainkit.support.notices import notify
 
 
 def load_weights(model: nn.Module, source: PathLike) -> None:

@@ -2,12 +2,12 @@
 
 from typing import Annotated, Any
 
-from trainkit.core.arguments import Flag, Integer, Number, Probability, checked, several, whole
-from trainkit.core.registry import register
 from trainkit.core.tensor import Tensor, as_tensor
 from trainkit.nn.module import Module
 from trainkit.ops import activation, shape
 from trainkit.ops.activation import Approximation
+from trainkit.support.arguments import Flag, Integer, Number, Probability, checked, several, whole
+from trainkit.support.registry import register
 
 OptionalDim = Annotated[int | None, whole(-32, 31).or_none()]
 

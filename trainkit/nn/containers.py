@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
-from trainkit.core.registry import register
 from trainkit.core.tensor import Parameter, Tensor
 from trainkit.errors import ShapeError
 from trainkit.nn.activation import ReLU
@@ -12,6 +11,7 @@ from trainkit.nn.linear import Linear
 from trainkit.nn.module import Module
 from trainkit.nn.normalization import BatchNorm1d, BatchNorm2d
 from trainkit.nn.pooling import MaxPool2d
+from trainkit.support.registry import register
 
 _CAN_APPLY_RELU = frozenset({Conv2d, Linear, BatchNorm1d, BatchNorm2d})
 

@@ -3,9 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated
 
-from trainkit.core.arguments import Count, Flag, SizePair, checked, one_of
 from trainkit.core.dtypes import Shape
-from trainkit.core.registry import register
 from trainkit.core.tensor import Tensor
 from trainkit.errors import ArgumentError
 from trainkit.nn.lazy import Lazy, size_in
@@ -13,6 +11,8 @@ from trainkit.nn.linear import Weighted
 from trainkit.ops.common import float_input
 from trainkit.ops.conv import ConvPadding, fused_conv2d, padding_of
 from trainkit.ops.shape import pad
+from trainkit.support.arguments import Count, Flag, SizePair, checked, one_of
+from trainkit.support.registry import register
 
 PaddingMode = Annotated[str, one_of("zeros", "reflect", "replicate", "circular")]
 

@@ -5,10 +5,10 @@ import itertools
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from trainkit.core.registry import register
 from trainkit.core.tensor import Parameter, as_tensor
 from trainkit.errors import InputError
 from trainkit.nn.module import Module
+from trainkit.support.registry import register
 
 
 @register("container")

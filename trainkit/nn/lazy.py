@@ -4,13 +4,13 @@ import copy
 from collections.abc import Mapping
 from typing import Any, NoReturn
 
-from trainkit.core.arguments import parameters_of
 from trainkit.core.capacity import shapes_only
 from trainkit.core.dtypes import NDArray, Shape
 from trainkit.core.random import drawing_from, rng
 from trainkit.core.tensor import Parameter, Tensor
 from trainkit.errors import InputError, ShapeError
 from trainkit.nn.module import Module
+from trainkit.support.arguments import parameters_of
 
 
 class UninitializedParameter(Parameter):

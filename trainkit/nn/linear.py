@@ -4,10 +4,8 @@ import math
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from trainkit.core.arguments import Count, Flag, checked, whole
 from trainkit.core.dtypes import Shape
 from trainkit.core.random import rng
-from trainkit.core.registry import register
 from trainkit.core.tensor import Parameter, Tensor
 from trainkit.errors import ArgumentError
 from trainkit.nn import init
@@ -16,6 +14,8 @@ from trainkit.nn.module import Module
 from trainkit.ops import creation, indexing
 from trainkit.ops.common import float_input
 from trainkit.ops.linear import fused_linear
+from trainkit.support.arguments import Count, Flag, checked, whole
+from trainkit.support.registry import register
 
 
 class Weighted(Module):

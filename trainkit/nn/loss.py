@@ -4,13 +4,13 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from trainkit.core.arguments import Integer, Positive, Probability, Rule, checked
 from trainkit.core.dtypes import FLOATS
-from trainkit.core.registry import register
 from trainkit.core.tensor import Tensor, as_tensor
 from trainkit.nn.module import Module
 from trainkit.ops import loss
 from trainkit.ops.loss import Reduction
+from trainkit.support.arguments import Integer, Positive, Probability, Rule, checked
+from trainkit.support.registry import register
 
 
 def _are_weights(value: Any) -> bool:

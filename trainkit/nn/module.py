@@ -4,14 +4,14 @@ import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
 
-from trainkit.core.arguments import Configured
 from trainkit.core.determinism import guarding, switch
 from trainkit.core.dtypes import Shape, as_dtype, bfloat16, float16, float32
 from trainkit.core.hooks import Handle
-from trainkit.core.registry import kind_of
 from trainkit.core.tensor import Device, Parameter, Tensor, as_tensor
 from trainkit.errors import InputError, ShapeError, suggestion
 from trainkit.nn import state
+from trainkit.support.arguments import Configured
+from trainkit.support.registry import kind_of
 
 Hooks = dict[object, Callable[..., Any]]
 

@@ -3,9 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from trainkit.core.arguments import Count, Flag, NonNegative, Number, checked
 from trainkit.core.dtypes import Shape, int64
-from trainkit.core.registry import register
 from trainkit.core.tensor import Parameter, Tensor
 from trainkit.errors import ArgumentError
 from trainkit.nn import init
@@ -15,6 +13,8 @@ from trainkit.ops import normalization
 from trainkit.ops.common import float_input
 from trainkit.ops.creation import ones, zeros
 from trainkit.ops.normalization import Momentum, NormalizedShape
+from trainkit.support.arguments import Count, Flag, NonNegative, Number, checked
+from trainkit.support.registry import register
 
 
 class _Affine(Module):

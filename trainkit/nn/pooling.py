@@ -1,11 +1,11 @@
 """Pooling layers. All take (N, C, H, W) or (C, H, W)."""
 
-from trainkit.core.arguments import Flag, OptionalCount, PaddingPair, SizePair, checked
-from trainkit.core.registry import register
 from trainkit.core.tensor import Tensor
 from trainkit.nn.module import Module
 from trainkit.ops import pooling
 from trainkit.ops.pooling import NoIndices, OutputSize, PoolStride
+from trainkit.support.arguments import Flag, OptionalCount, PaddingPair, SizePair, checked
+from trainkit.support.registry import register
 
 
 @register("layer")

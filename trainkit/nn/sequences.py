@@ -2,9 +2,7 @@
 
 from collections.abc import Mapping
 
-from trainkit.core.arguments import Count, Flag, checked
 from trainkit.core.dtypes import Shape
-from trainkit.core.registry import register
 from trainkit.core.tensor import Tensor
 from trainkit.nn.conv import PaddingMode, check_groups
 from trainkit.nn.lazy import Lazy, size_in
@@ -14,6 +12,8 @@ from trainkit.ops import sequences
 from trainkit.ops.pooling import NoIndices
 from trainkit.ops.sequences import ConvMargin, Length, Margin, OptionalLength
 from trainkit.ops.shape import pad
+from trainkit.support.arguments import Count, Flag, checked
+from trainkit.support.registry import register
 
 
 @register("layer")

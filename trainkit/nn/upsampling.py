@@ -3,9 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Annotated
 
-from trainkit.core.arguments import Count, Flag, PaddingPair, SizePair, checked, only
 from trainkit.core.dtypes import Shape
-from trainkit.core.registry import register
 from trainkit.core.tensor import Tensor
 from trainkit.errors import ShapeError
 from trainkit.nn.conv import check_groups
@@ -15,6 +13,8 @@ from trainkit.nn.module import Module
 from trainkit.ops.common import float_input
 from trainkit.ops.conv_transpose import check_output_padding, conv_transpose2d, smallest_output
 from trainkit.ops.interpolation import Factors, Mode, OptionalFlag, Sizes, check_resizing, interpolate
+from trainkit.support.arguments import Count, Flag, PaddingPair, SizePair, checked, only
+from trainkit.support.registry import register
 
 ZerosOnly = Annotated[str, only("zeros", "its padding cuts the output")]
 

@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterable
 from typing import Annotated
 
-from trainkit.core.arguments import Rule, checked, is_real
 from trainkit.core.tensor import Tensor
 from trainkit.ops import gradients
 from trainkit.ops.creation import full
+from trainkit.support.arguments import Rule, checked, is_real
 
 __all__ = ["clip_grad_norm_", "clip_grad_value_"]
 

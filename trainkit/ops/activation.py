@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Annotated, Any
 
-from trainkit.core.arguments import Probability, checked, one_of
 from trainkit.core.dtypes import DType, NDArray
 from trainkit.core.random import rng
 from trainkit.core.tape import Gradients, Op
@@ -17,6 +16,7 @@ from trainkit.kernels.softmax import softmax_gradient
 from trainkit.ops.common import axis_of, float_input, floating, method
 from trainkit.ops.creation import ones
 from trainkit.ops.views import in_place
+from trainkit.support.arguments import Probability, checked, one_of
 
 Approximation = Annotated[str, one_of("none", "tanh")]
 

@@ -3,7 +3,6 @@
 import functools
 from typing import Annotated, Any
 
-from trainkit.core.arguments import Count, SizePair, checked, either, one_of, several, whole
 from trainkit.core.dtypes import DType, NDArray, Shape, cast
 from trainkit.core.precision import product_dtype
 from trainkit.core.tape import Gradients, Op
@@ -14,6 +13,7 @@ from trainkit.kernels.geometry import Axis
 from trainkit.kernels.layout import CHANNELS_LAST, in_order
 from trainkit.kernels.reduce import through_relu
 from trainkit.ops.common import check_shape, dense_floats, float_input
+from trainkit.support.arguments import Count, SizePair, checked, either, one_of, several, whole
 
 Pair = tuple[int, int]
 ConvPadding = Annotated[Any, either(several(whole(0), 2), one_of("same", "valid"))]

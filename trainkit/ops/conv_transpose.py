@@ -4,7 +4,6 @@ import functools
 
 import numpy as np
 
-from trainkit.core.arguments import Count, PaddingPair, SizePair, checked
 from trainkit.core.dtypes import DType, NDArray, Shape, cast, float32
 from trainkit.core.precision import product_dtype
 from trainkit.core.tape import Gradients, Op
@@ -18,6 +17,7 @@ from trainkit.kernels.reduce import through_relu
 from trainkit.ops.common import check_shape, float_input, wide
 from trainkit.ops.conv import Pair
 from trainkit.ops.shape import pad
+from trainkit.support.arguments import Count, PaddingPair, SizePair, checked
 
 _convolution = functools.lru_cache(256)(Convolution)
 

@@ -6,12 +6,12 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from trainkit.core.arguments import FLAG, POSITIVE, checked, one_of, only, several, whole
 from trainkit.core.tensor import Tensor
 from trainkit.errors import ArgumentError, ShapeError
 from trainkit.kernels.pooling import Windows
 from trainkit.ops.common import float_input
 from trainkit.ops.pooling import Resample
+from trainkit.support.arguments import FLAG, POSITIVE, checked, one_of, only, several, whole
 
 Sizes = Annotated[Any, several(whole(1)).or_none()]
 Factors = Annotated[Any, several(POSITIVE).or_none()]

@@ -4,7 +4,6 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from trainkit.core.arguments import Integer, Positive, Probability, checked, one_of
 from trainkit.core.dtypes import FLOATS, NDArray, cast, float32
 from trainkit.core.tape import Gradients, Op
 from trainkit.core.tensor import Tensor, as_tensor, wrap
@@ -17,6 +16,7 @@ from trainkit.ops.activation import log_softmax
 from trainkit.ops.common import broadcast_shape, check_shape, dense_floats, float_input
 from trainkit.ops.indexing import IndexOutOfRange, first_outside, whole_numbers
 from trainkit.ops.pointwise import where
+from trainkit.support.arguments import Integer, Positive, Probability, checked, one_of
 
 Reduction = Annotated[str, one_of("mean", "sum", "none")]
 _ANY_RANK = tuple(range(1, 33))

@@ -6,7 +6,6 @@ from typing import Annotated, Any
 import numpy as np
 
 from trainkit.core import running
-from trainkit.core.arguments import PROBABILITY, Count, NonNegative, Number, checked, several, whole
 from trainkit.core.dtypes import NDArray, Shape, cast, float32
 from trainkit.core.tape import Gradients, Op
 from trainkit.core.tensor import Tensor
@@ -16,6 +15,7 @@ from trainkit.kernels.channel_statistics import Grouping
 from trainkit.kernels.layout import channels_last, contiguous, in_order
 from trainkit.kernels.reduce import sum_of_rows
 from trainkit.ops.common import Dims, check_shape, dense_floats, float_input
+from trainkit.support.arguments import PROBABILITY, Count, NonNegative, Number, checked, several, whole
 
 Momentum = Annotated[float | None, PROBABILITY.or_none()]
 NormalizedShape = Annotated[Any, several(whole(1))]

@@ -4,7 +4,6 @@ import functools
 from collections.abc import Callable
 from typing import Annotated, Any
 
-from trainkit.core.arguments import Flag, OptionalCount, PaddingPair, SizePair, checked, only, several, whole
 from trainkit.core.dtypes import NDArray, Shape
 from trainkit.core.tape import Gradients, Op
 from trainkit.core.tensor import Tensor
@@ -13,6 +12,7 @@ from trainkit.kernels.geometry import Axis
 from trainkit.kernels.pooling import Windows, window_maxima, window_maxima_gradient, window_sums
 from trainkit.ops.common import float_input
 from trainkit.ops.conv import Pair, check_window_fits, hashable
+from trainkit.support.arguments import Flag, OptionalCount, PaddingPair, SizePair, checked, only, several, whole
 
 PoolStride = Annotated[Any, several(whole(1), 2).or_none()]
 OutputSize = Annotated[Any, several(whole(1).or_none(), 2)]

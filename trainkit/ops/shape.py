@@ -7,7 +7,6 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from trainkit.core.arguments import checked, one_of
 from trainkit.core.dtypes import NDArray, Shape, promote
 from trainkit.core.tape import Gradients, Op
 from trainkit.core.tensor import Tensor, as_tensor
@@ -16,6 +15,7 @@ from trainkit.errors import ShapeError
 from trainkit.kernels import layout
 from trainkit.ops.common import Dims, axes_of, axis_of, method, sizes_of
 from trainkit.ops.views import refuse_write, tied
+from trainkit.support.arguments import checked, one_of
 
 
 class Reshape(Op):

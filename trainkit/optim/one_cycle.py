@@ -4,7 +4,11 @@ import itertools
 from collections.abc import Sequence
 from typing import Annotated, Any
 
-from trainkit.core.arguments import (
+from trainkit.core.portable_math import cos_pi
+from trainkit.errors import ArgumentError
+from trainkit.optim.optimizer import Optimizer
+from trainkit.optim.schedules import LastEpoch, LRScheduler
+from trainkit.support.arguments import (
     DECAY,
     POSITIVE,
     Flag,
@@ -15,11 +19,7 @@ from trainkit.core.arguments import (
     one_of,
     several,
 )
-from trainkit.core.portable_math import cos_pi
-from trainkit.core.registry import register
-from trainkit.errors import ArgumentError
-from trainkit.optim.optimizer import Optimizer
-from trainkit.optim.schedules import LastEpoch, LRScheduler
+from trainkit.support.registry import register
 
 
 def for_each_group(owner: str, name: str, values: Sequence[float], optimizer: Optimizer) -> list[float]:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from trainkit.core.arguments import problems_with, rules_of
 from trainkit.core.dtypes import NDArray, bfloat16, cast, float32
 from trainkit.core.random import rng
 from trainkit.core.tape import enable_grad
@@ -16,6 +15,7 @@ from trainkit.errors import ArgumentError, InputError, ShapeError, listing, sugg
 from trainkit.kernels.launch import Kernel, tasks_for
 from trainkit.kernels.layout import copy_into, empty_like, in_order, order_of, zeros_like
 from trainkit.kernels.rounding import round_stochastically
+from trainkit.support.arguments import problems_with, rules_of
 
 Group = dict[str, Any]
 Params = Iterable[Tensor] | Iterable[Group]

@@ -4,11 +4,11 @@ import itertools
 import math
 from typing import Annotated, Any
 
-from trainkit.core.arguments import NON_NEGATIVE, Decay, Natural, NonNegative, checked, one_of, several
-from trainkit.core.registry import register
 from trainkit.optim.one_cycle import for_each_group
 from trainkit.optim.optimizer import Optimizer
 from trainkit.optim.schedules import LRScheduler
+from trainkit.support.arguments import NON_NEGATIVE, Decay, Natural, NonNegative, checked, one_of, several
+from trainkit.support.registry import register
 
 
 @register("schedule")

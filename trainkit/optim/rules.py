@@ -3,12 +3,12 @@
 import math
 from typing import Annotated, Any
 
-from trainkit.core.arguments import DECAY, Flag, NonNegative, Probability, checked, several
 from trainkit.core.portable_math import power
-from trainkit.core.registry import register
 from trainkit.errors import ArgumentError
 from trainkit.kernels import optimizers as kernels
 from trainkit.optim.optimizer import Group, Optimizer, Params, Update
+from trainkit.support.arguments import DECAY, Flag, NonNegative, Probability, checked, several
+from trainkit.support.registry import register
 
 Betas = Annotated[Any, several(DECAY, 2, single=False)]
 

@@ -5,7 +5,10 @@ import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any
 
-from trainkit.core.arguments import (
+from trainkit.core.portable_math import cos_pi, power
+from trainkit.errors import ArgumentError, InputError
+from trainkit.optim.optimizer import Optimizer
+from trainkit.support.arguments import (
     Configured,
     Count,
     NonNegative,
@@ -18,10 +21,7 @@ from trainkit.core.arguments import (
     several,
     whole,
 )
-from trainkit.core.portable_math import cos_pi, power
-from trainkit.core.registry import register
-from trainkit.errors import ArgumentError, InputError
-from trainkit.optim.optimizer import Optimizer
+from trainkit.support.registry import register
 
 _RANGE = Rule("a range", lambda value: isinstance(value, range) and min(value, default=0) >= 0, tuple)
 LastEpoch = Annotated[int, whole(-1)]

@@ -11,11 +11,12 @@ import xxhash
 
 from trainkit.checkpoint import objects
 from trainkit.checkpoint.folder import open_checkpoint, run_folder_of
-from trainkit.errors import InputError, notify
+from trainkit.errors import InputError
+from trainkit.history.changes import Setup, flattened
+from trainkit.history.snapshot import stored_progress
+from trainkit.history.state import RunState
 from trainkit.recipe.resuming import stored_recipe
-from trainkit.training.changes import Setup, flattened
-from trainkit.training.snapshot import stored_progress
-from trainkit.training.state import RunState
+from trainkit.support.notices import warn
 
 _MOST_MODEL_COLUMNS = 3
 
@@ -58,7 +59,7 @@ def _seconds(folder: Path | None, epochs: int) -> float | None:
         with path.open(errors="replace", newline="") as file:
             times = {int(row["epoch"]): float(row["seconds"]) for row in csv.DictReader(file)}
     except (OSError, KeyError, TypeError, ValueError, csv.Error):
-        notify(f"Warning: {path} is damaged, so the run's time is not shown.")
+        warn(f"{path} is damaged, so the run's time is not shown.")
         return None
     wanted = range(1, epochs + 1)
     return round(sum(times[epoch] for epoch in wanted), 3) if all(epoch in times for epoch in wanted) else None

@@ -9,13 +9,13 @@ from typing import Any
 
 from trainkit import models, nn  # noqa: F401  (importing registers the built-in models)
 from trainkit.checkpoint.objects import import_file
-from trainkit.core import registry
-from trainkit.core.arguments import problems_with, rules_of
 from trainkit.data.opening import missing_file
 from trainkit.errors import InputError, brief, suggestion
-from trainkit.recipe.document import Document, describe_failure
-from trainkit.recipe.hints import nearest, respelling
-from trainkit.recipe.yaml_text import Key
+from trainkit.recipe.text.document import Document, describe_failure
+from trainkit.recipe.text.hints import nearest, respelling
+from trainkit.recipe.text.yaml_text import Key
+from trainkit.support import registry
+from trainkit.support.arguments import problems_with, rules_of
 
 # A function of these kinds is the component itself, and this many of its arguments come with each call.
 _CALLED_WITH = {"loss": 2, "transform": 1, "metric": 2}

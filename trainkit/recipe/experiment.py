@@ -11,24 +11,24 @@ from trainkit import nn
 from trainkit.amp import Precision
 from trainkit.amp.policy import POLICIES
 from trainkit.errors import ArgumentError, InputError, brief
-from trainkit.recipe import yaml_text
+from trainkit.evaluation.checks import check_batch_memory, check_data, check_scoring, check_validation
+from trainkit.evaluation.objective import Objective
+from trainkit.history.changes import Setup, flattened
+from trainkit.history.snapshot import Origin
 from trainkit.recipe.components import Component, Components
-from trainkit.recipe.data import Prepared, build_all, prepare_data
-from trainkit.recipe.document import Document
-from trainkit.recipe.model import ModelBuilder, read_model
-from trainkit.recipe.pretrained import Start
-from trainkit.recipe.scoring import read_loss, read_metrics, read_step
-from trainkit.recipe.settings import Recipe, read_section
-from trainkit.recipe.updating import build_optimizer, build_schedule, read_optimizer, state_copies
-from trainkit.recipe.yaml_text import Key
-from trainkit.training import tensorboard  # noqa: F401  (importing registers the callback)
-from trainkit.training.callbacks import Callbacks, EarlyStopping
-from trainkit.training.changes import Setup, flattened
-from trainkit.training.metrics import score_names
-from trainkit.training.objective import Objective
-from trainkit.training.preflight import check_batch_memory, check_data, check_scoring, check_validation
+from trainkit.recipe.sections.data import Prepared, build_all, prepare_data
+from trainkit.recipe.sections.model import ModelBuilder, read_model
+from trainkit.recipe.sections.optimizer import build_optimizer, build_schedule, read_optimizer, state_copies
+from trainkit.recipe.sections.pretrained import Start
+from trainkit.recipe.sections.scoring import read_loss, read_metrics, read_step
+from trainkit.recipe.sections.settings import Recipe, read_section
+from trainkit.recipe.text import yaml_text
+from trainkit.recipe.text.document import Document
+from trainkit.recipe.text.yaml_text import Key
+from trainkit.tasks.metrics import score_names
+from trainkit.training.callbacks import tensorboard  # noqa: F401  (importing registers the callback)
+from trainkit.training.callbacks.base import Callbacks, EarlyStopping
 from trainkit.training.settings import watched_score
-from trainkit.training.snapshot import Origin
 from trainkit.training.trainer import Trainer
 
 _ROOM_FOR_A_HEADING = 200

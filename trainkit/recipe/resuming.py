@@ -7,9 +7,9 @@ from pathlib import Path
 from trainkit.checkpoint.file import Checkpoint
 from trainkit.checkpoint.saving import stored_objects
 from trainkit.errors import InputError
-from trainkit.recipe.document import Document
+from trainkit.history.snapshot import stored_progress
 from trainkit.recipe.experiment import Experiment, Stored, assemble
-from trainkit.training.snapshot import stored_progress
+from trainkit.recipe.text.document import Document
 
 
 def stored_recipe(checkpoint: Checkpoint, overrides: Sequence[str] = ()) -> Document | None:

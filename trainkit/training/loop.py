@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from trainkit.core.arguments import is_real, is_whole
 from trainkit.core.tensor import Tensor
 from trainkit.data.loader import Loader, pieces, with_augmentation
 from trainkit.data.sources import Source
 from trainkit.distributed import world
-from trainkit.errors import notify
+from trainkit.evaluation.checks import preflight
+from trainkit.evaluation.passes import evaluate
+from trainkit.history.saver import Keeper
 from trainkit.kernels.workers import get_num_threads
+from trainkit.support.arguments import is_real, is_whole
+from trainkit.support.notices import notify, warn
+from trainkit.tasks.metrics import Totals, score_names
 from trainkit.training import ranks
-from trainkit.training.averaging import EMA
-from trainkit.training.callbacks import EarlyStopping
-from trainkit.training.evaluation import evaluate
-from trainkit.training.keeper import Keeper
-from trainkit.training.metrics import Totals, score_names
-from trainkit.training.preflight import preflight
+from trainkit.training.callbacks.averaging import EMA
+from trainkit.training.callbacks.base import EarlyStopping
 from trainkit.training.progress import Progress, describe_scores
 from trainkit.training.settings import FitPlan, watched_score
 from trainkit.training.signals import StopRequested, StopSignals
@@ -166,7 +166,7 @@ class Loop:
         if self._precision_scores():
             self._progress.say(f"Precision: {trainer.precision_stats}.")
         if state.step and not trainer.precision_stats.successful_steps:
-            notify("Warning: every step overflowed and was skipped, so the model has learned nothing yet.")
+            warn("every step overflowed and was skipped, so the model has learned nothing yet.")
         if not self._finished():
             saved = " and saved" if trainer.out is not None and state.step else ""
             tell = notify if self._signals.received else self._progress.say

@@ -9,7 +9,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from trainkit.errors import notify
+from trainkit.support.notices import notify
 
 _SECONDS_BETWEEN_BARS, _SECONDS_BETWEEN_LINES = 0.2, 30.0
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {unit}"  # tqdm would put a comma before a postfix

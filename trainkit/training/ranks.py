@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 from trainkit._version import __version__
 from trainkit.core.determinism import NUMERICS_VERSION
-from trainkit.core.files import fingerprint
+from trainkit.core.fingerprints import fingerprint
 from trainkit.core.running import RunningUpdate
 from trainkit.core.tensor import Tensor
 from trainkit.data.sources import Source
 from trainkit.distributed import world
 from trainkit.errors import InputError, RunError, listing
+from trainkit.history import changes
 from trainkit.nn.module import Module
-from trainkit.training import changes
 from trainkit.training.settings import FitPlan
 
 if TYPE_CHECKING:

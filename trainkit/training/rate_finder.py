@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from trainkit.core import portable_math
-from trainkit.core.text import table
 from trainkit.errors import InputError, RunError
+from trainkit.support.text import table
 
 if TYPE_CHECKING:
     from trainkit.training.trainer import Trainer

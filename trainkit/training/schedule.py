@@ -4,12 +4,13 @@ import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any
 
-from trainkit.core.arguments import Natural, checked, is_real, is_whole, one_of
-from trainkit.core.registry import kind_of
-from trainkit.errors import InputError, notify
+from trainkit.errors import InputError
 from trainkit.optim import CosineAnnealingLR, Optimizer, ReduceLROnPlateau
 from trainkit.optim.schedules import LRScheduler
-from trainkit.training.metrics import METRICS, default_mode
+from trainkit.support.arguments import Natural, checked, is_real, is_whole, one_of
+from trainkit.support.notices import warn
+from trainkit.support.registry import kind_of
+from trainkit.tasks.metrics import METRICS, default_mode
 from trainkit.training.settings import Monitor, watched_score
 
 
@@ -49,8 +50,8 @@ class Schedule:
         scheduler, length = self.scheduler, epochs * (steps_per_epoch if self.interval == "step" else 1)
         self.choose_score(scores)
         if isinstance(scheduler, CosineAnnealingLR) and (scheduler.T_max or length) < length:
-            notify(
-                f"Warning: CosineAnnealingLR reaches its lowest rate after T_max = {scheduler.T_max} {self.interval}s "
+            warn(
+                f"CosineAnnealingLR reaches its lowest rate after T_max = {scheduler.T_max} {self.interval}s "
                 f"of this run's {length}, and then rises again. Leave T_max out to span the run, or count epochs "
                 "with `interval: epoch` (in Python, tk.Schedule(scheduler, interval='epoch'))."
             )

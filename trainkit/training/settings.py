@@ -4,16 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from trainkit.core.arguments import (
-    POSITIVE,
-    Configured,
-    OptionalCount,
-    OptionalPositive,
-    Rule,
-    checked,
-    one_of,
-)
 from trainkit.errors import InputError, brief, suggestion
+from trainkit.support.arguments import POSITIVE, Configured, OptionalCount, OptionalPositive, Rule, checked, one_of
 
 Monitor = Annotated[str | None, Rule("the name of a score", lambda value: isinstance(value, str)).or_none()]
 Mode = Annotated[str | None, one_of("min", "max", None)]

@@ -12,12 +12,12 @@ from trainkit.core.running import RunningUpdate, collecting
 from trainkit.core.tape import enable_grad
 from trainkit.core.tensor import Tensor
 from trainkit.data.loader import Loader, pieces
+from trainkit.diagnostics import non_finite
 from trainkit.distributed import world
 from trainkit.errors import InputError
 from trainkit.nn.utils import clip_grad_norm_
 from trainkit.ops import gradients
-from trainkit.training import diagnosis
-from trainkit.training.metrics import Totals
+from trainkit.tasks.metrics import Totals
 from trainkit.training.ranks import UpdateCodec, in_turns
 from trainkit.training.settings import FitPlan
 
@@ -120,19 +120,19 @@ class Stepper:
         bad_loss = next((item.loss for item in contributions if not math.isfinite(item.loss)), None)
         if scaler is None:
             if bad_loss is not None:
-                raise diagnosis.diverged(trainer, f"the loss became {bad_loss}", self._first_not_finite(parts))
+                raise non_finite.diverged(trainer, f"the loss became {bad_loss}", self._first_not_finite(parts))
             return True
         healthy = bad_loss is None and scaler.unscale_gradients(trainer.optimizer)
         scaler.update(healthy)
         if scaler.overflows_at_floor >= (_PATIENCE_AT_FLOOR if scaler.config.dynamic else _PATIENCE_WHEN_STATIC):
-            raise diagnosis.keeps_overflowing(trainer, scaler, self._first_not_finite(parts))
+            raise non_finite.keeps_overflowing(trainer, scaler, self._first_not_finite(parts))
         return healthy
 
     def _first_not_finite(self, parts: list[NDArray]) -> str | None:
         """Run the batch again, watching every layer."""
         for number, part in enumerate(parts):
             self._trainer.model.zero_grad()
-            with diagnosis.Watch(self._trainer.model) as watch:
+            with non_finite.Watch(self._trainer.model) as watch:
                 self.forward_and_backward(number, part)
             if place := watch.first_not_finite():
                 return place

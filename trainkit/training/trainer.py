@@ -7,7 +7,24 @@ from typing import Annotated, Any
 
 from trainkit.amp import GradientScaler, MixedPrecisionStats, Precision
 from trainkit.core import determinism
-from trainkit.core.arguments import (
+from trainkit.core.dtypes import NDArray
+from trainkit.core.random import initial_seed
+from trainkit.data.loader import Loader, checked_transforms
+from trainkit.data.opening import as_source, as_source_like
+from trainkit.data.sources import Source
+from trainkit.data.splitting import split
+from trainkit.diagnostics import float16_report
+from trainkit.distributed import world
+from trainkit.errors import InputError, brief
+from trainkit.evaluation import passes
+from trainkit.evaluation.objective import Objective
+from trainkit.history.saver import refuse_used_folder
+from trainkit.history.snapshot import Origin
+from trainkit.history.state import RunState
+from trainkit.nn.lazy import UninitializedParameter
+from trainkit.nn.module import Module
+from trainkit.optim import Optimizer
+from trainkit.support.arguments import (
     SEED,
     Count,
     Flag,
@@ -18,27 +35,13 @@ from trainkit.core.arguments import (
     configured,
     is_real,
 )
-from trainkit.core.dtypes import NDArray
-from trainkit.core.random import initial_seed
-from trainkit.data.loader import Loader, checked_transforms
-from trainkit.data.opening import as_source, as_source_like
-from trainkit.data.sources import Source
-from trainkit.data.splitting import split
-from trainkit.distributed import world
-from trainkit.errors import InputError, brief, notify
-from trainkit.nn.lazy import UninitializedParameter
-from trainkit.nn.module import Module
-from trainkit.optim import Optimizer
-from trainkit.training import evaluation, float16_report, ranks, rate_finder
-from trainkit.training.callbacks import Callbacks
-from trainkit.training.keeper import refuse_used_folder
+from trainkit.support.notices import warn
+from trainkit.tasks.metrics import find_metrics, in_own_units
+from trainkit.training import ranks, rate_finder
+from trainkit.training.callbacks.base import Callbacks
 from trainkit.training.loop import Loop
-from trainkit.training.metrics import find_metrics, in_own_units
-from trainkit.training.objective import Objective
 from trainkit.training.schedule import Schedule
 from trainkit.training.settings import Checkpointing, Deterministic, FitPlan, seconds_in
-from trainkit.training.snapshot import Origin
-from trainkit.training.state import RunState
 
 
 class Trainer:
@@ -135,12 +138,12 @@ class Trainer:
         """The loss and the metrics, with every sample counting equally."""
         loader = self._loader(data)
         ranks.check_same_samples(loader.source)
-        return evaluation.evaluate(self._objective, loader, batch_size or self._batch_size)
+        return passes.evaluate(self._objective, loader, batch_size or self._batch_size)
 
     @checked
     def predict(self, data: Any, batch_size: OptionalCount = None) -> NDArray:
         """The model's raw outputs, a row for each sample."""
-        outputs = evaluation.predict(self._objective, self._loader(data, False), batch_size or self._batch_size)
+        outputs = passes.predict(self._objective, self._loader(data, False), batch_size or self._batch_size)
         return in_own_units(outputs, self._objective.preprocessing)
 
     @checked
@@ -197,8 +200,8 @@ class Trainer:
 
     def _start_afresh(self) -> None:
         if self.state.step and self.schedule.scheduler is not None:
-            notify(
-                "Warning: this fit counts epochs from 1 again, but its schedule goes on from where the last one ended. "
+            warn(
+                "this fit counts epochs from 1 again, but its schedule goes on from where the last one ended. "
                 "To train on, pass resume=True and the total number of epochs."
             )
         self.state = RunState()

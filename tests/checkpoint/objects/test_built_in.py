@@ -10,9 +10,9 @@ import trainkit as tk
 from tests.checkpoint.objects.support import ROOT, as_stored, batch, reloaded, trained
 from trainkit import nn
 from trainkit.checkpoint.objects import libraries, needs_trust, outline, pack, stored_code, unpack
-from trainkit.core import registry
-from trainkit.core.arguments import parameters_of
-from trainkit.data import transforms
+from trainkit.data.transforms import base as transforms
+from trainkit.support import registry
+from trainkit.support.arguments import parameters_of
 
 REQUIRED = {
     **dict.fromkeys(["in_features", "in_channels", "num_features", "num_channels", "num_embeddings"], 4),

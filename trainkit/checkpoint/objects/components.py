@@ -15,7 +15,6 @@ from trainkit.checkpoint.objects.description import Malformed, Node, expect, nam
 from trainkit.checkpoint.objects.origins import registered_kind
 from trainkit.checkpoint.objects.reader import Reader
 from trainkit.checkpoint.objects.writer import Writer
-from trainkit.core.arguments import Configured, Rule, parameters_of, problems_with, rules_of
 from trainkit.core.capacity import shapes_only
 from trainkit.core.random import Generator, drawing_from
 from trainkit.core.tensor import Tensor
@@ -23,6 +22,7 @@ from trainkit.errors import ArgumentError, brief
 from trainkit.nn.functional_module import Functional
 from trainkit.nn.lazy import Lazy
 from trainkit.nn.module import Module
+from trainkit.support.arguments import Configured, Rule, parameters_of, problems_with, rules_of
 
 _HAVE_FIELDS = {"training", "_buffer_names", *HOOKS.values()}
 

@@ -15,7 +15,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from trainkit.checkpoint.objects.user_files import FOLDER_PREFIX
-from trainkit.core import registry
+from trainkit.support import registry
 
 Name = tuple[str, str]  # a module, and a dotted name inside it
 

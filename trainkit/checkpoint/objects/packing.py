@@ -11,12 +11,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from trainkit.checkpoint.objects import attachments, classes, components, functions, instances
+from trainkit.checkpoint.objects import attachments, components
+from trainkit.checkpoint.objects.code import classes, functions, instances
+from trainkit.checkpoint.objects.code.namespaces import CodeReader, CodeWriter, build_namespace
+from trainkit.checkpoint.objects.code.sources import WHOLE, CodeCache
 from trainkit.checkpoint.objects.description import Graph, Malformed, Packed, distrusting, unstorable
-from trainkit.checkpoint.objects.namespaces import CodeReader, CodeWriter, build_namespace
 from trainkit.checkpoint.objects.origins import is_users, library_name, registered_kind
 from trainkit.checkpoint.objects.reader import Build, Parse, Reader
-from trainkit.checkpoint.objects.sources import WHOLE, CodeCache
 from trainkit.checkpoint.objects.trust import UntrustedCode, built_in, is_tangled, reason_for_trust
 from trainkit.checkpoint.objects.writer import Writer, memory_key
 from trainkit.core.dtypes import NDArray

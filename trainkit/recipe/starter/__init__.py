@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from trainkit.data import opening
-from trainkit.data.table_reading import is_table
+from trainkit.data.kinds.tables.reading import is_table
 from trainkit.errors import InputError
 from trainkit.recipe.starter.arrays import draft_for_arrays
 from trainkit.recipe.starter.draft import Draft, Location

@@ -7,11 +7,12 @@ import numpy as np
 from trainkit.core.dtypes import NDArray
 from trainkit.data import opening
 from trainkit.data.splitting import are_labels
-from trainkit.errors import InputError, notify
-from trainkit.recipe.data import Prepared, refuse_channels_last
+from trainkit.errors import InputError
+from trainkit.recipe.sections.data import Prepared, refuse_channels_last
 from trainkit.recipe.starter.draft import Draft, Location, validation_share
 from trainkit.recipe.starter.images import add_augmentation, add_convolutional_network, add_transforms
 from trainkit.recipe.starter.tables import add_dense_network
+from trainkit.support.notices import notify
 
 _FEW_CLASSES = 20
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import yaml
 
 from trainkit.errors import InputError, printable
-from trainkit.recipe import yaml_text
+from trainkit.recipe.text import yaml_text
 
 Location = str | Path
 """A built-in data set's name, or a path."""

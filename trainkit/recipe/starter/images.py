@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from trainkit import data
-from trainkit.data.images import ImageFolder
+from trainkit.data.kinds.images.folders import ImageFolder
 from trainkit.data.loader import Loader, pieces
 from trainkit.data.sources import Source
-from trainkit.errors import InputError, listing, notify
+from trainkit.errors import InputError, listing
 from trainkit.recipe.starter.draft import Draft, Images, Location, validation_share
+from trainkit.support.notices import notify
 
 _LARGEST_SMALL_SIDE = 64
 _SMALLEST_SIDE, _PHOTO_SIDE = 4, 96

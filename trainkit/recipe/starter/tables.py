@@ -3,9 +3,10 @@
 import math
 from pathlib import Path
 
-from trainkit.data.table_reading import describe_table
-from trainkit.errors import InputError, brief, listing, notify
+from trainkit.data.kinds.tables.reading import describe_table
+from trainkit.errors import InputError, brief, listing
 from trainkit.recipe.starter.draft import Draft, comment, quoted, validation_share
+from trainkit.support.notices import notify
 
 _COLUMNS_IN_COMMENTS = 40
 _FEWEST_STEPS, _MOST_EPOCHS = 300, 100

@@ -8,12 +8,12 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from trainkit.core.arguments import is_real, is_whole
 from trainkit.core.dtypes import int64
 from trainkit.core.random import Generator, rng
 from trainkit.core.tensor import Tensor
 from trainkit.data import sources
 from trainkit.errors import InputError, brief, listing
+from trainkit.support.arguments import is_real, is_whole
 
 Sample = TypeVar("Sample", covariant=True)
 

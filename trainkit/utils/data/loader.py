@@ -6,7 +6,6 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from trainkit.core.arguments import FLAG, Count, Flag, Natural, OptionalCount, checked, only
 from trainkit.core.determinism import guarding
 from trainkit.core.dtypes import as_array
 from trainkit.core.random import Generator, rng
@@ -14,6 +13,7 @@ from trainkit.core.tensor import Tensor, as_tensor, wrap
 from trainkit.data.sources import batched, for_each_sample
 from trainkit.errors import InputError, ShapeError
 from trainkit.ops.shape import stack
+from trainkit.support.arguments import FLAG, Count, Flag, Natural, OptionalCount, checked, only
 from trainkit.utils.data.samplers import RandomSampler, SequentialSampler
 
 _NO_WORKERS = "samples are loaded in this process"

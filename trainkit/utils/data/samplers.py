@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from trainkit.core.arguments import Count, checked, only
 from trainkit.core.random import Generator, rng
 from trainkit.errors import InputError
+from trainkit.support.arguments import Count, checked, only
 
 _RESOLUTION = 1 << 53
 

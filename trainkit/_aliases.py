@@ -1,0 +1,80 @@
+"""Module paths that stay importable although no file lies there.
+
+Some are PyTorch's public paths, such as `trainkit.cuda`. The others are where an earlier release kept a module: the
+user's code in a checkpoint records every path that it touched, private ones too. Whoever moves a module adds it here.
+"""
+
+import importlib
+import importlib.util
+import sys
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+
+def _moved(old_package: str, new_package: str, names: str) -> dict[str, str]:
+    return {f"{old_package}.{name}": f"{new_package}.{name}" for name in names.split()}
+
+
+# Each path, and the module that stands for it. A module that was split has several, with spaces between them.
+ALIASES = {
+    **{name: f"compat.{name}" for name in ("accelerator", "backends", "cuda", "mps", "xpu")},
+    **_moved("backends", "compat.backends", "cudnn mps"),
+    **_moved("checkpoint.objects", "checkpoint.objects.code", "classes definitions functions instances"),
+    **_moved("checkpoint.objects", "checkpoint.objects.code", "namespaces sources"),
+    **_moved("cli", "cli.commands", "compare diagnose evaluate export find_lr fit init inspect plot predict resume"),
+    **_moved("cli", "cli.commands", "schema summary verify"),
+    **_moved("core", "support", "arguments extras hub registry text"),
+    "core.files": "support.files core.fingerprints",
+    **_moved("data", "data.kinds.arrays", "fashion_mnist idx"),
+    **_moved("data", "data.transforms", "colour resizing"),
+    "data.image_reading": "data.kinds.images.reading",
+    "data.image_search": "data.kinds.images.search",
+    "data.images": "data.kinds.images.folders",
+    "data.table": "data.kinds.tables.table",
+    "data.table_columns": "data.kinds.tables.columns",
+    "data.table_file": "data.kinds.tables.cells",
+    "data.table_reading": "data.kinds.tables.reading",
+    "data.table_values": "data.kinds.tables.values",
+    "kernels.companions": "kernels.precompile",
+    **_moved("recipe", "recipe.reference", "catalogue schema"),
+    **_moved("recipe", "recipe.sections", "data model pretrained scoring settings sizes"),
+    **_moved("recipe", "recipe.text", "document hints yaml_text"),
+    "recipe.assessing": "inference.validation_data",
+    "recipe.updating": "recipe.sections.optimizer",
+    **_moved("training", "diagnostics", "float16_report layer_trace summary"),
+    **_moved("training", "history", "attributes changes inspection plots restoring run_folder snapshot state"),
+    **_moved("training", "inference", "assessment prediction"),
+    **_moved("training", "training.callbacks", "averaging tensorboard"),
+    "training.diagnosis": "diagnostics.non_finite",
+    "training.evaluation": "evaluation.passes",
+    "training.keeper": "history.saver",
+    "training.metrics": "tasks.metrics",
+    "training.objective": "evaluation.objective",
+    "training.preflight": "evaluation.checks",
+    "training.trace": "training.step_hashes",
+    "training.trained": "inference.trained_model",
+    "training.widening": "evaluation.float32_outputs",
+}
+
+
+class AliasImporter:
+    """The entry in `sys.meta_path` that answers for the paths in `ALIASES`."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        package, _, alias = name.partition(".")
+        if package == "trainkit" and alias in ALIASES:
+            return importlib.util.spec_from_loader(name, self)  # type: ignore[arg-type]
+        return None
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        """Leave it to Python to make an empty module."""
+
+    def exec_module(self, module: ModuleType) -> None:
+        names = ALIASES[module.__name__.removeprefix("trainkit.")].split()
+        targets = [importlib.import_module(f"trainkit.{name}") for name in names]
+        if len(targets) == 1:
+            sys.modules[module.__name__] = targets[0]
+            return
+        for target in targets:
+            vars(module).update({name: value for name, value in vars(target).items() if not name.startswith("__")})

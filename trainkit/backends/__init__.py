@@ -1,5 +1,0 @@
-"""PyTorch's GPU libraries, none of which is available."""
-
-from trainkit.backends import cudnn, mps
-
-__all__ = ["cudnn", "mps"]

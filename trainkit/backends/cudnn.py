@@ -1,7 +1,0 @@
-"""cuDNN is never available. As in PyTorch on a CPU, its switches can be set and have no effect."""
-
-from trainkit.accelerator import is_available
-
-__all__ = ["benchmark", "deterministic", "enabled", "is_available"]
-
-benchmark, deterministic, enabled = False, False, True

@@ -1,0 +1,35 @@
+"""Show a row for each run: the settings that differ, the best scores, their epoch and the time."""
+
+import argparse
+import csv
+import sys
+from pathlib import Path
+from typing import Any
+
+from trainkit.cli.output import print_text
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("runs", metavar="RUN", type=Path, nargs="+", help="run folders or checkpoint files")
+    parser.add_argument("--csv", action="store_true", help="for a spreadsheet, with all digits")
+
+
+def run(options: argparse.Namespace) -> None:
+    from trainkit.recipe.comparison import compare, read_run
+    from trainkit.support.text import table
+
+    header, rows = compare([read_run(path) for path in options.runs])
+    if options.csv:
+        csv.writer(sys.stdout, lineterminator="\n").writerows([map(_for_csv, row) for row in (header, *rows)])
+    else:
+        print_text(table(header, [list(map(_for_eyes, row)) for row in rows], left=header.index("monitor") + 1))
+
+
+def _for_eyes(value: Any) -> str:
+    return "-" if value is None else f"{value:.{4 if abs(value) < 1000 else 7}g}" if isinstance(value, float) else value
+
+
+def _for_csv(value: Any) -> Any:
+    from trainkit.support.text import spreadsheet_text
+
+    return spreadsheet_text(value) if isinstance(value, str) else value

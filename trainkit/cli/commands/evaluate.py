@@ -1,0 +1,61 @@
+"""Score a trained model: its loss, its metrics, and each class's results."""
+
+import argparse
+import math
+from typing import TYPE_CHECKING
+
+from trainkit.cli import options as shared
+from trainkit.cli.output import print_json, print_text
+from trainkit.distributed import world
+from trainkit.support.text import table
+
+if TYPE_CHECKING:
+    from trainkit.inference.assessment import Assessment
+
+_LARGEST_MATRIX_SHOWN = 30
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    shared.add_run(parser, "best")
+    parser.add_argument("data", metavar="DATA", nargs="?", help="default: the run's validation data")
+    parser.add_argument("--json", action="store_true", help="for programs")
+    shared.add_trust(parser)
+    shared.add_threads(parser)
+
+
+def run(options: argparse.Namespace) -> None:
+    from trainkit.checkpoint.folder import BEST, open_checkpoint
+    from trainkit.inference.validation_data import assess
+
+    shared.use_threads(options)
+    found = assess(world().from_first(lambda: open_checkpoint(options.run, BEST)), options.data, options.trust_code)
+    if world().rank:
+        return
+    if not options.json:
+        print_text("\n\n".join([_scores(found), *_by_class(found)]))
+        return
+    facts = {"data": found.data, "samples": found.samples, **found.scores}
+    if found.confusion is not None:
+        facts |= {"classes": found.classes, "per_class": found.per_class(), "confusion": found.confusion.tolist()}
+    print_json(facts)
+
+
+def _number(value: float) -> str:
+    return "-" if math.isnan(value) else f"{value:.4g}" if 0 < abs(value) < 0.001 else f"{value:.4f}"
+
+
+def _scores(found: "Assessment") -> str:
+    rows = [(name, _number(score)) for name, score in found.scores.items()]
+    return f"{found.data}\n{table(('samples', f'{found.samples:,}'), rows)}"
+
+
+def _by_class(found: "Assessment") -> list[str]:
+    if found.confusion is None or found.classes is None:
+        return []
+    shares = "precision", "recall", "f1"
+    rows = [(name, *(_number(own[key]) for key in shares), own["samples"]) for name, own in found.per_class().items()]
+    results = table(("class", *shares, "samples"), rows)
+    if len(found.classes) > _LARGEST_MATRIX_SHOWN:
+        return [results, "The confusion matrix is too large to show; --json has it."]
+    matrix = [(name, *counts) for name, counts in zip(found.classes, found.confusion.tolist(), strict=True)]
+    return [results, table(("true \\ predicted", *found.classes), matrix)]

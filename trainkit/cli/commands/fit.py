@@ -1,0 +1,38 @@
+"""Train the model of a recipe."""
+
+import argparse
+import hashlib
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from trainkit.cli import options as shared
+
+_LONGEST_NAME = 100
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    shared.add_recipe(parser)
+    parser.add_argument("--out", metavar="DIR", type=Path, help="default: runs/ and the recipe's name and overrides")
+    parser.add_argument("--resume", action="store_true", help="go on from the run in DIR, if there is one")
+    shared.add_training(parser)
+
+
+def default_folder(recipe: Path, overrides: Sequence[str]) -> Path:
+    """A name that had to be simplified gets a hash, so that different runs never share one."""
+    exact = "-".join([recipe.stem, *sorted(overrides, key=lambda override: override.partition("=")[0])])
+    name = re.sub(r"[^\w.=+-]+", "_", exact)[:_LONGEST_NAME]
+    digest = hashlib.sha256(exact.encode(errors="replace")).hexdigest()[:6]
+    return Path("runs", name if name == exact else f"{name}-{digest}")
+
+
+def run(options: argparse.Namespace) -> None:
+    from trainkit.recipe.experiment import assemble
+    from trainkit.recipe.text.document import Document
+
+    shared.use_threads(options)
+    document = Document.read(options.recipe, options.overrides)
+    experiment = assemble(
+        document, options.out or default_folder(options.recipe, options.overrides), resume=options.resume
+    )
+    experiment.fit(resume=options.resume, allow_changed=options.allow_changed, **shared.pauses(options))

@@ -1,0 +1,54 @@
+"""Draw the curves of one run or several, and the first one's confusion matrix."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from trainkit.cli import options as shared
+from trainkit.cli.output import print_text
+from trainkit.errors import InputError
+from trainkit.support.notices import notify
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("runs", metavar="RUN", type=Path, nargs="+", help="run folders or checkpoint files")
+    parser.add_argument(
+        "-o", "--out", metavar="FILE", type=Path, help=".png, .svg, .pdf or .jpg; default: plot.png, in a single run"
+    )
+    shared.add_trust(parser)
+    shared.add_threads(parser)
+
+
+def run(options: argparse.Namespace) -> None:
+    from trainkit.history.plots import check_destination, write_plot
+    from trainkit.recipe.comparison import read_run
+
+    first = options.runs[0]
+    out = options.out or (first if len(options.runs) == 1 and first.is_dir() else Path()) / "plot.png"
+    check_destination(out)
+    shared.use_threads(options)
+    states = {str(path): read_run(path).state for path in options.runs}
+    for name, state in states.items():
+        if not state.rows:
+            raise InputError(f"{name} has not finished an epoch, so it has no curves yet")
+    write_plot(out, states, _confusion(first, options.trust_code))
+    print_text(str(out))
+
+
+def _confusion(run: Path, trust_code: bool) -> Any:
+    import numpy as np
+
+    from trainkit.checkpoint.folder import BEST, open_checkpoint
+    from trainkit.history.plots import Confusion
+    from trainkit.inference.validation_data import assess
+
+    try:
+        found = assess(open_checkpoint(run, BEST), trust_code=trust_code)
+    except InputError as error:
+        notify(f"Drawing the curves alone, with no confusion matrix: {error}")
+        return None
+    if found.confusion is None:
+        return None
+    counts = np.asarray(found.confusion)
+    title = f"{run.name or run}: {counts.trace():,} of {counts.sum():,} right"
+    return Confusion(title, found.classes or list(map(str, range(len(counts)))), counts)

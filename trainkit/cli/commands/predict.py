@@ -1,0 +1,78 @@
+"""Apply a trained model to images, folders, tables or arrays."""
+
+import argparse
+import csv
+import io
+import os
+import sys
+from pathlib import Path
+from typing import Any, TextIO
+
+from trainkit.cli import options as shared
+from trainkit.errors import InputError
+from trainkit.support.notices import notify
+
+_MOST_VALUES_IN_A_CELL = 64
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    shared.add_run(parser, "best")
+    parser.add_argument("inputs", metavar="INPUT", nargs="+", help="images, folders, CSV, .npz or .npy files")
+    parser.add_argument("-o", "--out", metavar="FILE", type=Path, help=".csv, or .npy for raw outputs; default: print")
+    shared.add_trust(parser)
+    shared.add_threads(parser)
+
+
+def run(options: argparse.Namespace) -> None:
+    import numpy as np
+
+    from trainkit.inference.prediction import predict
+    from trainkit.support.files import replacing
+
+    shared.use_threads(options)
+    out = options.out
+    if out is not None:
+        _check_destination(out, options.inputs)
+    predictions = predict(options.run, options.inputs, options.trust_code)
+    is_raw = out is not None and out.suffix.lower() == ".npy"
+    first = predictions[0].label
+    if not is_raw and isinstance(first, np.ndarray) and first.size > _MOST_VALUES_IN_A_CELL:
+        raise InputError(f"each prediction has the shape {first.shape}, too much for a CSV; add -o FILE.npy")
+    if out is None:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")  # as in a file, whatever the locale
+        _write_csv(predictions, sys.stdout)
+        return
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(out) as file:
+            if is_raw:
+                np.save(file, predictions.outputs)
+            else:
+                text = io.TextIOWrapper(file, "utf-8", newline="")
+                _write_csv(predictions, text)
+                text.detach()
+    except OSError as error:
+        raise InputError(f"cannot write {out}: {error.strerror}") from None
+    notify(f"Wrote {len(predictions):,} predictions to {out}")
+
+
+def _check_destination(out: Path, inputs: list[str]) -> None:
+    if out.suffix.lower() not in (".csv", ".npy") or (out.exists() and not out.is_file()):
+        raise InputError(f"-o takes a .csv or .npy file, got {out}")
+    if out.exists() and any(os.path.exists(path) and out.samefile(path) for path in inputs):
+        raise InputError(f"{out} is an input, and would be overwritten; give -o another name")
+
+
+def _write_csv(predictions: Any, file: TextIO) -> None:
+    from trainkit.support.text import spreadsheet_text
+
+    writer = csv.writer(file, lineterminator="\n")
+    writer.writerow(["input", "label", "confidence"])
+    for name, label, confidence in predictions:
+        text = f"{label:.9g}" if isinstance(label, float) else spreadsheet_text(_as_text(label))
+        writer.writerow([spreadsheet_text(name), text, "" if confidence is None else f"{confidence:.6f}"])
+
+
+def _as_text(label: Any) -> str:
+    return " ".join(map(str, label.flat if hasattr(label, "flat") else label if isinstance(label, list) else [label]))

@@ -1,0 +1,1 @@
+"""Arrays in .npz and .npy files, and the built-in data sets."""

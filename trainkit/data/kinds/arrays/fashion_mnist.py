@@ -1,0 +1,69 @@
+"""Fashion-MNIST (Xiao, Rasul and Vollgraf, 2017): 70,000 pictures of clothes, 28 x 28 pixels, in ten classes."""
+
+import hashlib
+import os
+from pathlib import Path
+
+import numpy as np
+
+from trainkit.core.dtypes import int64
+from trainkit.data.kinds.arrays.idx import downloaded, read_idx, unpacked, wrong_checksum
+from trainkit.data.sources import Arrays
+from trainkit.kernels.compiler import cache_root
+from trainkit.support.files import replacing
+from trainkit.support.notices import notify
+
+CLASSES = ["T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"]
+SYSTEM_FOLDER = Path("/usr/share/datasets/fashion-mnist")
+_URL = "https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion"
+
+# Of the unpacked content, since copies differ in how they were compressed.
+CHECKSUMS = {
+    "train-images-idx3-ubyte.gz": "c59f468a2f672dc815687fe0f83887768d799fd8a3f3276145d20f83aa44d888",
+    "train-labels-idx1-ubyte.gz": "bad3541b69d912435c50bb6ba87bec294ff4f6a2e1246121d8633921760443d9",
+    "t10k-images-idx3-ubyte.gz": "5b4141f0afbad91edebe8549f8fcffe087ea10ca49f1dbef5c9a5cd8815ce37b",
+    "t10k-labels-idx1-ubyte.gz": "0402a96d92fd2663957122ceb108a494c5af83dab82d92729df917d7dec38c34",
+}
+
+
+def full(part: str) -> Arrays:
+    prefix = {"train": "train", "test": "t10k"}[part]
+    names = {3: f"{prefix}-images-idx3-ubyte.gz", 1: f"{prefix}-labels-idx1-ubyte.gz"}
+    images, labels = (read_idx(content_of(name), rank, name) for rank, name in names.items())
+    return Arrays(images[:, None], labels.astype(int64), name=f"fashion-mnist:{part}", classes=CLASSES)
+
+
+def mini(part: str) -> Arrays:
+    """The first 500 training and 100 test pictures of each class, which ship with the package."""
+    with np.load(Path(__file__).with_name("fashion_mnist_mini") / f"{part}.npz") as stored:
+        return Arrays(stored["x"], stored["y"].astype(int64), name=f"fashion-mnist-mini:{part}", classes=CLASSES)
+
+
+def _unpacked(packed: bytes, name: str) -> bytes | None:
+    """The content, if it is what it should be."""
+    content = unpacked(packed)
+    return content if hashlib.sha256(content).hexdigest() == CHECKSUMS[name] else None
+
+
+def content_of(name: str) -> bytes:
+    """A file, unpacked: the system's copy, the cached one, or else a download."""
+    kept = cache_root() / "fashion-mnist" / name
+    for path in SYSTEM_FOLDER / name, kept:
+        if path.is_file() and (content := _unpacked(path.read_bytes(), name)):
+            return content
+    url = f"{os.environ.get('TRAINKIT_FASHION_MNIST_URL', _URL).rstrip('/')}/{name}"
+    ways_out = (
+        f"Install Debian's dataset-fashion-mnist, put the file in {kept.parent}, set TRAINKIT_FASHION_MNIST_URL "
+        "to a mirror, or use fashion-mnist-mini, which needs no download."
+    )
+    notify(f"Downloading {url} to {kept.parent}")
+    packed = downloaded(url, ways_out)
+    if not (content := _unpacked(packed, name)):
+        raise wrong_checksum(url, ways_out)
+    try:
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(kept) as file:
+            file.write(packed)
+    except OSError as error:
+        notify(f"Could not keep {kept} ({error.strerror}); set TRAINKIT_CACHE to a writable folder.")
+    return content

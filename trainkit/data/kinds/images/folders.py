@@ -1,0 +1,173 @@
+"""Image files as data sets."""
+
+import collections
+import os
+import threading
+from collections.abc import Hashable, Iterable, Sequence
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+
+from trainkit.core import fingerprints
+from trainkit.core.dtypes import NDArray, int64
+from trainkit.data.image_decoding import decode, planes
+from trainkit.data.kinds.images.search import entries, files_under, plain_name, readable
+from trainkit.data.sources import Column, Position, Source, renumbered
+from trainkit.data.transforms.base import Transform
+from trainkit.data.transforms.resizing import Resize
+from trainkit.errors import InputError, brief, listing
+from trainkit.support.arguments import Flag, NonNegative, checked, one_of
+from trainkit.support.notices import notify
+
+CACHE_MB = 1024
+
+Location = str | os.PathLike[str]
+_Mode = Annotated[str | None, one_of("L", "RGB", None)]
+_SPLIT_NAMES = {"train", "training", "val", "valid", "validation", "test", "testing"}
+_BYTES_BESIDE_PIXELS = 400  # an entry's array object, key and place in the dict
+_NO_DRAWS = np.empty((1, 0))
+
+
+class ImageCache:
+    """Keeps what comes first, until it is full. Every epoch reads every image, so replacing one would gain nothing."""
+
+    def __init__(self, megabytes: float) -> None:
+        self.budget, self.used = int(megabytes * 2**20), 0
+        self._images: dict[Hashable, NDArray] = {}
+        self._lock = threading.Lock()
+
+    def get(self, key: Hashable) -> NDArray | None:
+        return self._images.get(key)
+
+    def offer(self, key: Hashable, image: NDArray) -> None:
+        size = image.nbytes + _BYTES_BESIDE_PIXELS
+        with self._lock:
+            if self.used + size <= self.budget and key not in self._images:
+                self._images[key] = image.copy()  # a crop would keep its whole image alive
+                self.used += size
+
+
+class ImageFiles(Source):
+    """Images without labels, from files and from folders at any depth.
+
+    `paths` has each sample's file, `mode` is "L" or "RGB", and `sizes` counts the images of each (height, width).
+    """
+
+    _remedy = "Repair or remove them"
+
+    @checked
+    def __init__(
+        self,
+        paths: Location | Iterable[Location],
+        *,
+        mode: _Mode = None,
+        skip_damaged: Flag = False,
+        cache_mb: NonNegative = 0,
+    ) -> None:
+        given = [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
+        if missing := [path for path in given if not os.path.exists(path)]:
+            raise InputError(f"there is no file or folder {listing(missing)}. Check the path")
+        self.name = listing(given, 3) or "the list of images"
+        found = [file for path in given for file in (files_under(path) if path.is_dir() else [path])]
+        self._take(found, mode, skip_damaged, cache_mb)
+        kept = set(self.paths)
+        if not skip_damaged and (others := [path for path in given if path not in kept and not path.is_dir()]):
+            raise InputError(f"these are not images that Pillow reads: {listing(others)}")
+
+    def _take(self, candidates: list[Path], mode: str | None, skip_damaged: bool, cache_mb: float) -> None:
+        found = readable(candidates, self.name, skip_damaged, self._remedy)
+        if not found:
+            raise InputError(f"{self.name} holds no images that can be read")
+        self.paths = [path for path in candidates if path in found]
+        facts = [found[path] for path in self.paths]
+        is_grey = all(item.looks_grey for item in facts) and any(item.is_stored_grey for item in facts)
+        self.mode = mode or ("L" if is_grey else "RGB")
+        self.preprocessing = {"kind": "images", "mode": self.mode, "skip_damaged": skip_damaged}
+        self.sizes = collections.Counter(item.size for item in facts)
+        self.first_of_size = {found[path].size: path for path in reversed(self.paths)}
+        self.cache = ImageCache(cache_mb)
+        self._digests = np.array([item.digest for item in facts], np.uint64)
+        self._folder = Path.cwd()
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def fetch(self, indices: NDArray, position: Position) -> list[Column]:
+        return [[planes(decode(self._folder / self.paths[i], self.mode)) for i in indices], *self.labels(indices)]
+
+    def read_in(self, mode: str) -> None:
+        """Take the training set's mode."""
+        self.mode, self.preprocessing = mode, (self.preprocessing or {}) | {"mode": mode}
+
+    def labels(self, indices: NDArray) -> list[Column]:
+        return [] if self.targets is None else [self.targets[indices]]
+
+    def resized(self, indices: NDArray, steps: Sequence[Transform]) -> Iterable[NDArray]:
+        """Each image after `steps`, which draw nothing. The arrays may be the cache's own, so leave them unchanged."""
+        how = f"{self.mode} {steps} {self._folder}"
+        for index in indices.tolist():
+            key = how, self.paths[index]
+            if (image := self.cache.get(key)) is None:
+                image = self._read(self._folder / self.paths[index], steps)
+                self.cache.offer(key, image)
+            yield image
+
+    def _read(self, path: Path, steps: Sequence[Transform]) -> NDArray:
+        decoded = decode(path, self.mode)
+        if steps and isinstance(steps[0], Resize):
+            image, steps = steps[0]._apply_to_decoded(decoded), steps[1:]
+        else:
+            image = planes(decoded)
+        for step in steps:
+            image = step._apply(image[None], _NO_DRAWS)[0]
+        return image
+
+    def fingerprint(self) -> str:
+        """Of the files' contents and their labels, so the folder may move."""
+        return fingerprints.fingerprint(
+            {self.mode: self._digests} | ({} if self.targets is None else {"y": self.targets})
+        )
+
+
+class ImageFolder(ImageFiles):
+    """A folder with a subfolder of images for each class. `classes` has their names, sorted."""
+
+    labels_are_names = True
+    classes: list[str]
+    targets: NDArray
+    _remedy = "Repair or remove them, or set data.skip_damaged=true (in Python, ImageFolder's skip_damaged)"
+
+    @checked
+    def __init__(
+        self, path: Location, *, mode: _Mode = None, skip_damaged: Flag = False, cache_mb: NonNegative = CACHE_MB
+    ) -> None:
+        root, self.name = Path(path), str(path)
+        inside = entries(root)
+        folders = [entry for entry in inside if os.path.isdir(entry)]
+        _check_layout(root, folders)
+        above = (os.path.realpath(root),)
+        names = {file: plain_name(folder) for folder in folders for file in files_under(folder, above)}
+        self._take(list(names), mode, skip_damaged, cache_mb)
+        self.classes = sorted({names[file] for file in self.paths})
+        places = {name: place for place, name in enumerate(self.classes)}
+        self.targets = np.array([places[names[file]] for file in self.paths], int64)
+        if empty := [brief(folder.name) for folder in folders if plain_name(folder) not in places]:
+            notify(f"Left out of {root}, as they hold no images: the folders {listing(empty)}")
+        if loose := [entry.name for entry in inside if not os.path.isdir(entry)]:
+            notify(f"Left out of {root}, as they are in no class's folder: {listing(loose, 3)}")
+
+    def number_classes(self, classes: list[str]) -> None:
+        self.targets, self.classes = renumbered(self.targets, self.classes, classes, self.name), list(classes)
+
+
+def _check_layout(root: Path, folders: list[Path]) -> None:
+    if not folders:
+        raise InputError(f"{root} has no subfolders. Put the images of each class in one, such as {root / 'cats'}")
+    splits = [folder for folder in folders if folder.name.lower() in _SPLIT_NAMES]
+    training = [folder for folder in splits if folder.name.lower().startswith("train")]
+    if training and any(map(os.path.isdir, entries(training[0]))) and (len(splits) > 1 or splits == folders):
+        raise InputError(
+            f"{root} holds the splits {listing(folder.name for folder in splits)}, which are not classes; "
+            f"give one of them, such as {training[0]}"
+        )

@@ -1,0 +1,80 @@
+"""Finding the images in folders, and those among them that cannot be read."""
+
+import os
+import unicodedata
+import warnings
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from tqdm import tqdm
+
+from trainkit.data.image_decoding import Facts, examine, image_suffixes
+from trainkit.errors import InputError, listing, printable
+from trainkit.kernels.workers import get_num_threads
+from trainkit.support.notices import notify
+
+_LEFTOVERS = {
+    *("__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information", "lost+found"),
+    *("thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r"),
+}
+_FILES_PER_JOB = 64
+_SMALL_FILE_BYTES = 8192
+
+
+def plain_name(path: Path) -> str:
+    """The same on every system: macOS stores an accent apart from its letter."""
+    return unicodedata.normalize("NFC", os.fsencode(path.name).decode("utf-8", "backslashreplace"))
+
+
+def entries(folder: Path) -> list[Path]:
+    """In order of name, without what systems, archives and notebooks leave behind."""
+    try:
+        names = os.listdir(folder)
+    except OSError as error:
+        raise InputError(f"cannot read the folder {folder}: {error.strerror}") from None
+    shown = (folder / name for name in names if not name.startswith(".") and name.lower() not in _LEFTOVERS)
+    return sorted(shown, key=lambda path: (plain_name(path), path.name))
+
+
+def files_under(folder: Path, above: tuple[str, ...] = ()) -> Iterator[Path]:
+    """Links are followed, unless they lead back up."""
+    if (real := os.path.realpath(folder)) not in above:
+        for path in entries(folder):
+            yield from files_under(path, (*above, real)) if os.path.isdir(path) else (path,)
+
+
+def readable(paths: list[Path], owner: str, skip_damaged: bool, remedy: str) -> dict[Path, Facts]:
+    """The facts of each sound image. Every damaged one is named."""
+    found = dict(zip(paths, _examined(paths), strict=True))
+    if damaged := [printable(f"\n  {path}: {facts}") for path, facts in found.items() if isinstance(facts, str)]:
+        count = f"{len(damaged):,} image{'s' * (len(damaged) > 1)}"
+        if not skip_damaged:
+            raise InputError(f"{owner} has {count} that cannot be read. {remedy}:{''.join(damaged)}")
+        notify(f"Skipping {count} of {owner} that cannot be read:{''.join(damaged)}")
+    if others := [path for path, facts in found.items() if facts is None]:
+        notify(f"Left out of {owner}, as they are not images: {listing(others, 3)}")
+    return {path: facts for path, facts in found.items() if isinstance(facts, Facts)}
+
+
+def _examined(paths: list[Path]) -> list[Facts | str | None]:
+    image_suffixes()  # loads Pillow's plugins before the threads start
+    jobs = [paths[first : first + _FILES_PER_JOB] for first in range(0, len(paths), _FILES_PER_JOB)]
+    results: list[Facts | str | None] = []
+    pool = ThreadPoolExecutor(1 if _are_small(paths) else get_num_threads())
+    bar = tqdm(total=len(paths), desc="Checking images", unit="", delay=2, leave=False, disable=None)
+    with warnings.catch_warnings(), bar:
+        warnings.filterwarnings("ignore", module="PIL")
+        try:
+            for part in pool.map(lambda job: list(map(examine, job)), jobs):
+                results += part
+                bar.update(len(part))
+        finally:
+            pool.shutdown(cancel_futures=True)
+    return results
+
+
+def _are_small(paths: list[Path]) -> bool:
+    """Small files spend their time in Python, where more threads only wait for each other."""
+    some = paths[:: max(1, len(paths) // 16)]
+    return all(os.path.getsize(path) < _SMALL_FILE_BYTES for path in some if os.path.isfile(path))

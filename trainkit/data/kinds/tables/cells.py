@@ -1,0 +1,199 @@
+"""From a CSV or TSV file to named columns of text. Python's csv module parses; this finds the dialect and header."""
+
+import codecs
+import contextlib
+import csv
+import io
+import itertools
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from trainkit.core.dtypes import NDArray
+from trainkit.errors import InputError, brief, listing, suggestion
+from trainkit.support.notices import notify
+
+SUFFIXES = ".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xls", ".ods"  # workbooks only to be refused with a remedy
+TEXT = np.dtypes.StringDType()
+Row = tuple[int, list[str]]  # with the line that it starts on
+
+_SEPARATORS = "\t;,|"  # a tie goes to the first: decimal commas split the rows of a semicolon file evenly too
+_ROWS_TO_LOOK_AT = 200
+_ROWS_PER_PIECE = 512
+_NUMBER = re.compile(r"[-+]?[.,]?[0-9][0-9.,]*([eE][-+]?[0-9]+)?")
+_TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|totale|totaal|average|mean):?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Cells:
+    path: Path
+    separator: str
+    names: list[str]  # "" where the header has none
+    columns: list[NDArray]
+    lines: NDArray  # of each row in the file, from 1
+
+    def place_of(self, name: str) -> int | None:
+        """Letter case and spacing count only where they tell two columns apart."""
+        places = [place for place, own in enumerate(self.names) if own == name]
+        places = places or [place for place, own in enumerate(self.names) if _loosely(own) == _loosely(name)]
+        if len(places) > 1:
+            raise InputError(f"{self.path} has {len(places)} columns named {brief(name)}; give each a name of its own")
+        return places[0] if places else None
+
+    def name_of(self, given: str, role: str) -> str:
+        if (place := self.place_of(given)) is None:
+            raise InputError(f"{self.path} has no column {brief(given)}, {role}. {suggestion(given, self.names)}")
+        return self.names[place]
+
+    def __getitem__(self, name: str) -> NDArray:
+        return self.columns[self.names.index(self.name_of(name, "which the model takes"))]
+
+    def only(self, rows: NDArray) -> "Cells":
+        return replace(self, columns=[column[rows] for column in self.columns], lines=self.lines[rows])
+
+    def fault(self, name: str, row: int, problem: str) -> InputError:
+        return InputError(
+            f"{self.path}, row {self.lines[row]}, column {brief(name)}: {brief(self[name][row])} {problem}"
+        )
+
+
+def tidy(text: str) -> str:
+    """One spelling for text that looks the same."""
+    return " ".join(unicodedata.normalize("NFC", text).replace("\ufeff", "").replace("\u200b", "").split())
+
+
+def _loosely(name: str) -> str:
+    return re.sub(r"[\s_-]+", "", tidy(name).casefold())
+
+
+def read_cells(path: Path, expected: Collection[str] = (), known: Collection[str] = ()) -> Cells:
+    """`expected` are names that the header should have, and `known` are categories, which mark no row of totals."""
+    try:
+        content = path.read_bytes().removesuffix(b"\x1a")
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    content = _as_utf8(content, path)
+    separator = _separator(content, path, expected)
+    rows = _rows(content, separator, path)
+    top = list(itertools.islice(rows, _ROWS_TO_LOOK_AT))
+    start = _header_place(top, path, expected)
+    if titles := [line for line, row in top[:start] if not row[0].startswith("sep=")]:
+        notify(f"{path}: the header is row {top[start][0]}; left out what is above it, in row {listing(titles)}.")
+    cells = _gathered(itertools.chain(top[start + 1 :], rows), top[start][1], separator, path)
+    _refuse_totals(cells, known)
+    return cells
+
+
+def _as_utf8(content: bytes, path: Path) -> bytes:
+    if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
+        raise InputError(f"{path} is a workbook or an archive, not text; save it as CSV")
+    marks = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
+    encoding = next((name for mark, name in marks.items() if content.startswith(mark)), "utf-8-sig")
+    try:
+        try:
+            text = content.decode(encoding)
+        except UnicodeDecodeError as error:
+            if encoding != "utf-8-sig" or not content[: error.start].isascii():  # part of it is UTF-8
+                raise
+            text = content.decode("cp1252")
+    except UnicodeDecodeError as error:
+        row = content.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}, row {row}: the text is damaged or in mixed encodings; save it as UTF-8") from None
+    if "\0" in text:
+        row = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(f"{path}, row {row}: zero bytes, as in UTF-16 with no byte-order mark; save it as UTF-8 CSV")
+    return text.encode()
+
+
+def _rows(content: bytes, separator: str, path: Path) -> Iterator[Row]:
+    """Those that are not empty."""
+    lines = io.TextIOWrapper(io.BytesIO(content), "utf-8", newline="")
+    reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), 1
+    try:
+        for row in reader:
+            if "".join(row).strip():
+                yield line, row
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{path}, row {line}: {error}. Look for a quote that is not closed or doubled") from None
+
+
+def _matches(row: list[str], expected: Collection[str]) -> int:
+    return len(set(map(_loosely, row)) & set(map(_loosely, expected)))
+
+
+def _separator(content: bytes, path: Path, expected: Collection[str]) -> str:
+    if stated := re.match(rb'"?sep=([\t;,|])"?[\r\n]', content):
+        return stated[1].decode()
+
+    def merit(separator: str) -> tuple[int, int]:
+        rows = []
+        with contextlib.suppress(InputError):
+            for _, row in itertools.islice(_rows(content, separator, path), _ROWS_TO_LOOK_AT):
+                rows.append(row)
+        even_rows = max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
+        return max((_matches(row, expected) for row in rows), default=0), even_rows
+
+    return max(_SEPARATORS, key=merit)
+
+
+def _header_place(top: list[Row], path: Path, expected: Collection[str]) -> int:
+    if not top:
+        raise InputError(f"{path} is empty")
+    filled = [sum(bool(cell.strip()) for cell in row) for _, row in top]
+    width = max(Counter(len(row) for _, row in top).items(), key=lambda item: item[::-1])[0]
+    used = min(max(filled), width)
+    places = [place for place, (_, row) in enumerate(top) if 2 * filled[place] > used and len(row) >= used]
+    matches = [_matches(row, expected) for _, row in top]
+    if any(matches):
+        return max(range(len(top)), key=lambda place: (matches[place], place in places))
+    place = places[0]
+    line, header = top[place]
+    numbers = [cell.strip() for cell in header if _NUMBER.fullmatch(cell.strip())]
+    steps = {int(b) - int(a) for a, b in itertools.pairwise(numbers) if a.isdecimal() and b.isdecimal()}
+    is_series = len(numbers) > 2 and steps == {1} and all(map(str.isdecimal, numbers))  # 0, 1, 2, or years
+    below = max((sum(bool(_NUMBER.fullmatch(cell.strip())) for cell in row) for _, row in top[place:]), default=0)
+    if 2 * len(numbers) > below and not is_series:
+        raise InputError(
+            f"{path}, row {line}: {brief(header)} looks like values. "
+            "A table needs a row above its values with a name for each column"
+        )
+    return place
+
+
+def _gathered(rows: Iterator[Row], header: list[str], separator: str, path: Path) -> Cells:
+    names, width = list(map(tidy, header)), len(header)
+    needed = max(place + 1 for place, name in enumerate(names) if name)
+    pieces: list[list[NDArray]] = [[] for _ in names]
+    lines = []
+    while piece := list(itertools.islice(rows, _ROWS_PER_PIECE)):
+        for line, row in piece:
+            if len(row) != width:
+                if len(row) < needed or "".join(row[width:]).strip():
+                    raise InputError(
+                        f"{path}, row {line}: the header has {needed} fields and this row {len(row)}: {brief(row)}. "
+                        f"Quote values that hold {separator!r}, keep the separators of empty ones, and remove notes"
+                    )
+                row[:] = (row + [""] * width)[:width]
+        piece = [item for item in piece if item[1][-1] != header[-1] or list(map(tidy, item[1])) != names]
+        lines.append(np.array([line for line, _ in piece], np.int64))
+        for column, texts in zip(pieces, zip(*(row for _, row in piece), strict=True), strict=False):
+            column.append(np.array(list(map(str.strip, texts)), TEXT))
+    if not pieces[0]:
+        raise InputError(f"{path} has a header and no rows below it")
+    columns = [np.concatenate(pieces.pop(0)) for _ in names]
+    kept = [place for place, name in enumerate(names) if name or (columns[place] != "").any()]
+    return Cells(path, separator, [names[i] for i in kept], [columns[i] for i in kept], np.concatenate(lines))
+
+
+def _refuse_totals(cells: Cells, known: Collection[str]) -> None:
+    first = next(column for column in cells.columns if column[-1])
+    if first[-1].lower() in map(str.lower, known):
+        return
+    if len(first) > 2 and _TOTAL.fullmatch(first[-1]) and np.count_nonzero(first == first[-1]) == 1:
+        raise InputError(f"{cells.path}, row {cells.lines[-1]}: {first[-1]!r} looks like a row of totals; remove it")

@@ -1,0 +1,107 @@
+"""A table as a data set: its columns scaled and encoded as the training rows say. See docs/tables.md."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from trainkit.core import fingerprints
+from trainkit.core.dtypes import NDArray, float32, int64
+from trainkit.data.kinds.tables import columns
+from trainkit.data.kinds.tables.columns import Values
+from trainkit.data.kinds.tables.values import Categories, Numbers, counted
+from trainkit.data.sources import Column, Position, Source, refuse_non_finite
+
+
+class Table(Source):
+    """Some `rows` of parsed columns. `preprocessing` is plain JSON, as docs/checkpoints.md describes it."""
+
+    preprocessing: dict[str, Any]
+
+    def __init__(
+        self, name: str, parsed: Mapping[str, Values], lines: NDArray, rows: NDArray, preprocessing: dict[str, Any]
+    ) -> None:
+        self.name, self.preprocessing, self._parsed, self._rows = name, preprocessing, parsed, rows
+        self._all_lines, self.lines = lines, lines[rows]
+        target = preprocessing["target"]
+        self.classes = target.get("classes")
+        self.labels_are_names = self.classes is not None
+        self._inputs = [self._encoded(fitted) for fitted in preprocessing["columns"]]
+        self._widths = [columns.width_of(fitted) for fitted in preprocessing["columns"]]
+        if isinstance(values := parsed.get(target["name"]), Categories):
+            self.targets = columns.places_in(target["classes"], values)[rows].astype(int64)
+        elif values is not None:
+            self.targets = columns.standardized(values.values[rows], target)
+
+    @classmethod
+    def fitted(
+        cls, name: str, parsed: Mapping[str, Values], lines: NDArray, rows: NDArray, facts: dict[str, Any]
+    ) -> "Table":
+        """With statistics of `rows` alone. `facts` is the rest of `preprocessing`, and names the target."""
+        target = facts["target"]["name"]
+        inputs = [columns.fit_column(key, values, rows) for key, values in parsed.items() if key != target]
+        if isinstance(values := parsed[target], Categories):
+            output = {"name": target, "classes": columns.sorted_classes(list(counted(values, rows)))}
+        else:
+            output = columns.fit_column(target, values, rows)
+            output["std"] = output["std"] or 1.0
+        return cls(name, parsed, lines, rows, facts | {"columns": inputs, "target": output})
+
+    def _encoded(self, fitted: columns.Fitted) -> NDArray:
+        """One value a row. Categories are spread out for a batch at a time, to save memory."""
+        column = self._parsed[fitted["name"]]
+        if isinstance(column, Numbers):
+            return columns.standardized(column.values[self._rows], fitted)
+        return columns.places_in(fitted["categories"], column)[self._rows]
+
+    def parts(self, kept: NDArray, held: NDArray) -> tuple[Source, Source]:
+        train = Table.fitted(self.name, self._parsed, self._all_lines, self._rows[kept], self.preprocessing)
+        return train, self.part(held, train.preprocessing)
+
+    def part(self, rows: NDArray, preprocessing: dict[str, Any]) -> "Table":
+        return Table(self.name, self._parsed, self._all_lines, self._rows[rows], preprocessing)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def fetch(self, indices: NDArray, position: Position) -> list[Column]:
+        x, first = np.zeros((len(indices), sum(self._widths)), float32), 0
+        for column, width in zip(self._inputs, self._widths, strict=True):
+            values = column[indices]
+            if values.dtype == float32:
+                gaps = np.isnan(values)
+                x[:, first] = np.where(gaps, 0, values)
+                x[:, first + 1 : first + width] = gaps[:, None]
+            else:
+                known = np.flatnonzero(values >= 0)
+                x[known, first + values[known]] = 1
+            first += width
+        refuse_non_finite(x, indices, 0, self.name)
+        return [x] if self.targets is None else [x, self.targets[indices]]
+
+    def fingerprint(self) -> str:
+        arrays = self._inputs if self.targets is None else [*self._inputs, self.targets]
+        return fingerprints.fingerprint({str(place): array for place, array in enumerate(arrays)})
+
+    def describe(self) -> str:
+        """What was inferred, a line a column."""
+        target, left_out = self.preprocessing["target"], self.preprocessing["left_out"]
+        shown = {fitted["name"]: columns.describe_column(fitted) for fitted in self.preprocessing["columns"]}
+        shown |= {name: f"left out: {reason}" for name, reason in left_out.items()}
+        about = target | {"categories": self.classes} if self.classes else target
+        shown[target["name"]] = f"the target, for {self.preprocessing['task']}: {columns.describe_column(about)}"
+        width = min(max(map(len, shown)), 30)
+        lines = [f"  {name:<{width}}  {text}" for name, text in shown.items()]
+        return "\n".join([f"{self.name}: {len(self):,} rows to train on, as {sum(self._widths)} inputs", *lines])
+
+
+def check_preprocessing(preprocessing: dict[str, Any]) -> None:
+    """Raise a LookupError, TypeError or ValueError unless this is what a `Table` stores."""
+    texts = [preprocessing["separator"], preprocessing["decimal"]]
+    for fitted in *preprocessing["columns"], preprocessing["target"]:
+        names = fitted.get("categories", fitted.get("classes"))
+        texts += [fitted["name"], *([fitted["unit"]] if names is None else names)]
+        if names is None and not (np.isfinite([fitted["mean"], fitted["std"]]).all() and fitted["has_gaps"] in (0, 1)):
+            raise ValueError("a column's statistics are out of range")
+    if not all(isinstance(text, str) for text in texts):
+        raise TypeError("a name is not text")

@@ -1,0 +1,202 @@
+"""What a column's text means: numbers in a local spelling, categories, or missing values."""
+
+import contextlib
+import functools
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from trainkit.core.dtypes import NDArray
+from trainkit.data.kinds.tables.cells import Cells, tidy
+from trainkit.errors import brief
+
+MISSING = frozenset(
+    {"", "na", "n/a", "n.a.", "nan", "-nan", "null", "(null)", "<na>", "\\n", "?", "-", "--", "\u2013", "\u2014", "."}
+    | {"#n/a", "#na", "#nv", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "(blank)"}
+)
+_NO_NUMBER = MISSING | {"none", "nil", "missing", "unknown"}  # among text, these may be categories
+_UNIT = re.compile(r"[$€£¥₹%]|\b(?:USD|EUR|GBP|CHF)\b")
+_SPELLINGS = {
+    mark: re.compile(
+        rf"[-+]?(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{group} '\u2019][0-9]{{3}})+|[1-9][0-9]?(?:{indian}[0-9]{{2,3}})+"
+        rf"(?<=[0-9]{{3}}))(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?"
+    )
+    for mark, group, indian in ((".", ",", ","), (",", ".", r"\."))
+}
+_GROUPING = {
+    ".": str.maketrans("", "", ", '\u2019"),
+    ",": str.maketrans(",", ".", ". '\u2019"),
+}
+_ROWS_PER_PIECE = 4096
+_LARGEST = 1e38
+
+
+class Categories(NamedTuple):
+    names: list[str]  # "" is a missing value
+    codes: NDArray
+
+
+class Numbers(NamedTuple):
+    values: NDArray  # NaN where one is missing
+    unit: str
+
+
+def categories(texts: NDArray) -> Categories:
+    spellings: dict[str, int] = {}
+    codes = np.fromiter((spellings.setdefault(text, len(spellings)) for text in texts), np.int32, len(texts))
+    missing = MISSING - {"-"} if "+" in spellings else MISSING
+    places: dict[str, int] = {}
+    names = ("" if name.lower() in missing else _without_zeros(name) for name in map(tidy, spellings))
+    merged = np.array([places.setdefault(name, len(places)) for name in names], np.int32)
+    return Categories(list(places), merged[codes])
+
+
+def _without_zeros(name: str) -> str:
+    """Programs write 3 as 3.0 once its column has a gap."""
+    whole = re.fullmatch(r"(-?[0-9]+)[.,]00?", name)
+    return whole[1] if whole else name
+
+
+def respelled(column: Categories, known: Sequence[str]) -> Categories:
+    """With the spellings of `known` for numbers that a spreadsheet wrote its own way: 1067 for 01067, 1,5 for 1.5."""
+    counts = Counter(map(_plain_number, known))
+    spellings = {_plain_number(name): name for name in known if counts[_plain_number(name)] == 1}
+    return Categories([spellings.get(_plain_number(name), name) for name in column.names], column.codes)
+
+
+def _plain_number(name: str) -> str:
+    parts = re.fullmatch(r"(-?)0*([0-9]+)(?:[.,]([0-9]{1,2}))?", name)  # three decimals could be thousands
+    return f"{parts[1]}{parts[2]}.{(parts[3] or '').ljust(2, '0')}" if parts else name
+
+
+def _readings(text: str) -> tuple[float, float, str] | None:
+    """The number with a decimal point and with a decimal comma (NaN if it cannot be one), and its unit."""
+    if is_no_number(text):
+        return math.nan, math.nan, ""
+    text = tidy(text).replace("\u2212", "-")
+    unit = found[0] if (found := _UNIT.search(text)) else ""
+    text = re.sub(rf" ?{re.escape(unit)} ?", "", text, count=1) if unit else text
+    if text.lstrip("+-").lower() in ("inf", "infinity"):
+        return math.inf, math.inf, ""
+    if text[:1] + text[-1:] == "()" or text.endswith("-"):  # as accountants write a negative
+        text = "-" + text.removeprefix("(")[:-1]
+    point, comma = (
+        float(text.translate(_GROUPING[mark])) if spelling.fullmatch(text) else math.nan
+        for mark, spelling in _SPELLINGS.items()
+    )
+    return None if math.isnan(point) and math.isnan(comma) else (point, comma, unit)
+
+
+def is_no_number(text: str) -> bool:
+    return (text if text.isascii() else tidy(text)).lower() in _NO_NUMBER
+
+
+def holds_numbers(texts: NDArray) -> bool:
+    """Whether most values are numbers and the others look like slips, unlike codes or levels such as 1, 2 and 3+."""
+    filled = texts[texts != ""]
+    sample = [text for text in filled[:: len(filled) // 1000 + 1].tolist() if not is_no_number(text)]
+    is_code = len(set(map(len, sample))) == 1 and any(re.fullmatch("0[0-9]{2,}", text) for text in sample)
+    others = [text for text in sample if _readings(text) is None]
+    are_levels = len(others) >= 3 and len(set(sample)) <= min(20, len(sample) // 3)
+    are_common = 20 * len(others) > len(sample) and (are_levels or len(set(others)) > 10)
+    return not is_code and not are_common and 2 * len(others) <= len(sample)
+
+
+class NumberReader:
+    """1,234 and 1.234 are read by the decimal mark that the rest of the column shows, or else the rest of the file.
+
+    `usual` is the mark of a training file with the same separator, or "" if it showed none.
+    """
+
+    def __init__(self, cells: Cells, names: list[str], stated: str | None = None, usual: str | None = None) -> None:
+        self._cells, self._stated = cells, stated
+        self._columns = {name: self._both_ways(name) for name in names}
+        shown = {mark for point, comma, _ in self._columns.values() for mark in _marks(point, comma)}
+        self._is_shown, self._usual = len(shown) == 1, usual
+        self.decimal = stated or (shown.pop() if len(shown) == 1 else None if shown else usual or None)
+
+    def _both_ways(self, name: str) -> tuple[NDArray, NDArray, str]:
+        texts, read = self._cells[name], functools.lru_cache(1 << 16)(_readings)
+        point, comma = np.empty(len(texts)), np.empty(len(texts))
+        units: dict[str, int] = {}
+        for first in range(0, len(texts), _ROWS_PER_PIECE):
+            rows = slice(first, first + _ROWS_PER_PIECE)
+            if plain := _plain(texts[rows].tolist()):
+                point[rows], comma[rows] = plain
+                continue
+            for row, text in enumerate(texts[rows].tolist(), first):
+                if (reading := read(text)) is None:
+                    remedy = "Correct or empty it; or, in a recipe, list the column in data.categorical or data.drop"
+                    raise self._cells.fault(name, row, f"is not a number, as the column's values should be. {remedy}")
+                point[row], comma[row], unit = reading
+                units.setdefault(unit, row)
+        units.pop("", None)
+        if len(units) > 1:
+            raise self._cells.fault(name, max(units.values()), f"has another unit than {next(iter(units))}; use one")
+        if "%" in units and (bare := ~np.isnan(np.fmin(point, comma)) & (np.strings.find(texts, "%") < 0)).any():
+            raise self._cells.fault(name, int(bare.argmax()), "has no %, and others do; write them all in one way")
+        return point, comma, next(iter(units), "")
+
+    def numbers(self, name: str, fitted: dict[str, Any] | None = None) -> Numbers:
+        """`fitted` is what training saw in this column."""
+        point, comma, unit = self._columns.pop(name)
+        marks, cells = _marks(point, comma), self._cells
+        mark = self._stated or (max(marks, key=lambda mark: marks[mark].sum()) if marks else self.decimal)
+        for other in marks.keys() - {mark}:
+            problem = f"has the decimal mark {other!r} in a column with {mark!r}; write them all in one way"
+            raise cells.fault(name, int(marks[other].argmax()), problem)
+        values, others = (comma, point) if mark == "," else (point, comma)
+        unclear = np.zeros(len(values), bool)
+        if mark is None and cells.separator != ",":
+            unclear = (np.abs(point) > np.abs(comma)) | ((np.abs(point) < np.abs(comma)) & (cells.separator == ";"))
+        if fitted and not marks and not self._is_shown:
+            unclear |= self._unlike_training(values, others, fitted)
+        if unclear.any():
+            row = int(unclear.argmax())
+            way = "add a 0 after three decimals" if fitted else "set data.decimal to '.' or ',' in the recipe"
+            problem = f"may be {point[row]:.15g} or {comma[row]:.15g}. Remove thousands separators, or {way}"
+            raise cells.fault(name, row, problem)
+        if (huge := np.abs(values) > _LARGEST).any():
+            raise cells.fault(name, int(huge.argmax()), f"is infinite or beyond {brief(_LARGEST)}; correct or empty it")
+        return Numbers(values + 0.0, unit)
+
+    def _unlike_training(self, values: NDArray, others: NDArray, fitted: dict[str, Any]) -> NDArray:
+        """A few rows may show no decimal mark, and the one assumed can be wrong by a factor of 1,000."""
+        sizes, other_sizes = np.abs(values), np.abs(others)
+        if fitted.get("is_whole"):
+            return np.asarray(sizes < other_sizes)
+        if self._usual is not None:
+            return np.zeros(len(values), bool)
+        is_large = math.hypot(fitted["mean"], fitted["std"]) > np.sqrt(sizes) * np.sqrt(other_sizes)
+        return np.where(is_large, sizes < other_sizes, sizes > other_sizes)
+
+
+def _marks(point: NDArray, comma: NDArray) -> dict[str, NDArray]:
+    """For each decimal mark, the values that can be read with it alone."""
+    only = {".": np.isnan(comma) & ~np.isnan(point), ",": np.isnan(point) & ~np.isnan(comma)}
+    return {mark: rows for mark, rows in only.items() if rows.any()}
+
+
+def _plain(texts: list[str]) -> tuple[NDArray, NDArray] | None:
+    """A short cut for digits with one kind of mark, once any of them shows that it is a decimal mark."""
+    joined = "\n".join(["" if text.lower() in _NO_NUMBER else text for text in texts])
+    mark = "," if "," in joined else "."
+    if re.search(rf"[^-+0-9eE\n{mark}]", joined):
+        return None
+    with contextlib.suppress(ValueError):
+        values = np.array([float(text or "nan") for text in joined.replace(",", ".").split("\n")])
+        if len(values) == len(texts) and mark not in joined:
+            return values, values
+        if len(values) == len(texts) and re.search(rf"[{mark}](?![0-9]{{3}}(?![0-9]))", joined):
+            unread = np.full(len(values), np.nan)
+            other = np.where([mark in text for text in texts], unread, values)
+            return (values, other) if mark == "." else (other, values)
+    return None
+
+
+def counted(column: Categories, rows: NDArray | slice = slice(None)) -> Counter[str]:
+    return +Counter(dict(zip(column.names, np.bincount(column.codes[rows]).tolist(), strict=False)))

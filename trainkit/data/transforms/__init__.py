@@ -1,0 +1,3 @@
+"""Changes to a batch's inputs, with torchvision's names."""
+
+from trainkit.data.transforms.base import *  # noqa: F403

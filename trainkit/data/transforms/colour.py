@@ -1,0 +1,107 @@
+"""Random changes of colour."""
+
+from typing import Annotated, Any
+
+import numpy as np
+
+from trainkit.core.dtypes import FLOATS, NDArray, float32, uint8
+from trainkit.data.transforms.base import Transform, scaled
+from trainkit.errors import ShapeError
+from trainkit.support.arguments import NON_NEGATIVE, Rule, checked, either, real, several
+from trainkit.support.registry import register
+
+_FIXED_POINT = 1 << 20
+
+
+def _spread_or_range(spread: Rule, bound: Rule) -> Rule:
+    pair = several(bound, 2, single=False)
+    expected = f"[least, most], each {bound.expected}"
+    return either(spread, Rule(expected, lambda value: pair.accepts(value) and value[0] <= value[1], pair.convert))
+
+
+_Factor = Annotated[Any, _spread_or_range(NON_NEGATIVE, NON_NEGATIVE)]
+_Turn = Annotated[
+    Any,
+    _spread_or_range(
+        real("a number from 0 to 0.5", lambda value: 0 <= value <= 0.5),
+        real("a number from -0.5 to 0.5", lambda value: abs(value) <= 0.5),
+    ),
+]
+
+
+def _grey(image: NDArray) -> NDArray:
+    """Luma, by ITU-R BT.601."""
+    return image[0] * 0.299 + image[1] * 0.587 + image[2] * 0.114 if len(image) == 3 else image[0]
+
+
+def _blend(image: NDArray, other: Any, factor: float) -> NDArray:
+    result = image * factor
+    result += other * (1 - factor)
+    return result.clip(0, 1, out=result)
+
+
+def _brightness(image: NDArray, factor: float) -> NDArray:
+    return _blend(image, 0.0, factor)
+
+
+def _contrast(image: NDArray, factor: float) -> NDArray:
+    steps = np.rint(_grey(image) * _FIXED_POINT).astype(np.int64)  # whole numbers add up alike in any order
+    return _blend(image, int(steps.sum()) / (steps.size * _FIXED_POINT), factor)
+
+
+def _saturation(image: NDArray, factor: float) -> NDArray:
+    return _blend(image, _grey(image), factor) if len(image) == 3 else image
+
+
+def _hue(image: NDArray, turn: float) -> NDArray:
+    if len(image) != 3:
+        return image
+    (red, green, blue), value = image, image.max(0)
+    chroma = value - image.min(0)
+    divisor = np.where(chroma > 0, chroma, 1)
+    from_green_or_blue = np.where(value == green, (blue - red) / divisor + 2, (red - green) / divisor + 4)
+    sixths = np.where(value == red, (green - blue) / divisor, from_green_or_blue) + 6 * turn
+    places = sixths + np.array([5, 3, 1], float32)[:, None, None]
+    places -= np.floor(places / 6) * 6
+    return value - chroma * np.minimum(places, 4 - places).clip(0, 1)
+
+
+@register("transform")
+class ColorJitter(Transform):
+    """Changes brightness, contrast, saturation and hue, in a random order. Float pixels go from 0 to 1.
+
+    Each is [least, most], or one number d for factors from 1 - d to 1 + d, and for hue -d to d of a full turn.
+    """
+
+    _draws = 8
+
+    @checked
+    def __init__(self, brightness: _Factor = 0, contrast: _Factor = 0, saturation: _Factor = 0, hue: _Turn = 0) -> None:
+        self.brightness, self.contrast, self.saturation, self.hue = brightness, contrast, saturation, hue
+
+    def _apply(self, batch: NDArray, draws: NDArray) -> NDArray:
+        self._check_images(batch)
+        if (batch.ndim == 4 and batch.shape[1] not in (1, 3)) or batch.dtype not in (uint8, *FLOATS):
+            raise ShapeError(
+                f"ColorJitter takes uint8 or float images of 1 or 3 channels, got {batch.dtype} of {batch.shape[1:]}"
+            )
+        if batch.dtype != uint8 and not -0.5 <= batch.min() <= batch.max() <= 1.5:  # bicubic resizing overshoots
+            raise ShapeError(
+                f"ColorJitter takes float pixels from 0 to 1, got {batch.min()} to {batch.max()}; "
+                "scale them, or put it before Normalize"
+            )
+        result = np.empty(batch.shape, uint8 if batch.dtype == uint8 else float32)
+        for place, own in enumerate(draws.tolist()):
+            image = self._jittered(scaled(batch[place]).astype(float32, copy=False).reshape(-1, *batch.shape[-2:]), own)
+            result[place] = (np.rint(image * 255) if batch.dtype == uint8 else image).reshape(batch.shape[1:])
+        return result
+
+    def _jittered(self, image: NDArray, draws: list[float]) -> NDArray:
+        factors = self.brightness, self.contrast, self.saturation
+        ranges = [item if isinstance(item, tuple) else (max(0, 1 - item), 1 + item) for item in factors]
+        ranges.append(self.hue if isinstance(self.hue, tuple) else (-self.hue, self.hue))
+        for place in sorted(range(4), key=lambda place: draws[4 + place]):
+            change, (least, most) = (_brightness, _contrast, _saturation, _hue)[place], ranges[place]
+            if not least == most == (0 if change is _hue else 1):
+                image = change(image, least + (most - least) * draws[place])
+        return image

@@ -1,0 +1,158 @@
+"""Transforms that resample images."""
+
+import functools
+import math
+from typing import Annotated, Any
+
+import numpy as np
+from PIL import Image
+
+from trainkit.core import portable_math
+from trainkit.core.dtypes import FLOATS, NDArray, float32, uint8
+from trainkit.data.image_decoding import PIXEL_LIMIT, planes
+from trainkit.data.transforms.base import Size, Transform
+from trainkit.errors import ArgumentError, ShapeError
+from trainkit.support.arguments import POSITIVE, OptionalCount, Rule, SizePair, checked, one_of, only, several, whole
+from trainkit.support.registry import register
+
+# Pillow's other filters call libm, whose bits differ between systems.
+_FILTERS = {"bilinear": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.BICUBIC}
+_CROP_ATTEMPTS = 10
+
+_SIDES, _PAIR = several(whole(1)), several(POSITIVE, 2, single=False)
+_SHORTER_SIDE_OR_SIZE = Rule(
+    "the shorter side's length, or [height, width]",
+    lambda value: _SIDES.accepts(value) and len(_SIDES.convert(value)) in (1, 2),
+    lambda value: sides if len(sides := _SIDES.convert(value)) == 2 else sides[0],
+)
+_Range = Annotated[
+    Any,
+    Rule("[least, most], both above 0", lambda value: _PAIR.accepts(value) and value[0] <= value[1], _PAIR.convert),
+]
+_Interpolation = Annotated[str, one_of("bilinear", "bicubic", "nearest")]
+_Antialias = Annotated[bool, only(True, "shrinking always averages, as in Pillow")]
+
+_log = functools.cache(portable_math.log)
+
+
+def resampled(batch: NDArray, size: Size, interpolation: str) -> NDArray:
+    """uint8 stays uint8, and floats become float32."""
+    if batch.shape[-2:] == size:
+        return batch.astype(float32, copy=False) if batch.dtype in FLOATS else batch
+    if size[0] * size[1] > PIXEL_LIMIT:
+        raise ShapeError(f"cannot resize to {size[0]:,} x {size[1]:,}: the limit is {PIXEL_LIMIT:,} pixels")
+    if interpolation == "nearest":
+        rows, columns = (
+            (2 * np.arange(new) + 1) * old // (2 * new) for old, new in zip(batch.shape[-2:], size, strict=True)
+        )
+        picked = batch.take(rows, -2).take(columns, -1)
+        return picked.astype(float32, copy=False) if batch.dtype in FLOATS else picked
+    if batch.dtype in FLOATS:
+        across = _resampled_rows(batch.astype(float32, copy=False).swapaxes(-1, -2), size[1], interpolation)
+        return _resampled_rows(across.swapaxes(-1, -2), size[0], interpolation)
+    if batch.dtype != uint8:
+        raise ShapeError(f"{interpolation} resizing takes uint8 or float images, got {batch.dtype}; convert them")
+    if batch.ndim == 4 and batch.shape[1] == 3:
+        images = (Image.merge("RGB", [Image.fromarray(plane) for plane in image]) for image in batch)
+    else:
+        images = (Image.fromarray(plane) for plane in batch.reshape(-1, *batch.shape[-2:]))
+    results = [planes(image.resize(size[::-1], _FILTERS[interpolation])) for image in images]
+    return np.stack(results).reshape(*batch.shape[:-2], *size)
+
+
+def _resampled_rows(values: NDArray, count: int, interpolation: str) -> NDArray:
+    """Pillow's filters, added in a fixed order. Its own float sums may be fused on one CPU and not on another."""
+    step = values.shape[-2] / count
+    stretch = max(step, 1.0)
+    reach = stretch * (2 if interpolation == "bicubic" else 1)
+    centres = (np.arange(count) + 0.5) * step
+    taps = np.floor(centres - reach + 0.5).astype(np.int64) + np.arange(2 * math.ceil(reach) + 1)[:, None]
+    x = np.abs(taps + 0.5 - centres) / stretch
+    if interpolation == "bicubic":  # Keys's cubic, with a = -0.5
+        weights = np.where(x < 1, (1.5 * x - 2.5) * x * x + 1, (((x - 5) * x + 8) * x - 4) * -0.5 * (x < 2))
+    else:
+        weights = np.maximum(1 - x, 0)
+    weights = weights * ((taps >= 0) & (taps < values.shape[-2]))
+    weights = (weights / functools.reduce(np.add, weights)).astype(float32)
+    terms = (values.take(rows, -2, mode="clip") * own[:, None] for rows, own in zip(taps, weights, strict=True))
+    return functools.reduce(np.add, terms)
+
+
+@register("transform")
+class Resize(Transform):
+    """To (height, width). One number is the shorter side's length: the proportions stay, within `max_size`."""
+
+    @checked
+    def __init__(
+        self,
+        size: Annotated[Any, _SHORTER_SIDE_OR_SIZE],
+        interpolation: _Interpolation = "bilinear",
+        max_size: OptionalCount = None,
+        antialias: _Antialias = True,
+    ) -> None:
+        if max_size is not None and (isinstance(size, tuple) or max_size <= size):
+            raise ArgumentError("Resize", {"max_size": f"needs a size that is one smaller number, got {size}"})
+        self.size, self.interpolation, self.max_size, self.antialias = size, interpolation, max_size, antialias
+
+    def _size_after(self, size: Size) -> Size:
+        if not isinstance(self.size, int):
+            return self.size
+        shorter, longer = self.size, self.size * max(size) // min(size)
+        if self.max_size is not None and longer > self.max_size:
+            shorter, longer = max(1, self.max_size * shorter // longer), self.max_size
+        return (shorter, longer) if size[0] <= size[1] else (longer, shorter)
+
+    def _apply(self, batch: NDArray, draws: NDArray) -> NDArray:
+        self._check_images(batch)
+        return resampled(batch, self._size_after((batch.shape[-2], batch.shape[-1])), self.interpolation)
+
+    def _apply_to_decoded(self, image: Image.Image) -> NDArray:
+        """The same pixels, without copying the large image out of Pillow and back."""
+        height, width = self._size_after((image.height, image.width))
+        if self.interpolation in _FILTERS and height * width <= PIXEL_LIMIT:
+            return planes(image.resize((width, height), _FILTERS[self.interpolation]))
+        return resampled(planes(image)[None], (height, width), self.interpolation)[0]
+
+
+@register("transform")
+class RandomResizedCrop(Transform):
+    """A random window, resized to `size`. `scale` bounds its share of the area, and `ratio` its width / height."""
+
+    _draws, _is_crop = 2 + 2 * _CROP_ATTEMPTS, True
+
+    @checked
+    def __init__(
+        self,
+        size: SizePair,
+        scale: _Range = (0.08, 1.0),
+        ratio: _Range = (3 / 4, 4 / 3),
+        interpolation: _Interpolation = "bilinear",
+        antialias: _Antialias = True,
+    ) -> None:
+        self.size, self.scale, self.ratio = size, scale, ratio
+        self.interpolation, self.antialias = interpolation, antialias
+
+    def _size_after(self, size: Size) -> Size:
+        return self.size
+
+    def _apply(self, batch: NDArray, draws: NDArray) -> NDArray:
+        self._check_images(batch)
+        results = []
+        for image, own in zip(batch, draws.tolist(), strict=True):
+            top, left, height, width = self._window(batch.shape[-2], batch.shape[-1], own)
+            window = image[None, ..., top : top + height, left : left + width]
+            results.append(resampled(window, self.size, self.interpolation))
+        return np.concatenate(results)
+
+    def _window(self, height: int, width: int, draws: list[float]) -> tuple[int, int, int, int]:
+        (least, most), (tallest, widest) = self.scale, map(_log, self.ratio)
+        for for_area, for_ratio in zip(draws[2::2], draws[3::2], strict=True):
+            area = height * width * (least + (most - least) * for_area)
+            ratio = portable_math.exp(tallest + (widest - tallest) * for_ratio)
+            down, across = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
+            if 0 < down <= height and 0 < across <= width:
+                return int(draws[0] * (height - down + 1)), int(draws[1] * (width - across + 1)), down, across
+        # No attempt fitted, so take the largest central window of an allowed shape.
+        down = max(1, min(height, round(width / self.ratio[0])))
+        across = max(1, min(width, round(height * self.ratio[1])))
+        return (height - down) // 2, (width - across) // 2, down, across

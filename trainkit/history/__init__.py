@@ -1,0 +1,1 @@
+"""A run's state and its folder: saving, restoring and comparing."""

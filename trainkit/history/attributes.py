@@ -1,0 +1,110 @@
+"""What a run changes in a module beside its state_dict: counters, rates, modes, and which parameters are frozen.
+
+An attribute's name is its root's, such as "model", then the dotted path to it.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from trainkit.checkpoint.objects.arrays import is_storable
+from trainkit.core.tensor import Parameter, Tensor
+from trainkit.nn.module import Module
+from trainkit.nn.normalization import BatchNorm
+from trainkit.support.registry import kind_of
+
+Roots = Mapping[str, Module]
+
+_SCALARS = bool, int, float, str, type(None)
+_DEEPEST, _LONGEST_SUMMARY = 8, 100
+
+
+def _modules(roots: Roots) -> dict[str, Module]:
+    return {path: module for name, root in roots.items() for path, module in root.named_modules(name)}
+
+
+def _is_users(module: Module) -> bool:
+    return kind_of(type(module)) is None
+
+
+def _values(roots: Roots) -> Iterator[tuple[str, Any]]:
+    """Of a built-in layer only the rates, which a callback may move."""
+    for path, module in _modules(roots).items():
+        in_state = module._own_state()
+        for name, value in vars(module).items():
+            if isinstance(value, Parameter):
+                yield f"{path}.{name}.requires_grad", value.requires_grad
+            elif name not in in_state and not hasattr(Module, name) and (_is_users(module) or type(value) is float):
+                yield f"{path}.{name}", value
+        yield f"{path}.training", module.training
+        if isinstance(module, BatchNorm):
+            yield f"{path}.frozen", module.frozen
+
+
+def _is_plain(value: Any, depth: int = 0) -> bool:
+    if type(value) in (list, tuple, dict) and depth < _DEEPEST:
+        return all(_is_plain(item, depth + 1) for item in (value.items() if type(value) is dict else value))
+    return type(value) in _SCALARS or (isinstance(value, np.generic) and is_storable(value.dtype))
+
+
+def _is_numeric_array(value: Any) -> bool:
+    return isinstance(value, Tensor) or (type(value) is np.ndarray and is_storable(value.dtype))
+
+
+def _summary(value: Any) -> str:
+    text = repr(value)
+    return text if len(text) <= _LONGEST_SUMMARY else f"{text[:40]}... ({xxhash.xxh3_64_hexdigest(text.encode())})"
+
+
+def summaries(roots: Roots) -> dict[str, str]:
+    """A short text for each attribute that is plain data."""
+    return {key: _summary(value) for key, value in _values(roots) if _is_plain(value)}
+
+
+def changed_since(first: Mapping[str, str], roots: Roots) -> dict[str, Any]:
+    """The plain data that differs from its summary in `first`, and all arrays, which may have changed in place."""
+    return {
+        key: value
+        for key, value in sorted(_values(roots), key=lambda item: item[0])
+        if _is_numeric_array(value) or (_is_plain(value) and first.get(key) != _summary(value))
+    }
+
+
+def restore(changed: Mapping[str, Any], roots: Roots) -> None:
+    """The user's modules may have gained attributes during the run."""
+    modules, present = _modules(roots), dict(_values(roots))
+    for key, value in changed.items():
+        path, _, name = key.rpartition(".")
+        module, held = modules.get(path), present.get(key)
+        if module is None:
+            if key in present:
+                owner, _, parameter = path.rpartition(".")
+                vars(modules[owner])[parameter].requires_grad = bool(value)
+        elif not _is_users(module) or name == "training":
+            if key in present and type(value) is type(held):
+                setattr(module, name, value)
+        elif type(held) is type(value) and type(held) in (list, dict):  # in place, as others may hold it too
+            container: Any = held
+            container.clear()
+            (container.extend if type(held) is list else container.update)(value)
+        elif (key in present or name not in vars(module)) and not (hasattr(Module, name) or _same_array(held, value)):
+            vars(module)[name] = value
+
+
+def _same_array(held: Any, value: Any) -> bool:
+    """Then the one that is there stays, as it may be a view of a weight."""
+    if not (isinstance(held, Tensor | np.ndarray) and isinstance(value, Tensor | np.ndarray)):
+        return False
+    ours, theirs = (item.numpy() if isinstance(item, Tensor) else item for item in (held, value))
+    return (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape) and ours.tobytes() == theirs.tobytes()
+
+
+def reshape_buffers(module: Module, arrays: Mapping[str, Any]) -> None:
+    """Make room for the buffers of the user's modules that were filled in or grew during the run."""
+    for path, part in module.named_modules():
+        for name, is_persistent in part._buffer_names.items() if _is_users(part) else ():
+            array, held = arrays.get(f"{path}.{name}" if path else name), vars(part).get(name)
+            if is_persistent and array is not None and getattr(held, "shape", None) != array.shape:
+                part.register_buffer(name, np.array(array))

@@ -1,0 +1,142 @@
+"""What decides a run's result, and how that differs from a checkpoint's."""
+
+from __future__ import annotations
+
+import difflib
+import itertools
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from trainkit.checkpoint import objects
+from trainkit.core.determinism import name_of
+from trainkit.core.fingerprints import fingerprint
+from trainkit.core.tensor import Tensor
+from trainkit.errors import InputError
+from trainkit.support.arguments import Configured
+from trainkit.support.notices import notify
+from trainkit.support.registry import kind_of
+from trainkit.training.settings import FitPlan
+
+if TYPE_CHECKING:
+    from trainkit.training.trainer import Trainer
+
+Setup = dict[str, str]
+"""Texts, under the names that a recipe gives them. Both are part of the file format."""
+
+SETTINGS = "settings"
+"""As `allow_changed`: anything but other samples."""
+
+_LINES_OF_A_DIFFERENCE = 30
+
+
+class _Default(str):
+    """The text of an argument that is at its default. A checkpoint that is older than the argument agrees with it."""
+
+
+def describe_setup(trainer: Trainer, plan: FitPlan) -> Setup:
+    """All but the data and the model."""
+    optimizer, schedule = trainer.optimizer, trainer.schedule
+    groups = [settings for settings in optimizer._given_settings if settings or len(optimizer.param_groups) > 1]
+    micro_batch_size = plan.micro_batch_size if plan.micro_batch_size < plan.batch_size else None
+    setup = flattened(
+        {
+            "seed": trainer.seed,
+            "fit": {key: vars(plan)[key] for key in ("batch_size", "clip_grad_norm", "shuffle")},
+            "fit.micro_batch_size": micro_batch_size,
+            "data": {"transforms": trainer.transforms, "augment": trainer.augment},
+            "loss": trainer.loss,
+            "step": trainer._objective.step,
+            "optimizer.groups": groups,
+            "schedule": schedule.scheduler,
+            "schedule.warmup_steps": schedule.warmup_steps,
+            "schedule.interval": schedule.scheduler and schedule.interval,
+            "schedule.monitor": schedule.monitor,
+            "precision": trainer.precision.policy,
+            "callbacks": [item for item in trainer.callbacks if kind_of(type(item)) and item._changes_result],
+        }
+    )
+    if (scaling := trainer.precision.loss_scale) is not None:
+        setup |= _component("precision.loss_scale", type(scaling), vars(scaling))
+    return setup | _component("optimizer", type(optimizer), optimizer.defaults)
+
+
+def describe_data(data: Mapping[str, Any]) -> Setup:
+    return {
+        f"data.{part}": f"{facts['samples']} samples with fingerprint {facts['fingerprint']}"
+        for part, facts in data.items()
+    }
+
+
+def _component(key: str, cls: type, arguments: Mapping[str, Any]) -> Setup:
+    setup, defaults = {f"{key}.type": cls.__name__}, objects.default_arguments(cls)
+    for name, value in arguments.items():
+        texts = flattened(value, f"{key}.{name}") or {f"{key}.{name}": "none"}
+        is_default = name in defaults and _text(defaults[name]) == _text(value)
+        setup |= {place: _Default(text) if is_default else text for place, text in texts.items()}
+    return setup
+
+
+def flattened(value: Any, key: str = "") -> Setup:
+    if isinstance(value, Configured) and type(value).__module__.startswith("trainkit."):
+        arguments = {name: item for name, item in value.arguments().items() if name not in ("optimizer", "last_epoch")}
+        return _component(key, type(value), arguments)
+    if isinstance(value, list) and any(not isinstance(item, int | float) for item in value):
+        value = dict(enumerate(value))
+    if not isinstance(value, Mapping):
+        return {} if value is None or (isinstance(value, list) and not value) else {key: _text(value)}
+    parts = (flattened(item, f"{key}.{name}" if key else name) for name, item in value.items())
+    return {name: text for part in parts for name, text in part.items()}
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, Tensor | np.ndarray):
+        values = value.numpy() if isinstance(value, Tensor) else value
+        return str(values.tolist()) if values.size <= 20 else f"an array with hash {fingerprint({'': values})[:12]}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_text, value))}]"
+    return str(value) if isinstance(value, int | float | str | None) else name_of(value)
+
+
+def differences(old: Setup, new: Setup) -> dict[str, str]:
+    """A line or a few for each key that differs."""
+    found = {}
+    for key in sorted(old.keys() | new.keys()):
+        before, after = old.get(key, "none"), new.get(key, "none")
+        if key not in old and isinstance(after, _Default):
+            continue
+        if before != after and "\n" in before + after:
+            lines = difflib.unified_diff(before.splitlines(), after.splitlines(), lineterm="", n=1)
+            shown = itertools.islice(lines, 2, 2 + _LINES_OF_A_DIFFERENCE)
+            found[key] = f"{key}:" + "".join(f"\n    {line}" for line in shown)
+        elif before != after:
+            found[key] = f"{key}: {before} -> {after}"
+    return found
+
+
+def in_objects(old: Any, new: Any) -> dict[str, str]:
+    """The differences between two descriptions' models and code. This release words both, so the wording is free."""
+
+    def texts(description: Any) -> Setup:
+        code = {f"source of {name}": text for name, text in objects.stored_code(description).items()}
+        return {"model": objects.outline(description, "model"), **code}
+
+    return differences(texts(old), texts(new))
+
+
+def accept(changes: dict[str, str], forbidden: Collection[str], checkpoint: object) -> None:
+    """Refuse the changes under the `forbidden` keys, or else say what the changes are."""
+    if refused := [text for key, text in changes.items() if key in forbidden]:
+        moved = " If the data has only moved, name its new place: data.train=PATH." * ("data.train" in changes)
+        raise InputError(
+            f"the run has changed since {checkpoint} was saved:{_indented(refused)}\n"
+            f"Undo that, or start a new run in another folder.{moved} To go on regardless, pass --allow-changed "
+            "(allow_changed=True in Python)."
+        )
+    if changes:
+        notify(f"The run has changed, so its result may differ from the unbroken run's:{_indented(changes.values())}")
+
+
+def _indented(lines: Collection[str]) -> str:
+    return "".join(f"\n  {line}" for line in lines)

@@ -1,0 +1,45 @@
+"""What a checkpoint holds, as plain data."""
+
+import dataclasses
+from typing import Any
+
+from trainkit.amp import MixedPrecisionStats
+from trainkit.checkpoint import objects
+from trainkit.checkpoint.file import Checkpoint
+from trainkit.core.fingerprints import fingerprint
+from trainkit.history.snapshot import stored_progress
+from trainkit.history.state import RunState
+
+
+def stored_code(checkpoint: Checkpoint) -> dict[str, str]:
+    return objects.stored_code(checkpoint.metadata["objects"]) if "objects" in checkpoint.metadata else {}
+
+
+def precision_stats(stored: dict[str, Any]) -> MixedPrecisionStats:
+    names = [field.name for field in dataclasses.fields(MixedPrecisionStats)]
+    return MixedPrecisionStats(**{name: stored[name] for name in names if name in stored})
+
+
+def describe(checkpoint: Checkpoint) -> dict[str, Any]:
+    metadata, arrays = checkpoint.metadata, checkpoint.model_arrays()
+    state = stored_progress(checkpoint) if "run" in metadata else RunState()
+    with checkpoint.interpreting():
+        run, about, description = metadata.get("run", {}), metadata.get("about", {}), metadata.get("objects")
+        return {
+            "file": str(checkpoint.path),
+            **{name: metadata[name] for name in ("format_version", "numerics_version")},
+            "versions": metadata["versions"] | (objects.libraries(description) if description else {}),
+            "step": state.step,
+            "epoch": state.epoch,
+            "epochs": run.get("epochs"),
+            "finished": "epochs" not in run or state.is_finished(run["epochs"]),
+            "fingerprint": fingerprint(arrays),
+            "values": sum(array.size for array in arrays.values()),
+            "precision": run.get("precision") or MixedPrecisionStats().as_dict(),
+            "best": state.best,
+            "history": state.rows,
+            **{name: about.get(name) for name in ("classes", "input_shape", "task", "preprocessing")},
+            **{name: run.get(name) for name in ("data", "recipe")},
+            "code_modules": list(stored_code(checkpoint)),
+            "model": objects.outline(description, "model") if description else None,
+        }

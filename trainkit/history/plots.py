@@ -1,0 +1,136 @@
+"""Pictures of runs: curves and a confusion matrix."""
+
+import io
+import math
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from trainkit.core.dtypes import NDArray
+from trainkit.errors import InputError, printable
+from trainkit.history.state import RunState
+from trainkit.support import files
+from trainkit.support.arguments import is_real
+from trainkit.support.extras import import_extra
+from trainkit.support.notices import notify
+
+FORMATS = ".png", ".svg", ".pdf", ".jpg", ".jpeg"
+_PANEL_INCHES = 4.2, 3.2
+_MOST_CLASSES_WITH_COUNTS = 20
+_MOST_CLASS_NAMES = 100
+_WIDE_RANGE = 30  # a loss that spans more than this factor gets a logarithmic axis
+
+
+class Confusion(NamedTuple):
+    title: str
+    classes: Sequence[str]
+    counts: NDArray  # a row for each true class
+
+
+def check_destination(path: Path) -> None:
+    """Before any slow work."""
+    import_extra("matplotlib", "trainkit plot")
+    if path.suffix.lower() not in FORMATS or path.is_dir():
+        raise InputError(f"{path} must be a file whose name ends in {', '.join(FORMATS)}")
+
+
+def write_plot(path: Path, runs: Mapping[str, RunState], confusion: Confusion | None) -> None:
+    matplotlib, picture = import_extra("matplotlib", "trainkit plot"), io.BytesIO()
+    style = {"text.parse_math": False, "text.usetex": False, "font.size": 9, "svg.fonttype": "none"}
+    with matplotlib.rc_context(style), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        _figure(runs, confusion).savefig(picture, format=path.suffix[1:].lower(), dpi=120)
+    if path.suffix.lower() != ".svg" and any("missing from" in str(warning.message) for warning in caught):
+        notify("The font lacks some letters of the names. A .svg file leaves them to the viewer's fonts.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with files.replacing(path) as file:
+            file.write(picture.getvalue())
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _figure(runs: Mapping[str, RunState], confusion: Confusion | None) -> Any:
+    numbers = (name for state in runs.values() for row in state.rows for name in row if is_real(row[name]))
+    names = dict.fromkeys(str(name).removeprefix("val_") for name in numbers)
+    scores = [name for name in names if name not in ("epoch", "step")]
+    columns = 2 if len(scores) == 4 else min(len(scores), 3)
+    rows = math.ceil(len(scores) / columns)
+    width, height = _PANEL_INCHES[0] * columns, _PANEL_INCHES[1] * rows + 0.25 * math.ceil((len(runs) + 2) / 4)
+    side = min(max(3 + 0.35 * len(confusion.classes), 4.5), 13) if confusion else 0
+    figure = import_extra("matplotlib.figure", "trainkit plot").Figure(
+        (max(width, side), height + side), layout="constrained"
+    )
+    top, bottom = figure.subfigures(2, height_ratios=[height, side]) if confusion else (figure, None)
+    for place, score in enumerate(scores, start=1):
+        _draw_curves(top.add_subplot(rows, columns, place), score, runs)
+    _add_legend(top, runs)
+    if confusion and bottom:
+        _draw_confusion(bottom.add_subplot(), confusion)
+    return figure
+
+
+def _colour(place: int, count: int) -> Any:
+    return f"C{place}" if count <= 10 else import_extra("matplotlib", "trainkit plot").colormaps["turbo"](place / count)
+
+
+def _draw_curves(axes: Any, score: str, runs: Mapping[str, RunState]) -> None:
+    drawn: list[float] = []
+    for place, state in enumerate(runs.values()):
+        colour, history = _colour(place, len(runs)), state.history()
+        has_both = score in history and f"val_{score}" in history
+        for name in filter(history.__contains__, (score, f"val_{score}")):
+            values = [value if is_real(value) and math.isfinite(value) else math.nan for value in history[name]]
+            look = {"linestyle": "--", "linewidth": 1, "alpha": 0.7} if has_both and name == score else {}
+            axes.plot(range(1, len(values) + 1), values, color=colour, marker="." if len(values) < 4 else "", **look)
+            if state.best and state.best["monitor"] == name:
+                axes.plot(state.best["epoch"], state.best["score"], "o", color=colour, markeredgecolor="black")
+            drawn += [value for value in values if not math.isnan(value)]
+    ticker = import_extra("matplotlib.ticker", "trainkit plot")
+    if score == "loss" and drawn and 0 < min(drawn) < max(drawn) / _WIDE_RANGE:
+        axes.set_yscale("log")
+        axes.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if max(drawn) < 1000 * min(drawn) else (1,)))
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_minor_formatter(ticker.NullFormatter())
+    axes.set(title="learning rate" if score == "lr" else _label(score), xlabel="epoch")
+    axes.xaxis.set_major_locator(ticker.MaxNLocator(8, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+    axes.grid(alpha=0.25)
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def _add_legend(figure: Any, runs: Mapping[str, RunState]) -> None:
+    line = import_extra("matplotlib.lines", "trainkit plot").Line2D
+    entries = [(line([], [], color=_colour(place, len(runs))), _label(name, 40)) for place, name in enumerate(runs)]
+    if any("val_loss" in row for state in runs.values() for row in state.rows):
+        entries.append((line([], [], color="grey", linestyle="--"), "training (solid: validation)"))
+    entries.append((line([], [], color="grey", linestyle="", marker="o", markeredgecolor="black"), "best epoch"))
+    figure.legend(*zip(*entries, strict=True), loc="outside upper center", ncols=3, frameon=False)
+
+
+def _draw_confusion(axes: Any, confusion: Confusion) -> None:
+    counts, size = confusion.counts, len(confusion.classes)
+    shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
+    # The square root keeps rare mistakes visible.
+    scale = import_extra("matplotlib.colors", "trainkit plot").PowerNorm(0.5, 0, 1)
+    image = axes.imshow(shares, cmap="Blues", norm=scale, interpolation="nearest")
+    bar = axes.figure.colorbar(image, cax=axes.inset_axes([1.03, 0, 0.03, 1]), label="share of the true class")
+    bar.set_ticks([0, 0.05, 0.25, 0.5, 1], labels=["0", "5%", "25%", "50%", "100%"])
+    places = range(0, size, math.ceil(size / _MOST_CLASS_NAMES))
+    names = [_label(confusion.classes[place]) for place in places]
+    font = 9 if size <= 40 else 6
+    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if size <= 40 else {"rotation": 90}
+    axes.set_xticks(places, names, fontsize=font, **(slant if max(map(len, names)) > 2 else {}))
+    axes.set_yticks(places, names, fontsize=font)
+    axes.set(title=printable(confusion.title), xlabel="predicted", ylabel="true")
+    for true, predicted in np.argwhere(counts) if size <= _MOST_CLASSES_WITH_COUNTS else ():
+        colour = "white" if shares[true, predicted] > 0.4 else "black"
+        axes.text(predicted, true, counts[true, predicted], ha="center", va="center", color=colour, fontsize=8)
+
+
+def _label(name: str, longest: int = 24) -> str:
+    """Long names often differ at their ends, so the middle goes."""
+    text = " ".join(printable(str(name)).split())
+    return text if len(text) <= longest else f"{text[: longest // 2]}…{text[1 - longest // 2 :]}"

@@ -1,0 +1,49 @@
+"""Where a run stands."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from trainkit.tasks.metrics import Totals
+
+_CELLS = int, float, str, bool, type(None)
+_BEST_FIELDS = {"monitor": str, "score": float, "epoch": int, "step": int}
+
+
+@dataclass
+class RunState:
+    step: int = 0  # batches so far, skipped ones too
+    epoch: int = 0  # finished epochs
+    position: int = 0  # samples of the current epoch that are done
+    rate: float = 0.0  # the first group's learning rate in the latest step
+    stopped: bool = False  # a callback ended the run
+    totals: Totals = field(default_factory=Totals)
+    rows: list[dict[str, Any]] = field(default_factory=list)  # of metrics.csv
+    best: dict[str, Any] | None = None  # monitor, score, epoch and step of the best checkpoint
+
+    def is_finished(self, epochs: int) -> bool:
+        return not self.position and (self.stopped or self.epoch >= epochs)
+
+    def describe_finish(self) -> str:
+        more = "A callback stopped it" if self.stopped else "Raise fit.epochs to train on"
+        return f"The run is already finished, after {self.epoch} epochs. {more}."
+
+    def state_dict(self) -> dict[str, Any]:
+        return vars(self) | {"totals": {name: tally.tolist() for name, tally in self.totals.tallies.items()}}
+
+    @classmethod
+    def from_state_dict(cls, stored: dict[str, Any]) -> "RunState":
+        step, epoch, position, best = (stored[name] for name in ("step", "epoch", "position", "best"))
+        totals, rows = Totals(stored["totals"]), [dict(row) for row in stored["rows"]]
+        if not all(type(count) is int and 0 <= count < 2**63 for count in (step, epoch, position)):
+            raise ValueError("a position in the run is not a count")
+        if len(rows) != epoch or not all(type(item) in _CELLS for row in rows for item in (*row, *row.values())):
+            raise ValueError("the history is not a table with a row for each epoch")
+        if best is not None:
+            best = {name: kind(best[name]) for name, kind in _BEST_FIELDS.items()}
+            if not 1 <= best["epoch"] <= epoch:
+                raise ValueError("the best epoch is not in the history")
+        return cls(step, epoch, position, float(stored["rate"]), bool(stored["stopped"]), totals, rows, best)
+
+    def history(self) -> dict[str, list[Any]]:
+        names = dict.fromkeys(name for row in self.rows for name in row)
+        return {name: [row.get(name) for row in self.rows] for name in names}

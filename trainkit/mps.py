@@ -1,5 +1,0 @@
-"""Apple's GPUs are never available."""
-
-from trainkit.accelerator import device_count, is_available
-
-__all__ = ["device_count", "is_available"]

@@ -1,0 +1,1 @@
+"""The recipe reference and the JSON Schema, both generated from the code."""

@@ -1,0 +1,1 @@
+"""A recipe's sections, each read into the objects that it describes."""

@@ -1,0 +1,83 @@
+"""The `optimizer` and `schedule` sections."""
+
+import dataclasses
+from typing import Any
+
+from trainkit import nn
+from trainkit.errors import InputError
+from trainkit.nn.freezing import matching
+from trainkit.ops.creation import zeros
+from trainkit.optim import Optimizer
+from trainkit.recipe.components import Component, Components
+from trainkit.recipe.text.document import Document
+from trainkit.recipe.text.hints import nearest
+from trainkit.support.arguments import problems_with, rules_of
+from trainkit.training.schedule import Schedule
+
+OPTIMIZER_KEYS = {"groups": None}
+SCHEDULE_KEYS: dict[str, Any] = {"interval": None, "warmup_steps": 0, "monitor": None}
+
+
+def read_optimizer(given: Any, components: Components) -> Component | None:
+    given = {"type": "Adam", **(given or {})} if isinstance(given, dict | None) else given
+    return components.read(given, ("optimizer",), ("optimizer",), OPTIMIZER_KEYS)
+
+
+def state_copies(optimizer: Component | None) -> int:
+    """How many arrays of the weights' size the optimizer keeps, at least."""
+    if optimizer is None or not optimizer.is_built_in:
+        return 0
+    return {"SGD": 0, "RMSprop": 1}.get(optimizer.name, 2) + bool(optimizer.arguments.get("momentum"))
+
+
+def build_optimizer(component: Component, model: nn.Module | None, document: Document) -> Optimizer | None:
+    """With no model, on a stand-in, to find the mistakes."""
+    parameters = dict(model.named_parameters()) if model is not None else {"": nn.Parameter(zeros(1))}
+    given, groups = component.extras["groups"] or [], []
+    given = [given] if isinstance(given, dict) else given
+    if not isinstance(given, list) or not all(isinstance(group, dict) and "match" in group for group in given):
+        document.report(("optimizer", "groups"), 'must be a list such as [{match: "fc.*", lr: 0.1}]')
+        return None
+    if not parameters:
+        document.report(("model",), "has no parameters to train; add a layer such as Linear")
+        return None
+    names = list(parameters)
+    for place, group in enumerate(given):
+        key, settings = ("optimizer", "groups", place), {name: group[name] for name in group if name != "match"}
+        as_component = dataclasses.replace(component, arguments=settings, extras={})
+        document.report_arguments(key, as_component.problems(supplied=component.parameters))
+        with document.blaming((*key, "match")):
+            patterns = group["match"] if group["match"] and isinstance(group["match"], list) else [group["match"]]
+            matched = [name for item in patterns for name in matching(item, names)] if model is not None else []
+            own = [parameters.pop(name) for name in matched if name in parameters]
+            if matched and not own:
+                raise InputError("matches only parameters that earlier groups have taken; put it before them")
+            groups.append({"params": own, **settings})
+    if document.is_sound("optimizer"):
+        with document.blaming(("optimizer",)):
+            rest = [{"params": list(parameters.values())}] if parameters else []
+            optimizer = component.build([*rest, *groups] if groups else list(parameters.values()))
+            if not isinstance(optimizer, Optimizer):
+                raise InputError(f"{component.name} must be a subclass of tk.optim.Optimizer")
+            return optimizer
+    return None
+
+
+def build_schedule(given: Any, optimizer: Optimizer | None, components: Components) -> tuple[Schedule | None, Any]:
+    """The schedule, and its section filled in. With no `type`, it is a warm-up alone."""
+    document, key = components.document, ("schedule",)
+    if given is None:
+        return None, None
+    component, own = None, SCHEDULE_KEYS | (given if isinstance(given, dict) else {})
+    if isinstance(given, dict) and "type" not in given:
+        for name in sorted(given.keys() - SCHEDULE_KEYS.keys()):
+            document.report((*key, name), f"needs the schedule's `type`. {nearest(name, ['type', *SCHEDULE_KEYS])}")
+    else:
+        component = components.read(given, key, ("schedule",), SCHEDULE_KEYS)
+    own = {name: own[name] for name in SCHEDULE_KEYS}
+    document.report_arguments(key, problems_with(rules_of(Schedule), own))
+    if optimizer is not None and document.is_sound("schedule"):
+        with document.blaming(key):
+            schedule = Schedule(component.build(optimizer) if component else None, **own)
+            return schedule, (component.filled() if component else own) | {"interval": schedule.interval}
+    return None, None

@@ -1,0 +1,1 @@
+"""A recipe as text: parsing YAML, overrides, and reporting mistakes with their lines."""

@@ -1,0 +1,162 @@
+"""A recipe as it was written, with its overrides, and the mistakes found in it so far."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from trainkit.data.opening import missing_file
+from trainkit.errors import ArgumentError, InputError, RunError, brief, place_in_user_code
+from trainkit.recipe.text import yaml_text
+from trainkit.recipe.text.yaml_text import Key
+
+_MOST_PROBLEMS_SHOWN = 40
+_IN_YAML = {"True": "true", "False": "false", "None": "null"}
+
+
+class RecipeError(InputError):
+    """All of a recipe's mistakes."""
+
+
+class Reported(Exception):
+    """A mistake was reported, and nothing that depends on it can be known."""
+
+
+def describe_failure(error: BaseException) -> str:
+    """An error in the user's code, with the place."""
+    return f"{type(error).__name__}: {error}{place_in_user_code(error)}"
+
+
+def in_yaml_words(message: str) -> str:
+    message = message.replace("a tensor or a list", "a list")
+    return re.sub(r"(?<!')\b(True|False|None)\b", lambda word: _IN_YAML[word[0]], message)
+
+
+class Document:
+    def __init__(self, text: str, name: str, folder: Path, overrides: Sequence[str] = ()) -> None:
+        self.name, self.folder = name, folder
+        self.overridden: list[Key] = []
+        self.runs_own_code = False
+        self._problems: list[tuple[Key, int, str]] = []
+        try:
+            parsed = yaml_text.Parsed(text)
+        except yaml_text.Unreadable as error:
+            raise RecipeError(f"{name}:{error.args[0]}: {error.args[1]}") from None
+        if not isinstance(parsed.value, dict):
+            found = "is empty" if parsed.value is None else f"holds {brief(parsed.value)}"
+            raise RecipeError(f"{name}:1: a recipe is a mapping with the keys `model` and `data`, and this {found}")
+        self.data: dict[str, Any] = parsed.value
+        self._lines = parsed.lines
+        for key, line, first in parsed.repeated:
+            self._problems.append((key, line, f"is repeated: it is on line {first} too. Keep one"))
+        # Whole sections first, so that `optimizer.lr=0.1 optimizer=SGD` keeps its rate.
+        for override in sorted(overrides, key=lambda text: len(re.findall(r"[.\[]", text.partition("=")[0]))):
+            self._override(override)
+
+    @classmethod
+    def read(cls, path: Path, overrides: Sequence[str] = ()) -> "Document":
+        if not os.path.exists(path):
+            raise missing_file(path)
+        if path.is_dir() or path.suffix == ".safetensors":
+            raise RecipeError(f"{path} is not a recipe; give a YAML file. To go on with a run: trainkit resume {path}")
+        try:
+            with path.open("rb") as file:
+                content = file.read(yaml_text.LARGEST_FILE + 1)
+        except OSError as error:
+            raise RecipeError(f"cannot read {path}: {error.strerror}") from None
+        if len(content) > yaml_text.LARGEST_FILE:
+            raise RecipeError(f"{path} is larger than the limit for a recipe, 256 KiB; use `repeat` for like layers")
+        return cls(yaml_text.decode(content), str(path), path.parent, overrides)
+
+    def _override(self, override: str) -> None:
+        name, equals, text = override.partition("=")
+        parts = re.sub(r"\[(-?[0-9]+)\]", r".\1", name.strip()).split(".")
+        if not equals or not all(parts) or len(parts) > yaml_text.DEEPEST_NESTING:
+            raise RecipeError(f"{brief(override)} is not an override; write key.path=value, such as optimizer.lr=0.01")
+        try:
+            value = yaml_text.Parsed(text).value
+        except yaml_text.Unreadable as error:
+            raise RecipeError(f"command line: {name}: {error.args[1]}") from None
+        holder: Any = self.data
+        key: Key = ()
+        for depth, part in enumerate(parts, start=1):
+            slot: Any = self._slot(holder, part, name)
+            key += (slot,)
+            if depth < len(parts):
+                inner = holder[slot] if isinstance(holder, list) else holder.get(slot)
+                if not isinstance(inner, dict | list):  # a bare name, such as `optimizer: SGD`, takes arguments too
+                    named = {"policy" if key == ("precision",) else "type": inner} if isinstance(inner, str) else {}
+                    holder[slot] = named
+                holder = holder[slot]
+        holder[key[-1]] = value
+        self.overridden.append(key)
+
+    @staticmethod
+    def _slot(holder: Any, part: str, name: str) -> str | int:
+        if not isinstance(holder, list):
+            return part
+        if not re.fullmatch(r"-?[0-9]{1,9}", part) or not -len(holder) <= int(part) < len(holder):
+            raise RecipeError(f"command line: {name}: {part!r} is no place in a list of {len(holder)}; count from 0")
+        return int(part) % len(holder)
+
+    def is_overridden(self, key: Key) -> bool:
+        return any(key[: len(given)] == given for given in self.overridden)
+
+    def path(self, text: str, key: Key) -> Path:
+        """Relative to the recipe's file. One on the command line is looked for in the current folder first."""
+        path = Path(os.path.expanduser(text if os.path.exists(self.folder / text) else text.replace("\\", "/")))
+        beside_recipe = self.folder / path
+        typed_here = self.is_overridden(key) and (os.path.exists(path) or not os.path.exists(beside_recipe))
+        return path if typed_here else beside_recipe
+
+    def _line_of(self, key: Key) -> int:
+        """Of the key, or of the nearest one above it that is written; 0 for the command line."""
+        written: Key = ()
+        for part in key:
+            if (*written, part) in self._lines:
+                written += (part,)
+            elif part not in ("layers", 0):  # a list may stand for `layers`, and one item for a list
+                break
+        is_implied = written != key and any(given[: len(key)] == key for given in self.overridden)
+        return 0 if self.is_overridden(key) or is_implied else self._lines[written]
+
+    def report(self, key: Key, message: str) -> None:
+        if (problem := (key, self._line_of(key), message)) not in self._problems:
+            self._problems.append(problem)
+
+    def report_arguments(self, key: Key, problems: dict[str, str]) -> None:
+        for name, message in problems.items():
+            self.report((*key, name), in_yaml_words(message))
+
+    @contextlib.contextmanager
+    def blaming(self, key: Key) -> Iterator[None]:
+        """An error in this block is a mistake at `key`. It ends the block, but not the search for others."""
+        try:
+            yield
+        except InputError as error:
+            place = place_in_user_code(error) if self.runs_own_code else ""
+            if isinstance(error, ArgumentError) and not place:
+                self.report_arguments(key, error.problems)
+            else:
+                self.report(key, f"{error}{place}")
+        except Exception as error:
+            if isinstance(error, RunError | Reported) or not self.runs_own_code:  # then the recipe is not at fault
+                raise
+            self.report(key, f"your code failed with {describe_failure(error)}")
+
+    def is_sound(self, *key: str | int) -> bool:
+        """Whether no mistake was found at or under `key`."""
+        return not any(found[: len(key)] == key for found, _, _ in self._problems)
+
+    def raise_problems(self) -> None:
+        lines = [
+            f"{f'{self.name}:{line}' if line else 'command line'}: {'.'.join(map(str, key))}: {message}"
+            for key, line, message in sorted(self._problems, key=lambda problem: problem[1])
+        ]
+        if len(lines) > 1:
+            more = ["and more"] * (len(lines) > _MOST_PROBLEMS_SHOWN)
+            lines = [f"the recipe has {len(lines)} mistakes", *lines[:_MOST_PROBLEMS_SHOWN], *more]
+        if lines:
+            raise RecipeError("\n".join(lines))

@@ -1,0 +1,60 @@
+"""Files from the Hugging Face Hub, by way of its client's cache."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from trainkit.errors import InputError, brief
+from trainkit.support.extras import import_extra
+
+_NAME = re.compile(r"hf:(\w[\w.-]*/\w[\w.-]*)(?:@(\w[\w./-]*))?", re.ASCII)
+_WEIGHTS, _CONFIG = "model.safetensors", "config.json"
+
+
+def is_on_hub(source: object) -> bool:
+    return isinstance(source, str) and source.startswith("hf:")
+
+
+def weights_file(source: str) -> Path:
+    if (path := _download(source, _WEIGHTS)) is None:
+        raise InputError(
+            f"{source} has no {_WEIGHTS}. If its weights have another name, download them and give the file's path. "
+            "trainkit never opens a pickle such as pytorch_model.bin, as it can run code; convert it where PyTorch "
+            "is installed: safetensors.torch.save_file(state_dict, path)"
+        )
+    return path
+
+
+def config(source: str) -> Any:
+    """None if the repository has none."""
+    path = _download(source, _CONFIG)
+    try:
+        return None if path is None else json.loads(path.read_bytes())
+    except (ValueError, RecursionError):
+        raise InputError(f"the {_CONFIG} of {source} is not JSON; write data.transforms in the recipe") from None
+
+
+def _download(source: str, name: str) -> Path | None:
+    """None if the repository is there and lacks that file."""
+    if not (match := _NAME.fullmatch(source)):
+        raise InputError(f"{brief(source)} names no repository; write hf:OWNER/REPO, such as hf:timm/resnet18.a1_in1k")
+    client = import_extra("huggingface_hub", f"reading {source}")
+    errors = import_extra("huggingface_hub.errors", f"reading {source}")
+    try:
+        return Path(client.hf_hub_download(match[1], name, revision=match[2]))
+    except errors.GatedRepoError:
+        problem = "is gated. Accept its terms on its page, and set HF_TOKEN to your access token"
+    except (errors.RepositoryNotFoundError, errors.HFValidationError):
+        problem = "is not a repository on the Hugging Face Hub. Check its spelling; for a private one, set HF_TOKEN"
+    except errors.RevisionNotFoundError:
+        problem = "names a revision that the repository lacks. Give a branch, a tag or a commit after the @"
+    except Exception as error:  # the client passes on those of its HTTP library, which differs between its versions
+        if isinstance(error, errors.EntryNotFoundError) and not isinstance(error, errors.LocalEntryNotFoundError):
+            return None
+        reason = str(error.__cause__ or error).strip().partition("\n")[0][:200]
+        problem = (
+            f"is not in the cache, and its {name} could not be downloaded ({reason}). Check the name, the network "
+            f"and HF_HUB_OFFLINE; or fetch {_WEIGHTS} on another machine and give the file's path"
+        )
+    raise InputError(f"{source} {problem}")
