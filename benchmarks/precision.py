@@ -9,7 +9,7 @@ DTYPES = {"float32": None, "float16": "float16", "bfloat16": "bfloat16"}
 
 
 def saved_megabytes(name: str, dtype: str | None) -> float:
-    from trainkit.evaluation.checks import saved_bytes
+    from trainkit.evaluation.memory import saved_bytes
 
     lib, model, x = build("trainkit", MODELS[name])
     with computing_in(lib, dtype):

@@ -9,7 +9,7 @@ from tests.kernels import twins
 from tests.kernels.support import assert_close, values
 from tests.kernels.test_products import axes, groupings
 from trainkit import nn, optim
-from trainkit.evaluation.checks import saved_bytes
+from trainkit.evaluation.memory import saved_bytes
 from trainkit.kernels.conv import Convolution
 from trainkit.kernels.geometry import Axis
 

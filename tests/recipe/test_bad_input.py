@@ -7,7 +7,7 @@ import pytest
 
 from tests.recipe.support import assembled, on_table
 from tests.support import TINY_RECIPE
-from trainkit.evaluation import checks as preflight
+from trainkit.evaluation import memory
 from trainkit.recipe.text.document import RecipeError
 
 # A text of the tiny recipe, what takes its place, and the message from the line's number on.
@@ -144,7 +144,7 @@ def test_a_model_given_as_a_list_keeps_its_lines(refusal):
     [(2_000, "1: model: .* Make the model smaller"), (20_000, "16: fit.batch_size: .* smaller micro_batch_size")],
 )
 def test_training_must_fit_in_memory(refusal, monkeypatch, limit, message):
-    monkeypatch.setattr(preflight, "memory_limit", lambda: limit)
+    monkeypatch.setattr(memory, "memory_limit", lambda: limit)
     assert re.match(f"error: recipe.yaml:{message}", refusal())
 
 

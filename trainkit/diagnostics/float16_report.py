@@ -11,8 +11,9 @@ from trainkit.core.random import Generator, drawing_from
 from trainkit.core.running import collecting
 from trainkit.core.tape import enable_grad, propagate
 from trainkit.data.loader import Batch
-from trainkit.diagnostics.non_finite import Watch
-from trainkit.evaluation.objective import Objective, in_mode
+from trainkit.diagnostics.layer_values import Watch
+from trainkit.evaluation.objective import Objective
+from trainkit.nn.modes import in_mode
 from trainkit.support.text import table
 
 _ROUNDS_TO_ZERO, _ROUNDS_TO_INFINITY = 2.0**-25, 65520.0

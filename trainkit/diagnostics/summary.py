@@ -18,11 +18,12 @@ from trainkit.core.tensor import Tensor, as_tensor, wrap
 from trainkit.data.transforms.base import scaled
 from trainkit.diagnostics.layer_trace import Layer, LayerTrace
 from trainkit.errors import InputError, brief
-from trainkit.evaluation.checks import check_memory, saved_bytes
-from trainkit.evaluation.objective import in_mode, main_output
+from trainkit.evaluation.memory import check_memory, saved_bytes
+from trainkit.evaluation.objective import main_output
 from trainkit.kernels.workers import get_num_threads
 from trainkit.nn import Embedding, Module
 from trainkit.nn.lazy import UninitializedParameter
+from trainkit.nn.modes import in_mode
 from trainkit.support.arguments import Count, checked
 from trainkit.support.text import table
 

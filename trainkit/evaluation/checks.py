@@ -1,23 +1,18 @@
 """Finding what would go wrong, before the first step."""
 
-import contextlib
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from trainkit.core.capacity import TooLarge, in_units, memory_limit
-from trainkit.core.random import Generator, drawing_from
-from trainkit.core.running import collecting
-from trainkit.core.tape import Op, enable_grad
+from trainkit.core.tape import Op
 from trainkit.core.tensor import Tensor
 from trainkit.data.loader import Batch, Loader
 from trainkit.data.sources import Source, Subset
 from trainkit.errors import InputError, ShapeError
-from trainkit.evaluation.objective import Objective, evaluating, main_output
-from trainkit.kernels.memory import owner_of
-from trainkit.nn.lazy import UninitializedParameter
+from trainkit.evaluation.memory import built_parameters, check_memory, count_parameters, saved_bytes
+from trainkit.evaluation.objective import Objective, main_output
 from trainkit.nn.loss import BCEWithLogitsLoss, CrossEntropyLoss, HuberLoss, L1Loss, Loss, MSELoss, NLLLoss
+from trainkit.nn.modes import dry_run
 from trainkit.nn.module import Module
 from trainkit.ops.activation import Softmax
 from trainkit.support.notices import warn
@@ -41,19 +36,13 @@ def preflight(objective: Objective, loaders: list[Loader], micro_batch_size: int
     check_batch_memory(objective.model, output, train, min(micro_batch_size, len(train)))
 
 
-@contextlib.contextmanager
-def _leaving_no_trace(model: Module) -> Iterator[None]:
-    with evaluating(model), collecting(), drawing_from(Generator()), enable_grad():
-        yield
-
-
 def check_data(objective: Objective, loader: Loader) -> Any:
     """That the model takes the inputs and has outputs for the targets. Returns its output for the probe, if any."""
     loader.source.check()
     if objective.step is not None:
         return None
     batch = probe(loader)
-    with _leaving_no_trace(objective.model):
+    with dry_run(objective.model, gradients=True):
         output = objective.forward(batch[0])
         _check_targets(objective.loss, output, batch, loader.source)
         if not batch[0].is_floating_point() and len(extremes := loader.source.extremes(0)):
@@ -64,10 +53,10 @@ def check_data(objective: Objective, loader: Loader) -> Any:
 def check_scoring(objective: Objective, loader: Loader) -> None:
     """That the loss and the metrics take the targets. A step, which may count its calls, runs only if it must."""
     model = objective.model
-    if objective.step is None or len(_built_parameters(model)) < len(list(model.parameters())):
+    if objective.step is None or len(built_parameters(model)) < len(list(model.parameters())):
         extremes = loader.source.extremes(1)
         batch = loader.load(extremes) if len(extremes) > 1 else probe(loader)
-        with _leaving_no_trace(model):
+        with dry_run(model, gradients=True):
             objective.measure(batch)
 
 
@@ -89,14 +78,6 @@ def check_batch_memory(model: Module, probe_output: Any, loader: Loader, samples
     if isinstance(probe_output, Tensor):
         for_each_sample = saved_bytes(probe_output, model) / min(_PROBE_SAMPLES, len(loader))
         check_memory(count_parameters(model), for_each_sample * samples)
-
-
-def count_parameters(model: Module) -> int:
-    return sum(parameter.numel() for parameter in _built_parameters(model))
-
-
-def _built_parameters(model: Module) -> list[Any]:
-    return [parameter for parameter in model.parameters() if not isinstance(parameter, UninitializedParameter)]
 
 
 def _check_targets(loss: Any, output: Any, batch: Batch, source: Source) -> None:
@@ -160,31 +141,4 @@ def _warn_of_softmax(loss: Any, output: Tensor) -> None:
         warn(
             "the model ends in Softmax, but CrossEntropyLoss takes raw scores and applies its own. "
             "The model will learn slowly; remove the final Softmax."
-        )
-
-
-def saved_bytes(output: Tensor, model: Module) -> int:
-    """The memory that the tape behind `output` holds for backward, beside the model's own."""
-    own = {id(owner_of(tensor.array)) for tensor in (*_built_parameters(model), *model.buffers())}
-    sizes: dict[int, int] = {}
-    waiting, seen = [output.grad_fn], set()
-    while waiting:
-        op = waiting.pop()
-        if isinstance(op, Op) and op not in seen:
-            seen.add(op)
-            waiting += op.parents
-            arrays = [item for item in op.saved if isinstance(item, np.ndarray) and id(owner_of(item)) not in own]
-            sizes |= {id(owner_of(array)): array.nbytes for array in arrays}
-    return sum(sizes.values())
-
-
-def check_memory(parameters: int, activation_bytes: float = 0, state_copies: int = 0) -> None:
-    """Weights and gradients, `state_copies` more for the optimizer, and activations."""
-    weights, limit = 4 * parameters * (2 + state_copies), memory_limit()
-    if weights + activation_bytes > limit:
-        remedy = "Make the model smaller" if weights > limit else "Set a smaller micro_batch_size or batch_size"
-        activations = f", and a batch's activations {in_units(activation_bytes)}" if activation_bytes else ""
-        raise TooLarge(
-            f"training does not fit in this machine's {in_units(limit)} of memory: {parameters:,} parameters need "
-            f"{in_units(weights)} with their gradients and state{activations}. {remedy}"
         )

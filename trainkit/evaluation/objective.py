@@ -1,8 +1,7 @@
 """What a batch costs: its loss, that loss's weight among other batches', and the metrics' tallies."""
 
-import contextlib
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from trainkit.amp import Precision, autocast
@@ -14,7 +13,7 @@ from trainkit.errors import InputError, ShapeError, brief
 from trainkit.evaluation import float32_outputs
 from trainkit.nn.loss import CrossEntropyLoss, Loss, NLLLoss, ReconstructionLoss
 from trainkit.nn.module import Module
-from trainkit.tasks.metrics import Metric, tally_in_own_units
+from trainkit.tasks.metrics import Metric, Totals, score_names, tally_in_own_units
 
 
 class Measured(NamedTuple):
@@ -39,6 +38,14 @@ class Objective:
         if self._may_widen() and float32_outputs.has_overflowed(output):
             return float32_outputs.repaired(output, self.model(x), len(x))
         return output
+
+    def score_names(self, validated: bool) -> list[str]:
+        """Return the names of the scores that a run with this objective reports."""
+        return score_names(self.metrics, validated)
+
+    def scores(self, totals: Totals) -> dict[str, float]:
+        """Turn summed tallies into scores by name."""
+        return totals.scores(self.metrics)
 
     def _may_widen(self) -> bool:
         return self.precision.compute_dtype == "float16" and not self.model.training
@@ -103,22 +110,6 @@ class Objective:
         with no_grad():
             first = main_output(output)
             return {item.name: tally_in_own_units(item, first, target, self.preprocessing) for item in self.metrics}
-
-
-def evaluating(model: Module) -> contextlib.AbstractContextManager[None]:
-    return in_mode(model, training=False)
-
-
-@contextlib.contextmanager
-def in_mode(model: Module, training: bool) -> Iterator[None]:
-    """For a block. Afterwards each module is in the mode it had."""
-    modes = [(module, module.training) for module in model.modules()]
-    model.train(training)
-    try:
-        yield
-    finally:
-        for module, mode in modes:
-            module.training = mode
 
 
 def main_output(output: Any) -> Tensor:

@@ -11,10 +11,14 @@ from trainkit.core.running import collecting
 from trainkit.core.tape import no_grad
 from trainkit.data.loader import Batch, Loader, pieces
 from trainkit.distributed import world
-from trainkit.evaluation.objective import Objective, evaluating, main_output
+from trainkit.distributed.turns import in_turns, own_turns
+from trainkit.evaluation.objective import Objective, main_output
+from trainkit.nn.modes import in_mode
 from trainkit.tasks.metrics import Totals
-from trainkit.training.ranks import in_turns, own_turns
-from trainkit.training.signals import StopRequested
+
+
+class StopRequested(Exception):
+    """A signal or a time limit pauses the run. If that happens during validation, a resume validates again."""
 
 
 def _over_batches(loader: Loader, batches: list[NDArray], use: Callable[[Batch], Any]) -> Iterator[Any]:
@@ -31,7 +35,7 @@ def evaluate(
 ) -> dict[str, float]:
     """Ranks share out the batches. It raises `StopRequested` on all of them if one should leave."""
     batches, own, totals = pieces(np.arange(len(loader)), batch_size), [], Totals()
-    with evaluating(objective.model):
+    with in_mode(objective.model, training=False):
         for measured in _over_batches(loader, own_turns(batches), objective.measure):
             if should_leave():
                 break
@@ -49,5 +53,5 @@ def predict(objective: Objective, loader: Loader, batch_size: int) -> NDArray:
         output = main_output(objective.forward(batch[0]))
         return np.array((output.float() if output.is_floating_point() else output).numpy(), order="C")
 
-    with evaluating(objective.model):
+    with in_mode(objective.model, training=False):
         return np.concatenate(list(_over_batches(loader, pieces(np.arange(len(loader)), batch_size), outputs)))

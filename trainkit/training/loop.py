@@ -12,8 +12,9 @@ from trainkit.core.tensor import Tensor
 from trainkit.data.loader import Loader, pieces, with_augmentation
 from trainkit.data.sources import Source
 from trainkit.distributed import world
+from trainkit.distributed.turns import own_turns
 from trainkit.evaluation.checks import preflight
-from trainkit.evaluation.passes import evaluate
+from trainkit.evaluation.passes import StopRequested, evaluate
 from trainkit.history.saver import Keeper
 from trainkit.kernels.workers import get_num_threads
 from trainkit.support.arguments import is_real, is_whole
@@ -24,7 +25,7 @@ from trainkit.training.callbacks.averaging import EMA
 from trainkit.training.callbacks.base import EarlyStopping
 from trainkit.training.progress import Progress, describe_scores
 from trainkit.training.settings import FitPlan, watched_score
-from trainkit.training.signals import StopRequested, StopSignals
+from trainkit.training.signals import StopSignals
 from trainkit.training.step import Stepper
 
 if TYPE_CHECKING:
@@ -77,7 +78,7 @@ class Loop:
         order = self._train.order(state.epoch, self._plan.shuffle)
         self._progress.begin_epoch(state.epoch, state.position)
         batches = pieces(order[state.position :], self._plan.batch_size)
-        own_parts = (part for batch in batches for part in ranks.own_turns(pieces(batch, self._plan.micro_batch_size)))
+        own_parts = (part for batch in batches for part in own_turns(pieces(batch, self._plan.micro_batch_size)))
         with self._train.reading_ahead(own_parts, state.epoch):
             for batch in itertools.takewhile(lambda _: self._has_batches_left(), batches):
                 self._step(batch)

@@ -23,16 +23,6 @@ if TYPE_CHECKING:
 _MOST_DIFFERENCES = 5
 
 
-def own_turns(items: list[Any]) -> list[Any]:
-    """Ranks take the items in turns."""
-    return items[world().rank :: world().size]
-
-
-def in_turns(by_rank: list[list[Any]]) -> list[Any]:
-    """Each rank's results for its `own_turns`, in the items' order."""
-    return [results[turn] for turn in range(len(by_rank[0])) for results in by_rank if turn < len(results)]
-
-
 def check_micro_batches(plan: FitPlan, samples: int) -> None:
     ranks, batch = world().size, min(plan.batch_size, samples)
     if (count := -(-batch // plan.micro_batch_size)) < ranks:

@@ -9,10 +9,6 @@ _NAMES = "SIGINT", "SIGTERM", "SIGUSR1"
 _ECHO_SECONDS = 0.1  # a launcher may pass on a Ctrl-C that the terminal has sent to both
 
 
-class StopRequested(Exception):
-    """Leaves validation, which a resume repeats."""
-
-
 class StopSignals:
     """Inside the block, a signal only sets `received`. A second Ctrl-C does not wait."""
 

@@ -13,12 +13,14 @@ from trainkit.core.tape import enable_grad
 from trainkit.core.tensor import Tensor
 from trainkit.data.loader import Loader, pieces
 from trainkit.diagnostics import non_finite
+from trainkit.diagnostics.layer_values import Watch
 from trainkit.distributed import world
+from trainkit.distributed.turns import in_turns
 from trainkit.errors import InputError
 from trainkit.nn.utils import clip_grad_norm_
 from trainkit.ops import gradients
 from trainkit.tasks.metrics import Totals
-from trainkit.training.ranks import UpdateCodec, in_turns
+from trainkit.training.ranks import UpdateCodec
 from trainkit.training.settings import FitPlan
 
 if TYPE_CHECKING:
@@ -132,7 +134,7 @@ class Stepper:
         """Run the batch again, watching every layer."""
         for number, part in enumerate(parts):
             self._trainer.model.zero_grad()
-            with non_finite.Watch(self._trainer.model) as watch:
+            with Watch(self._trainer.model) as watch:
                 self.forward_and_backward(number, part)
             if place := watch.first_not_finite():
                 return place

@@ -5,7 +5,7 @@ from typing import Any
 from trainkit.core.dtypes import NDArray
 from trainkit.core.fingerprints import fingerprint
 from trainkit.data.loader import Batch
-from trainkit.diagnostics.non_finite import Watch
+from trainkit.diagnostics.layer_values import Watch
 from trainkit.evaluation.objective import Measured
 from trainkit.training.callbacks.base import Callbacks
 from trainkit.training.trainer import Trainer

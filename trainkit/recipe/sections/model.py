@@ -5,12 +5,11 @@ from typing import Any
 
 from trainkit import nn
 from trainkit.core.capacity import shapes_only
-from trainkit.core.random import Generator, drawing_from, manual_seed
-from trainkit.core.tape import no_grad
+from trainkit.core.random import manual_seed
 from trainkit.core.tensor import Tensor
 from trainkit.errors import InputError, ShapeError, brief
-from trainkit.evaluation.checks import check_memory, count_parameters
-from trainkit.evaluation.objective import evaluating
+from trainkit.evaluation.memory import check_memory, count_parameters
+from trainkit.nn.modes import dry_run
 from trainkit.recipe.components import Component, Components
 from trainkit.recipe.sections.sizes import INFERRED, inferred_sizes, with_n
 from trainkit.recipe.text.document import Document, Reported, describe_failure
@@ -145,5 +144,5 @@ class ModelBuilder:
             )
         if component.key == ("model",) and self._document.data.get("step"):
             return module, None  # only the step knows how to call it
-        with evaluating(module), no_grad(), drawing_from(Generator()):
+        with dry_run(module):
             return module, module(x)

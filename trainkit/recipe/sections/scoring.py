@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from trainkit import nn
-from trainkit.core.random import Generator, drawing_from
-from trainkit.core.tape import no_grad
 from trainkit.data.splitting import are_labels
 from trainkit.errors import InputError
-from trainkit.evaluation.objective import evaluating, main_output
+from trainkit.evaluation.objective import main_output
+from trainkit.nn.modes import dry_run
 from trainkit.recipe.components import Components
 from trainkit.recipe.sections.data import Prepared, balanced_weights
 from trainkit.recipe.sections.settings import Recipe
@@ -35,7 +34,7 @@ def read_step(given: str | None, components: Components) -> tuple[Any, str | Non
 def _output_width(model: nn.Module | None, data: Prepared) -> int | None:
     if model is None or data.example is None:
         return None
-    with evaluating(model), no_grad(), drawing_from(Generator()):
+    with dry_run(model):
         output = main_output(model(data.example))
     return output.shape[1] if output.ndim > 1 else 1
 
