@@ -114,7 +114,7 @@ def test_damaged_text_raises_only_recipe_errors():
             place = draw.randrange(len(content))
             content[place : place + draw.randint(0, 2)] = draw.choice(pieces)
         try:
-            read(yaml_text.decode(bytes(content)))
+            read(yaml_text.text_of(bytes(content), "recipe.yaml"))
         except RecipeError:
             refused += 1
     assert 100 < refused < 550

@@ -17,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--target", metavar="COLUMN", help="a table's column to predict; default: target, label, class or the last"
     )
+    parser.add_argument("--encoding", metavar="NAME", help="of a table that is not Unicode, such as windows-1251")
     parser.add_argument("--pretrained", action="store_true", help="for images: fine-tune ImageNet's ResNet18")
 
 
@@ -27,7 +28,7 @@ def run(options: argparse.Namespace) -> None:
     taken = InputError(f"{out} exists already, and init replaces nothing; name a new file with -o")
     if out.exists() or out.is_symlink():
         raise taken
-    text = starter_recipe(options.data, out, options.target, options.pretrained)
+    text = starter_recipe(options.data, out, options.target, options.pretrained, options.encoding)
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
         with out.open("x", encoding="utf-8") as file:

@@ -30,7 +30,7 @@ from trainkit.recipe.text.yaml_text import Key
 from trainkit.support.notices import notify
 
 _IMAGE_KEYS = "image_mode", "skip_damaged", "cache_mb"
-_TABLE_KEYS = "target", "drop", "categorical", "task", "decimal"
+_TABLE_KEYS = "target", "drop", "categorical", "task", "decimal", "encoding"
 
 
 @dataclass
@@ -121,7 +121,7 @@ def _opened(location: str | Path, settings: Data, sources: dict[str, Source]) ->
         return opening.as_source(location)
     opening.check_location(location)
     drop, categorical = ([str(name) for name in names] for names in (settings.drop, settings.categorical))
-    return read_table(location, settings.target, drop, categorical, settings.task, settings.decimal)
+    return read_table(location, settings.target, drop, categorical, settings.task, settings.decimal, settings.encoding)
 
 
 def _image_folder(location: str | Path, settings: Data, train: Source | None) -> ImageFolder:

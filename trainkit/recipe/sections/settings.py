@@ -48,6 +48,9 @@ class Data(Section):
     decimal: Literal[".", ","] | None = Field(
         default=None, description="A table's decimal mark, if its numbers do not show it."
     )
+    encoding: Text | None = Field(
+        default=None, description="A table's encoding, such as `windows-1251`, if it is not Unicode or Windows-1252."
+    )
 
 
 class Fit(Section):

@@ -16,18 +16,22 @@ _TRAINING_NAMES = "train", "training"
 _VALIDATION_NAMES = "val", "valid", "validation", "dev", "test", "testing"
 
 
-def starter_recipe(data: str, destination: Path, target: str | None = None, pretrained: bool = False) -> str:
+def starter_recipe(
+    data: str, destination: Path, target: str | None = None, pretrained: bool = False, encoding: str | None = None
+) -> str:
     """The text of a recipe that is to be saved at `destination`."""
-    draft = draft_for(data, target)
+    draft = draft_for(data, target, encoding)
     if pretrained:
         use_pretrained(draft)
     return draft.text(destination.parent)
 
 
-def draft_for(data: str, target: str | None) -> Draft:
+def draft_for(data: str, target: str | None, encoding: str | None = None) -> Draft:
     train, val = _locations(data)
     if isinstance(train, Path) and is_table(train):
-        return draft_for_table(train, target)
+        return draft_for_table(train, target, encoding)
+    if encoding is not None:
+        raise InputError(f"--encoding is for tables, and {data} is not a table; leave it out")
     if target is not None:
         raise InputError(f"--target names a column, and {data} is not a table; leave it out")
     return draft_for_folder(train, val) if isinstance(train, Path) and train.is_dir() else draft_for_arrays(train, val)

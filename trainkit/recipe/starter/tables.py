@@ -12,8 +12,8 @@ _COLUMNS_IN_COMMENTS = 40
 _FEWEST_STEPS, _MOST_EPOCHS = 300, 100
 
 
-def draft_for_table(path: Path, target: str | None) -> Draft:
-    facts = describe_table(path, target=target)
+def draft_for_table(path: Path, target: str | None, encoding: str | None = None) -> Draft:
+    facts = describe_table(path, target=target, encoding=encoding)
     if facts.rows < 2:
         raise InputError(f"{path} has one row, and a model needs more to learn from")
     kind = f"one of {len(facts.classes)} classes: {listing(facts.classes)}" if facts.classes else "a quantity"
@@ -33,6 +33,8 @@ def draft_for_table(path: Path, target: str | None) -> Draft:
         *[f"#   and {hidden:,} more"] * (hidden > 0),
         *map(comment, left_out),
     ]
+    if encoding:
+        draft.data.insert(0, f"encoding: {quoted(encoding)}")
     if facts.class_counts:
         draft.score_classes(facts.class_counts)
     else:

@@ -68,7 +68,7 @@ class Document:
             raise RecipeError(f"cannot read {path}: {error.strerror}") from None
         if len(content) > yaml_text.LARGEST_FILE:
             raise RecipeError(f"{path} is larger than the limit for a recipe, 256 KiB; use `repeat` for like layers")
-        return cls(yaml_text.decode(content), str(path), path.parent, overrides)
+        return cls(yaml_text.text_of(content, str(path)), str(path), path.parent, overrides)
 
     def _override(self, override: str) -> None:
         name, equals, text = override.partition("=")

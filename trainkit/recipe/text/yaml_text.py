@@ -8,6 +8,8 @@ from typing import Any
 import yaml
 
 from trainkit.errors import brief
+from trainkit.support.decoding import decode
+from trainkit.support.notices import notify, warn
 
 LARGEST_FILE = 256 << 10
 DEEPEST_NESTING = 64
@@ -42,12 +44,16 @@ class Unreadable(Exception):
     """The arguments are a line and a message."""
 
 
-def decode(content: bytes) -> str:
-    """UTF-8, 16 or 32, with or without a byte-order mark; failing that, Windows-1252."""
-    try:
-        text = content.decode(json.detect_encoding(content))
-    except UnicodeDecodeError:
-        text = content.decode("cp1252", "replace")
+def text_of(content: bytes, name: str) -> str:
+    """Decode the recipe file called `name`, with a notice if it is not Unicode."""
+    # YAML, like JSON, allows UTF-16 and UTF-32 with no byte-order mark: the zero bytes show which it is.
+    decoded = decode(content, json.detect_encoding(content) if b"\0" in content else None)
+    text = decoded.text
+    if decoded.damaged_line:  # it is no error, since the damage is often in a comment
+        warn(f"{name}:{decoded.damaged_line}: the text is damaged or in mixed encodings; save it as UTF-8.")
+        text = re.sub(r"[\x80-\x9f]", "\ufffd", text)  # YAML refuses these control codes even in a comment
+    if not decoded.is_unicode:
+        notify(f"{name} is not Unicode, and was read as {decoded.encoding}. If that is wrong, save it as UTF-8.")
     return _PASTED_SPACE.sub(" ", text)
 
 

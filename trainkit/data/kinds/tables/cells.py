@@ -1,6 +1,5 @@
 """From a CSV or TSV file to named columns of text. Python's csv module parses; this finds the dialect and header."""
 
-import codecs
 import contextlib
 import csv
 import io
@@ -16,6 +15,7 @@ import numpy as np
 
 from trainkit.core.dtypes import NDArray
 from trainkit.errors import InputError, brief, listing, suggestion
+from trainkit.support.decoding import decode
 from trainkit.support.notices import notify
 
 SUFFIXES = ".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xls", ".ods"  # workbooks only to be refused with a remedy
@@ -26,6 +26,8 @@ _SEPARATORS = "\t;,|"  # a tie goes to the first: decimal commas split the rows 
 _ROWS_TO_LOOK_AT = 200
 _ROWS_PER_PIECE = 512
 _NUMBER = re.compile(r"[-+]?[.,]?[0-9][0-9.,]*([eE][-+]?[0-9]+)?")
+_WORD_BEYOND_ASCII = re.compile(r"[A-Za-z]{0,20}+[^\0-\x7f]\w{0,20}")
+_NAME_THE_ENCODING = "Save it as UTF-8, or name its encoding with data.encoding (for trainkit init: --encoding)"
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|totale|totaal|average|mean):?", re.IGNORECASE)
 
 
@@ -71,13 +73,19 @@ def _loosely(name: str) -> str:
     return re.sub(r"[\s_-]+", "", tidy(name).casefold())
 
 
-def read_cells(path: Path, expected: Collection[str] = (), known: Collection[str] = ()) -> Cells:
-    """`expected` are names that the header should have, and `known` are categories, which mark no row of totals."""
+def read_cells(
+    path: Path, expected: Collection[str] = (), known: Collection[str] = (), encoding: str | None = None
+) -> Cells:
+    """Read a CSV or TSV file into columns of text.
+
+    `expected` are names that the header should have. `known` are categories, which are never taken for the label of
+    a row of totals. `encoding` is the file's if it is not Unicode.
+    """
     try:
         content = path.read_bytes().removesuffix(b"\x1a")
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
-    content = _as_utf8(content, path)
+    content = _text_of(content, path, encoding).encode()
     separator = _separator(content, path, expected)
     rows = _rows(content, separator, path)
     top = list(itertools.islice(rows, _ROWS_TO_LOOK_AT))
@@ -89,25 +97,24 @@ def read_cells(path: Path, expected: Collection[str] = (), known: Collection[str
     return cells
 
 
-def _as_utf8(content: bytes, path: Path) -> bytes:
+def _text_of(content: bytes, path: Path, encoding: str | None) -> str:
+    """Decode the file. Refuse it if it is damaged, and show the user a sample if it is not Unicode."""
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
         raise InputError(f"{path} is a workbook or an archive, not text; save it as CSV")
-    marks = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
-    encoding = next((name for mark, name in marks.items() if content.startswith(mark)), "utf-8-sig")
-    try:
-        try:
-            text = content.decode(encoding)
-        except UnicodeDecodeError as error:
-            if encoding != "utf-8-sig" or not content[: error.start].isascii():  # part of it is UTF-8
-                raise
-            text = content.decode("cp1252")
-    except UnicodeDecodeError as error:
-        row = content.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}, row {row}: the text is damaged or in mixed encodings; save it as UTF-8") from None
+    decoded = decode(content, encoding)
+    text = decoded.text
+    if decoded.damaged_line:
+        problem = f"does not fit the encoding {encoding}" if encoding else "is in another or in mixed encodings"
+        raise InputError(f"{path}, row {decoded.damaged_line}: the text is damaged or {problem}. {_NAME_THE_ENCODING}")
     if "\0" in text:
         row = text.count("\n", 0, text.index("\0")) + 1
-        raise InputError(f"{path}, row {row}: zero bytes, as in UTF-16 with no byte-order mark; save it as UTF-8 CSV")
-    return text.encode()
+        raise InputError(f"{path}, row {row}: zero bytes, as in UTF-16 with no byte-order mark. {_NAME_THE_ENCODING}")
+    if not decoded.is_unicode and (sample := _WORD_BEYOND_ASCII.search(text)):
+        notify(
+            f"{path} is not Unicode, and was read as {encoding or decoded.encoding}, which gives {brief(sample[0])}. "
+            f"Is that wrong? {_NAME_THE_ENCODING}."
+        )
+    return text
 
 
 def _rows(content: bytes, separator: str, path: Path) -> Iterator[Row]:

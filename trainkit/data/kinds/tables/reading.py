@@ -1,4 +1,4 @@
-"""Opening a table: afresh, to train on, or as a trained model expects it."""
+"""This module opens a table, either afresh to train on, or in the way that a trained model expects."""
 
 import os
 from collections.abc import Sequence
@@ -27,6 +27,7 @@ PathLike = str | os.PathLike[str]
 
 
 def is_table(path: PathLike) -> bool:
+    """Return whether `path` is named like a table's file. Its content is not read."""
     return Path(path).suffix.lower() in SUFFIXES and not os.path.isdir(path)
 
 
@@ -37,11 +38,17 @@ def read_table(
     categorical: Sequence[str] = (),
     task: str | None = None,
     decimal: str | None = None,
+    encoding: str | None = None,
 ) -> Table:
-    """A CSV or TSV file to train on. What is not given is inferred; see docs/tables.md."""
+    """Read a CSV or TSV file to train on. Whatever is not given is inferred, as docs/tables.md describes.
+
+    `target` is the column to predict. `drop` lists columns to leave out, and `categorical` those that hold categories
+    whatever they look like. `task` is "classification" or "regression", and `decimal` is "." or ",". `encoding`, such
+    as "windows-1251", is for a file that is not Unicode, and for later files that the model is given.
+    """
     if task not in (None, "classification", "regression") or decimal not in (None, ".", ","):
         raise InputError(f"task is classification or regression, and decimal '.' or ','; got {task!r}, {decimal!r}")
-    cells = read_cells(Path(path), [target] if target else ())
+    cells = read_cells(Path(path), [target] if target else (), encoding=encoding)
     left_out = {cells.name_of(name, "which `drop` names"): "dropped" for name in drop}
     as_text = {cells.name_of(name, "which `categorical` names") for name in categorical}
     names = [cells.name_of(name, "") for name in cells.names if name and name not in left_out]
@@ -52,13 +59,12 @@ def read_table(
         )
     target = cells.name_of(target, "which is to be the target") if target else columns.likely_target(names)
     if target in left_out or (target in as_text and task == "regression"):
-        raise InputError(
-            f"{brief(target)} is the target; take it out of `{'drop' if target in left_out else 'categorical'}`"
-        )
+        setting = "drop" if target in left_out else "categorical"
+        raise InputError(f"{brief(target)} is the target; take it out of `{setting}`")
     is_quantity = task == "regression" or (target not in as_text and holds_numbers(cells[target]))
-    cells = _with_targets(cells, target, is_quantity)
+    cells = _rows_with_targets(cells, target, is_quantity)
     numeric = [name for name in names if name != target and name not in as_text and holds_numbers(cells[name])]
-    reader = NumberReader(cells, numeric + [target] * is_quantity, decimal)
+    reader = NumberReader(cells, [*numeric, target] if is_quantity else numeric, decimal)
     parsed: dict[str, Values] = {}
     for name in (name for name in names if name != target):
         values = reader.numbers(name) if name in numeric else columns.feature_categories(cells, name)
@@ -76,10 +82,13 @@ def read_table(
         parsed[target] = _classes(cells, target, is_stated=target in as_text)
     facts = {"kind": "table", "task": task, "target": {"name": target}, "left_out": left_out}
     facts |= {"separator": cells.separator, "decimal": reader.decimal or ""}
+    if encoding:
+        facts["encoding"] = encoding
     return Table.fitted(str(path), parsed, cells.lines, np.arange(len(cells.lines)), facts)
 
 
-def _with_targets(cells: Cells, target: str, is_quantity: bool) -> Cells:
+def _rows_with_targets(cells: Cells, target: str, is_quantity: bool) -> Cells:
+    """Leave out the rows whose target is missing, with a notice."""
     if is_quantity:
         missing = np.fromiter(map(is_no_number, cells[target]), bool)
     else:
@@ -97,7 +106,7 @@ def _with_targets(cells: Cells, target: str, is_quantity: bool) -> Cells:
 
 
 def _classes(cells: Cells, target: str, is_stated: bool) -> Categories:
-    """Refuse labels that may be slips, unless the recipe lists the target as categorical."""
+    """Read the target column as classes. Labels that may be slips are refused, unless the user stated its kind."""
     found = categories(cells[target])
     counts, seen = counted(found), dict[str, str]()
     if len(counts) < 2:
@@ -119,17 +128,20 @@ def _classes(cells: Cells, target: str, is_stated: bool) -> Categories:
 
 
 def read_table_like(path: PathLike, preprocessing: dict[str, Any], with_targets: bool = True) -> Table:
-    """Columns are found by name. With no targets, every row is kept."""
+    """Read a table in the way that `preprocessing`, from a training table, describes.
+
+    Columns are found by name. If `with_targets` is false, the target column is not read and every row is kept.
+    """
     inputs, target = preprocessing["columns"], preprocessing["target"]
     wanted = [*inputs, target] if with_targets else inputs
     known = [name for fitted in (*inputs, target) for name in fitted.get("categories", fitted.get("classes", ()))]
-    cells = read_cells(Path(path), [fitted["name"] for fitted in wanted], known)
+    cells = read_cells(Path(path), [fitted["name"] for fitted in wanted], known, preprocessing.get("encoding"))
     if absent := [brief(fitted["name"]) for fitted in wanted if cells.place_of(fitted["name"]) is None]:
         raise InputError(
             f"{path} lacks the model's column {listing(absent)}; it has {listing(map(brief, cells.names))}"
         )
     if with_targets:
-        cells = _with_targets(cells, target["name"], all(map(str.isdecimal, target.get("classes", ()))))
+        cells = _rows_with_targets(cells, target["name"], all(map(str.isdecimal, target.get("classes", ()))))
     usual = preprocessing["decimal"] if cells.separator == preprocessing["separator"] else None
     reader = NumberReader(cells, [fitted["name"] for fitted in wanted if "mean" in fitted], usual=usual)
     parsed: dict[str, Values] = {}
@@ -160,6 +172,8 @@ def read_table_like(path: PathLike, preprocessing: dict[str, Any], with_targets:
 
 
 class TableFacts(NamedTuple):
+    """What was inferred about a table, for `trainkit init` to write a recipe from."""
+
     target: str
     task: str  # classification or regression
     columns: dict[str, str]  # each input column's name, and its description
@@ -171,7 +185,7 @@ class TableFacts(NamedTuple):
 
 
 def describe_table(path: PathLike, **settings: Any) -> TableFacts:
-    """What `read_table` infers with these settings."""
+    """Return what `read_table` infers with these settings."""
     table = read_table(path, **settings)
     found = table.preprocessing
     return TableFacts(

@@ -97,7 +97,7 @@ class Table(Source):
 
 def check_preprocessing(preprocessing: dict[str, Any]) -> None:
     """Raise a LookupError, TypeError or ValueError unless this is what a `Table` stores."""
-    texts = [preprocessing["separator"], preprocessing["decimal"]]
+    texts = [preprocessing["separator"], preprocessing["decimal"], preprocessing.get("encoding", "")]
     for fitted in *preprocessing["columns"], preprocessing["target"]:
         names = fitted.get("categories", fitted.get("classes"))
         texts += [fitted["name"], *([fitted["unit"]] if names is None else names)]
