@@ -76,6 +76,8 @@ from trainkit.ops.creation import (
     zeros_like,
 )
 from trainkit.ops.indexing import gather, index_select, nonzero, tril, triu
+from trainkit.ops.legacy import FloatTensor, LongTensor, is_tensor
+from trainkit.ops.legacy import nelement as numel
 from trainkit.ops.linear import bmm, dot, matmul, mm
 from trainkit.ops.pointwise import (
     abs,
@@ -133,8 +135,6 @@ from trainkit.ops.shape import (
     unsqueeze,
 )
 from trainkit.ops.shape import cat as concat
-from trainkit.ops.spellings import FloatTensor, LongTensor, is_tensor
-from trainkit.ops.spellings import nelement as numel
 from trainkit.training.schedule import Schedule
 from trainkit.training.settings import Checkpointing
 from trainkit.training.trainer import Trainer

@@ -4,7 +4,7 @@ import pickle
 import numpy as np
 import pytest
 
-from trainkit.core import capacity
+from trainkit.core import memory_limit
 from trainkit.errors import ArgumentError, InputError
 from trainkit.kernels.memory import empty
 from trainkit.support import arguments, registry
@@ -72,5 +72,5 @@ def test_the_registry_ignores_case_and_suggests_the_nearest(monkeypatch):
 
 
 def test_what_cannot_fit_is_refused_before_it_is_allocated():
-    with pytest.raises(capacity.TooLarge, match="does not fit .* 4,194,304.0 GiB"), capacity.shapes_only():
+    with pytest.raises(memory_limit.TooLarge, match="does not fit .* 4,194,304.0 GiB"), memory_limit.shapes_only():
         empty((2**25, 2**25))

@@ -2,7 +2,7 @@ import pytest
 
 import trainkit as tk
 from trainkit import nn, optim
-from trainkit.core.capacity import shapes_only
+from trainkit.core.memory_limit import shapes_only
 from trainkit.errors import ArgumentError
 from trainkit.models import VGG, AlexNet, LeNet, MobileNetV2, ResNet18, ResNet34, ResNet50
 

@@ -6,7 +6,7 @@ import pytest
 import trainkit as tk
 import trainkit.nn.functional as F
 from tests.kernels.support import assert_close, values, wide
-from trainkit.core import running
+from trainkit.core import running_statistics
 
 NAN, INF = np.nan, np.inf
 t = tk.tensor
@@ -143,7 +143,7 @@ def test_an_empty_batch(layer, shape):
 
 def test_running_statistics_move_at_once_or_when_committed():
     x, mean, variance = values(6, 3, 2), tk.zeros(3), tk.ones(3)
-    with running.collecting() as updates:
+    with running_statistics.collecting() as updates:
         F.batch_norm(x, mean, variance, training=True, momentum=0.5)
     assert (mean.tolist(), variance.tolist()) == ([0] * 3, [1] * 3)
     updates.pop().commit()

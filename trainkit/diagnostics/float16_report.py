@@ -8,7 +8,7 @@ import numpy as np
 from trainkit.amp import Precision
 from trainkit.core.dtypes import NDArray
 from trainkit.core.random import Generator, drawing_from
-from trainkit.core.running import collecting
+from trainkit.core.running_statistics import collecting
 from trainkit.core.tape import enable_grad, propagate
 from trainkit.data.loader import Batch
 from trainkit.diagnostics.layer_values import Watch

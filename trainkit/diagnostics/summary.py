@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from trainkit.core.capacity import in_units
 from trainkit.core.dtypes import float32, int64
+from trainkit.core.memory_limit import in_units
 from trainkit.core.random import Generator, drawing_from
-from trainkit.core.running import collecting
+from trainkit.core.running_statistics import collecting
 from trainkit.core.tape import enable_grad, propagate
 from trainkit.core.tensor import Tensor, as_tensor, wrap
 from trainkit.data.transforms.base import scaled

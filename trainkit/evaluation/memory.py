@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from trainkit.core.capacity import TooLarge, in_units, memory_limit
+from trainkit.core.memory_limit import TooLarge, in_units, memory_limit
 from trainkit.core.tape import Op
 from trainkit.core.tensor import Tensor
 from trainkit.kernels.memory import owner_of

@@ -7,7 +7,7 @@ import numpy as np
 
 from trainkit.core.dtypes import NDArray
 from trainkit.core.random import Generator, drawing_from
-from trainkit.core.running import collecting
+from trainkit.core.running_statistics import collecting
 from trainkit.core.tape import no_grad
 from trainkit.data.loader import Batch, Loader, pieces
 from trainkit.distributed import world

@@ -8,8 +8,8 @@ from trainkit.core.tensor import Tensor
 from trainkit.errors import ArgumentError
 from trainkit.nn.lazy import Lazy, size_in
 from trainkit.nn.linear import Weighted
-from trainkit.ops.common import float_input
 from trainkit.ops.conv import ConvPadding, fused_conv2d, padding_of
+from trainkit.ops.inputs import float_input
 from trainkit.ops.shape import pad
 from trainkit.support.arguments import Count, Flag, SizePair, checked, one_of
 from trainkit.support.registry import register

@@ -4,8 +4,8 @@ import copy
 from collections.abc import Mapping
 from typing import Any, NoReturn
 
-from trainkit.core.capacity import shapes_only
 from trainkit.core.dtypes import NDArray, Shape
+from trainkit.core.memory_limit import shapes_only
 from trainkit.core.random import drawing_from, rng
 from trainkit.core.tensor import Parameter, Tensor
 from trainkit.errors import InputError, ShapeError

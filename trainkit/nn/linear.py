@@ -12,7 +12,7 @@ from trainkit.nn import init
 from trainkit.nn.lazy import Lazy, size_in
 from trainkit.nn.module import Module
 from trainkit.ops import creation, indexing
-from trainkit.ops.common import float_input
+from trainkit.ops.inputs import float_input
 from trainkit.ops.linear import fused_linear
 from trainkit.support.arguments import Count, Flag, checked, whole
 from trainkit.support.registry import register

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator
 
 from trainkit.core.random import Generator, drawing_from
-from trainkit.core.running import collecting
+from trainkit.core.running_statistics import collecting
 from trainkit.core.tape import set_grad_enabled
 from trainkit.nn.module import Module
 

@@ -10,8 +10,8 @@ from trainkit.nn import init
 from trainkit.nn.lazy import Lazy, size_in
 from trainkit.nn.module import Module
 from trainkit.ops import normalization
-from trainkit.ops.common import float_input
 from trainkit.ops.creation import ones, zeros
+from trainkit.ops.inputs import float_input
 from trainkit.ops.normalization import Momentum, NormalizedShape
 from trainkit.support.arguments import Count, Flag, NonNegative, Number, checked
 from trainkit.support.registry import register

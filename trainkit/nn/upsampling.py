@@ -10,8 +10,8 @@ from trainkit.nn.conv import check_groups
 from trainkit.nn.lazy import Lazy, size_in
 from trainkit.nn.linear import Weighted
 from trainkit.nn.module import Module
-from trainkit.ops.common import float_input
 from trainkit.ops.conv_transpose import check_output_padding, conv_transpose2d, smallest_output
+from trainkit.ops.inputs import float_input
 from trainkit.ops.interpolation import Factors, Mode, OptionalFlag, Sizes, check_resizing, interpolate
 from trainkit.support.arguments import Count, Flag, PaddingPair, SizePair, checked, only
 from trainkit.support.registry import register

@@ -13,8 +13,8 @@ from trainkit.kernels import random
 from trainkit.kernels.layout import contiguous
 from trainkit.kernels.softmax import softmax as softmax_rows
 from trainkit.kernels.softmax import softmax_gradient
-from trainkit.ops.common import axis_of, float_input, floating, method
 from trainkit.ops.creation import ones
+from trainkit.ops.inputs import axis_of, float_input, floating, method
 from trainkit.ops.views import in_place
 from trainkit.support.arguments import Probability, checked, one_of
 

@@ -13,7 +13,7 @@ from trainkit.kernels import elementwise
 from trainkit.kernels.layout import clone as copy_of
 from trainkit.kernels.layout import empty_like
 from trainkit.kernels.memory import empty
-from trainkit.ops.common import broadcast_shape, method, operand, wide, working_dtype
+from trainkit.ops.inputs import broadcast_shape, method, operand, wide, working_dtype
 
 _THREADED = {np.add: elementwise.add, np.multiply: elementwise.multiply}
 _SMALLEST_THREADED = 1 << 14

@@ -12,7 +12,7 @@ from trainkit.core.tape import Gradients, Op, accumulate, no_grad, propagate
 from trainkit.core.tensor import Tensor, as_tensor, wrap
 from trainkit.errors import InputError, ShapeError
 from trainkit.kernels.layout import clone
-from trainkit.ops.common import method
+from trainkit.ops.inputs import method
 
 
 def _start(root: Tensor, gradient: Any, create_graph: bool) -> NDArray:

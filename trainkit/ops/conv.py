@@ -12,7 +12,7 @@ from trainkit.kernels.conv import Convolution
 from trainkit.kernels.geometry import Axis
 from trainkit.kernels.layout import CHANNELS_LAST, in_order
 from trainkit.kernels.reduce import through_relu
-from trainkit.ops.common import check_shape, dense_floats, float_input
+from trainkit.ops.inputs import check_shape, dense_floats, float_input
 from trainkit.support.arguments import Count, SizePair, checked, either, one_of, several, whole
 
 Pair = tuple[int, int]

@@ -14,8 +14,8 @@ from trainkit.kernels.geometry import Axis
 from trainkit.kernels.layout import CHANNELS_LAST, empty_in_order, in_order
 from trainkit.kernels.memory import dry_run
 from trainkit.kernels.reduce import through_relu
-from trainkit.ops.common import check_shape, float_input, wide
 from trainkit.ops.conv import Pair
+from trainkit.ops.inputs import check_shape, float_input, wide
 from trainkit.ops.shape import pad
 from trainkit.support.arguments import Count, PaddingPair, SizePair, checked
 

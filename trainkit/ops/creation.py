@@ -12,7 +12,7 @@ from trainkit.core.tensor import Device, Tensor, wrap
 from trainkit.errors import InputError, ShapeError
 from trainkit.kernels.layout import canonical_order, empty_in_order, weight_order
 from trainkit.kernels.memory import dry_run
-from trainkit.ops.common import operand, sizes_of
+from trainkit.ops.inputs import operand, sizes_of
 
 
 def _finish(

@@ -10,7 +10,7 @@ from trainkit.core.tensor import Tensor, as_tensor, wrap
 from trainkit.errors import InputError, ShapeError
 from trainkit.kernels.layout import canonical_order, clone, contiguous, empty_in_order
 from trainkit.kernels.scatter import scatter_rows
-from trainkit.ops.common import axis_of, method, operand
+from trainkit.ops.inputs import axis_of, method, operand
 from trainkit.ops.views import in_place, is_plain_write, tied, writable
 
 

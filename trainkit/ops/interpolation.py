@@ -9,7 +9,7 @@ import numpy as np
 from trainkit.core.tensor import Tensor
 from trainkit.errors import ArgumentError, ShapeError
 from trainkit.kernels.pooling import Windows
-from trainkit.ops.common import float_input
+from trainkit.ops.inputs import float_input
 from trainkit.ops.pooling import Resample
 from trainkit.support.arguments import FLAG, POSITIVE, checked, one_of, only, several, whole
 

@@ -13,7 +13,7 @@ from trainkit.errors import ShapeError
 from trainkit.kernels import matmul as kernels
 from trainkit.kernels.layout import contiguous
 from trainkit.kernels.reduce import through_relu
-from trainkit.ops.common import check_shape, dense_floats, float_input, method
+from trainkit.ops.inputs import check_shape, dense_floats, float_input, method
 from trainkit.ops.shape import reshaped
 
 

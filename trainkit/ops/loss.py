@@ -13,8 +13,8 @@ from trainkit.kernels.layout import contiguous
 from trainkit.kernels.reduce import row_sums
 from trainkit.kernels.softmax import label_losses, label_losses_gradient, softmax
 from trainkit.ops.activation import log_softmax
-from trainkit.ops.common import broadcast_shape, check_shape, dense_floats, float_input
 from trainkit.ops.indexing import IndexOutOfRange, first_outside, whole_numbers
+from trainkit.ops.inputs import broadcast_shape, check_shape, dense_floats, float_input
 from trainkit.ops.pointwise import where
 from trainkit.support.arguments import Integer, Positive, Probability, checked, one_of
 

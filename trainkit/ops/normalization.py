@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from trainkit.core import running
 from trainkit.core.dtypes import NDArray, Shape, cast, float32
+from trainkit.core.running_statistics import RunningUpdate, submit
 from trainkit.core.tape import Gradients, Op
 from trainkit.core.tensor import Tensor
 from trainkit.errors import InputError, ShapeError
@@ -14,7 +14,7 @@ from trainkit.kernels import activations, channel_norm, channel_statistics, row_
 from trainkit.kernels.channel_statistics import Grouping
 from trainkit.kernels.layout import channels_last, contiguous, in_order
 from trainkit.kernels.reduce import sum_of_rows
-from trainkit.ops.common import Dims, check_shape, dense_floats, float_input
+from trainkit.ops.inputs import Dims, check_shape, dense_floats, float_input
 from trainkit.support.arguments import PROBABILITY, Count, NonNegative, Number, checked, several, whole
 
 Momentum = Annotated[float | None, PROBABILITY.or_none()]
@@ -117,7 +117,7 @@ def fused_batch_norm(
         raise InputError("batch_norm needs running_mean and running_var unless training=True")
     statistics = channel_norm.moments(x.array, grouping)
     if mean is not None and variance is not None:
-        running.submit(running.RunningUpdate(mean, variance, batches, momentum, statistics, grouping.rows))
+        submit(RunningUpdate(mean, variance, batches, momentum, statistics, grouping.rows))
     return ChannelNorm.apply(x, weight, bias, grouping, statistics, True, eps, relu)
 
 

@@ -12,7 +12,7 @@ from trainkit.kernels.memory import dry_run
 from trainkit.ops import activation, arithmetic, creation, indexing, linear, pointwise, shape
 from trainkit.ops import autograd as autograd
 from trainkit.ops import reduction as reduction
-from trainkit.ops.common import method
+from trainkit.ops.inputs import method
 from trainkit.ops.views import in_place, is_plain_write, writable
 
 _BINARY = {

@@ -10,7 +10,7 @@ from trainkit.core.tensor import Tensor, as_tensor
 from trainkit.errors import InputError, ShapeError
 from trainkit.kernels import elementwise
 from trainkit.ops.arithmetic import compute, div, gt, isnan, logical_or, lt, mul
-from trainkit.ops.common import broadcast_shape, floating, method, operand, wide
+from trainkit.ops.inputs import broadcast_shape, floating, method, operand, wide
 
 _LONGEST_PRODUCT = 64
 

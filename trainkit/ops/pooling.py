@@ -10,8 +10,8 @@ from trainkit.core.tensor import Tensor
 from trainkit.errors import ArgumentError, ShapeError
 from trainkit.kernels.geometry import Axis
 from trainkit.kernels.pooling import Windows, window_maxima, window_maxima_gradient, window_sums
-from trainkit.ops.common import float_input
 from trainkit.ops.conv import Pair, check_window_fits, hashable
+from trainkit.ops.inputs import float_input
 from trainkit.support.arguments import Flag, OptionalCount, PaddingPair, SizePair, checked, only, several, whole
 
 PoolStride = Annotated[Any, several(whole(1), 2).or_none()]

@@ -11,8 +11,8 @@ from trainkit.core.tape import Gradients, Op
 from trainkit.core.tensor import Tensor, as_tensor
 from trainkit.errors import InputError, ShapeError
 from trainkit.kernels.reduce import sum_over
-from trainkit.ops.common import Dims, axes_of, axis_of, floating, method, wide
 from trainkit.ops.indexing import gather
+from trainkit.ops.inputs import Dims, axes_of, axis_of, floating, method, wide
 from trainkit.ops.pointwise import maximum, minimum, where
 
 

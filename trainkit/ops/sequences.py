@@ -6,8 +6,8 @@ from typing import Annotated, Any
 from trainkit.core.tensor import Tensor
 from trainkit.errors import ArgumentError, ShapeError
 from trainkit.ops import pooling
-from trainkit.ops.common import check_shape, float_input
 from trainkit.ops.conv import Pair, conv2d
+from trainkit.ops.inputs import check_shape, float_input
 from trainkit.ops.pooling import NoIndices
 from trainkit.support.arguments import Count, Flag, checked, either, one_of, several, whole
 

@@ -13,7 +13,7 @@ from trainkit.core.tensor import Tensor, as_tensor
 from trainkit.core.writes import share_memory
 from trainkit.errors import ShapeError
 from trainkit.kernels import layout
-from trainkit.ops.common import Dims, axes_of, axis_of, method, sizes_of
+from trainkit.ops.inputs import Dims, axes_of, axis_of, method, sizes_of
 from trainkit.ops.views import refuse_write, tied
 from trainkit.support.arguments import checked, one_of
 

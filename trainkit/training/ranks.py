@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from trainkit._version import __version__
 from trainkit.core.determinism import NUMERICS_VERSION
 from trainkit.core.fingerprints import fingerprint
-from trainkit.core.running import RunningUpdate
+from trainkit.core.running_statistics import RunningUpdate
 from trainkit.core.tensor import Tensor
 from trainkit.data.sources import Source
 from trainkit.distributed import world

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from trainkit.core.determinism import guarding
 from trainkit.core.dtypes import NDArray
 from trainkit.core.random import Generator, drawing_from
-from trainkit.core.running import RunningUpdate, collecting
+from trainkit.core.running_statistics import RunningUpdate, collecting
 from trainkit.core.tape import enable_grad
 from trainkit.core.tensor import Tensor
 from trainkit.data.loader import Loader, pieces

@@ -15,7 +15,7 @@ from trainkit.checkpoint.objects.description import Malformed, Node, expect, nam
 from trainkit.checkpoint.objects.origins import registered_kind
 from trainkit.checkpoint.objects.reader import Reader
 from trainkit.checkpoint.objects.writer import Writer
-from trainkit.core.capacity import shapes_only
+from trainkit.core.memory_limit import shapes_only
 from trainkit.core.random import Generator, drawing_from
 from trainkit.core.tensor import Tensor
 from trainkit.errors import ArgumentError, brief

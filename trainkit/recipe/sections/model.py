@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from trainkit import nn
-from trainkit.core.capacity import shapes_only
+from trainkit.core.memory_limit import shapes_only
 from trainkit.core.random import manual_seed
 from trainkit.core.tensor import Tensor
 from trainkit.errors import InputError, ShapeError, brief

@@ -7,7 +7,7 @@ import numpy as np
 from trainkit.core.dtypes import DType, as_array, float32, int64
 from trainkit.core.tensor import Size, Tensor, wrap
 from trainkit.errors import InputError
-from trainkit.ops.common import method
+from trainkit.ops.inputs import method
 
 
 class TensorType:
