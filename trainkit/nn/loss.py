@@ -1,4 +1,4 @@
-"""Losses."""
+"""A loss is a module that takes a model's output and the target, and says in a number how far apart they are."""
 
 from typing import Annotated, Any
 
@@ -29,7 +29,7 @@ Weights = Annotated[Any, Rule("a tensor or a list of numbers of 0 or more", _are
 
 
 class Loss(Module):
-    """A loss whose `reduction` is "mean", "sum" or "none"."""
+    """This is the base of the losses. `reduction` joins the values of a batch: "mean", "sum", or "none" to keep all."""
 
     @checked
     def __init__(self, *, reduction: Reduction = "mean") -> None:
@@ -37,7 +37,7 @@ class Loss(Module):
         self.reduction = reduction
 
     def denominator(self, target: Tensor) -> float:
-        """This batch's weight in a mean over several batches."""
+        """Return what this batch's mean loss was divided by, which is its weight in a mean over several batches."""
         return float(len(target))
 
 
@@ -51,6 +51,7 @@ class _ClassLoss(Loss):
         self.register_buffer("weight", weight)
 
     def denominator(self, target: Tensor) -> float:
+        """Return the summed class weights of the labels not ignored, or for probabilities the number of samples."""
         if as_tensor(target).dtype in FLOATS:
             return super().denominator(target)
         return loss.label_denominator(target, self.weight, self.ignore_index)
@@ -58,7 +59,7 @@ class _ClassLoss(Loss):
 
 @register("loss")
 class NLLLoss(_ClassLoss):
-    """Minus the log-probability of each label. The model ends in LogSoftmax."""
+    """Takes minus the log-probability of each label from (N, classes, ...). The model must end in LogSoftmax."""
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return loss.nll_loss(input, target, self.weight, ignore_index=self.ignore_index, reduction=self.reduction)
@@ -66,7 +67,7 @@ class NLLLoss(_ClassLoss):
 
 @register("loss")
 class CrossEntropyLoss(_ClassLoss):
-    """Cross-entropy of raw scores (N, classes, ...) with labels, or with probabilities of the same shape."""
+    """Takes the cross-entropy of raw scores (N, classes, ...) with labels, or with probabilities of the same shape."""
 
     @checked
     def __init__(
@@ -93,7 +94,7 @@ class CrossEntropyLoss(_ClassLoss):
 
 @register("loss")
 class MSELoss(Loss):
-    """The squared error."""
+    """Takes the squared error."""
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return loss.mse_loss(input, target, reduction=self.reduction)
@@ -101,12 +102,12 @@ class MSELoss(Loss):
 
 @register("loss")
 class ReconstructionLoss(MSELoss):
-    """The squared error to the model's input, as an autoencoder needs. Training ignores any labels."""
+    """Takes the squared error to the model's input, as an autoencoder needs. Training ignores any labels."""
 
 
 @register("loss")
 class L1Loss(Loss):
-    """The absolute error."""
+    """Takes the absolute error."""
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return loss.l1_loss(input, target, reduction=self.reduction)
@@ -114,7 +115,7 @@ class L1Loss(Loss):
 
 @register("loss")
 class HuberLoss(Loss):
-    """Half the squared error up to `delta`, and linear beyond it."""
+    """Takes half the squared error up to `delta`, and grows linearly beyond it."""
 
     @checked
     def __init__(self, reduction: Reduction = "mean", delta: Positive = 1.0) -> None:
@@ -127,7 +128,7 @@ class HuberLoss(Loss):
 
 @register("loss")
 class BCEWithLogitsLoss(Loss):
-    """Cross-entropy of a raw score for each yes-or-no target."""
+    """Takes the cross-entropy of a raw score with each yes-or-no target. `pos_weight` multiplies the yes terms."""
 
     weight: Tensor | None
     pos_weight: Tensor | None
