@@ -40,6 +40,7 @@ ALIASES = {
     "data.table_values": "data.kinds.tables.values",
     "kernels.companions": "kernels.precompile",
     "ops.common": "ops.inputs",
+    "ops.sequences": "ops.windows ops.conv ops.pooling",
     "ops.spellings": "ops.legacy",
     **_moved("recipe", "recipe.reference", "catalogue schema"),
     **_moved("recipe", "recipe.sections", "data model pretrained scoring settings sizes"),

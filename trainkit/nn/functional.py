@@ -14,15 +14,21 @@ from trainkit.ops.activation import (
     softmax,
     tanh,
 )
-from trainkit.ops.conv import conv2d
+from trainkit.ops.conv import conv1d, conv2d
 from trainkit.ops.conv_transpose import conv_transpose2d
 from trainkit.ops.indexing import embedding, one_hot
 from trainkit.ops.interpolation import interpolate
 from trainkit.ops.linear import linear
 from trainkit.ops.loss import binary_cross_entropy_with_logits, cross_entropy, huber_loss, l1_loss, mse_loss, nll_loss
 from trainkit.ops.normalization import batch_norm, group_norm, layer_norm, local_response_norm, normalize
-from trainkit.ops.pooling import adaptive_avg_pool2d, avg_pool2d, max_pool2d
-from trainkit.ops.sequences import adaptive_avg_pool1d, avg_pool1d, conv1d, max_pool1d
+from trainkit.ops.pooling import (
+    adaptive_avg_pool1d,
+    adaptive_avg_pool2d,
+    avg_pool1d,
+    avg_pool2d,
+    max_pool1d,
+    max_pool2d,
+)
 from trainkit.ops.shape import flatten, pad
 
 __all__ = [

@@ -8,10 +8,11 @@ from trainkit.nn.conv import PaddingMode, check_groups
 from trainkit.nn.lazy import Lazy, size_in
 from trainkit.nn.linear import Weighted
 from trainkit.nn.module import Module
-from trainkit.ops import sequences
-from trainkit.ops.pooling import NoIndices
-from trainkit.ops.sequences import ConvMargin, Length, Margin, OptionalLength
+from trainkit.ops import pooling
+from trainkit.ops.conv import ConvMargin, conv1d, padding_of
+from trainkit.ops.pooling import NoIndices, OptionalLength
 from trainkit.ops.shape import pad
+from trainkit.ops.windows import Length, Margin, spatial_input
 from trainkit.support.arguments import Count, Flag, checked
 from trainkit.support.registry import register
 
@@ -35,7 +36,7 @@ class Conv1d(Weighted):
     ) -> None:
         super().__init__()
         check_groups("Conv1d", in_channels, out_channels, groups)
-        sequences.margins_of(padding, kernel_size, stride, dilation)
+        padding_of(padding, kernel_size, stride, dilation)
         self.in_channels, self.out_channels, self.kernel_size = in_channels, out_channels, kernel_size
         self.stride, self.padding, self.dilation = stride, padding, dilation
         self.groups, self.padding_mode = groups, padding_mode
@@ -44,9 +45,9 @@ class Conv1d(Weighted):
     def forward(self, x: Tensor) -> Tensor:
         padding = self.padding
         if self.padding_mode != "zeros":
-            margins = sequences.margins_of(padding, self.kernel_size, self.stride, self.dilation)
+            (margins,) = padding_of(padding, self.kernel_size, self.stride, self.dilation)
             x, padding = pad(x, margins, self.padding_mode), 0
-        return sequences.conv1d(x, self.weight, self.bias, self.stride, padding, self.dilation, self.groups)
+        return conv1d(x, self.weight, self.bias, self.stride, padding, self.dilation, self.groups)
 
 
 @register("layer")
@@ -68,7 +69,7 @@ class LazyConv1d(Lazy, Conv1d):
         self._defer(groups, out_channels, kernel_size, stride, padding, dilation, groups, bias, padding_mode)
 
     def _input_size(self, x: Tensor) -> int:
-        return sequences.sequence_input("LazyConv1d", x).shape[-2]
+        return spatial_input("LazyConv1d", x, 1).shape[-2]
 
     def _expect(self, shapes: Mapping[str, Shape]) -> None:
         if size := size_in(shapes, "weight", 3, 1):
@@ -90,12 +91,12 @@ class MaxPool1d(Module):
         ceil_mode: Flag = False,
     ) -> None:
         super().__init__()
-        sequences.check_pool_padding("MaxPool1d", kernel_size, padding)
+        pooling.check_pool_padding("MaxPool1d", kernel_size, padding)
         self.kernel_size, self.stride, self.padding = kernel_size, stride or kernel_size, padding
         self.dilation, self.ceil_mode = dilation, ceil_mode
 
     def forward(self, x: Tensor) -> Tensor:
-        return sequences.max_pool1d(x, self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode)
+        return pooling.max_pool1d(x, self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode)
 
 
 @register("layer")
@@ -112,13 +113,13 @@ class AvgPool1d(Module):
         count_include_pad: Flag = True,
     ) -> None:
         super().__init__()
-        sequences.check_pool_padding("AvgPool1d", kernel_size, padding)
+        pooling.check_pool_padding("AvgPool1d", kernel_size, padding)
         self.kernel_size, self.stride, self.padding = kernel_size, stride or kernel_size, padding
         self.ceil_mode, self.count_include_pad = ceil_mode, count_include_pad
 
     def forward(self, x: Tensor) -> Tensor:
         window = self.kernel_size, self.stride, self.padding, self.ceil_mode
-        return sequences.avg_pool1d(x, *window, self.count_include_pad)
+        return pooling.avg_pool1d(x, *window, self.count_include_pad)
 
 
 @register("layer")
@@ -131,4 +132,4 @@ class AdaptiveAvgPool1d(Module):
         self.output_size = output_size
 
     def forward(self, x: Tensor) -> Tensor:
-        return sequences.adaptive_avg_pool1d(x, self.output_size)
+        return pooling.adaptive_avg_pool1d(x, self.output_size)

@@ -1,4 +1,4 @@
-"""Convolution."""
+"""Convolution of sequences and of images."""
 
 import functools
 from typing import Annotated, Any
@@ -13,14 +13,15 @@ from trainkit.kernels.geometry import Axis
 from trainkit.kernels.layout import CHANNELS_LAST, in_order
 from trainkit.kernels.reduce import through_relu
 from trainkit.ops.inputs import check_shape, dense_floats, float_input
+from trainkit.ops.windows import SIDES, Length, apply_to_images, image_axes, per_axis, spatial_input
 from trainkit.support.arguments import Count, SizePair, checked, either, one_of, several, whole
 
-Pair = tuple[int, int]
+ConvMargin = Annotated[Any, either(several(whole(0), 1), one_of("same", "valid"))]
 ConvPadding = Annotated[Any, either(several(whole(0), 2), one_of("same", "valid"))]
 
 
 class Plan(Convolution):
-    """A convolution that keeps its settings, for export."""
+    """The kernels' plan for a convolution, which also keeps the settings that export needs."""
 
     def __init__(self, batch: int, inputs: int, outputs: int, groups: int, axes: list[Axis], dtype: DType) -> None:
         super().__init__(batch, inputs, outputs, groups, axes[0], axes[1], dtype)
@@ -28,7 +29,7 @@ class Plan(Convolution):
 
 
 class Conv(Op):
-    """A 2-D convolution plus bias, then ReLU if asked."""
+    """This op convolves images and adds the bias, then applies ReLU if asked."""
 
     def forward(self, x: NDArray, weight: NDArray, bias: NDArray | None, plan: Convolution, relu: bool) -> NDArray:
         padded = plan.prepare(cast(x, plan.dtype))
@@ -47,14 +48,32 @@ class Conv(Op):
         )
 
 
-def padding_of(padding: Pair | str, kernel: Pair, stride: Pair, dilation: Pair) -> list[Pair]:
-    """(before, after) for the height and for the width."""
+def padding_of(padding: Shape | str, kernel: Shape, stride: Shape, dilation: Shape) -> list[tuple[int, int]]:
+    """Return the widths (before, after) that a convolution's `padding` stands for, for each axis."""
     if not isinstance(padding, str):
         return [(width, width) for width in padding]
-    if padding == "same" and stride != (1, 1):
-        raise ArgumentError("Conv2d", {"padding": "can be 'same' only with a stride of 1; give it as a number"})
+    if padding == "same" and max(stride) > 1:
+        problem = "can be 'same' only with a stride of 1; give it as a number"
+        raise ArgumentError(f"Conv{len(kernel)}d", {"padding": problem})
     totals = [step * (size - 1) if padding == "same" else 0 for size, step in zip(kernel, dilation, strict=True)]
     return [(total // 2, total - total // 2) for total in totals]
+
+
+@checked
+def conv1d(
+    input: Any,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Length = 1,
+    padding: ConvMargin = 0,
+    dilation: Length = 1,
+    groups: Count = 1,
+) -> Tensor:
+    """Slide filters along sequences, from (N, C, L) to (N, out_channels, L'). N may be left out.
+
+    `weight` is (out_channels, C / groups, length). The other arguments and the output's length are as in `conv2d`.
+    """
+    return fused_conv(1, input, weight, bias, stride, padding, dilation, groups, False)
 
 
 @checked
@@ -67,49 +86,44 @@ def conv2d(
     dilation: SizePair = 1,
     groups: Count = 1,
 ) -> Tensor:
-    """Input (N, C, H, W) or (C, H, W); weight (out_channels, C / groups, height, width)."""
-    return fused_conv2d(input, weight, bias, stride, padding, dilation, groups, False)
+    """Slide filters over images, from (N, C, H, W) to (N, out_channels, H', W'). N may be left out.
+
+    `weight` is (out_channels, C / groups, height, width), and `bias` is (out_channels,). `stride`, `padding` and
+    `dilation` are one number or (down, across); `padding` adds zeros, and may also be "same" or "valid". Each of the
+    `groups` of filters sees its own share of the channels.
+
+        H' = (H + 2 * padding - dilation * (height - 1) - 1) // stride + 1
+    """
+    return fused_conv(2, input, weight, bias, stride, padding, dilation, groups, False)
 
 
-def fused_conv2d(
-    input: Any, weight: Tensor, bias: Tensor | None, stride: Pair, padding: Any, dilation: Pair, groups: int, relu: bool
+def fused_conv(
+    rank: int, input: Any, weight: Tensor, bias: Any, stride: Any, padding: Any, dilation: Any, groups: int, relu: bool
 ) -> Tensor:
-    input = float_input("Conv2d", input, 3, 4, layout="(N, C, H, W) or (C, H, W)")
-    weight = float_input("Conv2d's weight", weight, 4, layout="(out_channels, in_channels / groups, height, width)")
-    if input.ndim == 3:
-        return fused_conv2d(input.unsqueeze(0), weight, bias, stride, padding, dilation, groups, relu).squeeze(0)
-    x, w = input.array, weight.array
-    plan = _plan(x.shape, w.shape, *map(hashable, (stride, padding, dilation)), groups, product_dtype(x, w))
-    check_shape("Conv2d", "bias", bias, w.shape[:1])
-    return Conv.apply(input, weight, bias, plan, relu)
+    """Convolve along `rank` axes, then apply ReLU in the same pass if asked. The settings must be valid already."""
+    owner = f"Conv{rank}d"
+    x = spatial_input(owner, input, rank)
+    weight = float_input(f"{owner}'s weight", weight, rank + 2, layout="(out_channels, in_channels / groups, *kernel)")
+    settings = per_axis(rank, stride, padding, dilation)
+    plan = _plan(owner, x.array.shape, weight.array.shape, *settings, groups, product_dtype(x.array, weight.array))
+    check_shape(owner, "bias", bias, weight.array.shape[:1])
+    return apply_to_images(Conv, rank, x, weight if rank == 2 else weight.unsqueeze(2), bias, plan, relu)
+
+
+fused_conv2d = functools.partial(fused_conv, 2)
 
 
 @functools.lru_cache(256)
 def _plan(
-    shape: Shape, weight_shape: Shape, stride: Pair, padding: Pair | str, dilation: Pair, groups: int, dtype: DType
+    owner: str, shape: Shape, filters: Shape, stride: Shape, padding: Any, dilation: Shape, groups: int, dtype: DType
 ) -> Convolution:
-    (batch, channels, *sizes), (outputs, group_inputs, height, width) = shape, weight_shape
-    if outputs % groups or 0 in weight_shape:
-        raise ShapeError(f"Conv2d cannot share a weight of shape {weight_shape} among {groups} groups")
-    if channels != group_inputs * groups:
-        wanted = group_inputs * groups
-        hint = "; images are (N, C, H, W), so move the channels first" if sizes[1] == wanted else ""
-        raise ShapeError(f"Conv2d takes an input of shape (N, {wanted}, H, W), got {shape}{hint}")
-    margins = padding_of(padding, (height, width), stride, dilation)
-    down = Axis(sizes[0], height, stride[0], dilation[0], *margins[0])
-    across = Axis(sizes[1], width, stride[1], dilation[1], *margins[1])
-    check_window_fits("Conv2d", shape, down, across)
-    return Plan(batch, channels, outputs, groups, [down, across], dtype)
-
-
-def hashable(setting: Any) -> Any:
-    """A layer's attribute, which the user may have set to a list or to one number."""
-    return (setting, setting) if isinstance(setting, int) else tuple(setting) if isinstance(setting, list) else setting
-
-
-def check_window_fits(owner: str, shape: Shape, down: Axis, across: Axis) -> None:
-    if down.outputs < 1 or across.outputs < 1 or not (down.size and across.size):
-        raise ShapeError(
-            f"{owner}'s window of {down.span} x {across.span} does not fit its input of shape {shape}; "
-            "use more padding, a smaller kernel, fewer strides before it, or larger images"
-        )
+    outputs, kernel, rank = filters[0], filters[2:], len(filters) - 2
+    batch, channels, *sides = (1, *shape)[-rank - 2 :]
+    if outputs % groups or 0 in filters:
+        raise ShapeError(f"{owner} cannot share a weight of shape {filters} among {groups} groups")
+    if channels != (wanted := filters[1] * groups):
+        hint = "; move the channels first, with .permute or .transpose" if sides[-1] == wanted else ""
+        raise ShapeError(f"{owner} takes an input of shape (N, {wanted}, {SIDES[rank]}), got {shape}{hint}")
+    margins = padding_of(padding, kernel, stride, dilation)
+    axes = [Axis(sides[i], kernel[i], stride[i], dilation[i], *margins[i]) for i in range(rank)]
+    return Plan(batch, channels, outputs, groups, image_axes(owner, shape, axes), dtype)

@@ -1,4 +1,4 @@
-"""Transposed convolution: a convolution's input gradient, run forwards."""
+"""Transposed convolution, which is computed as the input gradient of an ordinary convolution."""
 
 import functools
 
@@ -14,16 +14,16 @@ from trainkit.kernels.geometry import Axis
 from trainkit.kernels.layout import CHANNELS_LAST, empty_in_order, in_order
 from trainkit.kernels.memory import dry_run
 from trainkit.kernels.reduce import through_relu
-from trainkit.ops.conv import Pair
 from trainkit.ops.inputs import check_shape, float_input, wide
 from trainkit.ops.shape import pad
+from trainkit.ops.windows import apply_to_images, spatial_input
 from trainkit.support.arguments import Count, PaddingPair, SizePair, checked
 
 _convolution = functools.lru_cache(256)(Convolution)
 
 
 class ConvTranspose(Op):
-    """`axes` are those of the convolution that takes the output back to the input's shape."""
+    """This op spreads images. `axes` describe the convolution that takes its output back to the input's shape."""
 
     def forward(
         self, x: NDArray, weight: NDArray, bias: NDArray | None, groups: int, axes: list[Axis], dtype: DType
@@ -52,14 +52,15 @@ class ConvTranspose(Op):
         )
 
 
-def check_output_padding(output_padding: Pair, stride: Pair, dilation: Pair) -> None:
+def check_output_padding(output_padding: Shape, stride: Shape, dilation: Shape) -> None:
+    """Refuse more output padding than a stride or a dilation could have left over."""
     if any(extra >= max(step, gap) for extra, step, gap in zip(output_padding, stride, dilation, strict=True)):
         problem = f"must be smaller than the stride {stride} or the dilation {dilation}, got {output_padding}"
         raise ArgumentError("ConvTranspose2d", {"output_padding": problem})
 
 
-def smallest_output(sizes: Shape, kernel: Shape, stride: Pair, padding: Pair, dilation: Pair) -> list[int]:
-    """The height and the width with no output padding."""
+def smallest_output(sizes: Shape, kernel: Shape, stride: Shape, padding: Shape, dilation: Shape) -> list[int]:
+    """Return the height and the width of the output when there is no output padding."""
     return [(sizes[i] - 1) * stride[i] - 2 * padding[i] + dilation[i] * (kernel[i] - 1) + 1 for i in range(2)]
 
 
@@ -74,24 +75,28 @@ def conv_transpose2d(
     groups: Count = 1,
     dilation: SizePair = 1,
 ) -> Tensor:
-    """Input (N, C, H, W) or (C, H, W); weight (C, out_channels / groups, height, width)."""
-    x = float_input("ConvTranspose2d", input, 3, 4, layout="(N, C, H, W) or (C, H, W)")
+    """Enlarge images: each pixel adds a scaled copy of the filters to the output, `stride` apart.
+
+    The input is (N, C, H, W) or (C, H, W), and `weight` is (C, out_channels / groups, height, width). `padding` is
+    cut from both sides of the output, and `output_padding` is added to one.
+
+        H' = (H - 1) * stride - 2 * padding + dilation * (height - 1) + output_padding + 1
+    """
+    x = spatial_input("ConvTranspose2d", input, 2)
     weight = float_input("ConvTranspose2d's weight", weight, 4, layout="(C, out_channels / groups, height, width)")
-    if x.ndim == 3:
-        return conv_transpose2d(x[None], weight, bias, stride, padding, output_padding, groups, dilation).squeeze(0)
     check_output_padding(output_padding, stride, dilation)
     (channels, group_outputs), kernel = weight.shape[:2], weight.shape[2:]
     if channels % groups or 0 in weight.shape:
         raise ShapeError(f"ConvTranspose2d cannot share a weight of shape {weight.shape} among {groups} groups")
-    if x.shape[1] != channels or 0 in x.shape[2:]:
+    if x.shape[-3] != channels:
         raise ShapeError(f"ConvTranspose2d takes an input of shape (N, {channels}, H, W), got {x.shape}")
     check_shape("ConvTranspose2d", "bias", bias, (group_outputs * groups,))
-    sizes = smallest_output(x.shape[2:], kernel, stride, padding, dilation)
+    sizes = smallest_output(x.shape[-2:], kernel, stride, padding, dilation)
     axes = [
         Axis(sizes[i] + output_padding[i], kernel[i], stride[i], dilation[i], padding[i], padding[i]) for i in range(2)
     ]
     if min(axis.size for axis in axes) < 1:
         raise ShapeError(f"ConvTranspose2d's padding of {padding} leaves no output for an input of shape {x.shape}")
-    if any(missing := [axis.outputs - size for axis, size in zip(axes, x.shape[2:], strict=True)]):
+    if any(missing := [axis.outputs - size for axis, size in zip(axes, x.shape[-2:], strict=True)]):
         x = pad(x, (0, missing[1], 0, missing[0]))  # output padding of a whole stride makes room for more windows
-    return ConvTranspose.apply(x, weight, bias, groups, axes, product_dtype(x.array, weight.array))
+    return apply_to_images(ConvTranspose, 2, x, weight, bias, groups, axes, product_dtype(x.array, weight.array))

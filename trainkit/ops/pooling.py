@@ -1,19 +1,18 @@
-"""Pooling."""
+"""Max and average pooling of sequences and of images."""
 
 import functools
-from collections.abc import Callable
 from typing import Annotated, Any
 
 from trainkit.core.dtypes import NDArray, Shape
 from trainkit.core.tape import Gradients, Op
 from trainkit.core.tensor import Tensor
-from trainkit.errors import ArgumentError, ShapeError
+from trainkit.errors import ArgumentError
 from trainkit.kernels.geometry import Axis
 from trainkit.kernels.pooling import Windows, window_maxima, window_maxima_gradient, window_sums
-from trainkit.ops.conv import Pair, check_window_fits, hashable
-from trainkit.ops.inputs import float_input
+from trainkit.ops.windows import Length, Margin, apply_to_images, image_axes, per_axis, spatial_input
 from trainkit.support.arguments import Flag, OptionalCount, PaddingPair, SizePair, checked, only, several, whole
 
+OptionalLength = Annotated[Any, several(whole(1), 1).or_none()]
 PoolStride = Annotated[Any, several(whole(1), 2).or_none()]
 OutputSize = Annotated[Any, several(whole(1).or_none(), 2)]
 NoIndices = Annotated[bool, only(False, "indices are not returned")]
@@ -31,7 +30,7 @@ class MaxPool(Op):
 
 
 class Resample(Op):
-    """Weighted sums over windows: any kind of averaging or interpolation."""
+    """This op takes weighted sums over windows, which covers every kind of averaging and interpolation."""
 
     def forward(self, x: NDArray, down: Windows, across: Windows) -> NDArray:
         self.windows = down, across
@@ -42,7 +41,7 @@ class Resample(Op):
 
 
 def _taps(axis: Axis) -> list[list[tuple[int, int]]]:
-    """For each output, the (position, tap) pairs that lie inside the input."""
+    """Return, for each output, the (position, tap) pairs that lie inside the input."""
     starts = range(-axis.before, axis.outputs * axis.stride - axis.before, axis.stride)
     spans = (enumerate(range(start, min(start + axis.span, axis.size), axis.dilation)) for start in starts)
     return [[(position, tap) for tap, position in span if position >= 0] for span in spans]
@@ -69,32 +68,69 @@ def _adaptive_averages(inputs: int, outputs: int) -> Windows:
     return Windows(inputs, [[(position, 1 / len(span)) for position in span] for span in spans])
 
 
-def check_pool_padding(owner: str, kernel: Pair, padding: Pair) -> None:
-    if 2 * padding[0] > kernel[0] or 2 * padding[1] > kernel[1]:
+def check_pool_padding(owner: str, kernel: Shape, padding: Shape) -> None:
+    """Refuse padding so wide that a window could lie wholly inside it."""
+    if any(2 * width > size for size, width in zip(kernel, padding, strict=True)):
         raise ArgumentError(owner, {"padding": f"must be at most half of kernel_size {kernel}, got {padding}"})
 
 
 @functools.lru_cache(256)
 def _axes(
-    owner: str, shape: Shape, kernel: Pair, stride: Pair | None, padding: Pair, dilation: Pair, ceil_mode: bool
+    owner: str, shape: Shape, kernel: Shape, stride: Shape | None, padding: Shape, dilation: Shape, ceil_mode: bool
 ) -> list[Axis]:
     check_pool_padding(owner, kernel, padding)
-    axes = []
-    for size, length, step, gap, margin in zip(shape[2:], kernel, stride or kernel, dilation, padding, strict=True):
+    axes, sides = [], shape[-len(kernel) :]
+    for size, length, step, gap, margin in zip(sides, kernel, stride or kernel, dilation, padding, strict=True):
         axis = Axis(size, length, step, gap, margin, margin)
         if ceil_mode:  # one more window, unless it would start in the padding
             longer = axis._replace(after=margin + step - 1)
             axis = longer if (longer.outputs - 1) * step < size + margin else longer._replace(after=margin - 1)
         axes.append(axis)
-    check_window_fits(owner, shape, *axes)
-    return axes
+    return image_axes(owner, shape, axes)
 
 
-def on_images(owner: str, input: Any, function: Callable[[Tensor], Tensor]) -> Tensor:
-    x = float_input(owner, input, 3, 4, layout="(N, C, H, W) or (C, H, W)")
-    if 0 in x.array.shape[-2:]:
-        raise ShapeError(f"{owner} takes images of one pixel or more, got shape {x.shape}")
-    return function(x) if x.ndim == 4 else function(x.unsqueeze(0)).squeeze(0)
+def fused_max_pool(
+    rank: int, input: Any, kernel: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool, relu: bool
+) -> Tensor:
+    """Max-pool along `rank` axes, then apply ReLU in the same pass if asked. The settings must be valid already."""
+    owner = f"MaxPool{rank}d"
+    x = spatial_input(owner, input, rank)
+    down, across = _axes(owner, x.array.shape, *per_axis(rank, kernel, stride, padding, dilation), ceil_mode)
+    return apply_to_images(MaxPool, rank, x, down, across, relu)
+
+
+fused_max_pool2d = functools.partial(fused_max_pool, 2)
+
+
+def _avg_pool(
+    input: Any, kernel: Shape, stride: Any, padding: Shape, ceil_mode: bool, count_padding: bool, divisor: int | None
+) -> Tensor:
+    owner, rank = f"AvgPool{len(kernel)}d", len(kernel)
+    x = spatial_input(owner, input, rank)
+    down, across = _axes(owner, x.array.shape, kernel, stride, padding, (1,) * rank, ceil_mode)
+    columns = _averages(across, count_padding, 1 if divisor else None)  # the rows alone divide by `divisor`
+    return apply_to_images(Resample, rank, x, _averages(down, count_padding, divisor), columns)
+
+
+def _adaptive_avg_pool(input: Any, output_size: tuple[int | None, ...]) -> Tensor:
+    rank = len(output_size)
+    x = spatial_input(f"AdaptiveAvgPool{rank}d", input, rank)
+    sizes = [(1, 1), *zip(x.array.shape[-rank:], output_size, strict=True)][-2:]  # a sequence is one pixel high
+    return apply_to_images(Resample, rank, x, *[_adaptive_averages(size, wanted or size) for size, wanted in sizes])
+
+
+@checked
+def max_pool1d(
+    input: Any,
+    kernel_size: Length,
+    stride: OptionalLength = None,
+    padding: Margin = 0,
+    dilation: Length = 1,
+    ceil_mode: Flag = False,
+    return_indices: NoIndices = False,
+) -> Tensor:
+    """Take the largest value of each window along sequences (N, C, L) or (C, L), as `max_pool2d` does for images."""
+    return fused_max_pool(1, input, kernel_size, stride, padding, dilation, ceil_mode, False)
 
 
 @checked
@@ -107,18 +143,27 @@ def max_pool2d(
     ceil_mode: Flag = False,
     return_indices: NoIndices = False,
 ) -> Tensor:
-    return fused_max_pool2d(input, kernel_size, stride, padding, dilation, ceil_mode, False)
+    """Take the largest value of each window of images (N, C, H, W) or (C, H, W). Padding never wins.
+
+    Sizes are one number or (down, across), and `stride` defaults to `kernel_size`. With `ceil_mode`, a last window
+    that overhangs the edge counts too; without it,
+
+        H' = (H + 2 * padding - dilation * (kernel_size - 1) - 1) // stride + 1
+    """
+    return fused_max_pool(2, input, kernel_size, stride, padding, dilation, ceil_mode, False)
 
 
-def fused_max_pool2d(
-    input: Any, kernel: Pair, stride: Pair | None, padding: Pair, dilation: Pair, ceil_mode: bool, relu: bool
+@checked
+def avg_pool1d(
+    input: Any,
+    kernel_size: Length,
+    stride: OptionalLength = None,
+    padding: Margin = 0,
+    ceil_mode: Flag = False,
+    count_include_pad: Flag = True,
 ) -> Tensor:
-    def pool(x: Tensor) -> Tensor:
-        return MaxPool.apply(
-            x, *_axes("MaxPool2d", x.array.shape, *map(hashable, (kernel, stride, padding, dilation)), ceil_mode), relu
-        )
-
-    return on_images("MaxPool2d", input, pool)
+    """Take the mean of each window along sequences (N, C, L) or (C, L), as `avg_pool2d` does for images."""
+    return _avg_pool(input, kernel_size, stride, padding, ceil_mode, count_include_pad, None)
 
 
 @checked
@@ -131,20 +176,24 @@ def avg_pool2d(
     count_include_pad: Flag = True,
     divisor_override: OptionalCount = None,
 ) -> Tensor:
-    def pool(x: Tensor) -> Tensor:
-        down, across = _axes("AvgPool2d", x.array.shape, kernel_size, stride, padding, (1, 1), ceil_mode)
-        rows = _averages(down, count_include_pad, divisor_override)
-        return Resample.apply(x, rows, _averages(across, count_include_pad, divisor_override and 1))
+    """Take the mean of each window of images (N, C, H, W) or (C, H, W). The windows lie as in `max_pool2d`.
 
-    return on_images("AvgPool2d", input, pool)
+    Padding counts as zeros if `count_include_pad`, and is left out otherwise. If `divisor_override` is given, each
+    window's sum is divided by that instead of by its count.
+    """
+    return _avg_pool(input, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
+
+
+@checked
+def adaptive_avg_pool1d(input: Any, output_size: Length) -> Tensor:
+    """Average sequences (N, C, L) or (C, L) over `output_size` evenly spread windows, whatever L is."""
+    return _adaptive_avg_pool(input, output_size)
 
 
 @checked
 def adaptive_avg_pool2d(input: Any, output_size: OutputSize) -> Tensor:
-    """A size of None keeps the input's."""
+    """Average images (N, C, H, W) or (C, H, W) over evenly spread windows, whatever H and W are.
 
-    def pool(x: Tensor) -> Tensor:
-        sizes = zip(x.shape[2:], output_size, strict=True)
-        return Resample.apply(x, *(_adaptive_averages(size, wanted or size) for size, wanted in sizes))
-
-    return on_images("AdaptiveAvgPool2d", input, pool)
+    `output_size` is one number or (H', W'), where None keeps the input's size.
+    """
+    return _adaptive_avg_pool(input, output_size)
