@@ -17,13 +17,13 @@ FOLDER = Path(__file__).with_name("format_1")
 
 class Known(NamedTuple):
     stored: str
-    finished: str  # under numerics version 1
+    finished: dict[int, str]  # by numerics version; whoever raises that records the new bits here
     val_loss: float
 
 
 KNOWN = {
-    "built-in": Known("34fd0ad1f6840cdb5a6735f5adb3624b", "9cf3f7e3ffc3a4ef5f9bdf6714802783", 0.782365),
-    "stored-code": Known("cd65486b99e1b6fd1216a72f03353864", "3040448f60888b7f5a64beecd2827df9", 0.972631),
+    "built-in": Known("34fd0ad1f6840cdb5a6735f5adb3624b", {3: "c7b399898fea3a463df61dec2cbe4fbe"}, 0.782365),
+    "stored-code": Known("cd65486b99e1b6fd1216a72f03353864", {3: "3040448f60888b7f5a64beecd2827df9"}, 0.972631),
 }
 
 
@@ -46,4 +46,4 @@ def test_it_resumes_and_counts_as_unchanged(trainkit, tmp_path, name, command):
     assert ("numerics version" in said) == (NUMERICS_VERSION != 1)
     facts = json.loads(trainkit("inspect", "run", "--json").out)
     assert facts["history"][-1]["val_loss"] == pytest.approx(KNOWN[name].val_loss, rel=1e-3)
-    assert facts["fingerprint"] == KNOWN[name].finished or NUMERICS_VERSION != 1
+    assert facts["fingerprint"] == KNOWN[name].finished.get(NUMERICS_VERSION)

@@ -1,0 +1,6 @@
+model: [{type: Linear, out_features: 4}, ReLU, {type: Linear, out_features: 3}]
+data: {train: classes.npz, val: 0.2}
+optimizer: {type: SGD, lr: 0.05, momentum: 0.9}
+precision: bfloat16
+fit: {epochs: 3, batch_size: 8}
+checkpoint: {keep: null}

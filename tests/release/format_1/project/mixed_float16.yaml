@@ -1,0 +1,7 @@
+model: [{type: Linear, out_features: 4}, ReLU, {type: Linear, out_features: 3}]
+data: {train: classes.npz, val: 0.2}
+optimizer: {type: SGD, lr: 0.05, momentum: 0.9}
+# The scale starts high enough to overflow, and grows again after the stop.
+precision: {policy: mixed_float16, loss_scale: {initial_scale: 1048576, growth_interval: 2}}
+fit: {epochs: 3, batch_size: 8}
+checkpoint: {keep: null}

@@ -1,0 +1,5 @@
+model: [{type: Linear, out_features: 4}, ReLU, {type: Linear, out_features: 4}]
+data: {train: unlabelled.npz, val: 0.2}
+optimizer: {type: SGD, lr: 0.05, momentum: 0.9}
+fit: {epochs: 3, batch_size: 8}
+checkpoint: {keep: null}

@@ -1,0 +1,27 @@
+# This run's recipe, with every default filled in.
+seed: 0
+model:
+  type: Sequential
+  weights: null
+  trainable: ['*']
+  layers:
+  - {type: Linear, out_features: 4, bias: true}
+  - {type: ReLU, inplace: false}
+  - {type: Linear, out_features: 3, bias: true}
+data:
+  train: /project/classes.npz
+  val: 0.2
+  transforms: []
+  augment: []
+loss: {type: CrossEntropyLoss, weight: null, ignore_index: -100, reduction: mean, label_smoothing: 0.0}
+optimizer: {type: SGD, lr: 0.05, momentum: 0.9, dampening: 0.0, weight_decay: 0.0, nesterov: false, maximize: false, groups: null}
+schedule: null
+metrics: [accuracy]
+precision:
+  policy: mixed_float16
+  loss_scale: {dynamic: true, initial_scale: 1048576.0, growth_factor: 2.0, backoff_factor: 0.5, growth_interval: 2, min_scale: 1.0,
+    max_scale: 4294967296.0}
+step: null
+fit: {epochs: 3, batch_size: 8, micro_batch_size: null, clip_grad_norm: null, shuffle: true, deterministic: true}
+checkpoint: {every_steps: null, every_minutes: null, keep: null, monitor: null, mode: null}
+callbacks: []

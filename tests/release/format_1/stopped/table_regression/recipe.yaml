@@ -1,0 +1,30 @@
+# This run's recipe, with every default filled in.
+seed: 0
+model:
+  type: Sequential
+  weights: null
+  trainable: ['*']
+  layers:
+  - {type: Linear, out_features: 4, bias: true}
+  - {type: ReLU, inplace: false}
+  - {type: Linear, out_features: 1, bias: true}
+data:
+  train: /project/rents.csv
+  val: /project/rents-val.csv
+  transforms: []
+  augment: []
+  target: rent
+  drop: []
+  categorical: []
+  task: regression
+  decimal: null
+loss: {type: MSELoss, reduction: mean}
+optimizer: {type: SGD, lr: 0.05, momentum: 0.9, dampening: 0.0, weight_decay: 0.0, nesterov: false, maximize: false, groups: null}
+schedule: {type: ReduceLROnPlateau, mode: min, factor: 0.1, patience: 0, threshold: 0.9, threshold_mode: rel, cooldown: 0,
+  min_lr: 0.0, eps: 1.0e-08, interval: epoch, warmup_steps: 0, monitor: null}
+metrics: [mae, rmse, r2]
+precision: {policy: float32, loss_scale: auto}
+step: null
+fit: {epochs: 3, batch_size: 8, micro_batch_size: null, clip_grad_norm: null, shuffle: true, deterministic: true}
+checkpoint: {every_steps: null, every_minutes: null, keep: null, monitor: null, mode: null}
+callbacks: []
