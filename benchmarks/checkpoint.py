@@ -20,8 +20,10 @@ import psutil
 import trainkit as tk
 from trainkit import nn, optim
 from trainkit.data.sources import Arrays
-from trainkit.history.saver import Keeper
-from trainkit.training.settings import FitPlan
+from trainkit.evaluation.objective import Objective
+from trainkit.history.saver import RunSaver
+from trainkit.run.record import Run, Update
+from trainkit.run.settings import FitPlan
 
 SLOWEST_RATIO = 1.5
 
@@ -56,26 +58,33 @@ def write_plainly(path: Path, content: bytes) -> None:
         os.fsync(file.fileno())
 
 
+def record_of(trainer: tk.Trainer, folder: Path) -> Run:
+    objective = Objective(trainer.model, trainer.loss, None, [], trainer.precision)
+    update = Update("", trainer.optimizer, trainer.schedule, objective)
+    return Run(trainer.model, [update], trainer.seed, trainer, state=trainer.state, folder=folder)
+
+
 def measure(folder: Path, rounds: int) -> bool:
     model, data = tk.models.AlexNet(), Arrays(tk.rand(2, 3, 224, 224).numpy(), np.arange(2))
     optimizer = optim.SGD(model.parameters(), lr=0.01, momentum=0.9)
     trainer = tk.Trainer(model, nn.CrossEntropyLoss(), optimizer, verbose=False)
     trainer.fit(data, batch_size=2)
-    trainer.out, last = folder / "run", folder / "run/checkpoints/last.safetensors"
+    last = folder / "run/checkpoints/last.safetensors"
     # Gradients make the save check the weights for NaN, as it does in a run.
     nn.functional.cross_entropy(model(tk.tensor(data.arrays[0])), tk.arange(2)).backward()
-    keeper = Keeper(trainer, FitPlan(1, 2, 2, None, True, None, None), {"train": data}, ["loss"])
+    plan = FitPlan(1, 2, 2, None, True, None, None)
+    saver = RunSaver(record_of(trainer, folder / "run"), plan, {"train": data}, ["loss"])
 
     def save() -> None:
         trainer.state.step += 1
-        keeper.save(is_best=True)
+        saver.save(is_best=True)
 
     def write() -> None:
         """Like a run, it keeps the two newest files."""
         write_plainly(folder / f"plain-{trainer.state.step}", content)
         (folder / f"plain-{trainer.state.step - 2}").unlink(missing_ok=True)
 
-    with keeper.holding(resume=False, allow_changed=False):
+    with saver.open_run(resume=False, allow_changed=False):
         memory = extra_memory(save)  # the first save, as later ones would reuse its buffers
         content = last.read_bytes()
         pairs = [(seconds_for(save), seconds_for(write)) for _ in range(rounds + 2)][2:]

@@ -135,8 +135,8 @@ from trainkit.ops.shape import (
     unsqueeze,
 )
 from trainkit.ops.shape import cat as concat
-from trainkit.training.schedule import Schedule
-from trainkit.training.settings import Checkpointing
+from trainkit.run.schedule import Schedule
+from trainkit.run.settings import Checkpointing
 from trainkit.training.trainer import Trainer
 
 __all__ = [

@@ -55,7 +55,7 @@ def test_the_schema_is_one_and_takes_every_default():
 )
 def test_what_trains_is_valid_and_so_is_its_filled_in_form(tmp_path, override):
     trainer = assembled(override, recipe=write_tiny_project(tmp_path)).trainer
-    assert mistakes(TINY_RECIPE, override) == mistakes(trainer._origin.recipe) == []
+    assert mistakes(TINY_RECIPE, override) == mistakes(trainer.recipe_origin.recipe) == []
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,7 @@ def add_training(parser: argparse.ArgumentParser) -> None:
 
 def pauses(options: argparse.Namespace) -> dict[str, Any]:
     """Arguments for `fit`. The time limit counts from the command's start."""
-    from trainkit.training.settings import seconds_in
+    from trainkit.run.settings import seconds_in
 
     if options.max_time is None:
         return {"stop_after": options.stop_after}

@@ -20,9 +20,6 @@ import numpy as np
 from mpi4py import MPI
 
 from trainkit.core.dtypes import NDArray
-from trainkit.core.tensor import Tensor
-from trainkit.distributed.gradient_sum import GradientSum
-from trainkit.distributed.sliced_sum import SlicedSum
 from trainkit.distributed.world import Value, World
 from trainkit.errors import InputError, RunError, listing, printable
 from trainkit.kernels import workers
@@ -148,9 +145,6 @@ class MpiWorld(World):
         if isinstance(result, InputError):
             raise result
         return result
-
-    def gradient_sum(self, parameters: list[Tensor], micro_batches: int) -> GradientSum:
-        return SlicedSum(self, parameters, micro_batches)
 
     def _listen(self) -> dict[int, _Goodbye]:
         status = MPI.Status()

@@ -8,12 +8,13 @@ memory that they sent their own gradients from.
 from __future__ import annotations
 
 import functools
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from trainkit.core.dtypes import NDArray, cast, float32
 from trainkit.core.tensor import Tensor, wrap
+from trainkit.distributed import world
 from trainkit.distributed.buckets import Piece, buckets_of
 from trainkit.distributed.gradient_sum import GradientSum
 from trainkit.distributed.overlap import Readiness, during_backward
@@ -27,10 +28,16 @@ if TYPE_CHECKING:
 _NOTHING = -0.0  # adding it changes no float, not even a zero's sign
 
 
+def start_gradient_sum(parameters: list[Tensor], micro_batches: int) -> GradientSum:
+    """Return an empty sum of one update's gradients: over the ranks if there are several, or else in this process."""
+    ranks: Any = world()
+    return SlicedSum(ranks, parameters, micro_batches) if ranks.size > 1 else GradientSum(parameters)
+
+
 class SlicedSum(GradientSum):
-    def __init__(self, world: MpiWorld, parameters: list[Tensor], micro_batches: int) -> None:
+    def __init__(self, ranks: MpiWorld, parameters: list[Tensor], micro_batches: int) -> None:
         super().__init__([parameter for parameter in parameters if parameter.requires_grad])
-        self._world, self._buckets = world, buckets_of([parameter.numel() for parameter in self._parameters])
+        self._world, self._buckets = ranks, buckets_of([parameter.numel() for parameter in self._parameters])
         self._slice_sums: list[NDArray | None] = [None] * len(self._buckets)
         self._had_gradient = bytearray(len(self._parameters))
         self._micro_batches_left = micro_batches
@@ -60,24 +67,24 @@ class SlicedSum(GradientSum):
                 parameter.grad = wrap(self._flat[place].reshape([shape[a] for a in order]).transpose(inverse(order)))
 
     def _round(self, own_share: float, readiness: Readiness) -> None:
-        world, collecting = self._world, None
-        shares = world.gather(own_share if self._is_weighted else 1.0)[: self._micro_batches_left]
+        ranks, collecting = self._world, None
+        shares = ranks.gather(own_share if self._is_weighted else 1.0)[: self._micro_batches_left]
         self._micro_batches_left -= len(shares)
         for number, bucket in enumerate(self._buckets):
             needed = [self._parameters[piece.place] for piece in bucket]
             if collecting is not None and not readiness.has(needed):  # nothing travels while nobody waits for it
-                world.wait(collecting)
+                ranks.wait(collecting)
                 collecting = None
             readiness.wait_for(needed)
             values = self._values(bucket)
-            exchange, parts = world.start_exchange(values, len(shares))
+            exchange, parts = ranks.start_exchange(values, len(shares))
             if collecting is not None:
-                world.wait(collecting)
-            world.wait(exchange)
-            self._add_in_order(number, parts, shares, world.own_slice(values))
-            collecting = None if self._micro_batches_left else world.start_collecting_slices(values)
+                ranks.wait(collecting)
+            ranks.wait(exchange)
+            self._add_in_order(number, parts, shares, ranks.own_slice(values))
+            collecting = None if self._micro_batches_left else ranks.start_collecting_slices(values)
         if collecting is not None:
-            world.wait(collecting)
+            ranks.wait(collecting)
         if self._micro_batches_left:
             self._flat.clear()
 

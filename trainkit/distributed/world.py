@@ -3,16 +3,10 @@
 Every rank must make the same calls in the same order.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from trainkit.support.notices import notify
-
-if TYPE_CHECKING:
-    from trainkit.core.tensor import Tensor
-    from trainkit.distributed.gradient_sum import GradientSum
 
 Value = TypeVar("Value")
 
@@ -28,11 +22,6 @@ class World:
     def from_first(self, compute: Callable[[], Value]) -> Value:
         """Rank 0 alone computes it. Every rank gets the result, or the error about the user's input."""
         return compute()
-
-    def gradient_sum(self, parameters: list[Tensor], micro_batches: int) -> GradientSum:
-        from trainkit.distributed.gradient_sum import GradientSum  # `trainkit --help` must not import Numba
-
-        return GradientSum(parameters)
 
     def fail(self, message: str, code: int) -> int:
         notify(message)

@@ -1,11 +1,9 @@
 """What decides a run's result, and how that differs from a checkpoint's."""
 
-from __future__ import annotations
-
 import difflib
 import itertools
 from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,13 +12,11 @@ from trainkit.core.determinism import name_of
 from trainkit.core.fingerprints import fingerprint
 from trainkit.core.tensor import Tensor
 from trainkit.errors import InputError
+from trainkit.run.record import Run, Update
+from trainkit.run.settings import FitPlan
 from trainkit.support.arguments import Configured
 from trainkit.support.notices import notify
 from trainkit.support.registry import kind_of
-from trainkit.training.settings import FitPlan
-
-if TYPE_CHECKING:
-    from trainkit.training.trainer import Trainer
 
 Setup = dict[str, str]
 """Texts, under the names that a recipe gives them. Both are part of the file format."""
@@ -35,31 +31,37 @@ class _Default(str):
     """The text of an argument that is at its default. A checkpoint that is older than the argument agrees with it."""
 
 
-def describe_setup(trainer: Trainer, plan: FitPlan) -> Setup:
-    """All but the data and the model."""
-    optimizer, schedule = trainer.optimizer, trainer.schedule
-    groups = [settings for settings in optimizer._given_settings if settings or len(optimizer.param_groups) > 1]
-    micro_batch_size = plan.micro_batch_size if plan.micro_batch_size < plan.batch_size else None
-    setup = flattened(
-        {
-            "seed": trainer.seed,
-            "fit": {key: vars(plan)[key] for key in ("batch_size", "clip_grad_norm", "shuffle")},
-            "fit.micro_batch_size": micro_batch_size,
-            "data": {"transforms": trainer.transforms, "augment": trainer.augment},
-            "loss": trainer.loss,
-            "step": trainer._objective.step,
-            "optimizer.groups": groups,
-            "schedule": schedule.scheduler,
-            "schedule.warmup_steps": schedule.warmup_steps,
-            "schedule.interval": schedule.scheduler and schedule.interval,
-            "schedule.monitor": schedule.monitor,
-            "precision": trainer.precision.policy,
-            "callbacks": [item for item in trainer.callbacks if kind_of(type(item)) and item._changes_result],
-        }
-    )
-    if (scaling := trainer.precision.loss_scale) is not None:
+def describe_setup(run: Run, plan: FitPlan) -> Setup:
+    """Describe every setting that decides the run's result, apart from its data and its model."""
+    settings: dict[str, Any] = {
+        "seed": run.seed,
+        "fit": {"batch_size": plan.batch_size, "clip_grad_norm": plan.clip_grad_norm, "shuffle": plan.shuffle},
+        "fit.micro_batch_size": plan.micro_batch_size if plan.micro_batch_size < plan.batch_size else None,
+        "data": {"transforms": run.transforms, "augment": run.augment},
+        "updates": [update.name for update in run.updates if update.name],  # their order matters
+    }
+    for update in run.updates:
+        settings |= {update.key(name): value for name, value in _settings_of(update).items()}
+    callbacks = [item for item in run.callbacks.items if kind_of(type(item)) and item._changes_result]
+    setup = flattened(settings | {"precision": run.precision.policy, "callbacks": callbacks})
+    if (scaling := run.precision.loss_scale) is not None:
         setup |= _component("precision.loss_scale", type(scaling), vars(scaling))
-    return setup | _component("optimizer", type(optimizer), optimizer.defaults)
+    for update in run.updates:
+        setup |= _component(update.key("optimizer"), type(update.optimizer), update.optimizer.defaults)
+    return setup | (run.origin.setup if run.origin else {})
+
+
+def _settings_of(update: Update) -> dict[str, Any]:
+    optimizer, schedule = update.optimizer, update.schedule
+    return {
+        "loss": update.objective.loss,
+        "step": update.objective.step,
+        "optimizer.groups": [given for given in optimizer._given_settings if given or len(optimizer.param_groups) > 1],
+        "schedule": schedule.scheduler,
+        "schedule.warmup_steps": schedule.warmup_steps,
+        "schedule.interval": schedule.scheduler and schedule.interval,
+        "schedule.monitor": schedule.monitor,
+    }
 
 
 def describe_data(data: Mapping[str, Any]) -> Setup:

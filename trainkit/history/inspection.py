@@ -8,7 +8,7 @@ from trainkit.checkpoint import objects
 from trainkit.checkpoint.file import Checkpoint
 from trainkit.core.fingerprints import fingerprint
 from trainkit.history.snapshot import stored_progress
-from trainkit.history.state import RunState
+from trainkit.run.state import RunState
 
 
 def stored_code(checkpoint: Checkpoint) -> dict[str, str]:

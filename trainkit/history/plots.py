@@ -11,7 +11,7 @@ import numpy as np
 
 from trainkit.core.dtypes import NDArray
 from trainkit.errors import InputError, printable
-from trainkit.history.state import RunState
+from trainkit.run.state import RunState
 from trainkit.support import files
 from trainkit.support.arguments import is_real
 from trainkit.support.extras import import_extra

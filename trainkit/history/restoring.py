@@ -1,9 +1,7 @@
 """Putting a `Trainer` where a checkpoint stands."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from trainkit.checkpoint import objects
 from trainkit.checkpoint.file import Checkpoint
@@ -13,69 +11,73 @@ from trainkit.core.tape import no_grad
 from trainkit.core.tensor import Tensor
 from trainkit.errors import InputError, ShapeError
 from trainkit.history import attributes, changes
-from trainkit.history.snapshot import Snapshots, stored_progress
-from trainkit.history.state import RunState
+from trainkit.history.snapshot import CheckpointBuilder, stored_progress
 from trainkit.nn.module import Module
+from trainkit.run.record import Update
+from trainkit.run.state import RunState
 from trainkit.support.arguments import problems_with, rules_of, whole
 from trainkit.support.notices import notify
 
-if TYPE_CHECKING:
-    from trainkit.training.trainer import Trainer
 
-
-def restore(snapshots: Snapshots, checkpoint: Checkpoint, allowed: bool | str) -> None:
+def restore(builder: CheckpointBuilder, checkpoint: Checkpoint, allowed: bool | str) -> None:
     """If the run has changed in ways that are not allowed, it is refused before anything is touched."""
-    trainer, state = snapshots.trainer, stored_progress(checkpoint)
+    run, state = builder.run, stored_progress(checkpoint)
     with checkpoint.interpreting():
-        run = checkpoint.metadata["run"]
-        parts = objects.unpack_state(run["state"], checkpoint.arrays)
-        changed = _accept_changes(snapshots, checkpoint, parts["attributes"], allowed)
+        parts = objects.unpack_state(checkpoint.metadata["run"]["state"], checkpoint.arrays)
+        changed = _accept_changes(builder, checkpoint, parts["attributes"], allowed)
         if (version := checkpoint.metadata["numerics_version"]) != NUMERICS_VERSION:
             notify(
                 f"{checkpoint.path} was written under numerics version {version} and this is {NUMERICS_VERSION}. "
                 "The run goes on, but its last bits may differ from here on."
             )
-        for name, module in snapshots.modules().items():
-            if not any(key.partition(".")[0] == name == "loss" for key in changed):
+        for name, module in builder.modules().items():
+            if name == "model" or not _has_changed(name, changed):  # another loss keeps its own weights
                 _load_module(checkpoint, name, module)
                 attributes.restore(parts["attributes"], {name: module})
         with no_grad():
-            for parameter, value in zip(snapshots.other_parameters(), parts["parameters"], strict=False):
+            for parameter, value in zip(builder.other_parameters(), parts["parameters"], strict=False):
                 parameter.copy_(value)
-        _load_optimizer_and_schedule(trainer, parts, state, changed)
-        if trainer.scaler is not None and parts["scaler"] is not None:
-            trainer.scaler.load_state_dict(parts["scaler"])
-        trainer._callbacks.load_state_dict(parts["callbacks"])
-        state.stopped &= not any(key.startswith("callbacks") for key in changed)
-        state.position = min(state.position, snapshots.data["train"]["samples"])
-        trainer.state = state
-        if run["epochs"] != snapshots.plan.epochs:
-            _respan(trainer, run["epochs"], snapshots.plan.epochs)
+        for update in run.updates:
+            if update.key("optimizer") in parts or not _has_changed("updates", changed):  # a new one starts afresh
+                _load_optimizer_and_schedule(update, parts, state, changed)
+        if run.scaler is not None and parts["scaler"] is not None:
+            run.scaler.load_state_dict(parts["scaler"])
+        run.callbacks.load_state_dict(parts["callbacks"])
+        state.stopped &= not _has_changed("callbacks", changed)
+        state.position = min(state.position, builder.data["train"]["samples"])
+        vars(run.state).update(vars(state))  # in place, as the trainer holds the same object
+        if (epochs_before := checkpoint.metadata["run"]["epochs"]) != builder.plan.epochs:
+            effects = " ".join(_stretch_schedule(update, builder.plan.epochs) for update in run.updates)
+            notify(f"fit.epochs was {epochs_before} and is now {builder.plan.epochs}. {effects}")
+
+
+def _has_changed(section: str, changed: Collection[str]) -> bool:
+    return any(key.partition(".")[0] == section for key in changed)
 
 
 def _accept_changes(
-    snapshots: Snapshots, checkpoint: Checkpoint, moved: Collection[str], allowed: bool | str
+    builder: CheckpointBuilder, checkpoint: Checkpoint, moved: Collection[str], allowed: bool | str
 ) -> dict[str, str]:
     """`moved` names the attributes that the run itself has changed. The run keeps the beginning that it had."""
     run, latest = checkpoint.metadata["run"], checkpoint.metadata["objects"]
     first, first_attributes = run["first_objects"] or latest, run["first_attributes"]
-    in_objects = changes.in_objects(first, snapshots.first_objects)
+    in_objects = changes.in_objects(first, builder.first_objects)
     if in_objects and first is not latest:  # the model may be the checkpoint's own, as it stands now
-        since_latest = changes.in_objects(latest, snapshots.first_objects)
+        since_latest = changes.in_objects(latest, builder.first_objects)
         in_objects = {key: text for key, text in in_objects.items() if key in since_latest}
-    settled = (first_attributes.keys() & snapshots.first_attributes.keys()) - set(moved)
+    settled = (first_attributes.keys() & builder.first_attributes.keys()) - set(moved)
     in_attributes = changes.differences(
-        *({key: side[key] for key in settled} for side in (first_attributes, snapshots.first_attributes))
+        *({key: side[key] for key in settled} for side in (first_attributes, builder.first_attributes))
     )
     changed = changes.differences(
-        run["setup"] | changes.describe_data(run["data"]), snapshots.setup | changes.describe_data(snapshots.data)
+        run["setup"] | changes.describe_data(run["data"]), builder.setup | changes.describe_data(builder.data)
     )
     changed = in_attributes | changed | in_objects
-    other_data = changed.keys() & {f"data.{part}" for part in run["data"].keys() & snapshots.data.keys()}
+    other_data = changed.keys() & {f"data.{part}" for part in run["data"].keys() & builder.data.keys()}
     changes.accept(changed, other_data if allowed == changes.SETTINGS else () if allowed else changed, checkpoint.path)
     if not in_objects:
-        snapshots.first_objects = first
-    snapshots.first_attributes = first_attributes | {key: snapshots.first_attributes[key] for key in in_attributes}
+        builder.first_objects = first
+    builder.first_attributes = first_attributes | {key: builder.first_attributes[key] for key in in_attributes}
     return changed
 
 
@@ -90,23 +92,23 @@ def _load_module(checkpoint: Checkpoint, name: str, module: Module) -> None:
 
 
 def _load_optimizer_and_schedule(
-    trainer: Trainer, parts: Mapping[str, Any], state: RunState, changed: Collection[str]
+    update: Update, parts: Mapping[str, Any], state: RunState, changed: Collection[str]
 ) -> None:
-    optimizer, stored = trainer.optimizer, parts["optimizer"]
+    optimizer, stored = update.optimizer, parts[update.key("optimizer")]
     groups = optimizer.state_dict()["param_groups"]
     same_groups = [group["params"] for group in groups] == [group["params"] for group in stored["param_groups"]]
-    same_settings = not any(key.startswith(("optimizer", "schedule")) for key in changed)
+    same_settings = not any(_has_changed(update.key(section), changed) for section in ("optimizer", "schedule"))
     if same_settings and same_groups:  # a setting that is newer than the file keeps its default
         groups = [ours | theirs for ours, theirs in zip(groups, stored["param_groups"], strict=True)]
-    if same_groups and "optimizer.type" not in changed:
+    if same_groups and update.key("optimizer.type") not in changed:
         optimizer.load_state_dict(stored | {"param_groups": groups})
         _check_optimizer(optimizer)
     else:
         notify("The optimizer has another type or other parameters, so its state starts afresh.")
     if same_settings and same_groups:
-        trainer.schedule.load_state_dict(parts["schedule"])
+        update.schedule.load_state_dict(parts[update.key("schedule")])
     else:
-        trainer.schedule.catch_up(parts["schedule"], state.rows)
+        update.schedule.catch_up(parts[update.key("schedule")], state.rows)
 
 
 def _check_optimizer(optimizer: Any) -> None:
@@ -122,15 +124,14 @@ def _check_optimizer(optimizer: Any) -> None:
                     raise ValueError(f"the optimizer's {name} has the wrong type")
 
 
-def _respan(trainer: Trainer, epochs_before: int, epochs: int) -> None:
-    schedule, optimizer = trainer.schedule, trainer.optimizer
-    before = schedule.rate(optimizer)
-    schedule.span_run()
-    after = schedule.rate(optimizer)
-    effect = f"The learning rate goes on from {after:.3g}."
-    if after != before:
-        effect = (
-            f"The schedule now spans {epochs} epochs, so the learning rate moves from {before:.3g} "
-            f"to {after:.3g}, and the result differs from that of a run that had this length from the start."
-        )
-    notify(f"fit.epochs was {epochs_before} and is now {epochs}. {effect}")
+def _stretch_schedule(update: Update, epochs: int) -> str:
+    """Fit the update's schedule to the run's new length, and return a sentence on what that does to its rate."""
+    before = update.schedule.rate(update.optimizer)
+    update.schedule.span_run()
+    after = update.schedule.rate(update.optimizer)
+    if after == before:
+        return f"The learning rate goes on from {after:.3g}."
+    return (
+        f"The schedule now spans {epochs} epochs, so the learning rate moves from {before:.3g} "
+        f"to {after:.3g}, and the result differs from that of a run that had this length from the start."
+    )

@@ -1,13 +1,11 @@
 """Keeping a run on the disk: when to save, which checkpoint is best, and where a resume starts."""
 
-from __future__ import annotations
-
 import contextlib
 import shlex
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from trainkit.checkpoint.file import Checkpoint, check_limits
 from trainkit.checkpoint.folder import BEST, LAST, open_checkpoint, run_folder_of, step_file
@@ -17,16 +15,13 @@ from trainkit.distributed import world
 from trainkit.errors import InputError
 from trainkit.history.restoring import restore
 from trainkit.history.run_folder import RunFolder
-from trainkit.history.snapshot import Snapshots, stored_progress
+from trainkit.history.snapshot import CheckpointBuilder, stored_progress
 from trainkit.kernels.workers import get_num_threads
 from trainkit.ops.gradients import all_finite
+from trainkit.run.record import Run
+from trainkit.run.settings import FitPlan, watched_score
 from trainkit.support.arguments import is_real
 from trainkit.tasks.metrics import default_mode, improves
-from trainkit.training.progress import Progress
-from trainkit.training.settings import FitPlan, watched_score
-
-if TYPE_CHECKING:
-    from trainkit.training.trainer import Trainer
 
 
 def refuse_used_folder(path: Path) -> None:
@@ -42,38 +37,38 @@ def _score(row: dict[str, Any], name: str) -> float | None:
     return float(row[name]) if is_real(row.get(name)) else None
 
 
-class Keeper:
+class RunSaver:
     """Without a folder, and on all ranks but 0, it only follows the best score."""
 
-    def __init__(self, trainer: Trainer, plan: FitPlan, sources: dict[str, Source], scores: list[str]) -> None:
-        self._trainer, self._settings = trainer, trainer.checkpointing
+    def __init__(self, run: Run, plan: FitPlan, sources: dict[str, Source], scores: list[str]) -> None:
+        self._run, self._settings = run, run.checkpointing
         self._plan, self._sources, self._columns = plan, sources, ["epoch", "step", *scores, "lr"]
         self._monitor = self._settings.monitor or watched_score("", None, scores)
-        if not trainer.callbacks:  # which may add scores of their own
+        if not run.callbacks.items:  # which may add scores of their own
             watched_score("checkpoint.monitor", self._monitor, scores)
         self._mode = self._settings.mode or default_mode(self._monitor)
-        self._folder = None if trainer.out is None or trainer.rank else RunFolder(trainer.out)
+        self._folder = None if run.folder is None or world().rank else RunFolder(run.folder)
         self._best_on_disk: float | None = None
         self._saved_at = time.monotonic()
 
     @contextlib.contextmanager
-    def holding(self, resume: Any, allow_changed: bool | str) -> Iterator[None]:
+    def open_run(self, resume: Any, allow_changed: bool | str) -> Iterator[None]:
         """Take the folder for this run, and restore the run if it is to resume."""
-        trainer, folder = self._trainer, self._folder
-        if trainer.out is not None or not isinstance(resume, bool):
-            self._snapshots = Snapshots(trainer, self._plan, self._sources)
+        run, folder = self._run, self._folder
+        if run.folder is not None or not isinstance(resume, bool):
+            self._builder = CheckpointBuilder(run, self._plan, self._sources)
         with contextlib.ExitStack() as held:
             world().from_first(lambda: held.enter_context(folder.locked()) if folder else None)
             checkpoint = world().from_first(lambda: self._checkpoint_to_resume(resume))
             if checkpoint is not None:
-                restore(self._snapshots, checkpoint, allow_changed)
+                restore(self._builder, checkpoint, allow_changed)
                 self._rescore_best()
             if folder is not None:
                 if checkpoint is not None:
                     self._gather_files(folder, checkpoint.path)
-                folder.write_metrics(trainer.state.rows, self._columns)
-                if trainer._origin is not None:
-                    folder.write_recipe(trainer._origin.recipe)
+                folder.write_metrics(run.state.rows, self._columns)
+                if run.origin is not None:
+                    folder.write_recipe(run.origin.recipe)
             del checkpoint  # it keeps its file mapped
             yield
 
@@ -89,14 +84,14 @@ class Keeper:
 
     def _rescore_best(self) -> None:
         """The run may watch another score than it did."""
-        state = self._trainer.state
+        state = self._run.state
         if state.best is not None and state.best["monitor"] != self._monitor:
             score = _score(state.rows[state.best["epoch"] - 1], self._monitor)
             state.best = None if score is None else state.best | {"monitor": self._monitor, "score": score}
 
     def _gather_files(self, folder: RunFolder, source: Path) -> None:
         """Make `last` the checkpoint that the run goes on from, and find the best one so far."""
-        state = self._trainer.state
+        state = self._run.state
         self._best_on_disk = self._score_of(folder.checkpoints / BEST)
         if self._best_on_disk is None and state.best is not None:
             for candidate in source, source.with_name(BEST), source.with_name(step_file(state.best["step"])):
@@ -119,16 +114,16 @@ class Keeper:
     def check_storable(self) -> None:
         """Before the first step, once callbacks have set up their state and their hooks."""
         if self._folder is not None:
-            check_limits(*self._snapshots.take())
+            check_limits(*self._builder.build())
 
     def after_step(self) -> None:
         steps, minutes = self._settings.every_steps, self._settings.every_minutes
         on_time = minutes is not None and time.monotonic() - self._saved_at >= 60 * minutes
-        if on_time or (steps is not None and self._trainer.state.step % steps == 0):
+        if on_time or (steps is not None and self._run.state.step % steps == 0):
             self.save()
 
-    def after_epoch(self, row: dict[str, Any], progress: Progress) -> None:
-        state = self._trainer.state
+    def after_epoch(self, row: dict[str, Any]) -> None:
+        state = self._run.state
         score = _score(row, watched_score("checkpoint.monitor", self._monitor, list(row)))
         is_best = improves(score, state.best["score"] if state.best else None, self._mode)
         if is_best:
@@ -137,21 +132,27 @@ class Keeper:
         self.save(is_best)
         if self._folder is not None:
             self._folder.write_metrics(state.rows, self._columns)
-            self._folder.note_timing(state.epoch, progress.seconds, progress.samples_per_second, get_num_threads())
+
+    def note_timing(self, seconds: float, samples_per_second: float) -> None:
+        """Add the epoch that has just ended to timing.csv."""
+        if self._folder is not None:
+            self._folder.note_timing(self._run.state.epoch, seconds, samples_per_second, get_num_threads())
 
     def save(self, is_best: bool = False) -> None:
-        trainer = self._trainer
-        trainer._callbacks.use_averaged_weights(trainer)
-        for name, parameter in trainer.model.named_parameters():
-            if parameter.grad is not None and not all_finite([parameter.array]):
-                raise non_finite.diverged(trainer, "the weights became NaN or infinite", name, done=0)
+        run = self._run
+        run.callbacks.use_averaged_weights(run.model)
+        # Only weights that the step has moved are checked. All updates but the last have lost their gradients by now.
+        earlier = {item for update in run.updates[:-1] for item in update.optimizer._parameters() if item.requires_grad}
+        for name, parameter in run.model.named_parameters():
+            if (parameter.grad is not None or parameter in earlier) and not all_finite([parameter.array]):
+                raise non_finite.diverged(run.state, "the weights became NaN or infinite", name, in_step=False)
         if self._folder is not None:
-            self._folder.save(trainer.state.step, *self._snapshots.take(), is_best, self._settings.keep)
+            self._folder.save(run.state.step, *self._builder.build(), is_best, self._settings.keep)
         self._saved_at = time.monotonic()
 
     def how_to_resume(self) -> str:
-        origin = self._trainer._origin
+        origin = self._run.origin
         if self._folder is None or origin is None:
             return "To go on, call fit again with resume=True."
-        trust = " --trust-code" if self._snapshots.holds_code else ""
+        trust = " --trust-code" if self._builder.holds_code else ""
         return f"To go on: trainkit resume {shlex.quote(str(self._folder.path))}{trust}"

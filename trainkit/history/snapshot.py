@@ -1,43 +1,24 @@
-"""A run as a checkpoint's JSON and arrays."""
+"""Turning a run, as it stands, into the JSON and the arrays of a checkpoint."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from trainkit.checkpoint import objects
 from trainkit.checkpoint.file import Checkpoint
 from trainkit.checkpoint.saving import provenance
 from trainkit.core.dtypes import NDArray
 from trainkit.core.tensor import Tensor
-from trainkit.data.loader import Loader
 from trainkit.data.sources import Source
-from trainkit.data.splitting import are_labels
 from trainkit.errors import InputError
-from trainkit.evaluation.checks import probe
 from trainkit.history import attributes, changes
-from trainkit.history.changes import Setup
-from trainkit.history.state import RunState
-from trainkit.nn.loss import BCEWithLogitsLoss, CrossEntropyLoss, Loss, NLLLoss
+from trainkit.history.about import about_model
 from trainkit.nn.module import Module
-from trainkit.tasks.metrics import METRICS
-from trainkit.training.settings import FitPlan
-
-if TYPE_CHECKING:
-    from trainkit.training.trainer import Trainer
-
-
-@dataclass
-class Origin:
-    """What a recipe adds to the run that it starts."""
-
-    recipe: str
-    definitions: dict[str, Any]  # the user's classes and functions, by the names that the recipe gives them
-    setup: Setup
-    locations: dict[str, Any] = field(default_factory=dict)
+from trainkit.run.record import Run
+from trainkit.run.settings import FitPlan
+from trainkit.run.state import RunState
 
 
 def stored_progress(checkpoint: Checkpoint) -> RunState:
+    """Read where the run stood when it wrote this checkpoint. A file that holds only a model is refused."""
     if "run" not in checkpoint.metadata:
         raise InputError(
             f"{checkpoint.path} holds a model but no training state, so it cannot be resumed; "
@@ -47,95 +28,76 @@ def stored_progress(checkpoint: Checkpoint) -> RunState:
         return RunState.from_state_dict(objects.unpack_state(checkpoint.metadata["run"]["progress"], {}))
 
 
-def _task(trainer: Trainer, train: Source) -> str | None:
-    """What the outputs stand for, if the run shows it."""
-    loss, metrics = trainer.loss, trainer._objective.metrics
-    if isinstance(loss, BCEWithLogitsLoss) and train.targets is not None and train.targets.size > len(train):
-        return "multilabel"
-    if isinstance(loss, CrossEntropyLoss | NLLLoss | BCEWithLogitsLoss) or any(item.on_classes for item in metrics):
-        return "classification"
-    if type(loss).__module__ == Loss.__module__ or train.targets is None:
-        return "regression" if loss else None
-    return "classification" if train.classes else None if are_labels(train.targets) else "regression"
+class CheckpointBuilder:
+    """Builds the contents of a run's checkpoints. Making one fails at once if the model or its code cannot be stored.
 
-
-class Snapshots:
-    """Making one fails at once if the model or its code cannot be stored.
-
-    `setup`, `first_objects` and `first_attributes` say how the run began, which is what a resume compares.
+    `setup`, `data`, `first_objects` and `first_attributes` say how the run began, which is what a resume compares.
     """
 
-    def __init__(self, trainer: Trainer, plan: FitPlan, sources: dict[str, Source]) -> None:
-        self.trainer, self.plan, self._code = trainer, plan, objects.CodeCache()
-        origin, train = trainer._origin, sources["train"]
+    def __init__(self, run: Run, plan: FitPlan, sources: dict[str, Source]) -> None:
+        self.run, self.plan, self._code = run, plan, objects.CodeCache()
+        locations = run.origin.locations if run.origin else {}
         self.data: dict[str, Any] = {
-            part: {
-                "samples": len(source),
-                "fingerprint": source.fingerprint(),
-                "location": origin and origin.locations.get(part),
-            }
+            part: {"samples": len(source), "fingerprint": source.fingerprint(), "location": locations.get(part)}
             for part, source in sources.items()
         }
-        self._about = {
-            "classes": train.classes,
-            "input_shape": list(probe(Loader(train, trainer.transforms, trainer.seed))[0].shape[1:]),
-            "metrics": [metric.name for metric in trainer._objective.metrics if METRICS.get(metric.name) is metric],
-            "policy": trainer.precision.policy,
-            "batch_size": plan.micro_batch_size,
-            "seed": trainer.seed,
-            "task": _task(trainer, train),
-            "preprocessing": train.preprocessing,
-        }
-        self.setup = changes.describe_setup(trainer, plan) | (origin.setup if origin else {})
-        self.first_objects = objects.pack(self._roots(), self._code).description
+        self._about = about_model(run, plan, sources["train"])
+        self.setup = changes.describe_setup(run, plan)
+        self.first_objects = objects.pack(self._stored_objects(), self._code).description
         self.first_attributes = attributes.summaries(self.modules())
 
     @property
     def holds_code(self) -> bool:
-        return objects.needs_trust(objects.pack(self._roots(), self._code).description)
+        """Whether the checkpoints store code of the user's, so that loading them needs trust."""
+        return objects.needs_trust(objects.pack(self._stored_objects(), self._code).description)
 
-    def _roots(self) -> dict[str, Any]:
-        """A script's own functions stay with the script, which a resume runs again anyway."""
-        trainer, origin = self.trainer, self.trainer._origin
-        return {
-            "model": trainer.model,
-            "transforms": trainer.transforms,
-            "loss": trainer.loss if origin or isinstance(trainer.loss, Module) else None,
-            "step": trainer._objective.step if origin else None,
-            "definitions": origin.definitions if origin else {},
-        }
+    def _stored_objects(self) -> dict[str, Any]:
+        """Return the objects to store, by name. A script's own functions are left out, as a resume runs it again."""
+        origin = self.run.origin
+        stored: dict[str, Any] = {"model": self.run.model, "transforms": self.run.transforms}
+        for update in self.run.updates:
+            loss = update.objective.loss
+            stored[update.key("loss")] = loss if origin or isinstance(loss, Module) else None
+            stored[update.key("step")] = update.objective.step if origin else None
+        return stored | {"definitions": origin.definitions if origin else {}}
 
     def modules(self) -> dict[str, Module]:
-        """The model, and the loss if it is a module."""
-        return {name: root for name, root in self._roots().items() if isinstance(root, Module)}
+        """Return the model and each loss that is a module. A loss that updates share has the first one's name."""
+        modules: dict[str, Module] = {}
+        for name, item in self._stored_objects().items():
+            if isinstance(item, Module) and all(item is not earlier for earlier in modules.values()):
+                modules[name] = item
+        return modules
 
     def other_parameters(self) -> list[Tensor]:
-        """Those that the optimizer trains outside the model, such as a step's."""
-        own = {parameter for module in self.modules().values() for parameter in module.parameters()}
-        return [parameter for parameter in self.trainer.optimizer._parameters() if parameter not in own]
+        """Return the parameters that an optimizer trains outside those modules, such as a step function's."""
+        inside = {parameter for module in self.modules().values() for parameter in module.parameters()}
+        return [item for update in self.run.updates for item in update.optimizer._parameters() if item not in inside]
 
-    def take(self) -> tuple[dict[str, Any], dict[str, NDArray]]:
-        trainer = self.trainer
-        packed = objects.pack(self._roots(), self._code)
-        parts = {
-            "optimizer": trainer.optimizer.state_dict(),
-            "schedule": trainer.schedule.state_dict(),
-            "scaler": trainer.scaler and trainer.scaler.state_dict(),
-            "callbacks": trainer._callbacks.state_dict(),
+    def build(self) -> tuple[dict[str, Any], dict[str, NDArray]]:
+        """Return the metadata and the arrays of a checkpoint of the run as it stands now."""
+        run, packed = self.run, objects.pack(self._stored_objects(), self._code)
+        parts: dict[str, Any] = {}
+        for update in run.updates:
+            parts[update.key("optimizer")] = update.optimizer.state_dict()
+            parts[update.key("schedule")] = update.schedule.state_dict()
+        parts |= {
+            "scaler": run.scaler and run.scaler.state_dict(),
+            "callbacks": run.callbacks.state_dict(),
             "attributes": attributes.changed_since(self.first_attributes, self.modules()),
             "parameters": [parameter.detach() for parameter in self.other_parameters()],
         }
         packed_parts = objects.pack_state("state", parts)
-        run = {
+        run_section = {
             "epochs": self.plan.epochs,
-            "progress": objects.pack_state("progress", trainer.state.state_dict()).description,
+            "progress": objects.pack_state("progress", run.state.state_dict()).description,
             "state": packed_parts.description,
-            "precision": trainer.precision_stats.as_dict(),
+            "precision": run.precision_stats().as_dict(),
             "setup": self.setup,
             "first_objects": None if self.first_objects == packed.description else self.first_objects,
             "first_attributes": self.first_attributes,
             "data": self.data,
-            "recipe": trainer._origin and trainer._origin.recipe,
+            "recipe": run.origin and run.origin.recipe,
         }
-        metadata = provenance() | {"objects": packed.description, "about": self._about, "run": run}
+        metadata = provenance() | {"objects": packed.description, "about": self._about, "run": run_section}
         return metadata, packed.arrays | packed_parts.arrays

@@ -14,8 +14,8 @@ from trainkit.checkpoint.folder import open_checkpoint, run_folder_of
 from trainkit.errors import InputError
 from trainkit.history.changes import Setup, flattened
 from trainkit.history.snapshot import stored_progress
-from trainkit.history.state import RunState
 from trainkit.recipe.resuming import stored_recipe
+from trainkit.run.state import RunState
 from trainkit.support.notices import warn
 
 _MOST_MODEL_COLUMNS = 3

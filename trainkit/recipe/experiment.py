@@ -14,7 +14,6 @@ from trainkit.errors import ArgumentError, InputError, brief
 from trainkit.evaluation.checks import check_batch_memory, check_data, check_scoring, check_validation
 from trainkit.evaluation.objective import Objective
 from trainkit.history.changes import Setup, flattened
-from trainkit.history.snapshot import Origin
 from trainkit.recipe.components import Component, Components
 from trainkit.recipe.sections.data import Prepared, build_all, prepare_data
 from trainkit.recipe.sections.model import ModelBuilder, read_model
@@ -25,10 +24,12 @@ from trainkit.recipe.sections.settings import Recipe, read_section
 from trainkit.recipe.text import yaml_text
 from trainkit.recipe.text.document import Document
 from trainkit.recipe.text.yaml_text import Key
+from trainkit.run.callbacks import CallbackList
+from trainkit.run.record import RecipeOrigin
+from trainkit.run.settings import watched_score
 from trainkit.tasks.metrics import score_names
 from trainkit.training.callbacks import tensorboard  # noqa: F401  (importing registers the callback)
-from trainkit.training.callbacks.base import Callbacks, EarlyStopping
-from trainkit.training.settings import watched_score
+from trainkit.training.callbacks.early_stopping import EarlyStopping
 from trainkit.training.trainer import Trainer
 
 _ROOM_FOR_A_HEADING = 200
@@ -76,7 +77,7 @@ def assemble(document: Document, out: Path | None, stored: Stored | None = None,
     listed = components.read_list(recipe.callbacks, ("callbacks",), "callback")
     callbacks, precision = build_all(listed, document), _precision(recipe.precision, document)
     with document.blaming(("callbacks",)):
-        Callbacks(callbacks)
+        CallbackList(callbacks)
     if document.is_sound("metrics") and document.is_sound("data", "val"):
         _check_watchers(recipe, listed, schedule, score_names(metrics, recipe.data.val is not None), document)
     if model is not None and data.example is not None and (loss or step):
@@ -101,7 +102,8 @@ def assemble(document: Document, out: Path | None, stored: Stored | None = None,
         checkpoint=dict(recipe.checkpoint) if out else None,
     )
     locations = {part: data.filled[part] for part in data.sources}
-    trainer._origin = Origin(_as_text(filled, document), components.definitions, _own_code_setup(filled), locations)
+    text, setup = _as_text(filled, document), _own_code_setup(filled)
+    trainer.recipe_origin = RecipeOrigin(text, components.definitions, setup, locations)
     return Experiment(trainer, data, recipe)
 
 

@@ -1,13 +1,11 @@
-"""The training loop."""
+"""The training loop: epochs of steps, with validation, callbacks, saving and pauses between them."""
 
-from __future__ import annotations
-
-import itertools
 import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from trainkit.core.dtypes import NDArray
 from trainkit.core.tensor import Tensor
 from trainkit.data.loader import Loader, pieces, with_augmentation
 from trainkit.data.sources import Source
@@ -15,116 +13,119 @@ from trainkit.distributed import world
 from trainkit.distributed.turns import own_turns
 from trainkit.evaluation.checks import preflight
 from trainkit.evaluation.passes import StopRequested, evaluate
-from trainkit.history.saver import Keeper
+from trainkit.history.saver import RunSaver
 from trainkit.kernels.workers import get_num_threads
+from trainkit.nn.lazy import UninitializedParameter
+from trainkit.run.record import Run
+from trainkit.run.settings import FitPlan
 from trainkit.support.arguments import is_real, is_whole
 from trainkit.support.notices import notify, warn
-from trainkit.tasks.metrics import Totals, score_names
+from trainkit.tasks.metrics import Totals
 from trainkit.training import ranks
-from trainkit.training.callbacks.averaging import EMA
-from trainkit.training.callbacks.base import EarlyStopping
 from trainkit.training.progress import Progress, describe_scores
-from trainkit.training.settings import FitPlan, watched_score
 from trainkit.training.signals import StopSignals
-from trainkit.training.step import Stepper
-
-if TYPE_CHECKING:
-    from trainkit.training.trainer import Trainer
+from trainkit.training.step import TrainingStep
 
 
-class Loop:
-    """One call of `fit`."""
+class TrainingLoop:
+    """Carries out one call of `fit`. Making it runs the checks that need no training, and `train` does the rest."""
 
-    def __init__(self, trainer: Trainer, plan: FitPlan, train: Source, val: Source | None) -> None:
-        self._trainer, self._plan, self._started = trainer, plan, time.monotonic()
-        self._train = Loader(train, with_augmentation(trainer.transforms, trainer.augment), trainer.seed)
-        self._val = None if val is None else Loader(val, trainer.transforms, trainer.seed)
-        preflight(trainer._objective, [self._train, *filter(None, [self._val])], plan.micro_batch_size)
-        trainer._store_weights_for_policy()
-        scores = score_names(trainer._objective.metrics, val is not None)
-        if all(isinstance(item, EarlyStopping | EMA) for item in trainer.callbacks):  # others may add scores
-            for item in (item for item in trainer.callbacks if isinstance(item, EarlyStopping)):
-                watched_score("EarlyStopping", item.monitor, scores)
-        trainer.schedule.begin(plan.epochs, -(-len(train) // plan.batch_size), scores)
-        sources = {"train": train} | ({"val": val} if val else {})
-        ranks.check_start(trainer, plan, sources)
-        self._keeper = Keeper(trainer, plan, sources, scores)
-        self._stepper = Stepper(trainer, self._train, plan)
-        self._progress = Progress(plan.epochs, len(train), plan.batch_size, trainer.verbose and trainer.rank == 0)
+    def __init__(self, run: Run, plan: FitPlan, train: Source, val: Source | None) -> None:
+        self._run, self._plan, self._started = run, plan, time.monotonic()
+        self._train = Loader(train, with_augmentation(run.transforms, run.augment), run.seed)
+        self._val = None if val is None else Loader(val, run.transforms, run.seed)
+        for update in run.updates:
+            preflight(update.objective, [self._train, self._val] if self._val else [self._train], plan.micro_batch_size)
+        _cast_weights_for_policy(run)
+        scores = run.score_names(validated=val is not None)
+        run.callbacks.check_watched_scores(scores)
+        for update in run.updates:
+            update.schedule.begin(plan.epochs, -(-len(train) // plan.batch_size), scores)
+        sources = {"train": train, "val": val} if val else {"train": train}
+        ranks.check_start(run, plan, sources)
+        self._saver = RunSaver(run, plan, sources, scores)
+        self._training_step = TrainingStep(run, self._train, plan)
+        self._progress = Progress(plan.epochs, len(train), plan.batch_size, run.verbose and world().rank == 0)
         self._signals, self._pause = StopSignals(), False
 
-    def run(self, resume: Any, allow_changed: bool | str) -> None:
-        trainer = self._trainer
-        with self._keeper.holding(resume, allow_changed), self._signals:
-            self._announce()
-            trainer._callbacks.call("on_fit_start", trainer, {})
-            self._keeper.check_storable()
+    def train(self, resume: Any, allow_changed: bool | str) -> None:
+        """Train until the run is finished or has to pause. The arguments are those of `Trainer.fit`."""
+        run = self._run
+        with self._saver.open_run(resume, allow_changed), self._signals:
+            self._first_step = run.state.step
+            self._report_start()
+            run.callbacks.call("on_fit_start", run.trainer, {})
+            self._saver.check_storable()
             try:
-                self._agree()
-                while not self._finished() and not self._pause:
-                    self._epoch()
+                self._agree_on_stopping()
+                while not self._is_finished() and not self._pause:
+                    self._train_on_batches()
+                    self._end_epoch()
             except StopRequested:
-                self._agree()
-                self._keeper.save()
+                self._agree_on_stopping()
+                self._saver.save()
             finally:
                 self._progress.close()
-            trainer._callbacks.call("on_fit_end", trainer, dict(*trainer.state.rows[-1:]))
-            trainer.model.zero_grad()
-        self._summarize()
+            run.callbacks.call("on_fit_end", run.trainer, dict(run.state.rows[-1]) if run.state.rows else {})
+            run.model.zero_grad()
+        self._report_end()
         self._signals.pass_on()
 
-    def _epoch(self) -> None:
-        trainer, state = self._trainer, self._trainer.state
+    def _train_on_batches(self) -> None:
+        """Take a step on each batch that is left of this epoch."""
+        state = self._run.state
         order = self._train.order(state.epoch, self._plan.shuffle)
         self._progress.begin_epoch(state.epoch, state.position)
-        batches = pieces(order[state.position :], self._plan.batch_size)
+        batches = [] if state.stopped else pieces(order[state.position :], self._plan.batch_size)
         own_parts = (part for batch in batches for part in own_turns(pieces(batch, self._plan.micro_batch_size)))
         with self._train.reading_ahead(own_parts, state.epoch):
-            for batch in itertools.takewhile(lambda _: self._has_batches_left(), batches):
+            for batch in batches:
                 self._step(batch)
-                if self._has_batches_left():
-                    if self._pause:
-                        raise StopRequested
-                    self._keeper.after_step()
-        trainer._callbacks.use_averaged_weights(trainer)
-        row = {"epoch": state.epoch + 1, "step": state.step} | self._training_scores() | self._validation_scores()
-        row |= {"lr": state.rate} | self._precision_scores()
-        state.epoch, state.position, state.totals = state.epoch + 1, 0, Totals()
-        trainer.schedule.end_epoch(row)
-        state.rows.append(row)
-        self._progress.end_epoch(row)
-        trainer._callbacks.call("on_epoch_end", trainer, row)
-        row = state.rows[-1] = {str(name): _plain(value) for name, value in row.items()}
-        self._agree()
-        ranks.check_still_alike(trainer.model)
-        self._keeper.after_epoch(row, self._progress)
-        self._agree()
+                if self._run.state.stopped or self._run.state.position >= len(order):
+                    return  # the epoch's end saves, and pauses if need be
+                if self._pause:
+                    raise StopRequested
+                self._saver.after_step()
 
-    def _step(self, indices: np.ndarray) -> None:
-        trainer, state = self._trainer, self._trainer.state
-        trainer._callbacks.use_raw_weights(trainer)
-        state.rate = trainer.schedule.rate(trainer.optimizer)
-        totals = self._stepper.step(indices)
+    def _step(self, indices: NDArray) -> None:
+        run, state, first = self._run, self._run.state, self._run.updates[0]
+        run.callbacks.use_raw_weights(run.model)
+        state.rate = first.schedule.rate(first.optimizer)
+        totals = self._training_step.take(indices)
         state.step, state.position = state.step + 1, state.position + len(indices)
         if totals is not None:
             state.totals.add(totals.tallies)
-        if trainer.callbacks:
+        if run.callbacks.items:
             logs = {"step": state.step, "loss": np.nan, "lr": state.rate, "skipped": totals is None}
-            trainer._callbacks.call(
-                "on_step_end", trainer, logs | (totals or Totals()).scores(trainer._objective.metrics)
-            )
-        self._agree()
+            run.callbacks.call("on_step_end", run.trainer, logs | run.scores(totals or Totals()))
+        self._agree_on_stopping()
         self._progress.step(state.position, lambda: self._training_scores() | self._precision_scores())
 
-    def _has_batches_left(self) -> bool:
-        return self._trainer.state.position < len(self._train) and not self._trainer.state.stopped
+    def _end_epoch(self) -> None:
+        """Validate, add the epoch's row to the history, and save."""
+        run, state = self._run, self._run.state
+        run.callbacks.use_averaged_weights(run.model)
+        row = {"epoch": state.epoch + 1, "step": state.step} | self._training_scores() | self._validation_scores()
+        row |= {"lr": state.rate} | self._precision_scores()
+        state.epoch, state.position, state.totals = state.epoch + 1, 0, Totals()
+        for update in run.updates:
+            update.schedule.end_epoch(row)
+        state.rows.append(row)
+        self._progress.end_epoch(row)
+        run.callbacks.call("on_epoch_end", run.trainer, row)
+        row = state.rows[-1] = {str(name): _as_cell(value) for name, value in row.items()}
+        self._agree_on_stopping()
+        ranks.check_still_alike(run.model)
+        self._saver.after_epoch(row)
+        self._saver.note_timing(self._progress.seconds, self._progress.samples_per_second)
+        self._agree_on_stopping()
 
-    def _finished(self) -> bool:
-        return self._trainer.state.is_finished(self._plan.epochs)
+    def _is_finished(self) -> bool:
+        return self._run.state.is_finished(self._plan.epochs)
 
-    def _agree(self) -> None:
-        """Whatever makes one rank pause or stop does so for all."""
-        plan, state = self._plan, self._trainer.state
+    def _agree_on_stopping(self) -> None:
+        """Work out whether to pause or stop. Whatever makes one rank do so does it for all."""
+        plan, state = self._plan, self._run.state
         out_of_time = plan.max_seconds is not None and time.monotonic() - self._started >= plan.max_seconds
         pause = (
             (bool(self._signals.received) and state.step > 0)  # before the first step there is nothing to go on from
@@ -136,49 +137,58 @@ class Loop:
         self._signals.received = self._signals.received or signal
 
     def _training_scores(self) -> dict[str, float]:
-        return {"loss": np.nan} | self._trainer.state.totals.scores(self._trainer._objective.metrics)
+        return {"loss": np.nan} | self._run.scores(self._run.state.totals)
 
     def _validation_scores(self) -> dict[str, float]:
         if self._val is None:
             return {}
-        scores = evaluate(
-            self._trainer._objective, self._val, self._plan.micro_batch_size, lambda: self._signals.received
-        )
-        return {f"val_{name}": score for name, score in scores.items()}
+        size, updates = self._plan.micro_batch_size, self._run.updates
+        by_update = [evaluate(update.objective, self._val, size, lambda: self._signals.received) for update in updates]
+        return {f"val_{name}": score for name, score in self._run.merge_scores(by_update).items()}
 
     def _precision_scores(self) -> dict[str, Any]:
-        if self._trainer.scaler is None and self._trainer.precision.policy == "float32":
+        if self._run.scaler is None and self._run.precision.policy == "float32":
             return {}
-        stats = self._trainer.precision_stats
+        stats = self._run.precision_stats()
         return {"loss_scale": stats.current_scale, "skipped_steps": stats.skipped_steps}
 
-    def _announce(self) -> None:
-        state = self._trainer.state
-        self._first_step = state.step
+    def _report_start(self) -> None:
+        state = self._run.state
         if world().size > 1:
             self._progress.say(f"{world().size} ranks, threads for each: {get_num_threads()} ({world().processes}).")
-        if self._finished():
+        if self._is_finished():
             self._progress.say(state.describe_finish())
         elif state.step:
             self._progress.say(f"Resuming after step {state.step}, in epoch {state.epoch + 1}.")
 
-    def _summarize(self) -> None:
-        trainer, state = self._trainer, self._trainer.state
+    def _report_end(self) -> None:
+        run, state = self._run, self._run.state
         if self._precision_scores():
-            self._progress.say(f"Precision: {trainer.precision_stats}.")
-        if state.step and not trainer.precision_stats.successful_steps:
+            self._progress.say(f"Precision: {run.precision_stats()}.")
+        if state.step and not run.precision_stats().successful_steps:
             warn("every step overflowed and was skipped, so the model has learned nothing yet.")
-        if not self._finished():
-            saved = " and saved" if trainer.out is not None and state.step else ""
+        if not self._is_finished():
+            saved = " and saved" if run.folder is not None and state.step else ""
             tell = notify if self._signals.received else self._progress.say
-            tell(f"Stopped{saved} after step {state.step}. {self._keeper.how_to_resume()}")
+            tell(f"Stopped{saved} after step {state.step}. {self._saver.how_to_resume()}")
         elif state.best is not None:
             best = f"{describe_scores({state.best['monitor']: state.best['score']})} in epoch {state.best['epoch']}"
-            self._progress.say(f"Done. Best: {best}." + (f" The run is in {trainer.out}" if trainer.out else ""))
+            self._progress.say(f"Done. Best: {best}." + (f" The run is in {run.folder}" if run.folder else ""))
 
 
-def _plain(value: Any) -> Any:
-    """What a callback added to the row, as a table can hold it."""
-    value = value.numpy() if isinstance(value, Tensor) else value
-    value = value.item() if isinstance(value, np.ndarray | np.generic) and value.size == 1 else value
-    return int(value) if is_whole(value) else float(value) if is_real(value) else None if value is None else str(value)
+def _cast_weights_for_policy(run: Run) -> None:
+    dtype = run.precision.param_dtype.dtype
+    for parameter in run.model.parameters():
+        if not isinstance(parameter, UninitializedParameter) and parameter.is_floating_point():
+            parameter.data = parameter.detach().to(dtype)
+
+
+def _as_cell(value: Any) -> int | float | str | None:
+    """Convert whatever a callback added to an epoch's row into a value that a table can hold."""
+    if isinstance(value, Tensor):
+        value = value.numpy()
+    if isinstance(value, np.ndarray | np.generic) and value.size == 1:
+        value = value.item()
+    if is_real(value):
+        return int(value) if is_whole(value) else float(value)
+    return None if value is None else str(value)

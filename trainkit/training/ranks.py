@@ -1,9 +1,7 @@
 """What a run does so that its ranks stay alike."""
 
-from __future__ import annotations
-
 import collections
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from trainkit._version import __version__
 from trainkit.core.determinism import NUMERICS_VERSION
@@ -15,10 +13,8 @@ from trainkit.distributed import world
 from trainkit.errors import InputError, RunError, listing
 from trainkit.history import changes
 from trainkit.nn.module import Module
-from trainkit.training.settings import FitPlan
-
-if TYPE_CHECKING:
-    from trainkit.training.trainer import Trainer
+from trainkit.run.record import Run
+from trainkit.run.settings import FitPlan
 
 _MOST_DIFFERENCES = 5
 
@@ -66,12 +62,12 @@ def check_same_samples(source: Source) -> None:
         _compare(_describe_samples({"val": source}))
 
 
-def check_start(trainer: Trainer, plan: FitPlan, sources: dict[str, Source]) -> None:
+def check_start(run: Run, plan: FitPlan, sources: dict[str, Source]) -> None:
     if world().size > 1:
-        setup = changes.describe_setup(trainer, plan) | (trainer._origin.setup if trainer._origin else {})
-        setup |= {"fit.epochs": str(plan.epochs), "metrics": listing(item.name for item in trainer._objective.metrics)}
-        setup |= {"model": "\n".join(f"{name} {_describe(module)}" for name, module in trainer.model.named_modules())}
-        _compare(setup | _describe_samples(sources) | _hashes(trainer.model, "the value of "))
+        setup = changes.describe_setup(run, plan)
+        setup |= {"fit.epochs": str(plan.epochs), "metrics": listing(run.score_names(validated=False)[1:])}
+        setup |= {"model": "\n".join(f"{name} {_describe(module)}" for name, module in run.model.named_modules())}
+        _compare(setup | _describe_samples(sources) | _hashes(run.model, "the value of "))
         check_micro_batches(plan, len(sources["train"]))
 
 
@@ -87,7 +83,7 @@ def check_still_alike(model: Module) -> None:
         )
 
 
-class UpdateCodec:
+class StatisticsCodec:
     """Running updates in a form that can go to another rank: their tensors by number."""
 
     def __init__(self, *modules: Any) -> None:
@@ -97,11 +93,12 @@ class UpdateCodec:
         self._tensors: list[Any] = [None, *(value for value in held if isinstance(value, Tensor))]
         self._numbers = {id(tensor): number for number, tensor in enumerate(self._tensors)}
 
-    def encode(self, update: RunningUpdate) -> tuple[Any, ...]:
-        if any(id(tensor) not in self._numbers for tensor in update[:3]):
+    def encode(self, statistics: list[RunningUpdate]) -> list[Any]:
+        """Replace the mean, the variance and the count of batches in each change by their numbers."""
+        if any(id(tensor) not in self._numbers for change in statistics for tensor in change[:3]):
             raise InputError("with several ranks, running statistics must be buffers of the model; use register_buffer")
-        return *(self._numbers[id(tensor)] for tensor in update[:3]), *update[3:]
+        return [([self._numbers[id(tensor)] for tensor in change[:3]], change[3:]) for change in statistics]
 
-    def decode(self, encoded: Any) -> RunningUpdate:
-        mean, variance, batches = (self._tensors[number] for number in encoded[:3])
-        return RunningUpdate(mean, variance, batches, *encoded[3:])
+    def decode(self, encoded: list[Any]) -> list[RunningUpdate]:
+        """Turn what another rank has encoded into changes to this rank's tensors."""
+        return [RunningUpdate(*(self._tensors[number] for number in numbers), *rest) for numbers, rest in encoded]

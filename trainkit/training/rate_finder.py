@@ -1,20 +1,16 @@
 """The learning-rate range test (Smith, 2017): train briefly at a rising rate, and watch the loss."""
 
-from __future__ import annotations
-
-import copy
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from trainkit.core import portable_math
 from trainkit.errors import InputError, RunError
+from trainkit.run.callbacks import TrainerLike
 from trainkit.support.text import table
 
-if TYPE_CHECKING:
-    from trainkit.training.trainer import Trainer
-
-_SMOOTHING, _SETTLING_STEPS, _MOST_OF_THE_FALL = 0.9, 5, 0.8
+_SMOOTHING, _SETTLING_STEPS, _FEWEST_STEPS, _MOST_OF_THE_FALL = 0.9, 5, 10, 0.8
 _ROWS_SHOWN, _BAR_WIDTH = 25, 30
 
 
@@ -63,28 +59,33 @@ class RateReport:
         return f"Suggestion: optimizer.lr={self.suggestion:g}, where the loss is falling and still stable.{more}"
 
 
-class _Sweep:
+class RateSweep:
     """The callback that raises the rate. Parameter groups keep their ratios to the first."""
 
-    def __init__(self, rates: list[float], groups: list[dict[str, Any]]) -> None:
+    def __init__(self, start: float, end: float, steps: int, groups: list[dict[str, Any]]) -> None:
+        if not start < end or steps < _FEWEST_STEPS:
+            raise InputError(
+                f"the rate must rise, over {_FEWEST_STEPS} steps or more; got {start:g} to {end:g} in {steps} steps"
+            )
         self.trials: list[Trial] = []
-        self._rates, self._groups, self._sum, self._weight = rates, groups, 0.0, 0.0
+        self._rates = [start * portable_math.power(end / start, place / (steps - 1)) for place in range(steps)]
+        self._groups, self._sum, self._weight = groups, 0.0, 0.0
         first = groups[0]["lr"]
         self._ratios = [group["lr"] / first if first else 1.0 for group in groups]
-        self._use(rates[0])
+        self._use(self._rates[0])
 
     def _use(self, rate: float) -> None:
         for group, ratio in zip(self._groups, self._ratios, strict=True):
             group["lr"] = rate * ratio
 
-    def on_step_end(self, trainer: Trainer, logs: dict[str, Any]) -> None:
+    def on_step_end(self, trainer: TrainerLike, logs: dict[str, Any]) -> None:
         if math.isfinite(logs["loss"]):
             self._sum, self._weight = self._sum * _SMOOTHING + logs["loss"], self._weight * _SMOOTHING + 1
             self.trials.append(Trial(logs["lr"], logs["loss"], self._sum / self._weight))
-        if trainer.step == len(self._rates) or self._has_diverged():
+        if trainer.state.step == len(self._rates) or self._has_diverged():
             trainer.stop()
         else:
-            self._use(self._rates[trainer.step])
+            self._use(self._rates[trainer.state.step])
 
     def _has_diverged(self) -> bool:
         if len(self.trials) <= _SETTLING_STEPS:
@@ -92,27 +93,11 @@ class _Sweep:
         early = self.trials[_SETTLING_STEPS].smoothed
         return self.trials[-1].smoothed > early + abs(early) / 2
 
-
-def find_rate(trainer: Trainer, data: Any, start: float, end: float, steps: int, **fit: Any) -> RateReport:
-    """Trains copies, so that the trainer's own model and optimizer stay as they are."""
-    if trainer.optimizer is None or (trainer.loss is None and trainer._objective.step is None):
-        raise InputError("find_lr needs a loss (or a step) and an optimizer: tk.Trainer(model, loss, optimizer)")
-    if not start < end or steps < 2 * _SETTLING_STEPS:
-        raise InputError(
-            f"the rate must rise, over {2 * _SETTLING_STEPS} steps or more; got {start:g} to {end:g} in {steps} steps"
-        )
-    try:
-        parts = copy.deepcopy((trainer.model, trainer.loss, trainer.optimizer, trainer._objective.step))
-    except TypeError as error:
-        raise InputError(f"find_lr trains a copy of the model, and cannot make one: {error}") from error
-    model, loss, optimizer, step = parts
-    rates = [start * portable_math.power(end / start, place / (steps - 1)) for place in range(steps)]
-    sweep = _Sweep(rates, optimizer.param_groups)
-    shared = {name: getattr(trainer, name) for name in ("precision", "seed", "transforms", "augment")}
-    scratch = type(trainer)(model, loss, optimizer, step=step, callbacks=[sweep], verbose=False, **shared)
-    try:
-        scratch.fit(data, epochs=steps, **fit)
-    except RunError:  # diverging is how a sweep ends
-        if not sweep.trials:
-            raise
-    return RateReport(sweep.trials)
+    def report_on(self, fit: Callable[[], object]) -> RateReport:
+        """Call `fit`, which trains with this callback, and report the losses that it saw."""
+        try:
+            fit()
+        except RunError:  # diverging is how a sweep ends
+            if not self.trials:
+                raise
+        return RateReport(self.trials)

@@ -1,9 +1,7 @@
-"""One step: a batch's micro-batches forward and backward, then the update."""
-
-from __future__ import annotations
+"""One training step: each of the run's updates goes forward and backward over the batch, then moves its weights."""
 
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from trainkit.core.determinism import guarding
 from trainkit.core.dtypes import NDArray
@@ -11,96 +9,123 @@ from trainkit.core.random import Generator, drawing_from
 from trainkit.core.running_statistics import RunningUpdate, collecting
 from trainkit.core.tape import enable_grad
 from trainkit.core.tensor import Tensor
-from trainkit.data.loader import Loader, pieces
+from trainkit.data.loader import Batch, Loader, pieces
 from trainkit.diagnostics import non_finite
 from trainkit.diagnostics.layer_values import Watch
 from trainkit.distributed import world
+from trainkit.distributed.gradient_sum import GradientSum
+from trainkit.distributed.sliced_sum import start_gradient_sum
 from trainkit.distributed.turns import in_turns
 from trainkit.errors import InputError
 from trainkit.nn.utils import clip_grad_norm_
 from trainkit.ops import gradients
+from trainkit.run.record import Run, Update
+from trainkit.run.settings import FitPlan
 from trainkit.tasks.metrics import Totals
-from trainkit.training.ranks import UpdateCodec
-from trainkit.training.settings import FitPlan
-
-if TYPE_CHECKING:
-    from trainkit.distributed.gradient_sum import GradientSum
-    from trainkit.training.trainer import Trainer
+from trainkit.training.ranks import StatisticsCodec
 
 _PATIENCE_AT_FLOOR, _PATIENCE_WHEN_STATIC = 10, 50  # overflows in a row
 
 
-class Contribution(NamedTuple):
-    """What a micro-batch leaves, beside its gradients."""
+class MicroBatchResult(NamedTuple):
+    """What one micro-batch's forward and backward pass gives, beside its gradients."""
 
-    share: float
+    share: float  # the weight of its gradients among the other micro-batches'
     loss: float
     tallies: dict[str, Any]
-    updates: list[RunningUpdate]
+    statistics: list[RunningUpdate]  # changes to BatchNorm's statistics, held back until the update succeeds
 
 
-class Stepper:
-    def __init__(self, trainer: Trainer, loader: Loader, plan: FitPlan) -> None:
-        self._trainer, self._loader, self._plan = trainer, loader, plan
-        self._model_parameters = list(trainer.model.parameters())
+class TrainingStep:
+    """Takes the steps of one call of `fit`, with micro-batches, loss scaling and ranks."""
 
-    def step(self, indices: NDArray) -> Totals | None:
-        """Train on these samples. If the scaler finds an overflow, nothing else changes and the result is None."""
-        trainer, parts = self._trainer, pieces(indices, self._plan.micro_batch_size)
-        parameters = trainer.optimizer._parameters()
-        for parameter in *parameters, *self._model_parameters:
-            parameter.grad = None
-        contributions = self._gradients(parts, parameters)
-        if not self._healthy(parts, contributions):
-            return None
-        if self._plan.clip_grad_norm is not None:
-            clip_grad_norm_(parameters, self._plan.clip_grad_norm)
-        with trainer.schedule.updating(trainer.optimizer), drawing_from(self._generator("update")):
-            trainer.optimizer.step()
-        totals = Totals()
-        for contribution in contributions:
-            totals.add(contribution.tallies)
-            for update in contribution.updates:
-                update.commit()
+    def __init__(self, run: Run, loader: Loader, plan: FitPlan) -> None:
+        self._run, self._loader, self._plan = run, loader, plan
+        self._model_parameters = list(run.model.parameters())
+        self._parts: list[NDArray] = []  # the sample numbers of each micro-batch of the current step
+        self._loaded: dict[int, Batch] = {}  # the micro-batches that a later update of this step will need
+
+    def take(self, indices: NDArray) -> Totals | None:
+        """Train on the samples with these numbers, and return the tallies of the scores.
+
+        If the scaler finds an overflow, that update and those after it change nothing, and the result is None.
+        """
+        scaler, totals = self._run.scaler, Totals()
+        self._parts, self._loaded = pieces(indices, self._plan.micro_batch_size), {}
+        for update in self._run.updates:
+            if not self._apply(update, totals):
+                self._note_overflow(update)
+                return None
+        if scaler is not None:
+            scaler.update(True)
         return totals
 
-    def _generator(self, *purpose: int | str) -> Generator:
-        return Generator(self._trainer.seed, "step", self._trainer.state.step, *purpose)
+    def _apply(self, update: Update, totals: Totals) -> bool:
+        """Carry out one update and add its tallies to `totals`. Return False if it overflowed and was left out."""
+        run, parameters = self._run, update.optimizer._parameters()
+        for parameter in *parameters, *self._model_parameters:
+            parameter.grad = None
+        results = self._compute_gradients(update, parameters)
+        for result in results:
+            if not math.isfinite(result.loss):
+                if run.scaler is not None:
+                    return False
+                raise non_finite.diverged(run.state, f"the loss became {result.loss}", self._first_not_finite(update))
+        if run.scaler is not None and not run.scaler.unscale_gradients(update.optimizer):
+            return False
+        if self._plan.clip_grad_norm is not None:
+            clip_grad_norm_(parameters, self._plan.clip_grad_norm)
+        with drawing_from(self._generator(update, "update")):
+            update.schedule.step_optimizer(update.optimizer)
+        for _, _, tallies, statistics in results:
+            totals.add({f"{update.name}/{key}": tallies[key] for key in tallies} if update.name else tallies)
+            for change in statistics:
+                change.commit()
+        return True
 
-    def _gradients(self, parts: list[NDArray], parameters: list[Tensor]) -> list[Contribution]:
+    def _generator(self, update: Update, purpose: int | str) -> Generator:
+        """Return the random stream of a micro-batch, by its number, or of the optimizer. The keys are file format."""
+        key = (update.name, purpose) if update.name else (purpose,)
+        return Generator(self._run.seed, "step", self._run.state.step, *key)
+
+    def _compute_gradients(self, update: Update, parameters: list[Tensor]) -> list[MicroBatchResult]:
         """Leave in `.grad` the mean of the micro-batches' gradients, added in order and weighted by their shares."""
-        ranks = world()
-        if len(parts) == ranks.size == 1:
-            return [self.forward_and_backward(0, parts[0])]
-        total, own = ranks.gradient_sum(parameters, len(parts)), []
-        for first in range(0, len(parts), ranks.size):
+        ranks, count = world(), len(self._parts)
+        if count == ranks.size == 1:
+            return [self._forward_and_backward(update, 0)]
+        total, own = start_gradient_sum(parameters, count), []
+        for first in range(0, count, ranks.size):
             number, share = first + ranks.rank, 1.0
-            if number < len(parts):
-                own.append(self.forward_and_backward(number, parts[number], total))
+            if number < count:
+                own.append(self._forward_and_backward(update, number, total))
                 share = own[-1].share
             total.add(share)
         total.finish()
-        contributions = own if ranks.size == 1 else self._of_all_ranks(own)
-        whole = math.fsum(contribution.share for contribution in contributions)
-        if len(parts) == 1:  # as in one process, which needs no sum for it
+        results = own if ranks.size == 1 else self._gather_from_ranks(update, own)
+        whole = math.fsum(result.share for result in results)
+        if count == 1:  # as in one process, which needs no sum for it
             for parameter in parameters:
                 parameter.grad = None if parameter.grad is None else parameter.grad.to(parameter.dtype)
-        elif whole and not self._trainer._objective.is_sum:
+        elif whole and not update.objective.is_sum:
             gradients.scale_in_place(gradients.dense_gradients(parameters), 1 / whole)
-        return contributions
+        return results
 
-    def _of_all_ranks(self, own: list[Contribution]) -> list[Contribution]:
-        codec = UpdateCodec(self._trainer.model, self._trainer.loss)
-        sent = [(*item[:-1], [codec.encode(update) for update in item.updates]) for item in own]
+    def _gather_from_ranks(self, update: Update, own: list[MicroBatchResult]) -> list[MicroBatchResult]:
+        """Return the results of every rank's micro-batches, in the batch's order."""
+        codec = StatisticsCodec(self._run.model, update.objective.loss)
+        by_rank = world().gather([(*result[:-1], codec.encode(result.statistics)) for result in own])
         return [
-            Contribution(share, loss, tallies, [codec.decode(update) for update in updates])
-            for share, loss, tallies, updates in in_turns(world().gather(sent))
+            MicroBatchResult(share, loss, tallies, codec.decode(statistics))
+            for share, loss, tallies, statistics in in_turns(by_rank)
         ]
 
-    def forward_and_backward(self, number: int, indices: NDArray, total: GradientSum | None = None) -> Contribution:
-        trainer, objective = self._trainer, self._trainer._objective
-        batch = self._loader.load(indices, trainer.state.epoch)
-        with drawing_from(self._generator(number)), collecting() as updates, enable_grad():
+    def _forward_and_backward(self, update: Update, number: int, total: GradientSum | None = None) -> MicroBatchResult:
+        """Run the micro-batch with this number. Its gradients go to `total` if there is one, or else to `.grad`."""
+        run, objective = self._run, update.objective
+        batch = self._loaded.pop(number, None) or self._loader.load(self._parts[number], run.state.epoch)
+        if update is not run.updates[-1]:
+            self._loaded[number] = batch
+        with drawing_from(self._generator(update, number)), collecting() as statistics, enable_grad():
             loss, weight, tallies = objective.measure(batch)
             assert loss is not None
             if not loss.requires_grad:
@@ -109,33 +134,28 @@ class Stepper:
                 )
             share = 1.0 if objective.is_sum else weight
             if weight:
-                with guarding("a gradient hook in {}", trainer.model):
-                    scaled = loss if trainer.scaler is None else trainer.scaler.scale(loss)
+                with guarding("a gradient hook in {}", run.model):
+                    scaled = loss if run.scaler is None else run.scaler.scale(loss)
                     if total is None:
                         scaled.backward()
                     else:
                         total.backward(scaled, share)
-        return Contribution(share, loss.item() if weight else 0.0, tallies, updates)
+        return MicroBatchResult(share, loss.item() if weight else 0.0, tallies, statistics)
 
-    def _healthy(self, parts: list[NDArray], contributions: list[Contribution]) -> bool:
-        trainer, scaler = self._trainer, self._trainer.scaler
-        bad_loss = next((item.loss for item in contributions if not math.isfinite(item.loss)), None)
-        if scaler is None:
-            if bad_loss is not None:
-                raise non_finite.diverged(trainer, f"the loss became {bad_loss}", self._first_not_finite(parts))
-            return True
-        healthy = bad_loss is None and scaler.unscale_gradients(trainer.optimizer)
-        scaler.update(healthy)
+    def _note_overflow(self, update: Update) -> None:
+        """Lower the loss scale, and end the run if that has stopped helping."""
+        scaler = self._run.scaler
+        assert scaler is not None
+        scaler.update(False)
         if scaler.overflows_at_floor >= (_PATIENCE_AT_FLOOR if scaler.config.dynamic else _PATIENCE_WHEN_STATIC):
-            raise non_finite.keeps_overflowing(trainer, scaler, self._first_not_finite(parts))
-        return healthy
+            raise non_finite.keeps_overflowing(self._run.state, scaler, self._first_not_finite(update))
 
-    def _first_not_finite(self, parts: list[NDArray]) -> str | None:
-        """Run the batch again, watching every layer."""
-        for number, part in enumerate(parts):
-            self._trainer.model.zero_grad()
-            with Watch(self._trainer.model) as watch:
-                self.forward_and_backward(number, part)
+    def _first_not_finite(self, update: Update) -> str | None:
+        """Run the batch again, watching every layer, and name the first place whose values are not finite."""
+        for number in range(len(self._parts)):
+            self._run.model.zero_grad()
+            with Watch(self._run.model) as watch:
+                self._forward_and_backward(update, number)
             if place := watch.first_not_finite():
                 return place
         return None

@@ -7,7 +7,7 @@ from trainkit.core.fingerprints import fingerprint
 from trainkit.data.loader import Batch
 from trainkit.diagnostics.layer_values import Watch
 from trainkit.evaluation.objective import Measured
-from trainkit.training.callbacks.base import Callbacks
+from trainkit.run.callbacks import CallbackList
 from trainkit.training.trainer import Trainer
 
 Entry = tuple[int, str, str]
@@ -26,7 +26,7 @@ class Trace:
         self._trainer, self._measure = trainer, trainer._objective.measure
         self._watch: Watch | None = None
         vars(trainer._objective)["measure"] = self._measure_and_note
-        trainer._callbacks = Callbacks([self, *trainer.callbacks])
+        trainer._callbacks = CallbackList([self, *trainer.callbacks])
 
     def _note(self, step: int, place: str, array: NDArray) -> None:
         self.entries.append((step, place, _hash(array)))

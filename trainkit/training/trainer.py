@@ -1,5 +1,6 @@
-"""`Trainer`: a model, and how to fit it."""
+"""`Trainer`, which checks the user's arguments and hands the loop a plain record of the run."""
 
+import copy
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -19,11 +20,13 @@ from trainkit.errors import InputError, brief
 from trainkit.evaluation import passes
 from trainkit.evaluation.objective import Objective
 from trainkit.history.saver import refuse_used_folder
-from trainkit.history.snapshot import Origin
-from trainkit.history.state import RunState
-from trainkit.nn.lazy import UninitializedParameter
 from trainkit.nn.module import Module
 from trainkit.optim import Optimizer
+from trainkit.run.callbacks import CallbackList
+from trainkit.run.record import RecipeOrigin, Run, Update
+from trainkit.run.schedule import Schedule
+from trainkit.run.settings import Checkpointing, Deterministic, FitPlan, seconds_in
+from trainkit.run.state import RunState
 from trainkit.support.arguments import (
     SEED,
     Count,
@@ -38,18 +41,21 @@ from trainkit.support.arguments import (
 from trainkit.support.notices import warn
 from trainkit.tasks.metrics import find_metrics, in_own_units
 from trainkit.training import ranks, rate_finder
-from trainkit.training.callbacks.base import Callbacks
-from trainkit.training.loop import Loop
-from trainkit.training.schedule import Schedule
-from trainkit.training.settings import Checkpointing, Deterministic, FitPlan, seconds_in
+from trainkit.training.loop import TrainingLoop
 
 
 class Trainer:
-    """Fits `model` to data, and with `out` keeps the run in that folder. See docs/training.md.
+    """Trains, evaluates and runs a model. With `out`, it keeps the run in that folder, from which it can resume.
 
-    trainer = tk.Trainer(model, nn.CrossEntropyLoss(), optim.AdamW(model.parameters()), metrics=["accuracy"])
-    history = trainer.fit((x, y), val=(x_val, y_val), epochs=5, batch_size=128)
+        trainer = tk.Trainer(model, nn.CrossEntropyLoss(), optim.AdamW(model.parameters()), metrics=["accuracy"])
+        history = trainer.fit((x, y), val=(x_val, y_val), epochs=5, batch_size=128)
+
+    `loss(output, target)` returns one number; `step(model, batch)` may compute the loss in its place. `transforms`
+    apply to all inputs, and `augment` to those of training only. `seed` decides shuffling, augmentation and dropout.
+    docs/training.md describes every argument.
     """
+
+    _active_run: Run | None = None  # the record that the loop works on, during `fit`
 
     @checked
     def __init__(
@@ -87,9 +93,9 @@ class Trainer:
         self.augment = checked_transforms(augment, "augment")
         self.rank, self.ranks = world().rank, world().size
         self.state = RunState()
-        self._callbacks = Callbacks(callbacks or ())
+        self.recipe_origin: RecipeOrigin | None = None  # a recipe sets it on the trainer that it builds
+        self._callbacks = CallbackList(callbacks or ())
         self._objective = Objective(model, loss, step, find_metrics(metrics), self.precision)
-        self._origin: Origin | None = None
         self._classes: list[str] | None = None
         self._batch_size = 128
 
@@ -115,8 +121,7 @@ class Trainer:
         `val` is data like `train`, or the share of `train` to set aside. `resume` is True, to go on from this
         trainer's run if there is one, or the path of a checkpoint. `stop_after` (a step) and `max_time` pause the run.
         """
-        if self.optimizer is None or (self.loss is None and self._objective.step is None):
-            raise InputError("fit needs a loss (or a step) and an optimizer: tk.Trainer(model, loss, optimizer)")
+        self._require_loss_and_optimizer("fit")
         if (out := self.out) is not None and not resume:
             world().from_first(lambda: refuse_used_folder(out))
         self._batch_size = min(micro_batch_size or batch_size, batch_size)
@@ -129,20 +134,24 @@ class Trainer:
         if not resume:
             self._start_afresh()
         self.model.train()
-        with determinism.deterministic(deterministic):
-            Loop(self, plan, train, None if val is None else self._source(val)).run(resume, allow_changed)
+        run = self._active_run = self._as_record()
+        try:
+            with determinism.deterministic(deterministic):
+                TrainingLoop(run, plan, train, None if val is None else self._source(val)).train(resume, allow_changed)
+        finally:
+            self._active_run = None
         return self.history
 
     @checked
     def evaluate(self, data: Any, batch_size: OptionalCount = None) -> dict[str, float]:
-        """The loss and the metrics, with every sample counting equally."""
+        """Return the loss and the metrics on `data`, by name. Every sample counts equally."""
         loader = self._loader(data)
         ranks.check_same_samples(loader.source)
         return passes.evaluate(self._objective, loader, batch_size or self._batch_size)
 
     @checked
     def predict(self, data: Any, batch_size: OptionalCount = None) -> NDArray:
-        """The model's raw outputs, a row for each sample."""
+        """Return the model's raw outputs for `data`, with a row for each sample."""
         outputs = passes.predict(self._objective, self._loader(data, False), batch_size or self._batch_size)
         return in_own_units(outputs, self._objective.preprocessing)
 
@@ -150,7 +159,7 @@ class Trainer:
     def diagnose_float16(
         self, data: Any, batch_size: OptionalCount = None, loss_scale: OptionalPositive = None
     ) -> float16_report.Float16Report:
-        """For one batch, the share of each layer's gradient that float16 would lose. Print the result."""
+        """Report the share of each layer's gradient that float16 would lose on one batch. Print the result."""
         if self.loss is None and self._objective.step is None:
             raise InputError("gradients need a loss (or a step): tk.Trainer(model, loss)")
         loader = self._loader(data)
@@ -163,40 +172,76 @@ class Trainer:
     def find_lr(
         self, data: Any, *, start: Positive = 1e-6, end: Positive = 10.0, steps: Count = 100, **fit_options: Any
     ) -> rate_finder.RateReport:
-        """Train a copy at a rising learning rate. Print the result, or take its `suggestion`.
+        """Train a copy of the model at a learning rate that rises from `start` to `end` over `steps` batches.
 
-        `fit_options` are `fit`'s, such as `batch_size`.
+        Print the result, or take its `suggestion`. `fit_options` are those of `fit`, such as `batch_size`.
         """
-        return rate_finder.find_rate(self, data, start, end, steps, **fit_options)
+        self._require_loss_and_optimizer("find_lr")
+        try:
+            model, loss, optimizer, step = copy.deepcopy((self.model, self.loss, self.optimizer, self._objective.step))
+        except TypeError as error:
+            raise InputError(f"find_lr trains a copy of the model, and cannot make one: {error}") from error
+        sweep = rate_finder.RateSweep(start, end, steps, optimizer.param_groups)
+        shared = {name: getattr(self, name) for name in ("precision", "seed", "transforms", "augment")}
+        scratch = type(self)(model, loss, optimizer, step=step, callbacks=[sweep], verbose=False, **shared)
+        return sweep.report_on(lambda: scratch.fit(data, epochs=steps, **fit_options))
 
     def stop(self) -> None:
-        """For callbacks: end the run after this step. A resume does not continue it."""
+        """End the run after this step, from a callback. A resume does not continue it."""
         self.state.stopped = True
 
     @property
     def callbacks(self) -> list[Any]:
+        """The callbacks that this trainer was given, in the order in which they are called."""
         return self._callbacks.items
 
     @property
     def history(self) -> dict[str, list[Any]]:
+        """Each score's values so far, one for each epoch, as `fit` returns them."""
         return self.state.history()
 
     @property
     def step(self) -> int:
-        """Batches so far, skipped ones too."""
+        """The number of batches trained on so far, counting those that were skipped for an overflow."""
         return self.state.step
 
     @property
     def epoch(self) -> int:
-        """Finished epochs."""
+        """The number of finished epochs."""
         return self.state.epoch
 
     @property
     def precision_stats(self) -> MixedPrecisionStats:
-        scale, skipped = (self.scaler.get_scale(), self.scaler.overflow_count) if self.scaler else (1.0, 0)
-        dtypes = self.precision.compute_dtype, self.precision.param_dtype
-        steps = max(self.step, self.scaler.total_steps if self.scaler else 0)  # it counts the one that ends a run
-        return MixedPrecisionStats(*dtypes, scale, steps, steps - skipped, skipped, skipped)
+        """The dtypes in use, the loss scale, and how many steps were skipped for an overflow."""
+        return self._as_record().precision_stats()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Pass on to the loop whatever is assigned during `fit`, such as a new optimizer from a callback."""
+        super().__setattr__(name, value)
+        if self._active_run is not None:
+            vars(self._active_run).update(vars(self._as_record()))
+
+    def _as_record(self) -> Run:
+        return Run(
+            model=self.model,
+            updates=[Update("", self.optimizer, self.schedule, self._objective)],
+            seed=self.seed,
+            precision=self.precision,
+            scaler=self.scaler,
+            state=self.state,
+            callbacks=self._callbacks,
+            trainer=self,
+            transforms=self.transforms,
+            augment=self.augment,
+            folder=self.out,
+            checkpointing=self.checkpointing,
+            origin=self.recipe_origin,
+            verbose=self.verbose,
+        )
+
+    def _require_loss_and_optimizer(self, method: str) -> None:
+        if self.optimizer is None or (self.loss is None and self._objective.step is None):
+            raise InputError(f"{method} needs a loss (or a step) and an optimizer: tk.Trainer(model, loss, optimizer)")
 
     def _start_afresh(self) -> None:
         if self.state.step and self.schedule.scheduler is not None:
@@ -207,13 +252,8 @@ class Trainer:
         self.state = RunState()
         self.scaler = self.scaler and GradientScaler(self.scaler.config)
 
-    def _store_weights_for_policy(self) -> None:
-        dtype = self.precision.param_dtype.dtype
-        for parameter in self.model.parameters():
-            if not isinstance(parameter, UninitializedParameter) and parameter.is_floating_point():
-                parameter.data = parameter.detach().to(dtype)
-
     def _source(self, data: Any, with_targets: bool = True) -> Source:
+        """Open data for validation or prediction, with the training data's preprocessing and class numbers."""
         source = as_source_like(data, self._objective.preprocessing, with_targets)
         if self._classes is not None:
             source.number_classes(self._classes)

@@ -11,9 +11,9 @@ from trainkit.recipe.reference.catalogue import Argument, Entry, arguments_of, e
 from trainkit.recipe.sections.model import MODEL_KEYS, MOST_LAYERS
 from trainkit.recipe.sections.optimizer import SCHEDULE_KEYS
 from trainkit.recipe.sections.settings import Recipe
+from trainkit.run.schedule import Schedule
 from trainkit.support.arguments import Rule, rules_of
 from trainkit.tasks.metrics import METRICS
-from trainkit.training.schedule import Schedule
 
 Schema = dict[str, Any]
 

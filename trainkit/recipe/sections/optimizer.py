@@ -11,8 +11,8 @@ from trainkit.optim import Optimizer
 from trainkit.recipe.components import Component, Components
 from trainkit.recipe.text.document import Document
 from trainkit.recipe.text.hints import nearest
+from trainkit.run.schedule import Schedule
 from trainkit.support.arguments import problems_with, rules_of
-from trainkit.training.schedule import Schedule
 
 OPTIMIZER_KEYS = {"groups": None}
 SCHEDULE_KEYS: dict[str, Any] = {"interval": None, "warmup_steps": 0, "monitor": None}

@@ -1,5 +1,6 @@
 """Code that runs at set points of `fit`. Users import it from `trainkit.callbacks`."""
 
-from trainkit.training.callbacks.base import Callback, EarlyStopping
+from trainkit.run.callbacks import Callback
+from trainkit.training.callbacks.early_stopping import EarlyStopping
 
 __all__ = ["Callback", "EarlyStopping"]

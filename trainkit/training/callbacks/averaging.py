@@ -1,7 +1,7 @@
 """A moving average of the weights."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from trainkit.core.dtypes import NDArray, float32
 from trainkit.core.tensor import as_tensor
@@ -9,11 +9,9 @@ from trainkit.core.writes import note_write
 from trainkit.kernels import elementwise
 from trainkit.kernels.layout import clone, copy_into, empty_like
 from trainkit.nn.module import Module
+from trainkit.run.callbacks import TrainerLike
 from trainkit.support.arguments import Configured, Decay, Flag, checked
 from trainkit.support.registry import register
-
-if TYPE_CHECKING:
-    from trainkit.training.trainer import Trainer
 
 
 def _averaged_tensors(model: Module) -> dict[str, NDArray]:
@@ -34,7 +32,7 @@ class EMA(Configured):
     (1 + n) / (10 + n), so that a short run forgets its initial weights.
     """
 
-    _changes_result = True
+    _changes_result, _averages_weights, _may_add_scores = True, True, False
 
     @checked
     def __init__(self, decay: Decay = 0.999, warmup: Flag = True) -> None:
@@ -43,12 +41,12 @@ class EMA(Configured):
         self._average: dict[str, NDArray] = {}  # float32; those that the model holds in full are left out
         self._raw: dict[str, NDArray] | None = None  # set aside while the model holds the average
 
-    def on_fit_start(self, trainer: "Trainer") -> None:
-        if not trainer.step:
+    def on_fit_start(self, trainer: TrainerLike) -> None:
+        if not trainer.state.step:
             self.updates, self._average, self._raw = 0, {}, None
         self.swap_in(trainer.model)
 
-    def on_step_end(self, trainer: "Trainer", logs: dict[str, Any]) -> None:
+    def on_step_end(self, trainer: TrainerLike, logs: dict[str, Any]) -> None:
         if logs["skipped"]:
             return
         self.updates += 1

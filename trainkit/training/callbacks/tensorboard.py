@@ -6,17 +6,14 @@ import struct
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from trainkit.errors import InputError, RunError
+from trainkit.run.callbacks import Callback, Logs, TrainerLike
 from trainkit.support.arguments import Configured, Count, Rule, checked, is_real
 from trainkit.support.extras import import_extra
 from trainkit.support.notices import notify
 from trainkit.support.registry import register
-from trainkit.training.callbacks.base import Callback, Logs
-
-if TYPE_CHECKING:
-    from trainkit.training.trainer import Trainer
 
 _FILE_NAME = "events.out.tfevents.{}.trainkit"
 _PATH = Rule("a folder's path", lambda value: isinstance(value, str | os.PathLike), os.fspath)
@@ -78,7 +75,7 @@ class TensorBoard(Callback, Configured):
         self._log: EventLog | None = None
         self._written: set[tuple[int, str]] = set()  # epoch and tag
 
-    def on_fit_start(self, trainer: "Trainer") -> None:
+    def on_fit_start(self, trainer: TrainerLike) -> None:
         log = EventLog(Path(trainer.out or "", self.log_dir))  # on every rank, so that a missing package stops all
         if trainer.out and log.folder.resolve().is_relative_to((trainer.out / "checkpoints").resolve()):
             raise InputError("TensorBoard's log_dir cannot be in checkpoints/, which holds only checkpoints")
@@ -89,26 +86,26 @@ class TensorBoard(Callback, Configured):
             events, kept = list(log.read()), []
             for event, record in events:  # what came after the checkpoint will be done, and logged, again
                 is_epoch = event.summary.value[0].tag.startswith("epoch/")
-                if event.step <= (trainer.epoch if is_epoch else trainer.step):
+                if event.step <= (trainer.state.epoch if is_epoch else trainer.state.step):
                     kept.append(record)
                     self._written |= {(event.step, value.tag) for value in event.summary.value if is_epoch}
-            if events and not trainer.step:
+            if events and not trainer.state.step:
                 notify(f"This run starts from step 0, so it replaces the TensorBoard log in {log.folder}.")
             log.restart(kept)
         self._add_epochs(trainer, 0)
 
-    def on_step_end(self, trainer: "Trainer", logs: Logs) -> None:
+    def on_step_end(self, trainer: TrainerLike, logs: Logs) -> None:
         self._add_epochs(trainer)  # later callbacks may have added to the last row
-        if trainer.step % self.every_steps == 0:
-            self._add(trainer.step, _tagged("step", logs))
+        if trainer.state.step % self.every_steps == 0:
+            self._add(trainer.state.step, _tagged("step", logs))
 
-    def on_epoch_end(self, trainer: "Trainer") -> None:
+    def on_epoch_end(self, trainer: TrainerLike) -> None:
         self._add_epochs(trainer)
 
-    def on_fit_end(self, trainer: "Trainer") -> None:
+    def on_fit_end(self, trainer: TrainerLike) -> None:
         self._add_epochs(trainer)
 
-    def _add_epochs(self, trainer: "Trainer", first: int | None = None) -> None:
+    def _add_epochs(self, trainer: TrainerLike, first: int | None = None) -> None:
         """What the log lacks of the rows from `first` on; by default, of the last."""
         rows = trainer.state.rows
         for place in range(max(len(rows) - 1, 0) if first is None else first, len(rows)):

@@ -1,17 +1,16 @@
 """When a `Trainer` moves the learning rate."""
 
-import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
 from trainkit.errors import InputError
 from trainkit.optim import CosineAnnealingLR, Optimizer, ReduceLROnPlateau
 from trainkit.optim.schedules import LRScheduler
+from trainkit.run.settings import Monitor, watched_score
 from trainkit.support.arguments import Natural, checked, is_real, is_whole, one_of
 from trainkit.support.notices import warn
 from trainkit.support.registry import kind_of
 from trainkit.tasks.metrics import METRICS, default_mode
-from trainkit.training.settings import Monitor, watched_score
 
 
 class Schedule:
@@ -81,15 +80,14 @@ class Schedule:
     def _warmth(self) -> float:
         return min(1.0, (self._updates + 1) / self.warmup_steps) if self.warmup_steps else 1.0
 
-    @contextlib.contextmanager
-    def updating(self, optimizer: Optimizer) -> Iterator[None]:
-        """Around `optimizer.step`. The scheduler never sees the warm-up's rates."""
+    def step_optimizer(self, optimizer: Optimizer) -> None:
+        """Call `optimizer.step` at the warmed-up rates, which the scheduler never sees, and move the schedule on."""
         warmth = self._warmth()
         rates = [(group, group["lr"]) for group in optimizer.param_groups] if warmth < 1 else []
         for group, rate in rates:
             group["lr"] = rate * warmth
         try:
-            yield
+            optimizer.step()
         finally:
             for group, rate in rates:
                 group["lr"] = rate

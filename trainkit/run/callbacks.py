@@ -1,27 +1,36 @@
-"""Code that runs at set points of `fit`."""
+"""What a callback is, and how a run calls its callbacks."""
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any, Protocol
 
 from trainkit.core.random import Generator, drawing_from
 from trainkit.errors import InputError, brief, place_in_user_code, suggestion
-from trainkit.support.arguments import Configured, Flag, Natural, NonNegative, checked
-from trainkit.support.notices import notify
-from trainkit.support.registry import register
-from trainkit.tasks.metrics import default_mode, improves
-from trainkit.training.callbacks.averaging import EMA
-from trainkit.training.settings import Mode, Monitor, watched_score
-
-if TYPE_CHECKING:
-    from trainkit.training.trainer import Trainer
+from trainkit.nn.module import Module
+from trainkit.run.state import RunState
 
 Logs = dict[str, Any]
 EVENTS = "on_fit_start", "on_step_end", "on_epoch_end", "on_fit_end"
 
 
+class TrainerLike(Protocol):
+    """The part of `Trainer` that the built-in callbacks use. A callback gets the user's own trainer."""
+
+    model: Module
+    state: RunState
+    seed: int
+    out: Path | None
+    rank: int
+
+    def stop(self) -> None:
+        """End the run after this step."""
+
+
 class Callback:
-    """Define any of these methods, in a subclass or in a class of your own; `logs` may be left out.
+    """A callback is code that runs at set points of `fit`.
+
+    Define any of these methods, in a subclass or in a class of your own; `logs` may be left out.
 
     on_fit_start(trainer, logs)   after a resume has restored the state
     on_step_end(trainer, logs)    logs has the step, and this batch's loss and lr
@@ -32,10 +41,15 @@ class Callback:
     """
 
 
-class Callbacks:
-    """A run's callbacks, each called with as many arguments as it takes."""
+class CallbackList:
+    """Holds a run's callbacks, and calls each with as many arguments as it takes.
 
-    def __init__(self, callbacks: Iterable[Any]) -> None:
+    The built-in callbacks have three more hooks. One with `_averages_weights` has its `swap_out(model)` called before
+    a step, and its `swap_in(model)` before validation and saving. `_may_add_scores = False` promises that it adds
+    nothing to an epoch's row, and `_choose_score(names)` raises if the score that it watches is missing.
+    """
+
+    def __init__(self, callbacks: Iterable[Any] = ()) -> None:
         self.items = list(callbacks)
         self._listeners: dict[str, list[tuple[Callable[..., Any], int]]] = {event: [] for event in EVENTS}
         for item in self.items:
@@ -50,25 +64,35 @@ class Callbacks:
                         f"{type(item).__name__}.{event} would never be called. {suggestion(event, EVENTS)}"
                     )
                 self._listeners[event].append((getattr(item, event), _argument_count(getattr(item, event))))
-        self._averages = [item for item in self.items if isinstance(item, EMA)]
+        self._averages = [item for item in self.items if getattr(item, "_averages_weights", False)]
         if len(self._averages) > 1:
             raise InputError("a model can hold one average of its weights; give one EMA")
 
-    def use_raw_weights(self, trainer: "Trainer") -> None:
-        for average in self._averages:
-            average.swap_out(trainer.model)
+    def check_watched_scores(self, scores: list[str]) -> None:
+        """Refuse a callback that watches a score which is not among these, unless some callback may add scores."""
+        if not any(getattr(item, "_may_add_scores", True) for item in self.items):
+            for item in self.items:
+                if hasattr(item, "_choose_score"):
+                    item._choose_score(scores)
 
-    def use_averaged_weights(self, trainer: "Trainer") -> None:
+    def use_raw_weights(self, model: Module) -> None:
+        """Give the model the weights that training moves, if a callback has put their average in its place."""
         for average in self._averages:
-            average.swap_in(trainer.model)
+            average.swap_out(model)
 
-    def call(self, event: str, trainer: "Trainer", logs: Logs) -> None:
+    def use_averaged_weights(self, model: Module) -> None:
+        """Give the model the average of its weights, if a callback keeps one."""
+        for average in self._averages:
+            average.swap_in(model)
+
+    def call(self, event: str, trainer: TrainerLike, logs: Logs) -> None:
+        """Call each callback's method for one of `EVENTS`, each with a random stream of its own."""
         for place, (method, count) in enumerate(self._listeners[event]):
             with drawing_from(Generator(trainer.seed, event, trainer.state.step, place)):
                 method(*(trainer, logs)[:count])
 
     def _with_state(self) -> dict[str, Any]:
-        """By class name and number, so that adding a callback shifts no other's state."""
+        """Name each callback that has state by its class and a number, so that adding one shifts no other's state."""
         named: dict[str, Any] = {}
         for item in self.items:
             if hasattr(item, "state_dict"):
@@ -77,9 +101,11 @@ class Callbacks:
         return named
 
     def state_dict(self) -> dict[str, Any]:
+        """Return the state of every callback that has one."""
         return {name: item.state_dict() for name, item in self._with_state().items()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Give each callback its stored state. One that the checkpoint does not know stays as it is."""
         for name, item in self._with_state().items():
             if name not in state:
                 continue
@@ -96,56 +122,3 @@ def _argument_count(method: Callable[..., Any]) -> int:
     kinds = [parameter.kind for parameter in inspect.signature(method).parameters.values()]
     positional = sum(kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD for kind in kinds)
     return 2 if inspect.Parameter.VAR_POSITIONAL in kinds else positional
-
-
-@register("callback")
-class EarlyStopping(Callback, Configured):
-    """Ends the run once `monitor` has not improved by more than `min_delta` for `patience` epochs in a row.
-
-    With `restore_best_weights`, the model goes back to its best epoch's weights when this ends the run.
-    """
-
-    _changes_result = True
-
-    @checked
-    def __init__(
-        self,
-        monitor: Monitor = None,
-        min_delta: NonNegative = 0.0,
-        patience: Natural = 3,
-        mode: Mode = None,
-        restore_best_weights: Flag = False,
-    ) -> None:
-        self.monitor, self.min_delta, self.patience, self.mode = monitor, min_delta, patience, mode
-        self.restore_best_weights = restore_best_weights
-        self.best: float | None = None
-        self.waited = 0
-        self._best_weights: dict[str, Any] = {}
-
-    def on_fit_start(self, trainer: "Trainer") -> None:
-        if not trainer.state.step:
-            self.best, self.waited, self._best_weights = None, 0, {}
-
-    def on_epoch_end(self, trainer: "Trainer", logs: Logs) -> None:
-        name = watched_score("EarlyStopping", self.monitor, list(logs))
-        score = None if logs[name] is None else float(logs[name])
-        if improves(score, self.best, self.mode or default_mode(name), self.min_delta):
-            self.best, self.waited = score, 0
-            if self.restore_best_weights:
-                self._best_weights = {key: value.clone() for key, value in trainer.model.state_dict().items()}
-            return
-        self.waited += 1
-        if self.waited >= self.patience:
-            notify(f"Stopping early: {name} has not improved for {self.waited} epochs.")
-            trainer.stop()
-            if self._best_weights:
-                trainer.model.load_state_dict(self._best_weights)
-
-    def state_dict(self) -> dict[str, Any]:
-        return {"best": self.best, "waited": self.waited} | (
-            {"weights": self._best_weights} if self._best_weights else {}
-        )
-
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self.best, self.waited = None if state["best"] is None else float(state["best"]), int(state["waited"])
-        self._best_weights = dict(state.get("weights", {})) if self.restore_best_weights else {}

@@ -1,0 +1,67 @@
+"""Ending a run once a score has stopped improving."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from trainkit.run.callbacks import Callback, Logs, TrainerLike
+from trainkit.run.settings import Mode, Monitor, watched_score
+from trainkit.support.arguments import Configured, Flag, Natural, NonNegative, checked
+from trainkit.support.notices import notify
+from trainkit.support.registry import register
+from trainkit.tasks.metrics import default_mode, improves
+
+
+@register("callback")
+class EarlyStopping(Callback, Configured):
+    """Ends the run once `monitor` has not improved by more than `min_delta` for `patience` epochs in a row.
+
+    With `restore_best_weights`, the model goes back to its best epoch's weights when this ends the run.
+    """
+
+    _changes_result, _may_add_scores = True, False
+
+    @checked
+    def __init__(
+        self,
+        monitor: Monitor = None,
+        min_delta: NonNegative = 0.0,
+        patience: Natural = 3,
+        mode: Mode = None,
+        restore_best_weights: Flag = False,
+    ) -> None:
+        self.monitor, self.min_delta, self.patience, self.mode = monitor, min_delta, patience, mode
+        self.restore_best_weights = restore_best_weights
+        self.best: float | None = None
+        self.waited = 0
+        self._best_weights: dict[str, Any] = {}
+
+    def _choose_score(self, scores: list[str]) -> str:
+        return watched_score("EarlyStopping", self.monitor, scores)
+
+    def on_fit_start(self, trainer: TrainerLike) -> None:
+        if not trainer.state.step:
+            self.best, self.waited, self._best_weights = None, 0, {}
+
+    def on_epoch_end(self, trainer: TrainerLike, logs: Logs) -> None:
+        name = self._choose_score(list(logs))
+        score = None if logs[name] is None else float(logs[name])
+        if improves(score, self.best, self.mode or default_mode(name), self.min_delta):
+            self.best, self.waited = score, 0
+            if self.restore_best_weights:
+                self._best_weights = {key: value.clone() for key, value in trainer.model.state_dict().items()}
+            return
+        self.waited += 1
+        if self.waited >= self.patience:
+            notify(f"Stopping early: {name} has not improved for {self.waited} epochs.")
+            trainer.stop()
+            if self._best_weights:
+                trainer.model.load_state_dict(self._best_weights)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"best": self.best, "waited": self.waited} | (
+            {"weights": self._best_weights} if self._best_weights else {}
+        )
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.best, self.waited = None if state["best"] is None else float(state["best"]), int(state["waited"])
+        self._best_weights = dict(state.get("weights", {})) if self.restore_best_weights else {}
