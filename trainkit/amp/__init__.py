@@ -1,4 +1,4 @@
-"""Mixed precision and loss scaling."""
+"""This package holds mixed precision and loss scaling."""
 
 from trainkit.amp.policy import Precision
 from trainkit.amp.scaler import GradientScaler, GradientScaling

@@ -1,4 +1,4 @@
-"""The precision policies."""
+"""A precision policy says which dtype a run computes in, and which it keeps the weights in."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -19,7 +19,7 @@ POLICIES = {
 
 
 class Precision:
-    """A policy and its loss scale.
+    """This is a policy, such as "mixed_float16", with its loss scale.
 
     `loss_scale` is "auto" (dynamic for float16, else none), "dynamic", None or False for none, a number for a
     static scale, or a `GradientScaling` or a dict of its arguments.
@@ -35,14 +35,17 @@ class Precision:
 
     @classmethod
     def of(cls, given: Any) -> "Precision":
+        """Return a `Precision` from one, from a policy's name, or from a dict of the constructor's arguments."""
         return cls(given) if isinstance(given, str) else configured(cls, given)
 
     def computing(self) -> autocast:
+        """Return the context in which a forward pass computes in this policy's dtype."""
         if self.compute_dtype == "float32":
             return autocast(enabled=False)
         return autocast(dtype=self.compute_dtype.dtype)
 
     def arguments(self) -> dict[str, Any]:
+        """Return what the constructor would take to build this again, as plain data."""
         unscaled = False if self.compute_dtype == "float16" else "auto"
         return {"policy": self.policy, "loss_scale": dict(vars(self.loss_scale)) if self.loss_scale else unscaled}
 

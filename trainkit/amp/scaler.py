@@ -1,4 +1,4 @@
-"""Loss scaling: multiply the loss so that float16 gradients do not underflow, and back off when they overflow."""
+"""Loss scaling multiplies the loss so that float16 gradients do not underflow, and backs off when they overflow."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,10 +17,10 @@ _SCALE = real("a number from 1e-30 to 3e38", lambda value: 1e-30 <= value <= 3e3
 
 @dataclass(frozen=True)
 class GradientScaling:
-    """How the scale moves: down by `backoff_factor` at an overflow, up by `growth_factor` after `growth_interval`
-    healthy steps in a row. Unless it is `dynamic`, it stays at `initial_scale`.
+    """These settings say how the loss scale moves. Unless it is `dynamic`, it stays at `initial_scale`.
 
-    `min_scale` defaults to 1 and `max_scale` to 2**32, or to `initial_scale` where that lies beyond them.
+    It goes down by `backoff_factor` at an overflow, and up by `growth_factor` after `growth_interval` healthy steps in
+    a row. `min_scale` defaults to 1 and `max_scale` to 2**32, or to `initial_scale` where that lies beyond them.
     """
 
     dynamic: Flag = True
@@ -44,7 +44,9 @@ class GradientScaling:
 
 
 class GradientScaler:
-    """scaler.scale(loss).backward()
+    """This keeps the loss scale of a training loop of your own:
+
+    scaler.scale(loss).backward()
     healthy = scaler.unscale_gradients(optimizer)
     if healthy:
         optimizer.step()
@@ -60,16 +62,19 @@ class GradientScaler:
 
     @property
     def config(self) -> GradientScaling:
+        """These are the settings that the scaler follows."""
         return self._config
 
     def get_scale(self) -> float:
+        """Return the present scale."""
         return self._scale
 
     def scale(self, value: Any) -> Any:
-        """A number or a tensor, times the scale. A tensor becomes float32 first."""
+        """Multiply a number or a tensor by the scale. A tensor becomes float32 first."""
         return _widened(value) * self._scale
 
     def unscale(self, value: Any) -> Any:
+        """Divide a number or a tensor by the scale. A tensor becomes float32 first."""
         return _widened(value) / self._scale
 
     def unscale_gradients(self, optimizer: Any) -> bool:
@@ -78,10 +83,11 @@ class GradientScaler:
         return gradients.scale_and_check(gradients.dense_gradients(parameters), 1 / self._scale)
 
     def update(self, gradients_healthy: bool) -> None:
+        """Count a step, whose gradients were all finite or not, and move the scale if it is due to move."""
         config, healthy = self._config, bool(gradients_healthy)
         at_floor = not config.dynamic or self._scale <= np.float32(config.min_scale)
         self.total_steps += 1
-        self.overflow_count += not healthy
+        self.overflow_count += 0 if healthy else 1
         self.overflows_at_floor = self.overflows_at_floor + 1 if at_floor and not healthy else 0
         self.healthy_in_a_row = self.healthy_in_a_row + 1 if healthy else 0
         if config.dynamic and (not healthy or self.healthy_in_a_row >= config.growth_interval):
@@ -94,9 +100,11 @@ class GradientScaler:
     _COUNTS: ClassVar = "total_steps", "overflow_count", "healthy_in_a_row", "overflows_at_floor"
 
     def state_dict(self) -> dict[str, Any]:
+        """Return the scale and the counts of steps."""
         return {"scale": self._scale, **{name: getattr(self, name) for name in self._COUNTS}}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Take on what `state_dict` returned. A static scale stays at this scaler's own `initial_scale`."""
         vars(self).update({name: int(state_dict[name]) for name in self._COUNTS})
         self._move_to(float(state_dict["scale"]) if self._config.dynamic else self._config.initial_scale)
 

@@ -1,4 +1,4 @@
-"""How a run's precision is doing."""
+"""These figures tell how mixed precision is going in a run."""
 
 import dataclasses
 import enum
@@ -10,17 +10,22 @@ from trainkit.core.dtypes import DType
 
 
 class PrecisionMode(enum.StrEnum):
+    """This names a dtype that a run can compute in."""
+
     FLOAT32 = "float32"
     FLOAT16 = "float16"
     BFLOAT16 = "bfloat16"
 
     @property
     def dtype(self) -> DType:
+        """This is the NumPy dtype of that name."""
         return np.dtype(self.value)
 
 
 @dataclasses.dataclass(frozen=True)
 class MixedPrecisionStats:
+    """This records a run's dtypes and loss scale, and how many of its steps overflowed or were skipped."""
+
     compute_dtype: PrecisionMode = PrecisionMode.FLOAT32
     param_dtype: PrecisionMode = PrecisionMode.FLOAT32
     current_scale: float = 1.0
@@ -35,14 +40,16 @@ class MixedPrecisionStats:
 
     @property
     def overflow_rate(self) -> float:
+        """This is the share of steps whose gradients were not finite."""
         return self.overflow_count / max(self.total_steps, 1)
 
     @property
     def success_rate(self) -> float:
+        """This is the share of steps that updated the weights."""
         return self.successful_steps / max(self.total_steps, 1)
 
     def as_dict(self) -> dict[str, Any]:
-        """The fields and the rates, as JSON can hold them."""
+        """Return the fields and the rates, as JSON can hold them."""
         dtypes = {"compute_dtype": self.compute_dtype.value, "param_dtype": self.param_dtype.value}
         return vars(self) | dtypes | {"overflow_rate": self.overflow_rate, "success_rate": self.success_rate}
 

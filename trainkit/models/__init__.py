@@ -1,4 +1,4 @@
-"""Ready-made models, and starting any model from trained weights."""
+"""This package holds ready-made models, and a function that starts any model from trained weights."""
 
 from functools import partial
 

@@ -1,4 +1,4 @@
-"""AlexNet (Krizhevsky, Sutskever and Hinton, 2012)."""
+"""This is AlexNet (Krizhevsky, Sutskever and Hinton, 2012)."""
 
 from typing import Annotated
 
@@ -11,7 +11,7 @@ from trainkit.support.registry import register
 
 @register("model")
 class AlexNet(ImageClassifier):
-    """For images of 224 x 224 pixels, and at least 63 x 63.
+    """Classifies images of 224 x 224 pixels, and at least 63 x 63, with five convolutions and three Linear layers.
 
     The "torchvision" variant has that library's state_dict keys and 61,100,840 parameters. The "paper"
     variant has 60,965,224: the paper's widths, its two groups, its response normalisation and its
@@ -35,7 +35,7 @@ class AlexNet(ImageClassifier):
 
         def pooling() -> list[nn.Module]:
             # The paper's constant, 1e-4, multiplies a sum over five channels; `alpha` multiplies their mean.
-            return [*([nn.LocalResponseNorm(5, alpha=5e-4, k=2.0)] if paper else []), nn.MaxPool2d(3, 2)]
+            return [nn.LocalResponseNorm(5, alpha=5e-4, k=2.0), nn.MaxPool2d(3, 2)] if paper else [nn.MaxPool2d(3, 2)]
 
         self.features = nn.Sequential(
             *(nn.Conv2d(in_channels, first, 11, stride=4, padding=2), nn.ReLU(), *pooling()),
@@ -55,7 +55,7 @@ class AlexNet(ImageClassifier):
         self._start_from(weights)
 
     def _follow_paper(self) -> None:
-        """Dropout on the two hidden layers' outputs, small normal weights, and biases of 1 where it has them."""
+        """Put dropout after the two hidden layers, and start from the paper's small normal weights and its biases."""
         first_dropout = self.classifier.pop(0)
         self.classifier.insert(5, first_dropout)
         weighted = [layer for layer in self.modules() if isinstance(layer, nn.Conv2d | nn.Linear)]

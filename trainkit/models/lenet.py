@@ -1,4 +1,4 @@
-"""LeNet-5 (LeCun, Bottou, Bengio and Haffner, 1998), with ReLU and max pooling."""
+"""This is LeNet-5 (LeCun, Bottou, Bengio and Haffner, 1998), with ReLU and max pooling."""
 
 from trainkit import nn
 from trainkit.core.dtypes import Shape
@@ -11,7 +11,7 @@ from trainkit.support.registry import register
 
 @register("model")
 class LeNet(ImageClassifier):
-    """Two convolutions and three Linear layers, for images of `image_size` pixels."""
+    """Classifies images of `image_size` pixels with two convolutions and three Linear layers."""
 
     @checked
     def __init__(
@@ -35,6 +35,7 @@ class LeNet(ImageClassifier):
 
     @property
     def input_shape(self) -> Shape:
+        """This is the (C, H, W) that each image must have."""
         return self.in_channels, *self.image_size
 
     def forward(self, x: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""MobileNetV2 (Sandler, Howard, Zhu, Zhmoginov and Chen, 2018)."""
+"""This is MobileNetV2 (Sandler, Howard, Zhu, Zhmoginov and Chen, 2018)."""
 
 from trainkit import nn
 from trainkit.core.tensor import Tensor
@@ -10,13 +10,13 @@ from trainkit.support.registry import register
 _STAGES = (1, 16, 1, 1), (6, 24, 2, 2), (6, 32, 3, 2), (6, 64, 4, 2), (6, 96, 3, 1), (6, 160, 3, 2), (6, 320, 1, 1)
 
 
-def _unit(inputs: int, outputs: int, size: int, stride: int = 1, groups: int = 1) -> nn.Sequential:
+def _conv_norm_relu(inputs: int, outputs: int, size: int, stride: int = 1, groups: int = 1) -> nn.Sequential:
     conv = nn.Conv2d(inputs, outputs, size, stride, padding=size // 2, groups=groups, bias=False)
     return nn.Sequential(conv, nn.BatchNorm2d(outputs), nn.ReLU6())
 
 
 def _rounded(channels: float, multiple: int) -> int:
-    """The nearest multiple, or the next one if that would lose more than a tenth."""
+    """Return the nearest multiple, or the next one if that would lose more than a tenth."""
     nearest = max(int(channels + multiple / 2) // multiple, 1) * multiple
     return nearest + multiple if nearest < 0.9 * channels else nearest
 
@@ -31,11 +31,11 @@ class InvertedResidual(nn.Module):
         self.in_channels, self.out_channels = in_channels, out_channels
         self.stride, self.expand_ratio = stride, expand_ratio
         wide = in_channels * expand_ratio
-        self.conv = nn.Sequential(
-            *([_unit(in_channels, wide, 1)] if expand_ratio > 1 else []),
-            _unit(wide, wide, 3, stride, groups=wide),
-            *(nn.Conv2d(wide, out_channels, 1, bias=False), nn.BatchNorm2d(out_channels)),
-        )
+        self.conv = nn.Sequential()
+        if expand_ratio > 1:
+            self.conv.append(_conv_norm_relu(in_channels, wide, 1))
+        self.conv.append(_conv_norm_relu(wide, wide, 3, stride, groups=wide))
+        self.conv.extend([nn.Conv2d(wide, out_channels, 1, bias=False), nn.BatchNorm2d(out_channels)])
 
     def forward(self, x: Tensor) -> Tensor:
         return x + self.conv(x) if self.stride == 1 and self.in_channels == self.out_channels else self.conv(x)
@@ -43,7 +43,7 @@ class InvertedResidual(nn.Module):
 
 @register("model")
 class MobileNetV2(ImageClassifier):
-    """3,504,872 parameters, usually for images of 224 x 224 pixels. `width_mult` scales the channels."""
+    """Classifies images, usually of 224 x 224 pixels, with 3,504,872 parameters. `width_mult` scales the channels."""
 
     @checked
     def __init__(
@@ -60,14 +60,14 @@ class MobileNetV2(ImageClassifier):
         self.num_classes, self.width_mult, self.round_nearest = num_classes, width_mult, round_nearest
         self.dropout, self.in_channels = dropout, in_channels
         channels = _rounded(32 * width_mult, round_nearest)
-        self.features = nn.Sequential(_unit(in_channels, channels, 3, 2))
+        self.features = nn.Sequential(_conv_norm_relu(in_channels, channels, 3, 2))
         for expansion, width, blocks, stride in _STAGES:
             outputs = _rounded(width * width_mult, round_nearest)
             for place in range(blocks):
                 self.features.append(InvertedResidual(channels, outputs, 1 if place else stride, expansion))
                 channels = outputs
         self.last_channel = _rounded(1280 * max(width_mult, 1), round_nearest)
-        self.features.append(_unit(channels, self.last_channel, 1))
+        self.features.append(_conv_norm_relu(channels, self.last_channel, 1))
         self.classifier = nn.Sequential(nn.Dropout(dropout), nn.Linear(self.last_channel, num_classes))
         self._initialize(linear_std=0.01)
         self._start_from(weights)

@@ -1,4 +1,4 @@
-"""ResNet (He, Zhang, Ren and Sun, 2015), with a bottleneck's stride in its 3 x 3 convolution."""
+"""This is ResNet (He, Zhang, Ren and Sun, 2015), with a bottleneck's stride in its 3 x 3 convolution."""
 
 from trainkit import nn
 from trainkit.core.tensor import Tensor
@@ -13,14 +13,14 @@ def _conv(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Conv2d:
 
 
 def _projection(inputs: int, outputs: int, stride: int) -> nn.Module | None:
-    """The shortcut of a block that changes the shape."""
+    """Return the shortcut for a block that changes the shape, or None for one that keeps it."""
     if inputs == outputs and stride == 1:
         return None
     return nn.Sequential(_conv(inputs, outputs, 1, stride), nn.BatchNorm2d(outputs))
 
 
 class _Block(nn.Module):
-    """relu(branch(x) + shortcut(x))."""
+    """A block computes relu(branch(x) + shortcut(x)). `_branch` names the branch's layers in order."""
 
     expansion: int
     relu: nn.Module
@@ -33,7 +33,7 @@ class _Block(nn.Module):
 
 @register("block")
 class BasicBlock(_Block):
-    """Two 3 x 3 convolutions."""
+    """Adds the result of two 3 x 3 convolutions to its input."""
 
     expansion, _branch = 1, ("conv1", "bn1", "relu", "conv2", "bn2")
 
@@ -48,7 +48,7 @@ class BasicBlock(_Block):
 
 @register("block")
 class Bottleneck(_Block):
-    """A 3 x 3 convolution between two of 1 x 1, of which the second has four times the channels."""
+    """Adds to its input a 3 x 3 convolution between two of 1 x 1, of which the second has four times the channels."""
 
     expansion, _branch = 4, ("conv1", "bn1", "relu", "conv2", "bn2", "relu", "conv3", "bn3")
 
@@ -64,7 +64,7 @@ class Bottleneck(_Block):
 
 
 class ResNet(ImageClassifier):
-    """Four stages of blocks. With `zero_init_residual`, each block starts as its shortcut alone."""
+    """A ResNet has four stages of blocks. With `zero_init_residual`, each block starts as its shortcut alone."""
 
     _block: type[BasicBlock | Bottleneck]
     _depths: tuple[int, int, int, int]
@@ -102,20 +102,20 @@ class ResNet(ImageClassifier):
 
 @register("model")
 class ResNet18(ResNet):
-    """18 layers and 11,689,512 parameters, usually for images of 224 x 224 pixels."""
+    """Classifies images, usually of 224 x 224 pixels, with 18 layers and 11,689,512 parameters."""
 
     _block, _depths = BasicBlock, (2, 2, 2, 2)
 
 
 @register("model")
 class ResNet34(ResNet):
-    """34 layers and 21,797,672 parameters, usually for images of 224 x 224 pixels."""
+    """Classifies images, usually of 224 x 224 pixels, with 34 layers and 21,797,672 parameters."""
 
     _block, _depths = BasicBlock, (3, 4, 6, 3)
 
 
 @register("model")
 class ResNet50(ResNet):
-    """50 layers and 25,557,032 parameters, usually for images of 224 x 224 pixels."""
+    """Classifies images, usually of 224 x 224 pixels, with 50 layers and 25,557,032 parameters."""
 
     _block, _depths = Bottleneck, (3, 4, 6, 3)

@@ -1,4 +1,4 @@
-"""VGG (Simonyan and Zisserman, 2014)."""
+"""This is VGG (Simonyan and Zisserman, 2014)."""
 
 from typing import Annotated
 
@@ -14,7 +14,7 @@ _CONVOLUTIONS = {11: (1, 1, 2, 2, 2), 13: (2, 2, 2, 2, 2), 16: (2, 2, 3, 3, 3), 
 
 @register("model")
 class VGG(ImageClassifier):
-    """Five stages of 3 x 3 convolutions, for images of 224 x 224 pixels, and at least 32 x 32."""
+    """Classifies images of 224 x 224 pixels, and at least 32 x 32, with five stages of 3 x 3 convolutions."""
 
     @checked
     def __init__(

@@ -1,4 +1,4 @@
-"""Starting a model from trained weights, which may be for other classes or for colour images."""
+"""A model can start from trained weights, even if they are for other classes or for colour images."""
 
 import os
 from collections.abc import Mapping
@@ -10,6 +10,7 @@ from trainkit.checkpoint.folder import BEST, PathLike, open_checkpoint
 from trainkit.core.dtypes import NDArray, Shape, float32
 from trainkit.errors import InputError, ShapeError
 from trainkit.nn.lazy import UninitializedParameter
+from trainkit.nn.state import WeightsMismatchError
 from trainkit.support import hub
 from trainkit.support.notices import notify
 
@@ -35,16 +36,17 @@ def load_weights(model: nn.Module, source: PathLike) -> None:
         )
     try:
         model.load_state_dict(arrays | {key: state[key].detach().clone() for key in head})
-    except ShapeError as error:
-        problems = str(error).removeprefix("these weights").rpartition("\n")[0]
+    except WeightsMismatchError as error:
         hint = "Choose the model that they were trained as, with the same arguments."
-        raise ShapeError(f"the weights of {source}{problems}\n{hint}" if problems else str(error)) from None
+        raise ShapeError(
+            f"the weights of {source} do not fit {type(model).__name__}:\n{error.details}\n{hint}"
+        ) from None
     for notice in notices:
         notify(notice)
 
 
 def read_weights(source: PathLike) -> dict[str, NDArray]:
-    """By their state_dict keys."""
+    """Return the arrays in a source that `load_weights` takes, by their state_dict keys."""
     path = hub.weights_file(str(source)) if hub.is_on_hub(source) else Path(source).expanduser()
     if not os.path.exists(path):
         raise InputError(
@@ -57,7 +59,7 @@ def read_weights(source: PathLike) -> dict[str, NDArray]:
 
 
 def _other_head(shapes: Mapping[str, Shape], arrays: Mapping[str, NDArray]) -> list[str]:
-    """The keys of the last layer whose shapes differ, if they do so in the number of outputs alone.
+    """Return the keys of the last layer whose shapes differ, if they do so in the number of outputs alone.
 
     A hidden layer of another width is no such layer: the one that reads it differs in its inputs.
     """

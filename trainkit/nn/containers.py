@@ -1,4 +1,4 @@
-"""Modules that hold others."""
+"""Containers are modules that hold other modules, or parameters, in order or by name."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
@@ -16,13 +16,20 @@ from trainkit.support.registry import register
 _CAN_APPLY_RELU = frozenset({Conv2d, Linear, BatchNorm1d, BatchNorm2d})
 
 
-class _Listing(Module):
-    """Children in order, named by their places."""
+class _Container(Module):
+    """The entries of a container are those of its attributes that are of its `_kind`: modules or parameters."""
 
     _kind: type = Module
 
-    def _entries(self) -> list[tuple[str, Any]]:
-        return [(name, value) for name, value in vars(self).items() if isinstance(value, self._kind)]
+    def _as_dict(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, self._kind)}
+
+    def __len__(self) -> int:
+        return len(self._as_dict())
+
+
+class _Listing(_Container):
+    """This container works as a list does, and names its entries by their places."""
 
     def _put(self, name: str, item: Any) -> None:
         if item is None:  # it would not count as an entry, and every later one would move up
@@ -31,25 +38,23 @@ class _Listing(Module):
 
     def _refill(self, items: list[Any]) -> None:
         checked = self._part([(str(place), item) for place, item in enumerate(items)])
-        for name, _ in self._entries():
+        for name in self._as_dict():
             delattr(self, name)
         self.extend(checked)
 
-    def __len__(self) -> int:
-        return len(self._entries())
-
     def __iter__(self) -> Iterator[Any]:
-        return (item for _, item in self._entries())
+        return iter(self._as_dict().values())
 
     def __getitem__(self, index: Any) -> Any:
-        return self._part(self._entries()[index]) if isinstance(index, slice) else self._entries()[index][1]
+        found = list(self._as_dict().items())[index]
+        return self._part(found) if isinstance(index, slice) else found[1]
 
     def _part(self, entries: list[tuple[str, Any]]) -> "_Listing":
         items = [item for _, item in entries]
         return ParameterList(items) if self._kind is Parameter else ModuleList(items)
 
     def __setitem__(self, index: int, item: Any) -> None:
-        self._put(self._entries()[index][0], item)
+        self._put(list(self._as_dict())[index], item)
 
     def __delitem__(self, index: int | slice) -> None:
         items = list(self)
@@ -60,9 +65,11 @@ class _Listing(Module):
         return self.extend(items)
 
     def append(self, item: Any) -> Self:
+        """Add an entry at the end."""
         return self.extend([item])
 
     def extend(self, items: Iterable[Any]) -> Self:
+        """Add several entries at the end."""
         place = len(self)
         for item in list(items):
             while str(place) in vars(self):
@@ -71,12 +78,14 @@ class _Listing(Module):
         return self
 
     def insert(self, index: int, item: Any) -> Self:
+        """Put an entry before the one at `index`. All entries are then named by their new places."""
         items = list(self)
         items.insert(index, item)
         self._refill(items)
         return self
 
     def pop(self, index: int = -1) -> Any:
+        """Take out the entry at `index` and return it. The others are then named by their new places."""
         item = self[index]
         del self[index]
         return item
@@ -110,7 +119,7 @@ def run_children(module: Module, names: Iterable[str], x: Any) -> Any:
 
 
 def _run(layers: list[tuple[str, Module]], x: Any) -> Any:
-    """Layer by layer, except that a ReLU is done by a neighbour's kernel, which gives the same bits."""
+    """Run the layers one by one, except that a neighbour's kernel applies a ReLU, which gives the same bits."""
     # A layer is not fused if something watches or replaces its forward.
     kinds = [None if it._hooks or it._pre_hooks or "forward" in vars(it) else type(it) for _, it in layers]
     kinds += None, None
@@ -119,21 +128,22 @@ def _run(layers: list[tuple[str, Module]], x: Any) -> Any:
         kind, following, third = kinds[place : place + 3]
         relu_then_pool = kind is ReLU and following is MaxPool2d and place > 0
         then_relu = kind in _CAN_APPLY_RELU and following is ReLU and third is not MaxPool2d
-        name, layer = layers[place + relu_then_pool]
+        fused = relu_then_pool or then_relu
+        name, layer = layers[place + 1 if relu_then_pool else place]
         try:
-            x = layer.forward(x, True) if relu_then_pool or then_relu else layer(x)
+            x = layer.forward(x, True) if fused else layer(x)
         except ShapeError as error:
             # The place, and not the module, names a layer that is used twice.
             vars(error).pop("_module_id", None)
             error.inside(name)
             raise
-        place += 1 + (relu_then_pool or then_relu)
+        place += 2 if fused else 1
     return x
 
 
 @register("layer")
 class Residual(Module):
-    """layers(x) + shortcut(x). Each is a module or a list of them, and the shortcut defaults to x."""
+    """Computes layers(x) + shortcut(x). Each is a module or a list of them, and the shortcut defaults to x."""
 
     def __init__(self, layers: Any, shortcut: Any = None) -> None:
         super().__init__()
@@ -146,6 +156,7 @@ class Residual(Module):
 
     @staticmethod
     def join(main: Tensor, skipped: Tensor) -> Tensor:
+        """Add the outputs of the layers and of the shortcut, which must have the same shape."""
         if main.shape != skipped.shape:
             raise ShapeError(
                 f"Residual cannot add its layers' output, {main.shape}, to its shortcut's, {skipped.shape}; "
@@ -156,7 +167,7 @@ class Residual(Module):
 
 @register("container")
 class ModuleList(_Listing):
-    """A list whose modules count as the model's."""
+    """Holds modules as a list does, so that they count as the model's."""
 
     def __init__(self, modules: Iterable[Module] | None = None) -> None:
         super().__init__()
@@ -172,21 +183,18 @@ class _OfParameters(Module):
 
 @register("container")
 class ParameterList(_OfParameters, _Listing):
-    """A list whose tensors count as the model's parameters."""
+    """Holds tensors as a list does, so that they count as the model's parameters."""
 
     def __init__(self, values: Iterable[Tensor] | None = None) -> None:
         super().__init__()
         self.extend(values or ())
 
 
-class _Named(Module):
-    _kind: type = Module
+class _Named(_Container):
+    """This container works as a dict does."""
 
     def _put(self, name: str, item: Any) -> None:
         self.add_module(name, item)
-
-    def _as_dict(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if isinstance(value, self._kind)}
 
     def __getitem__(self, key: str) -> Any:
         return self._as_dict()[key]
@@ -197,38 +205,41 @@ class _Named(Module):
     def __delitem__(self, key: str) -> None:
         self.pop(key)
 
-    def __len__(self) -> int:
-        return len(self._as_dict())
-
     def __iter__(self) -> Iterator[str]:
         return iter(self._as_dict())
 
     def keys(self) -> Iterable[str]:
+        """Return the entries' names."""
         return self._as_dict().keys()
 
     def values(self) -> Iterable[Any]:
+        """Return the entries."""
         return self._as_dict().values()
 
     def items(self) -> Iterable[tuple[str, Any]]:
+        """Return each entry with its name."""
         return self._as_dict().items()
 
     def update(self, items: Any) -> None:
+        """Add or replace entries from a dict, or from pairs of a name and an entry."""
         for key, item in dict(items).items():
             self[key] = item
 
     def pop(self, key: str) -> Any:
+        """Take out the entry of that name and return it."""
         item = self[key]
         delattr(self, key)
         return item
 
     def clear(self) -> None:
+        """Take out every entry."""
         for key in self:
             delattr(self, key)
 
 
 @register("container")
 class ModuleDict(_Named):
-    """A dict whose modules count as the model's."""
+    """Holds modules as a dict does, so that they count as the model's."""
 
     def __init__(self, modules: Any = None) -> None:
         super().__init__()
@@ -237,7 +248,7 @@ class ModuleDict(_Named):
 
 @register("container")
 class ParameterDict(_OfParameters, _Named):
-    """A dict whose tensors count as the model's parameters."""
+    """Holds tensors as a dict does, so that they count as the model's parameters."""
 
     def __init__(self, parameters: Any = None) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""Choosing which part of a model trains, by patterns of its state_dict keys."""
+"""These functions choose which part of a model trains, by patterns of its state_dict keys."""
 
 import fnmatch
 from collections.abc import Collection, Iterable
@@ -29,7 +29,7 @@ def train_only(model: Module, *patterns: str) -> None:
 
 
 def matching(pattern: Any, names: Iterable[str]) -> list[str]:
-    """The state_dict keys that a pattern matches, or that lie in a layer that it matches."""
+    """Return the state_dict keys among `names` that a pattern matches, or that lie in a layer that it matches."""
     names = list(names)
     if not isinstance(pattern, str | int):
         raise InputError(f'must be a pattern of state_dict keys, such as "fc.*"; got {brief(pattern)}')

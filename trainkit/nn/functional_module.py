@@ -1,4 +1,4 @@
-"""A plain function over a dict of tensors, as a module."""
+"""`Functional` makes a module of a plain function over a dict of tensors."""
 
 import inspect
 import itertools
@@ -13,7 +13,7 @@ from trainkit.support.registry import register
 
 @register("container")
 class TensorGroup(Module):
-    """One level of a `Functional`'s nesting. Unlike a ModuleDict, it leaves "keys" and "values" free as names."""
+    """Holds one level of a `Functional`'s nesting. Unlike a ModuleDict, it leaves "keys" and "values" free as names."""
 
 
 @register("container")
@@ -78,11 +78,12 @@ class Functional(Module):
         return self._fn(self._resolve(self._paths), *inputs, **(mode | options))
 
     def extra_repr(self) -> str:
+        """Return the function's name, for the module's repr."""
         return getattr(self._fn, "__name__", "")
 
 
 def _merged(first: Any, second: Any) -> Any:
-    """Two nestings as one."""
+    """Join two nestings into one that has the names of both."""
     if isinstance(first, dict) and isinstance(second, dict):
         return {key: _merged(first.get(key), second.get(key)) for key in first | second}
     if isinstance(first, list) and isinstance(second, list):

@@ -1,4 +1,7 @@
-"""Filling parameters in place, with PyTorch's formulas and our own random numbers."""
+"""These functions fill a tensor in place and return it, with PyTorch's formulas and our own random numbers.
+
+A weight of shape (out, in, *window) has a fan-in of in * window's size, and a fan-out of out * window's size.
+"""
 
 import math
 
@@ -32,6 +35,7 @@ _MOST_REDRAWS = 10_000
 
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
+    """Return the factor on initial weights that suits an activation. `param` is leaky_relu's slope."""
     if nonlinearity == "leaky_relu":
         slope = 0.01 if param is None else param
         return math.sqrt(2 / (1 + slope * slope))
@@ -42,11 +46,13 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
 
 @no_grad()
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generator | None = None) -> Tensor:
+    """Fill the tensor with values drawn evenly from a to b."""
     return tensor.uniform_(a, b, generator=generator)
 
 
 @no_grad()
 def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None) -> Tensor:
+    """Fill the tensor with values from a normal distribution."""
     return tensor.normal_(mean, std, generator=generator)
 
 
@@ -59,7 +65,7 @@ def trunc_normal_(
     b: float = 2.0,
     generator: Generator | None = None,
 ) -> Tensor:
-    """Normal values, drawn again while they are outside [a, b]."""
+    """Fill the tensor with normal values, which are drawn again while they are outside [a, b]."""
     if not a < b:
         raise InputError(f"trunc_normal_ needs a below b, got {a} and {b}")
     own, values = (generator or rng()).spawn(), np.empty(tensor.numel(), np.float32)
@@ -74,26 +80,33 @@ def trunc_normal_(
 
 @no_grad()
 def constant_(tensor: Tensor, val: float) -> Tensor:
+    """Fill the tensor with `val`."""
     return tensor.fill_(val)
 
 
 def zeros_(tensor: Tensor) -> Tensor:
+    """Fill the tensor with zeros."""
     return constant_(tensor, 0)
 
 
 def ones_(tensor: Tensor) -> Tensor:
+    """Fill the tensor with ones."""
     return constant_(tensor, 1)
 
 
 @no_grad()
 def eye_(tensor: Tensor) -> Tensor:
+    """Fill a matrix with ones on its diagonal and zeros elsewhere."""
     rows, columns = tensor.shape
     return tensor.copy_(np.eye(rows, columns, dtype=np.float32))
 
 
 @no_grad()
 def orthogonal_(tensor: Tensor, gain: float = 1.0, generator: Generator | None = None) -> Tensor:
-    """Orthonormal rows, or columns if there are fewer, by Gram-Schmidt: LAPACK's bits vary by CPU."""
+    """Fill the tensor with orthonormal rows, or columns if there are fewer, times `gain`.
+
+    It uses Gram-Schmidt, because LAPACK's bits vary by CPU.
+    """
     rows, columns = len(tensor), _fans(tensor)["fan_in"]
     basis = Tensor((generator or rng()).normal(size=(min(rows, columns), max(rows, columns))))
     for i, row in enumerate(basis):
@@ -121,11 +134,13 @@ def _kaiming_deviation(tensor: Tensor, a: float, mode: str, nonlinearity: str) -
 
 
 def xavier_uniform_(tensor: Tensor, gain: float = 1.0, generator: Generator | None = None) -> Tensor:
+    """Fill a weight with uniform values within gain * sqrt(6 / (fan-in + fan-out))."""
     bound = math.sqrt(3) * _xavier_deviation(tensor, gain)
     return uniform_(tensor, -bound, bound, generator)
 
 
 def xavier_normal_(tensor: Tensor, gain: float = 1.0, generator: Generator | None = None) -> Tensor:
+    """Fill a weight with normal values whose deviation is gain * sqrt(2 / (fan-in + fan-out))."""
     return normal_(tensor, 0, _xavier_deviation(tensor, gain), generator)
 
 
@@ -136,6 +151,7 @@ def kaiming_uniform_(
     nonlinearity: str = "leaky_relu",
     generator: Generator | None = None,
 ) -> Tensor:
+    """Fill a weight with uniform values within gain * sqrt(3 / fan). `a` is leaky_relu's slope, for the gain."""
     bound = math.sqrt(3) * _kaiming_deviation(tensor, a, mode, nonlinearity)
     return uniform_(tensor, -bound, bound, generator)
 
@@ -147,4 +163,5 @@ def kaiming_normal_(
     nonlinearity: str = "leaky_relu",
     generator: Generator | None = None,
 ) -> Tensor:
+    """Fill a weight with normal values whose deviation is gain / sqrt(fan). `a` is leaky_relu's slope, for the gain."""
     return normal_(tensor, 0, _kaiming_deviation(tensor, a, mode, nonlinearity), generator)

@@ -1,4 +1,4 @@
-"""Running a model for a while in another mode, and with no lasting effect."""
+"""These contexts run a model for a while in another mode, or with no lasting effect."""
 
 import contextlib
 from collections.abc import Iterator

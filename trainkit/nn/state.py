@@ -1,4 +1,4 @@
-"""Copying a state_dict into a module's tensors."""
+"""This module copies a state_dict into a module's tensors, once it has checked that all of it fits."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -9,11 +9,20 @@ from trainkit.errors import ShapeError, listing
 
 
 class IncompatibleKeys(NamedTuple):
+    """These are the module's keys that a state_dict lacked, and the state_dict's keys that the module lacks."""
+
     missing_keys: list[str]
     unexpected_keys: list[str]
 
 
+class WeightsMismatchError(ShapeError):
+    """A state_dict does not fit a module. `details` has a line for each kind of mismatch, with its keys."""
+
+    details = ""
+
+
 def load(owner: str, tensors: dict[str, Tensor], given: Mapping[str, Any], strict: bool) -> IncompatibleKeys:
+    """Copy the `given` values into the `tensors` of the module named `owner`. With `strict`, the keys must agree."""
     values = {key: as_tensor(given[key]) for key in tensors if key in given}
     # Weights from before PyTorch counted batches have no such key, and it loads them too.
     missing = [key for key in tensors if key not in given and not key.endswith("num_batches_tracked")]
@@ -27,9 +36,11 @@ def load(owner: str, tensors: dict[str, Tensor], given: Mapping[str, Any], stric
     if strict:
         problems |= {"missing keys": missing, "unexpected keys": unexpected}
     if any(problems.values()):
-        lines = "".join(f"\n  {kind}: {listing(keys, 20)}" for kind, keys in problems.items() if keys)
+        details = "\n".join(f"  {kind}: {listing(keys, 20)}" for kind, keys in problems.items() if keys)
         hint = "Leave out the keys that should not load, and pass strict=False."
-        raise ShapeError(f"these weights do not fit {owner}:{lines}\n{hint}")
+        error = WeightsMismatchError(f"these weights do not fit {owner}:\n{details}\n{hint}")
+        error.details = details
+        raise error
     with no_grad():
         for key, value in values.items():
             tensors[key].copy_(value)

@@ -1,4 +1,4 @@
-"""Gradient clipping."""
+"""These functions clip gradients, by their joint norm or value by value."""
 
 import math
 from collections.abc import Iterable

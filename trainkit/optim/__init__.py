@@ -1,39 +1,9 @@
-"""Optimizers and learning-rate schedules, with the names and arguments of torch.optim."""
+"""This package holds the optimizers and learning-rate schedules, with the names and arguments of torch.optim."""
 
 from trainkit.optim import lr_scheduler
-from trainkit.optim.lr_scheduler import (
-    ConstantLR,
-    CosineAnnealingLR,
-    ExponentialLR,
-    LambdaLR,
-    LinearLR,
-    LRScheduler,
-    MultiStepLR,
-    OneCycleLR,
-    ReduceLROnPlateau,
-    SequentialLR,
-    StepLR,
-)
+from trainkit.optim.lr_scheduler import *  # noqa: F403
 from trainkit.optim.optimizer import Optimizer
 from trainkit.optim.rules import SGD, Adadelta, Adam, AdamW, RMSprop
 
-__all__ = [
-    "SGD",
-    "Adadelta",
-    "Adam",
-    "AdamW",
-    "ConstantLR",
-    "CosineAnnealingLR",
-    "ExponentialLR",
-    "LRScheduler",
-    "LambdaLR",
-    "LinearLR",
-    "MultiStepLR",
-    "OneCycleLR",
-    "Optimizer",
-    "RMSprop",
-    "ReduceLROnPlateau",
-    "SequentialLR",
-    "StepLR",
-    "lr_scheduler",
-]
+__all__ = ["SGD", "Adadelta", "Adam", "AdamW", "Optimizer", "RMSprop", "lr_scheduler"]
+__all__ += lr_scheduler.__all__

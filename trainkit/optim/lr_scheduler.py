@@ -1,4 +1,4 @@
-"""The learning-rate schedules, where PyTorch keeps them."""
+"""This module offers the learning-rate schedules under the path where PyTorch keeps them."""
 
 from trainkit.optim.one_cycle import OneCycleLR
 from trainkit.optim.plateau import ReduceLROnPlateau

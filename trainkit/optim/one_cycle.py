@@ -1,4 +1,4 @@
-"""The one-cycle schedule (Smith and Topin, 2019)."""
+"""The one-cycle schedule raises the rate once and then lowers it (Smith and Topin, 2019)."""
 
 import itertools
 from collections.abc import Sequence
@@ -23,6 +23,7 @@ from trainkit.support.registry import register
 
 
 def for_each_group(owner: str, name: str, values: Sequence[float], optimizer: Optimizer) -> list[float]:
+    """Return one value of the argument `name` for each of the optimizer's groups. A single value serves them all."""
     groups = len(optimizer.param_groups)
     if len(values) not in (1, groups):
         raise ArgumentError(owner, {name: f"must be one number, or one for each of the {groups} groups"})
@@ -31,7 +32,7 @@ def for_each_group(owner: str, name: str, values: Sequence[float], optimizer: Op
 
 @register("schedule")
 class OneCycleLR(LRScheduler):
-    """Up to `max_lr`, then far down, while momentum does the opposite.
+    """Raises the rate to `max_lr` and then lowers it far below its start, while momentum does the opposite.
 
     `max_lr` defaults to the optimizer's rate, and `total_steps` to the whole run.
     """
@@ -59,17 +60,16 @@ class OneCycleLR(LRScheduler):
             raise ArgumentError("OneCycleLR", {"epochs": "and steps_per_epoch go together; give both or neither"})
         if cycle_momentum and not {"momentum", "betas"} & optimizer.defaults.keys():
             raise ArgumentError("OneCycleLR", {"cycle_momentum": "must be False for an optimizer with no momentum"})
-        self.total_steps = total_steps or (epochs and steps_per_epoch and epochs * steps_per_epoch)
+        self.total_steps = epochs * steps_per_epoch if epochs and steps_per_epoch and not total_steps else total_steps
         self.max_lr, self.pct_start, self.anneal_strategy = max_lr, pct_start, anneal_strategy
         self.div_factor, self.final_div_factor, self.three_phase = div_factor, final_div_factor, three_phase
         self.cycle_momentum = cycle_momentum
         self.base_momentum = for_each_group("OneCycleLR", "base_momentum", base_momentum, optimizer)
         self.max_momentum = for_each_group("OneCycleLR", "max_momentum", max_momentum, optimizer)
         if last_epoch == -1:
-            peaks = max_lr or [group["lr"] for group in optimizer.param_groups]
-            for group, peak in zip(
-                optimizer.param_groups, for_each_group("OneCycleLR", "max_lr", peaks, optimizer), strict=True
-            ):
+            rates = [group["lr"] for group in optimizer.param_groups]
+            peaks = for_each_group("OneCycleLR", "max_lr", max_lr or rates, optimizer)
+            for group, peak in zip(optimizer.param_groups, peaks, strict=True):
                 group["initial_lr"] = peak / div_factor
         super().__init__(optimizer, last_epoch)
 
@@ -78,12 +78,14 @@ class OneCycleLR(LRScheduler):
         self._apply()
 
     def _at(self, start: float, turn: float, end: float) -> float:
-        """The value now, on a path from `start` by `turn` to `end`. It stays at `end` afterwards."""
+        """Return the present value on a path from `start` by `turn` to `end`. It stays at `end` afterwards."""
         if not self.last_epoch and not (self.total_steps or self._run_length):
             return start
         total = self._length("total_steps", self.total_steps)
         rise = self.pct_start * total - 1
-        points = [(0, start), (rise, turn), *([(2 * rise, start)] if self.three_phase else []), (total - 1, end)]
+        points = [(0, start), (rise, turn), (total - 1, end)]
+        if self.three_phase:
+            points.insert(2, (2 * rise, start))
         for (first, source), (last, target) in itertools.pairwise(points):
             if self.last_epoch <= last and first < last:
                 done = (self.last_epoch - first) / (last - first)
@@ -96,7 +98,8 @@ class OneCycleLR(LRScheduler):
 
     def _apply(self) -> None:
         super()._apply()
-        groups = self.optimizer.param_groups if self.cycle_momentum else []
-        for group, low, high in zip(groups, self.base_momentum, self.max_momentum, strict=False):
+        if not self.cycle_momentum:
+            return
+        for group, low, high in zip(self.optimizer.param_groups, self.base_momentum, self.max_momentum, strict=False):
             momentum = self._at(high, low, high)
             group.update({"betas": (momentum, group["betas"][1])} if "betas" in group else {"momentum": momentum})

@@ -1,4 +1,4 @@
-"""What all optimizers share: groups of parameters, their settings and their state."""
+"""Every optimizer keeps groups of parameters, each group's settings, and a state for each parameter."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
@@ -23,7 +23,14 @@ _OTHER_KEYS = "params", "name", "initial_lr"
 
 
 class Optimizer:
-    """`params` is parameters, or dicts with "params" and settings of their own, such as "lr"."""
+    """This is the base of the optimizers. Your own subclass passes its settings as `defaults`, and defines `step`.
+
+    `params` holds parameters, or groups: dicts with "params" and settings of their own, such as "lr".
+    """
+
+    # It always keeps this many arrays of each parameter's size, and one more for each of these settings that is on.
+    _arrays_kept = 0
+    _settings_with_array: tuple[str, ...] = ()
 
     def __init__(self, params: Params, defaults: dict[str, Any]) -> None:
         self.defaults = defaults
@@ -39,17 +46,18 @@ class Optimizer:
             self.add_param_group(group)
 
     def add_param_group(self, param_group: Group) -> None:
+        """Add a dict with "params" and any settings of its own. The other settings come from `defaults`."""
         owner, rules, given = type(self).__name__, rules_of(type(self).__init__), param_group.get("params")
         if given is None or isinstance(given, set) or callable(given):
             raise TypeError(f'a group needs "params": model.parameters() or a list, got {type(given).__name__}')
         problems = problems_with(rules, param_group)
-        for key in param_group.keys() - {*self.defaults, *_OTHER_KEYS} if rules else ():
-            problems[key] = f"is not a setting. {suggestion(key, self.defaults)}"
+        if rules:  # the user's own optimizer has none, and may read any key
+            unknown = param_group.keys() - {*self.defaults, *_OTHER_KEYS}
+            problems |= {key: f"is not a setting. {suggestion(key, self.defaults)}" for key in unknown}
         if problems:
             raise ArgumentError(owner, problems)
-        listed = (
-            [given] if isinstance(given, Tensor) else [item[1] if isinstance(item, tuple) else item for item in given]
-        )
+        given = [given] if isinstance(given, Tensor) else given
+        listed = [item[1] if isinstance(item, tuple) else item for item in given]  # named_parameters() gives pairs
         if not all(isinstance(item, Tensor) and item.is_leaf for item in listed):
             raise TypeError(f"{owner} updates parameters and other leaf tensors only")
         taken = {id(item) for item in self._parameters()}
@@ -63,11 +71,12 @@ class Optimizer:
         return [parameter for group in self.param_groups for parameter in group["params"]]
 
     def zero_grad(self, set_to_none: bool = True) -> None:
+        """Drop every parameter's gradient, or with `set_to_none=False` fill it with zeros."""
         for parameter in self._parameters():
             parameter.grad = None if set_to_none or parameter.grad is None else parameter.grad.zero_()
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
-        """Update every parameter that has a gradient."""
+        """Update every parameter that has a gradient. A `closure` is called first, and its loss is returned."""
         loss = None if closure is None else enable_grad()(closure)()
         for group in self.param_groups:
             for parameter in group["params"]:
@@ -79,7 +88,7 @@ class Optimizer:
         raise NotImplementedError(f"{type(self).__name__} must define step")
 
     def state_dict(self) -> dict[str, Any]:
-        """As PyTorch's: parameters are known by their places."""
+        """Return the state and the groups' settings. As in PyTorch, parameters are known by their places."""
         places = {parameter: place for place, parameter in enumerate(self._parameters())}
         return {
             "state": {place: dict(self.state[item]) for item, place in places.items() if self.state.get(item)},
@@ -89,6 +98,7 @@ class Optimizer:
         }
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Copy in what `state_dict` returned, for an optimizer of the same kind with groups of the same sizes."""
         saved, parameters = state_dict["param_groups"], self._parameters()
         sizes, saved_sizes = ([len(group["params"]) for group in groups] for groups in (self.param_groups, saved))
         if sizes != saved_sizes:
@@ -117,7 +127,7 @@ def _own_copy(value: Any, parameter: Tensor) -> Any:
 
 
 class Update:
-    """One parameter's turn: its weights, gradient and state, all in one memory order."""
+    """This lays out one parameter's weights, gradient and state in one memory order, for an optimizer's kernel."""
 
     def __init__(self, parameter: Any, state: dict[str, Any], group: Group) -> None:
         self.parameter, self.state, self._sign = parameter, state, -1.0 if group["maximize"] else 1.0
@@ -125,7 +135,7 @@ class Update:
         self._weights = stored if stored.flags.forc else in_order(stored, order_of(stored))
 
     def buffer(self, name: str, wanted: bool = True) -> NDArray | None:
-        """A float32 array of the state, zeros at first."""
+        """Return the state's float32 array of that name, which starts as zeros, or None if it is not `wanted`."""
         if not wanted:
             return None
         if (held := self.state.get(name)) is None:
@@ -134,10 +144,12 @@ class Update:
         return array
 
     def count_step(self) -> int:
+        """Count one more step for this parameter, and return the count."""
         self.state["step"] = int(self.state.get("step", 0)) + 1
         return self.state["step"]
 
     def run(self, kernel: Kernel, *settings: Any) -> None:
+        """Update the weights in place with a kernel, which gets `settings` after the weights and the gradient."""
         stored = self.parameter.array
         if not stored.flags.writeable:
             raise InputError("a parameter's memory is read-only; make the parameter from a copy of the array")

@@ -1,4 +1,4 @@
-"""The schedule that follows a score."""
+"""This schedule follows a score, such as the validation loss, and not the count of steps."""
 
 import itertools
 import math
@@ -48,6 +48,7 @@ class ReduceLROnPlateau(LRScheduler):
         return score < bar if self.mode == "min" else score > bar
 
     def step(self, metrics: Any) -> None:  # type: ignore[override]
+        """Take an epoch's score, which is one number, and lower the rates if it is time to."""
         self.last_epoch += 1
         self.num_bad_epochs += 1
         if self._improves(float(metrics)):

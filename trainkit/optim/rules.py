@@ -1,4 +1,4 @@
-"""The optimizers. Their formulas, defaults and state names are PyTorch's."""
+"""These are the built-in optimizers. Their formulas, defaults and state names are PyTorch's."""
 
 import math
 from typing import Annotated, Any
@@ -15,7 +15,9 @@ Betas = Annotated[Any, several(DECAY, 2, single=False)]
 
 @register("optimizer")
 class SGD(Optimizer):
-    """velocity = momentum * velocity + gradient, then weight -= lr * velocity."""
+    """Steps by the gradient, with momentum: velocity = momentum * velocity + gradient, then weight -= lr * velocity."""
+
+    _settings_with_array = ("momentum",)
 
     @checked
     def __init__(
@@ -33,6 +35,7 @@ class SGD(Optimizer):
         super().__init__(params, {"lr": lr, **motion, "weight_decay": weight_decay, "maximize": maximize})
 
     def add_param_group(self, param_group: Group) -> None:
+        """Add a group, after checking that it has the momentum that `nesterov` needs."""
         # A group may still turn off the momentum that it inherits, as in PyTorch.
         settings = {**self.defaults, **param_group} if "nesterov" in param_group else self.defaults
         if settings["nesterov"] and (not settings["momentum"] or settings["dampening"]):
@@ -49,6 +52,7 @@ class SGD(Optimizer):
 class Adam(Optimizer):
     """Steps by the gradient's running mean over its running root mean square (Kingma and Ba, 2015)."""
 
+    _arrays_kept, _settings_with_array = 2, ("amsgrad",)
     _decoupled = False
 
     @checked
@@ -84,7 +88,7 @@ class Adam(Optimizer):
 
 @register("optimizer")
 class AdamW(Adam):
-    """Adam whose weight decay shrinks the weights directly (Loshchilov and Hutter, 2019)."""
+    """Steps as Adam does, but its weight decay shrinks the weights directly (Loshchilov and Hutter, 2019)."""
 
     _decoupled = True
 
@@ -106,6 +110,8 @@ class AdamW(Adam):
 @register("optimizer")
 class RMSprop(Optimizer):
     """Steps by the gradient over its running root mean square."""
+
+    _arrays_kept, _settings_with_array = 1, ("momentum", "centered")
 
     @checked
     def __init__(
@@ -139,6 +145,8 @@ class RMSprop(Optimizer):
 @register("optimizer")
 class Adadelta(Optimizer):
     """Scales the gradient by the size of past steps over the size of past gradients (Zeiler, 2012)."""
+
+    _arrays_kept = 2
 
     @checked
     def __init__(

@@ -1,4 +1,4 @@
-"""Learning-rate schedules. As in PyTorch, `last_epoch` counts calls of `step`, be they steps or epochs."""
+"""Schedules move the learning rate. As in PyTorch, `last_epoch` counts calls of `step`, be they steps or epochs."""
 
 import bisect
 import itertools
@@ -30,7 +30,7 @@ Share = Annotated[float, real("a number above 0, up to 1", lambda value: 0 < val
 
 
 class LRScheduler(Configured):
-    """Subclasses define `get_lr`, the rate of each group at `last_epoch`."""
+    """This is the base of the schedules. A subclass defines `get_lr`, whose rates `step` gives the optimizer."""
 
     interval = "step"  # how often a Trainer calls `step`, unless told otherwise
     _needs_score = False
@@ -49,12 +49,15 @@ class LRScheduler(Configured):
             raise TypeError(f"{type(self).__name__} takes an optimizer first, got {type(optimizer).__name__}")
 
     def get_lr(self) -> list[float]:
+        """Work out each group's rate at `last_epoch`, from `base_lrs` or from the rates before."""
         raise NotImplementedError
 
     def get_last_lr(self) -> list[float]:
+        """Return the rate that each group has now."""
         return [group["lr"] for group in self.optimizer.param_groups]
 
     def step(self) -> None:
+        """Move on by one step or epoch, and set the optimizer's rates."""
         self._advance()
 
     def _advance(self) -> None:
@@ -69,7 +72,7 @@ class LRScheduler(Configured):
         return [rate * factor for rate in self.get_last_lr()]
 
     def _span_run(self, length: int) -> None:
-        """A Trainer says how often it will call `step`, for schedules that were given no length."""
+        """Learn from a Trainer how often it will call `step`, which a schedule with no length of its own needs."""
         self._run_length = length
 
     def _length(self, name: str, given: int | None) -> int:
@@ -79,11 +82,12 @@ class LRScheduler(Configured):
         return length
 
     def state_dict(self) -> dict[str, Any]:
-        """Where the schedule stands. The rates themselves are in the optimizer's state."""
+        """Return where the schedule stands. The rates themselves are in the optimizer's state."""
         settings = {"optimizer", "_run_length", *self.arguments()} - {"last_epoch"}
         return {key: value for key, value in vars(self).items() if key not in settings and not callable(value)}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Go back to where the schedule stood when `state_dict` was called."""
         vars(self).update(state_dict)
 
 
@@ -138,7 +142,7 @@ class ExponentialLR(LRScheduler):
 
 @register("schedule")
 class ConstantLR(LRScheduler):
-    """The rate times `factor` for `total_iters` steps, then the rate itself."""
+    """Multiplies the rate by `factor` for the first `total_iters` steps."""
 
     @checked
     def __init__(
@@ -148,12 +152,14 @@ class ConstantLR(LRScheduler):
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[float]:
-        return self._scaled({0: self.factor, self.total_iters: 1 / self.factor}.get(self.last_epoch, 1))
+        if self.last_epoch == 0:
+            return self._scaled(self.factor)
+        return self._scaled(1 / self.factor if self.last_epoch == self.total_iters else 1)
 
 
 @register("schedule")
 class LinearLR(LRScheduler):
-    """A factor on the rate that goes from `start_factor` to `end_factor` in `total_iters` steps: a warm-up."""
+    """Multiplies the rate by a factor that goes from `start_factor` to `end_factor` in `total_iters` steps."""
 
     @checked
     def __init__(
@@ -177,7 +183,7 @@ class LinearLR(LRScheduler):
 
 @register("schedule")
 class CosineAnnealingLR(LRScheduler):
-    """Half a cosine from the rate down to `eta_min` in `T_max` steps, which defaults to the whole run."""
+    """Lowers the rate along half a cosine to `eta_min` in `T_max` steps, which defaults to the whole run."""
 
     @checked
     def __init__(
@@ -198,7 +204,7 @@ class CosineAnnealingLR(LRScheduler):
 
 
 class LambdaLR(LRScheduler):
-    """The rate times lr_lambda(step). Give one function, or one for each group."""
+    """Multiplies the first rate by lr_lambda(step). Give one function, or one for each group."""
 
     def __init__(
         self, optimizer: Optimizer, lr_lambda: Callable[[int], float] | Sequence[Any], last_epoch: int = -1
@@ -217,7 +223,7 @@ class LambdaLR(LRScheduler):
 
 
 class SequentialLR(LRScheduler):
-    """One schedule after another, each from the full rate, changing over at the `milestones`."""
+    """Runs one schedule after another, each from the full rate, and changes over at the `milestones`."""
 
     @checked
     def __init__(self, optimizer: Optimizer, schedulers: Sequence[LRScheduler], milestones: Milestones) -> None:
@@ -253,9 +259,11 @@ class SequentialLR(LRScheduler):
         current.step()
 
     def state_dict(self) -> dict[str, Any]:
+        """Return where this schedule and each of its parts stand."""
         return {**super().state_dict(), "parts": [scheduler.state_dict() for scheduler in self.schedulers]}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Put this schedule and each of its parts back where they stood."""
         super().load_state_dict({key: value for key, value in state_dict.items() if key != "parts"})
         for scheduler, state in zip(self.schedulers, state_dict["parts"], strict=True):
             scheduler.load_state_dict(state)

@@ -1,4 +1,4 @@
-"""The `optimizer` and `schedule` sections."""
+"""This module builds the optimizer and the schedule from a recipe's `optimizer` and `schedule` sections."""
 
 import dataclasses
 from typing import Any
@@ -19,19 +19,24 @@ SCHEDULE_KEYS: dict[str, Any] = {"interval": None, "warmup_steps": 0, "monitor":
 
 
 def read_optimizer(given: Any, components: Components) -> Component | None:
+    """Read the `optimizer` section, whose type defaults to Adam. Return None if it has mistakes."""
     given = {"type": "Adam", **(given or {})} if isinstance(given, dict | None) else given
     return components.read(given, ("optimizer",), ("optimizer",), OPTIMIZER_KEYS)
 
 
 def state_copies(optimizer: Component | None) -> int:
-    """How many arrays of the weights' size the optimizer keeps, at least."""
+    """Return how many arrays of the weights' size the optimizer will keep. The user's own counts as none."""
     if optimizer is None or not optimizer.is_built_in:
         return 0
-    return {"SGD": 0, "RMSprop": 1}.get(optimizer.name, 2) + bool(optimizer.arguments.get("momentum"))
+    cls: Any = optimizer.target
+    return cls._arrays_kept + sum(1 for name in cls._settings_with_array if optimizer.arguments.get(name))
 
 
 def build_optimizer(component: Component, model: nn.Module | None, document: Document) -> Optimizer | None:
-    """With no model, on a stand-in, to find the mistakes."""
+    """Build the optimizer with its `groups`, or report its mistakes and return None.
+
+    Without a model it is built on a stand-in parameter, so that its mistakes are found all the same.
+    """
     parameters = dict(model.named_parameters()) if model is not None else {"": nn.Parameter(zeros(1))}
     given, groups = component.extras["groups"] or [], []
     given = [given] if isinstance(given, dict) else given
@@ -64,7 +69,7 @@ def build_optimizer(component: Component, model: nn.Module | None, document: Doc
 
 
 def build_schedule(given: Any, optimizer: Optimizer | None, components: Components) -> tuple[Schedule | None, Any]:
-    """The schedule, and its section filled in. With no `type`, it is a warm-up alone."""
+    """Return the schedule and its filled-in section, or two Nones. With no `type`, the schedule is a warm-up alone."""
     document, key = components.document, ("schedule",)
     if given is None:
         return None, None
