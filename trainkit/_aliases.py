@@ -1,4 +1,4 @@
-"""Module paths that stay importable although no file lies there.
+"""These module paths stay importable, with what they offered, although the code lies elsewhere.
 
 Some are PyTorch's public paths, such as `trainkit.cuda`. The others are where an earlier release kept a module: the
 user's code in a checkpoint records every path that it touched, private ones too. Whoever moves a module adds it here.
@@ -7,7 +7,7 @@ user's code in a checkpoint records every path that it touched, private ones too
 import importlib
 import importlib.util
 import sys
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 from typing import Any
 
@@ -17,6 +17,7 @@ def _moved(old_package: str, new_package: str, names: str) -> dict[str, str]:
 
 
 # Each path, and the module that stands for it. A module that was split has several, with spaces between them.
+# One that is still there, and has only lost some names to other modules, lists itself first.
 ALIASES = {
     **{name: f"compat.{name}" for name in ("accelerator", "backends", "cuda", "mps", "xpu")},
     **_moved("backends", "compat.backends", "cudnn mps"),
@@ -39,6 +40,10 @@ ALIASES = {
     "data.table_reading": "data.kinds.tables.reading",
     "data.table_values": "data.kinds.tables.values",
     "kernels.companions": "kernels.precompile",
+    "nn.activation": "nn.activation nn.dropout nn.reshaping",
+    "nn.linear": "nn.linear nn.embedding",
+    "nn.sequences": "nn.conv nn.pooling",
+    "nn.upsampling": "nn.upsampling nn.conv",
     "ops.common": "ops.inputs",
     "ops.sequences": "ops.windows ops.conv ops.pooling",
     "ops.spellings": "ops.legacy",
@@ -64,14 +69,33 @@ ALIASES = {
 }
 
 
+class _LoaderWithMovedNames(SourceFileLoader):
+    """This loads a module from its file, and lets it find the names that it lost in the other modules of its alias."""
+
+    def exec_module(self, module: ModuleType) -> None:
+        def moved(name: str) -> Any:
+            if not name.startswith("__"):  # Python itself probes for such names, and that must import nothing
+                for other in ALIASES[self.name.removeprefix("trainkit.")].split()[1:]:
+                    if name in (names := vars(importlib.import_module(f"trainkit.{other}"))):
+                        return names[name]
+            raise AttributeError(f"module {self.name!r} has no attribute {name!r}")
+
+        super().exec_module(module)
+        vars(module)["__getattr__"] = moved
+
+
 class AliasImporter:
     """The entry in `sys.meta_path` that answers for the paths in `ALIASES`."""
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         package, _, alias = name.partition(".")
-        if package == "trainkit" and alias in ALIASES:
+        if package != "trainkit" or alias not in ALIASES:
+            return None
+        if ALIASES[alias].split()[0] != alias:
             return importlib.util.spec_from_loader(name, self)  # type: ignore[arg-type]
-        return None
+        spec: Any = PathFinder.find_spec(name, path)
+        spec.loader = _LoaderWithMovedNames(name, spec.origin)
+        return spec
 
     def create_module(self, spec: ModuleSpec) -> None:
         """Leave it to Python to make an empty module."""

@@ -6,10 +6,10 @@ import trainkit as tk
 import trainkit.nn.functional as F
 from tests.kernels import twins
 from trainkit.kernels.geometry import Axis
-from trainkit.ops.conv import fused_conv2d
+from trainkit.ops.conv import fused_conv
 from trainkit.ops.linear import fused_linear
 from trainkit.ops.normalization import fused_batch_norm
-from trainkit.ops.pooling import fused_max_pool2d
+from trainkit.ops.pooling import fused_max_pool
 
 MATRIX, BLOCK, IMAGES = (3, 4), (2, 3, 4), (2, 4, 5, 6)
 MASK = np.array([[True, False, False, True], [False] * 4, [True, True, False, True]])
@@ -200,7 +200,7 @@ PRODUCTS = {
         *(BLOCK, (2, 3, 2, 2)),
     ),
     "conv same, unbatched, relu": (
-        lambda x, w: fused_conv2d(x, w, None, (1, 1), "same", (1, 1), 1, True),
+        lambda x, w: fused_conv(2, x, w, None, (1, 1), "same", (1, 1), 1, True),
         lambda x, w: relu(twins.conv(x[None], w, 1, Axis(3, 2, 1, 1, 0, 1), Axis(4, 3, 1, 1, 1, 1)))[0],
         *(BLOCK, (3, 2, 2, 3)),
     ),
@@ -228,7 +228,7 @@ LAYERS = {
         IMAGES,
     ),
     "max_pool relu": (
-        lambda x: fused_max_pool2d(x, (2, 2), None, (0, 0), (1, 1), False, True),
+        lambda x: fused_max_pool(2, x, (2, 2), None, (0, 0), (1, 1), False, True),
         lambda x: relu(twins.windows(x, *HALVING, 0).max(0)),
         IMAGES,
     ),

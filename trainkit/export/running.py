@@ -15,7 +15,7 @@ from trainkit.core.tensor import Tensor, wrap
 from trainkit.data.transforms.base import Normalize
 from trainkit.export.interception import recording
 from trainkit.export.tracing import NotExportable, Recorder, Trace
-from trainkit.nn.linear import Embedding
+from trainkit.nn.embedding import Embedding
 from trainkit.nn.module import Module
 
 

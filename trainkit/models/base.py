@@ -1,4 +1,4 @@
-"""What the built-in models share."""
+"""The built-in models share a base, which gives them their initial or trained weights."""
 
 import os
 from typing import Annotated, Any
@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from trainkit import nn
 from trainkit.core.dtypes import Shape
 from trainkit.models.weights import load_weights
+from trainkit.nn.input_spec import InputSpec
 from trainkit.support.arguments import Rule
 
 WEIGHTS = Rule(
@@ -16,18 +17,22 @@ Weights = Annotated[Any, WEIGHTS]
 
 
 class ImageClassifier(nn.Module):
-    """Its constructor's `weights` reads files and the network, so no checkpoint stores it or may give it."""
+    """This is the base of models that turn images (N, in_channels, H, W) into scores (N, num_classes).
+
+    The constructor's `weights` reads files and the network, so no checkpoint stores it or may give it.
+    """
 
     _never_stored = ("weights",)
     in_channels: int
+    input_spec = InputSpec(("N, C, H, W",), size_argument="in_channels")
 
     @property
     def input_shape(self) -> Shape:
-        """The usual (C, H, W) of one image."""
+        """This is the usual (C, H, W) of one image."""
         return self.in_channels, 224, 224
 
     def _initialize(self, linear_std: float | None = None) -> None:
-        """He's initial weights for the convolutions, and with `linear_std` small normal ones for Linear layers."""
+        """Give the convolutions He's initial weights, and with `linear_std` the Linear layers small normal ones."""
         for layer in self.modules():
             if isinstance(layer, nn.Conv2d):
                 nn.init.kaiming_normal_(layer.weight, mode="fan_out", nonlinearity="relu")

@@ -1,28 +1,15 @@
-"""Layers, containers and losses, with the names and arguments of torch.nn."""
+"""This package holds the layers, containers and losses, with the names and arguments of torch.nn."""
 
 from trainkit.core.tensor import Parameter
 from trainkit.nn import functional, init, utils
-from trainkit.nn.activation import (
-    GELU,
-    Dropout,
-    Dropout2d,
-    Flatten,
-    Identity,
-    LeakyReLU,
-    LogSoftmax,
-    ReLU,
-    ReLU6,
-    Sigmoid,
-    SiLU,
-    Softmax,
-    Tanh,
-    Unflatten,
-)
+from trainkit.nn.activation import GELU, LeakyReLU, LogSoftmax, ReLU, ReLU6, Sigmoid, SiLU, Softmax, Tanh
 from trainkit.nn.containers import ModuleDict, ModuleList, ParameterDict, ParameterList, Residual, Sequential
-from trainkit.nn.conv import Conv2d, LazyConv2d
+from trainkit.nn.conv import Conv1d, Conv2d, ConvTranspose2d, LazyConv1d, LazyConv2d, LazyConvTranspose2d
+from trainkit.nn.dropout import Dropout, Dropout2d
+from trainkit.nn.embedding import Embedding
 from trainkit.nn.freezing import freeze, train_only, unfreeze
 from trainkit.nn.functional_module import Functional
-from trainkit.nn.linear import Embedding, LazyLinear, Linear
+from trainkit.nn.linear import LazyLinear, Linear
 from trainkit.nn.loss import (
     BCEWithLogitsLoss,
     CrossEntropyLoss,
@@ -42,9 +29,9 @@ from trainkit.nn.normalization import (
     LazyBatchNorm2d,
     LocalResponseNorm,
 )
-from trainkit.nn.pooling import AdaptiveAvgPool2d, AvgPool2d, MaxPool2d
-from trainkit.nn.sequences import AdaptiveAvgPool1d, AvgPool1d, Conv1d, LazyConv1d, MaxPool1d
-from trainkit.nn.upsampling import ConvTranspose2d, LazyConvTranspose2d, Upsample
+from trainkit.nn.pooling import AdaptiveAvgPool1d, AdaptiveAvgPool2d, AvgPool1d, AvgPool2d, MaxPool1d, MaxPool2d
+from trainkit.nn.reshaping import Flatten, Identity, Unflatten
+from trainkit.nn.upsampling import Upsample
 
 __all__ = [
     "GELU",

@@ -1,12 +1,12 @@
-"""Layers with no parameters: activations, dropout and reshaping."""
+"""Activations are layers without parameters that put their input through a function which is not linear."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
-from trainkit.core.tensor import Tensor, as_tensor
+from trainkit.core.tensor import Tensor
 from trainkit.nn.module import Module
-from trainkit.ops import activation, shape
+from trainkit.ops import activation
 from trainkit.ops.activation import Approximation
-from trainkit.support.arguments import Flag, Integer, Number, Probability, checked, several, whole
+from trainkit.support.arguments import Flag, Number, checked, whole
 from trainkit.support.registry import register
 
 OptionalDim = Annotated[int | None, whole(-32, 31).or_none()]
@@ -21,7 +21,7 @@ class _MaybeInPlace(Module):
 
 @register("layer")
 class ReLU(_MaybeInPlace):
-    """max(x, 0)."""
+    """Computes max(x, 0)."""
 
     def forward(self, x: Tensor) -> Tensor:
         return activation.relu(x, self.inplace)
@@ -29,7 +29,7 @@ class ReLU(_MaybeInPlace):
 
 @register("layer")
 class ReLU6(_MaybeInPlace):
-    """min(max(x, 0), 6)."""
+    """Computes min(max(x, 0), 6)."""
 
     def forward(self, x: Tensor) -> Tensor:
         return activation.relu6(x, self.inplace)
@@ -37,7 +37,7 @@ class ReLU6(_MaybeInPlace):
 
 @register("layer")
 class SiLU(_MaybeInPlace):
-    """x * sigmoid(x)."""
+    """Computes x * sigmoid(x)."""
 
     def forward(self, x: Tensor) -> Tensor:
         return activation.silu(x, self.inplace)
@@ -45,7 +45,7 @@ class SiLU(_MaybeInPlace):
 
 @register("layer")
 class LeakyReLU(Module):
-    """x where it is positive, and x * negative_slope elsewhere."""
+    """Gives x where it is positive, and x * negative_slope elsewhere."""
 
     @checked
     def __init__(self, negative_slope: Number = 0.01, inplace: Flag = False) -> None:
@@ -58,7 +58,7 @@ class LeakyReLU(Module):
 
 @register("layer")
 class GELU(Module):
-    """x times the standard normal distribution function of x."""
+    """Multiplies x by the standard normal distribution function of x."""
 
     @checked
     def __init__(self, approximate: Approximation = "none") -> None:
@@ -71,7 +71,7 @@ class GELU(Module):
 
 @register("layer")
 class Tanh(Module):
-    """The hyperbolic tangent."""
+    """Computes the hyperbolic tangent."""
 
     def forward(self, x: Tensor) -> Tensor:
         return activation.tanh(x)
@@ -79,7 +79,7 @@ class Tanh(Module):
 
 @register("layer")
 class Sigmoid(Module):
-    """1 / (1 + exp(-x))."""
+    """Computes 1 / (1 + exp(-x))."""
 
     def forward(self, x: Tensor) -> Tensor:
         return activation.sigmoid(x)
@@ -94,7 +94,7 @@ class _AlongDim(Module):
 
 @register("layer")
 class Softmax(_AlongDim):
-    """Probabilities along `dim`. CrossEntropyLoss takes raw scores, so leave this out before it."""
+    """Turns scores into probabilities along `dim`. CrossEntropyLoss takes raw scores, so leave this out before it."""
 
     def forward(self, x: Tensor) -> Tensor:
         return activation.softmax(x, self.dim)
@@ -102,67 +102,7 @@ class Softmax(_AlongDim):
 
 @register("layer")
 class LogSoftmax(_AlongDim):
-    """Log-probabilities along `dim`, as NLLLoss takes them."""
+    """Turns scores into log-probabilities along `dim`, as NLLLoss takes them."""
 
     def forward(self, x: Tensor) -> Tensor:
         return activation.log_softmax(x, self.dim)
-
-
-class _Dropping(Module):
-    @checked
-    def __init__(self, p: Probability = 0.5, inplace: Flag = False) -> None:
-        super().__init__()
-        self.p, self.inplace = p, inplace
-
-
-@register("layer")
-class Dropout(_Dropping):
-    """In training, zeroes a share p of the values and scales the rest by 1 / (1 - p)."""
-
-    def forward(self, x: Tensor) -> Tensor:
-        return activation.dropout(x, self.p, self.training, self.inplace)
-
-
-@register("layer")
-class Dropout2d(_Dropping):
-    """Dropout of whole channels."""
-
-    def forward(self, x: Tensor) -> Tensor:
-        return activation.dropout2d(x, self.p, self.training, self.inplace)
-
-
-@register("layer")
-class Identity(Module):
-    """Returns its input."""
-
-    def __init__(self, *unused: Any, **also_unused: Any) -> None:
-        super().__init__()
-
-    def forward(self, x: Tensor) -> Tensor:
-        return x
-
-
-@register("layer")
-class Flatten(Module):
-    """Joins the dims from `start_dim` to `end_dim`: (N, C, H, W) to (N, C * H * W)."""
-
-    @checked
-    def __init__(self, start_dim: Integer = 1, end_dim: Integer = -1) -> None:
-        super().__init__()
-        self.start_dim, self.end_dim = start_dim, end_dim
-
-    def forward(self, x: Tensor) -> Tensor:
-        return shape.flatten(as_tensor(x), self.start_dim, self.end_dim)
-
-
-@register("layer")
-class Unflatten(Module):
-    """Splits one dim into several: (N, C * H * W) to (N, C, H, W)."""
-
-    @checked
-    def __init__(self, dim: Integer, unflattened_size: Annotated[Any, several(whole(-1), single=False)]) -> None:
-        super().__init__()
-        self.dim, self.unflattened_size = dim, unflattened_size
-
-    def forward(self, x: Tensor) -> Tensor:
-        return shape.unflatten(x, self.dim, self.unflattened_size)

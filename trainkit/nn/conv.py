@@ -1,82 +1,179 @@
-"""Convolution layers."""
+"""Convolution layers slide learned filters over sequences or images, and transposed ones spread each value out."""
 
-from collections.abc import Mapping
-from typing import Annotated
+from collections.abc import Sequence
+from typing import Annotated, Any
 
-from trainkit.core.dtypes import Shape
 from trainkit.core.tensor import Tensor
-from trainkit.errors import ArgumentError
-from trainkit.nn.lazy import Lazy, size_in
+from trainkit.errors import ArgumentError, ShapeError
+from trainkit.nn.input_spec import InputSpec
+from trainkit.nn.lazy import Lazy
 from trainkit.nn.linear import Weighted
-from trainkit.ops.conv import ConvPadding, fused_conv2d, padding_of
-from trainkit.ops.inputs import float_input
+from trainkit.nn.spatial import Margins, PerAxis, Sizes, Spatial
+from trainkit.ops.conv import fused_conv, padding_of
+from trainkit.ops.conv_transpose import check_output_padding, conv_transpose2d, smallest_output
 from trainkit.ops.shape import pad
-from trainkit.support.arguments import Count, Flag, SizePair, checked, one_of
+from trainkit.support.arguments import Count, Flag, either, one_of, only, several, whole
 from trainkit.support.registry import register
 
+Padding = Annotated[Any, PerAxis(lambda axes: either(several(whole(0), axes), one_of("same", "valid")))]
 PaddingMode = Annotated[str, one_of("zeros", "reflect", "replicate", "circular")]
+ZerosOnly = Annotated[str, only("zeros", "its padding cuts the output")]
 
 
-def check_groups(owner: str, in_channels: int, out_channels: int, groups: int) -> None:
-    if in_channels % groups or out_channels % groups:
-        problem = f"must divide both in_channels ({in_channels}) and out_channels ({out_channels}), got {groups}"
-        raise ArgumentError(owner, {"groups": problem})
+class Conv(Weighted, Spatial):
+    """This is the base of convolutions over any number of axes. A subclass sets that number and its `input_spec`.
 
+    The weight has the shape (out_channels, in_channels / groups, *kernel_size). Along each axis, the output's size is
+    (size + 2 * padding - dilation * (kernel_size - 1) - 1) // stride + 1.
+    """
 
-@register("layer")
-class Conv2d(Weighted):
-    """(N, in_channels, H, W) to (N, out_channels, H', W'). `padding` may be "same" or "valid"."""
-
-    @checked
     def __init__(
         self,
         in_channels: Count,
         out_channels: Count,
-        kernel_size: SizePair,
-        stride: SizePair = 1,
-        padding: ConvPadding = 0,
-        dilation: SizePair = 1,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Padding = 0,
+        dilation: Sizes = 1,
         groups: Count = 1,
         bias: Flag = True,
         padding_mode: PaddingMode = "zeros",
     ) -> None:
         super().__init__()
-        check_groups("Conv2d", in_channels, out_channels, groups)
-        padding_of(padding, kernel_size, stride, dilation)
         self.in_channels, self.out_channels, self.kernel_size = in_channels, out_channels, kernel_size
         self.stride, self.padding, self.dilation = stride, padding, dilation
         self.groups, self.padding_mode = groups, padding_mode
+        self._check_groups()
+        padding_of(padding, kernel_size, stride, dilation)  # refuses "same" with a stride
         self._create((out_channels, in_channels // groups, *kernel_size), out_channels if bias else None)
+
+    def _check_groups(self) -> None:
+        if self.in_channels % self.groups or self.out_channels % self.groups:
+            channels = f"in_channels ({self.in_channels}) and out_channels ({self.out_channels})"
+            raise ArgumentError(type(self).__name__, {"groups": f"must divide both {channels}, got {self.groups}"})
 
     def forward(self, x: Tensor, _relu: bool = False) -> Tensor:
         padding = self.padding
-        if self.padding_mode != "zeros":
-            down, across = padding_of(padding, self.kernel_size, self.stride, self.dilation)
-            x, padding = pad(x, (*across, *down), self.padding_mode), (0, 0)
-        return fused_conv2d(x, self.weight, self.bias, self.stride, padding, self.dilation, self.groups, _relu)
+        if self.padding_mode != "zeros":  # the op pads with zeros only
+            margins = padding_of(padding, self.kernel_size, self.stride, self.dilation)
+            from_last_axis = [width for before_and_after in reversed(margins) for width in before_and_after]
+            x, padding = pad(x, from_last_axis, self.padding_mode), (0,) * self._spatial_axes
+        settings = self.stride, padding, self.dilation, self.groups
+        return fused_conv(self._spatial_axes, x, self.weight, self.bias, *settings, _relu)
 
 
 @register("layer")
-class LazyConv2d(Lazy, Conv2d):
-    """A `Conv2d` that takes `in_channels` from its first input."""
+class Conv1d(Conv, axes=1):
+    """Convolves (N, in_channels, L) into (N, out_channels, L'). `padding` may be "same" or "valid"."""
 
-    @checked
+    input_spec = InputSpec(("N, C, L", "C, L"), size_argument="in_channels", size_axis=-2)
+
+
+@register("layer")
+class Conv2d(Conv, axes=2):
+    """Convolves (N, in_channels, H, W) into (N, out_channels, H', W'). `padding` may be "same" or "valid"."""
+
+    input_spec = InputSpec(("N, C, H, W", "C, H, W"), size_argument="in_channels", size_axis=-3)
+
+
+class _LazyConv(Lazy):
     def __init__(
         self,
         out_channels: Count,
-        kernel_size: SizePair,
-        stride: SizePair = 1,
-        padding: ConvPadding = 0,
-        dilation: SizePair = 1,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Padding = 0,
+        dilation: Sizes = 1,
         groups: Count = 1,
         bias: Flag = True,
         padding_mode: PaddingMode = "zeros",
     ) -> None:
         self._defer(groups, out_channels, kernel_size, stride, padding, dilation, groups, bias, padding_mode)
 
-    def _input_size(self, x: Tensor) -> int:
-        return float_input("LazyConv2d", x, 3, 4, layout="(N, C, H, W) or (C, H, W)").shape[-3]
 
-    def _expect(self, shapes: Mapping[str, Shape]) -> None:
-        if size := size_in(shapes, "weight", 4, 1):
-            self._materialize(size * self.groups)
+@register("layer")
+class LazyConv1d(_LazyConv, Conv1d, axes=1):
+    """Becomes a `Conv1d`, taking `in_channels` from its first input."""
+
+
+@register("layer")
+class LazyConv2d(_LazyConv, Conv2d, axes=2):
+    """Becomes a `Conv2d`, taking `in_channels` from its first input."""
+
+
+class ConvTranspose(Conv):
+    """This is the base of transposed convolutions, which undo a convolution's change of size.
+
+    The weight has the shape (in_channels, out_channels / groups, *kernel_size). Along each axis, the output's size is
+    (size - 1) * stride - 2 * padding + dilation * (kernel_size - 1) + output_padding + 1.
+    """
+
+    def __init__(
+        self,
+        in_channels: Count,
+        out_channels: Count,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Margins = 0,
+        output_padding: Margins = 0,
+        groups: Count = 1,
+        bias: Flag = True,
+        dilation: Sizes = 1,
+        padding_mode: ZerosOnly = "zeros",
+    ) -> None:
+        super(Conv, self).__init__()  # Conv's own constructor would make a weight of the other shape
+        self.in_channels, self.out_channels, self.kernel_size = in_channels, out_channels, kernel_size
+        self.stride, self.padding, self.output_padding = stride, padding, output_padding
+        self.groups, self.dilation, self.padding_mode = groups, dilation, padding_mode
+        self._check_groups()
+        check_output_padding(output_padding, stride, dilation)
+        self._create((in_channels, out_channels // groups, *kernel_size), out_channels if bias else None)
+
+    def _output_padding_for(self, x: Tensor, output_size: Sequence[int]) -> list[int]:
+        """Return the output padding that brings the output's spatial axes to the last sizes in `output_size`."""
+        axes = self._spatial_axes
+        wanted = tuple(output_size)[-axes:]
+        smallest = smallest_output(x.shape[-axes:], self.kernel_size, self.stride, self.padding, self.dilation)
+        extra = [size - least for size, least in zip(wanted, smallest, strict=False)]
+        if len(extra) < axes or not all(0 <= added < step for added, step in zip(extra, self.stride, strict=True)):
+            raise ShapeError(
+                f"{type(self).__name__} cannot give the output_size {wanted}: for shape {x.shape}, it must be "
+                f"{tuple(smallest)} plus less than the stride {self.stride}"
+            )
+        return extra
+
+
+@register("layer")
+class ConvTranspose2d(ConvTranspose, axes=2):
+    """Turns (N, in_channels, H, W) into (N, out_channels, H', W'), undoing the change of size of a like `Conv2d`.
+
+    H' = (H - 1) * stride - 2 * padding + dilation * (kernel_size - 1) + output_padding + 1
+    """
+
+    input_spec = Conv2d.input_spec
+
+    def forward(self, x: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
+        extra = self.output_padding if output_size is None else self._output_padding_for(x, output_size)
+        return conv_transpose2d(x, self.weight, self.bias, self.stride, self.padding, extra, self.groups, self.dilation)
+
+
+class _LazyConvTranspose(Lazy):
+    def __init__(
+        self,
+        out_channels: Count,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Margins = 0,
+        output_padding: Margins = 0,
+        groups: Count = 1,
+        bias: Flag = True,
+        dilation: Sizes = 1,
+        padding_mode: ZerosOnly = "zeros",
+    ) -> None:
+        window = kernel_size, stride, padding, output_padding
+        self._defer(groups, out_channels, *window, groups, bias, dilation, padding_mode)
+
+
+@register("layer")
+class LazyConvTranspose2d(_LazyConvTranspose, ConvTranspose2d, axes=2):
+    """Becomes a `ConvTranspose2d`, taking `in_channels` from its first input."""

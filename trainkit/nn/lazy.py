@@ -1,4 +1,4 @@
-"""Layers that take their input size from the first batch."""
+"""Lazy layers take their input size from the first batch, or from the weights that they load."""
 
 import copy
 from collections.abc import Mapping
@@ -9,24 +9,27 @@ from trainkit.core.memory_limit import shapes_only
 from trainkit.core.random import drawing_from, rng
 from trainkit.core.tensor import Parameter, Tensor
 from trainkit.errors import InputError, ShapeError
+from trainkit.nn.input_spec import InputSpec
 from trainkit.nn.module import Module
-from trainkit.support.arguments import parameters_of
 
 
 class UninitializedParameter(Parameter):
-    """Becomes a `Parameter` in place, so that an optimizer can hold it beforehand."""
+    """This stands for a lazy layer's parameter. It becomes a `Parameter` in place, so an optimizer can hold it now."""
 
     def __init__(self) -> None:
         self.requires_grad = True
 
     @property
     def array(self) -> NoReturn:  # type: ignore[override]
+        """Reading the values is an error, as there are none yet."""
         raise InputError("a lazy layer has no parameters yet; run one batch through the model first")
 
     def is_floating_point(self) -> bool:
+        """Return True, since it will hold floats."""
         return True
 
     def materialize(self, array: NDArray) -> None:
+        """Turn into a `Parameter` that holds `array`."""
         self.__class__ = Parameter  # type: ignore[assignment]
         vars(self)["array"] = array
 
@@ -34,21 +37,19 @@ class UninitializedParameter(Parameter):
         return "UninitializedParameter()"
 
 
-def size_in(shapes: Mapping[str, Shape], name: str, rank: int, dim: int) -> int:
-    """A size of the tensor of that name, or 0 if there is none."""
-    if name in shapes and len(shapes[name]) != rank:
-        raise ShapeError(f"these weights do not fit a lazy layer: its {name} has {rank} dims, got {shapes[name]}")
-    return shapes[name][dim] if name in shapes else 0
-
-
 class Lazy(Module):
-    """Put it before the eager class among the bases. That class's first argument is the input size.
+    """This base makes a layer wait for its input size, and then turn into the eager class, the one that is not lazy.
 
+    Put it before the eager class among the bases, and call `_defer` in the constructor. The eager class's `input_spec`
+    says where an input has its size, and that size is the eager constructor's first argument.
     The layer gets the weights that the eager one would have got, had it been built in its place.
     """
 
+    input_spec: InputSpec
+
     def _defer(self, smallest_size: int, *arguments: Any) -> None:
-        self._generator, self._arguments = copy.copy(rng()), arguments
+        """Check and keep the eager class's other `arguments`. Every valid size is a multiple of `smallest_size`."""
+        self._generator, self._arguments = copy.copy(rng()), (smallest_size, arguments)
         with shapes_only():
             template = self._eager_class()(smallest_size, *arguments)
         vars(self).update(vars(template))
@@ -59,22 +60,36 @@ class Lazy(Module):
     def _eager_class(cls) -> Any:
         return next(base for base in cls.__mro__ if not issubclass(base, Lazy))
 
-    def _input_size(self, x: Tensor) -> int:
-        raise NotImplementedError
+    def _build_eager(self, size: int) -> Module:
+        with drawing_from(copy.copy(self._generator)):
+            return self._eager_class()(size, *self._arguments[1])
 
     def _materialize(self, size: int) -> None:
         """Take the size and the tensors of an eager layer. Whatever the user has set since is kept."""
-        eager = self._eager_class()
-        with drawing_from(copy.copy(self._generator)):
-            built = eager(size, *self._arguments)
+        built = self._build_eager(size)
         del self._generator, self._arguments
         for name, parameter in built._own_parameters().items():
             if isinstance(held := vars(self).get(name), UninitializedParameter):
                 held.materialize(parameter.array)
         vars(self).update(built._own_buffers())
-        setattr(self, next(iter(parameters_of(eager))), size)
-        self.__class__ = eager
+        setattr(self, self.input_spec.size_argument, size)
+        self.__class__ = type(built)  # type: ignore[assignment]
+
+    def _expect(self, shapes: Mapping[str, Shape]) -> None:
+        """Read the input size off the tensors that are about to be loaded, along an axis that grows with that size."""
+        smallest = self._arguments[0]
+        with shapes_only():
+            small, large = self._build_eager(smallest)._own_state(), self._build_eager(2 * smallest)._own_state()
+        for name, shape in shapes.items():
+            if name not in small:  # the user has added it
+                continue
+            if len(shape) != (rank := small[name].ndim):
+                raise ShapeError(f"these weights do not fit a lazy layer: its {name} has {rank} dims, got {shape}")
+            for given, at_smallest, at_double in zip(shape, small[name].shape, large[name].shape, strict=True):
+                if given and at_smallest != at_double:
+                    self._materialize(given * smallest // at_smallest)
+                    return
 
     def forward(self, x: Tensor, *options: Any, **named: Any) -> Tensor:
-        self._materialize(self._input_size(x))
+        self._materialize(self.input_spec.size_of(x, type(self).__name__))
         return self.forward(x, *options, **named)

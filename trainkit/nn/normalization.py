@@ -1,30 +1,30 @@
-"""Normalisation layers."""
+"""Normalisation layers bring their input to a common mean and scale. They differ in which values they measure."""
 
-from collections.abc import Mapping
 from typing import Any
 
-from trainkit.core.dtypes import Shape, int64
+from trainkit.core.dtypes import int64
 from trainkit.core.tensor import Parameter, Tensor
 from trainkit.errors import ArgumentError
 from trainkit.nn import init
-from trainkit.nn.lazy import Lazy, size_in
+from trainkit.nn.input_spec import InputSpec
+from trainkit.nn.lazy import Lazy
 from trainkit.nn.module import Module
 from trainkit.ops import normalization
 from trainkit.ops.creation import ones, zeros
-from trainkit.ops.inputs import float_input
 from trainkit.ops.normalization import Momentum, NormalizedShape
 from trainkit.support.arguments import Count, Flag, NonNegative, Number, checked
 from trainkit.support.registry import register
 
 
 class _Affine(Module):
-    """Perhaps a weight of ones, and perhaps a bias of zeros."""
+    """This is the base of layers that may scale their result by a weight, and shift it by a bias."""
 
     def _create(self, shape: Any, weight: bool, bias: bool) -> None:
         self.weight = Parameter(ones(shape)) if weight else None
         self.bias = Parameter(zeros(shape)) if bias else None
 
     def reset_parameters(self) -> None:
+        """Set the weight to ones and the bias to zeros."""
         for parameter, value in (self.weight, 1), (self.bias, 0):
             if parameter is not None:
                 init.constant_(parameter, value)
@@ -40,8 +40,7 @@ class BatchNorm(_Affine):
     running_mean: Tensor | None
     running_var: Tensor | None
     num_batches_tracked: Tensor | None
-    _ranks: tuple[int, ...]
-    _layout: str
+    input_spec: InputSpec
 
     @checked
     def __init__(
@@ -61,19 +60,18 @@ class BatchNorm(_Affine):
         self.register_buffer("num_batches_tracked", zeros((), dtype=int64) if track_running_stats else None)
 
     def reset_running_stats(self) -> None:
+        """Forget the batches seen so far: the mean becomes 0 and the variance 1."""
         for buffer, value in (self.running_mean, 0), (self.running_var, 1), (self.num_batches_tracked, 0):
             if buffer is not None:
                 buffer.fill_(value)
 
     def reset_parameters(self) -> None:
+        """Reset the weight, the bias and the running statistics."""
         super().reset_parameters()
         self.reset_running_stats()
 
-    def _input_size(self, x: Tensor) -> int:
-        return float_input(type(self).__name__, x, *self._ranks, layout=self._layout).shape[1]
-
     def forward(self, x: Tensor, _relu: bool = False) -> Tensor:
-        self._input_size(x)
+        self.input_spec.size_of(x, type(self).__name__)  # the op itself takes any rank
         mean, variance, batches = self.running_mean, self.running_var, self.num_batches_tracked
         measure = (self.training and not self.frozen) or mean is None
         if self.training and not self.track_running_stats:
@@ -85,16 +83,16 @@ class BatchNorm(_Affine):
 
 @register("layer")
 class BatchNorm1d(BatchNorm):
-    """Batch normalisation of (N, C) or (N, C, L)."""
+    """Normalises each channel of (N, C) or (N, C, L) over the batch."""
 
-    _ranks, _layout = (2, 3), "(N, C) or (N, C, L)"
+    input_spec = InputSpec(("N, C", "N, C, L"), size_argument="num_features")
 
 
 @register("layer")
 class BatchNorm2d(BatchNorm):
-    """Batch normalisation of (N, C, H, W)."""
+    """Normalises each channel of (N, C, H, W) over the batch."""
 
-    _ranks, _layout = (4,), "(N, C, H, W)"
+    input_spec = InputSpec(("N, C, H, W",), size_argument="num_features")
 
 
 class _LazyBatchNorm(Lazy):
@@ -104,21 +102,15 @@ class _LazyBatchNorm(Lazy):
     ) -> None:
         self._defer(1, eps, momentum, affine, track_running_stats)
 
-    _input_size: Any = BatchNorm._input_size
-
-    def _expect(self, shapes: Mapping[str, Shape]) -> None:
-        if size := size_in(shapes, "weight" if "weight" in shapes else "running_mean", 1, 0):
-            self._materialize(size)
-
 
 @register("layer")
 class LazyBatchNorm1d(_LazyBatchNorm, BatchNorm1d):
-    """A `BatchNorm1d` that takes `num_features` from its first input."""
+    """Becomes a `BatchNorm1d`, taking `num_features` from its first input."""
 
 
 @register("layer")
 class LazyBatchNorm2d(_LazyBatchNorm, BatchNorm2d):
-    """A `BatchNorm2d` that takes `num_features` from its first input."""
+    """Becomes a `BatchNorm2d`, taking `num_features` from its first input."""
 
 
 @register("layer")
@@ -138,6 +130,7 @@ class LayerNorm(_Affine):
         self._create(normalized_shape, elementwise_affine, elementwise_affine and bias)
 
     def arguments(self) -> dict[str, Any]:
+        """Return the constructor's arguments, in which `bias` is a flag and not the parameter."""
         return super().arguments() | {"bias": self.bias is not None or not self.elementwise_affine}
 
     def forward(self, x: Tensor) -> Tensor:
@@ -147,6 +140,8 @@ class LayerNorm(_Affine):
 @register("layer")
 class GroupNorm(_Affine):
     """Normalises each sample of (N, C, ...) over groups of channels."""
+
+    input_spec = InputSpec(size_argument="num_channels")
 
     @checked
     def __init__(self, num_groups: Count, num_channels: Count, eps: NonNegative = 1e-5, affine: Flag = True) -> None:
@@ -162,7 +157,7 @@ class GroupNorm(_Affine):
 
 @register("layer")
 class LocalResponseNorm(Module):
-    """x * (k + alpha * the mean square over `size` neighbouring channels) ** -beta."""
+    """Computes x * (k + alpha * the mean square over `size` neighbouring channels) ** -beta."""
 
     @checked
     def __init__(self, size: Count, alpha: Number = 1e-4, beta: Number = 0.75, k: Number = 1.0) -> None:

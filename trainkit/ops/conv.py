@@ -110,9 +110,6 @@ def fused_conv(
     return apply_to_images(Conv, rank, x, weight if rank == 2 else weight.unsqueeze(2), bias, plan, relu)
 
 
-fused_conv2d = functools.partial(fused_conv, 2)
-
-
 @functools.lru_cache(256)
 def _plan(
     owner: str, shape: Shape, filters: Shape, stride: Shape, padding: Any, dilation: Shape, groups: int, dtype: DType

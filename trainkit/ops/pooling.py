@@ -99,9 +99,6 @@ def fused_max_pool(
     return apply_to_images(MaxPool, rank, x, down, across, relu)
 
 
-fused_max_pool2d = functools.partial(fused_max_pool, 2)
-
-
 def _avg_pool(
     input: Any, kernel: Shape, stride: Any, padding: Shape, ceil_mode: bool, count_padding: bool, divisor: int | None
 ) -> Tensor:

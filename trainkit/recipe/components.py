@@ -11,6 +11,7 @@ from trainkit import models, nn  # noqa: F401  (importing registers the built-in
 from trainkit.checkpoint.objects import import_file
 from trainkit.data.opening import missing_file
 from trainkit.errors import InputError, brief, suggestion
+from trainkit.nn.input_spec import InputSpec, input_spec_of
 from trainkit.recipe.text.document import Document, describe_failure
 from trainkit.recipe.text.hints import nearest, respelling
 from trainkit.recipe.text.yaml_text import Key
@@ -21,6 +22,8 @@ from trainkit.support.arguments import problems_with, rules_of
 _CALLED_WITH = {"loss": 2, "transform": 1, "metric": 2}
 # A class of these kinds gets its first argument from the recipe's other parts.
 _BUILT_ON_ANOTHER = "optimizer", "schedule"
+# The user's own layers state no `input_spec`, so an argument with one of these names is taken for the input's size.
+_USUAL_SIZE_ARGUMENTS = "in_channels", "in_features", "num_features", "num_channels"
 
 
 @dataclass
@@ -60,6 +63,22 @@ class Component:
         hidden = "last_epoch", *getattr(self.target, "_never_stored", ())
         return {item.name: item for item in self._signature if item.kind in named and item.name not in hidden}
 
+    @property
+    def input_spec(self) -> InputSpec | None:
+        """This is what a built-in layer says of its input. The user's subclass may take something else."""
+        return input_spec_of(self.target) if self.is_built_in else None
+
+    @property
+    def size_arguments(self) -> tuple[str, ...]:
+        """An argument with one of these names is the size of the layer's input along one axis."""
+        return (self.input_spec.size_argument,) if self.input_spec else _USUAL_SIZE_ARGUMENTS
+
+    @property
+    def inferable(self) -> list[str]:
+        """A recipe may leave out these arguments of a model or layer, as they follow from its input or the labels."""
+        names = *self.size_arguments, "normalized_shape", "num_classes", "image_size"
+        return [name for name in names if name in self.parameters] if self.kind in ("model", "layer") else []
+
     def problems(self, supplied: Collection[str]) -> dict[str, str]:
         """By argument. Those in `supplied` need not be given."""
         parameters = self.parameters
@@ -76,7 +95,7 @@ class Component:
                 found[name] = f"is not an argument of {self.label}. {nearest(name, choices)}"
         for name, parameter in parameters.items():
             is_given = name in self.arguments or any(text.endswith(f"mean {name!r}?") for text in found.values())
-            if parameter.default is parameter.empty and not is_given and name not in supplied:
+            if parameter.default is parameter.empty and not is_given and name not in (*supplied, *self.inferable):
                 found[name] = f"is required by {self.label}; {self._how_to_give(name)}"
         return found
 
@@ -94,10 +113,11 @@ class Component:
             raise InputError(f"{self.label} is no {self.kind}, as it cannot be called; give it a __call__ method")
         return built
 
-    def filled(self, inferred: Collection[str] = ()) -> dict[str, Any]:
+    def filled(self) -> dict[str, Any]:
         """With every default of a built-in one. Those of the user's own stay in their code."""
         parameters = self.parameters.items() if self.is_built_in else ()
-        defaults = {name: item.default for name, item in parameters if name in self.arguments or name not in inferred}
+        left_out = set(self.inferable) - self.arguments.keys()
+        defaults = {name: item.default for name, item in parameters if name not in left_out}
         return {"type": self.name, **defaults, **self.arguments, **self.extras}
 
 

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 from trainkit.recipe import experiment  # noqa: F401  (importing registers every component)
 from trainkit.recipe.components import Component
-from trainkit.recipe.sections.sizes import INFERRED
 from trainkit.support import registry
 from trainkit.support.arguments import Rule, rules_of
 
@@ -35,8 +34,8 @@ class Entry(NamedTuple):
 
 
 def arguments_of(cls: type, kind: str) -> list[Argument]:
-    rules, parameters = rules_of(cls), Component((), kind, cls.__name__, cls, {}, {}).parameters
-    inferred = INFERRED if kind in ("model", "layer") else ()
+    rules, component = rules_of(cls), Component((), kind, cls.__name__, cls, {}, {})
+    parameters, inferred = component.parameters, component.inferable
     return [Argument(name, item.default, rules.get(name), name in inferred) for name, item in parameters.items()]
 
 

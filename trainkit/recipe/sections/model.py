@@ -1,4 +1,7 @@
-"""The `model` section. Layers are built one at a time on a probe batch, which gives each its input size."""
+"""This module reads a recipe's `model` section and builds it.
+
+Layers are built one at a time on a small example batch, whose shape gives each layer its input size.
+"""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,7 +14,7 @@ from trainkit.errors import InputError, ShapeError, brief
 from trainkit.evaluation.memory import check_memory, count_parameters
 from trainkit.nn.modes import dry_run
 from trainkit.recipe.components import Component, Components
-from trainkit.recipe.sections.sizes import INFERRED, inferred_sizes, with_n
+from trainkit.recipe.sections.sizes import inferred_sizes, with_n
 from trainkit.recipe.text.document import Document, Reported, describe_failure
 from trainkit.recipe.text.hints import nearest, respelling
 from trainkit.recipe.text.yaml_text import Key
@@ -25,28 +28,33 @@ _BLOCKS = {"sequential": ("layers",), "residual": ("layers", "shortcut")}
 
 @dataclass
 class Layer:
-    """A component, or a block of other layers."""
+    """This is one entry of the section. A block, such as Residual, has lists of further entries in `parts`."""
 
     component: Component
     parts: dict[str, list["Layer"]] = field(default_factory=dict)
 
     @property
     def repeat(self) -> int:
+        """The entry stands for this many copies, each with its own weights."""
         return int(self.component.extras.get("repeat", 1))
 
     def count(self) -> int:
+        """Return how many layers and blocks the entry makes, with all repeats."""
         return self.repeat * (1 + sum(layer.count() for part in self.parts.values() for layer in part))
 
     def is_built_in(self) -> bool:
+        """Say whether the entry is free of the user's own code at every depth."""
         return self.component.is_built_in and all(item.is_built_in() for part in self.parts.values() for item in part)
 
     def filled(self) -> dict[str, Any]:
-        entries = self.component.filled(INFERRED)
+        """Return the entry as a recipe would spell it, with every default filled in."""
+        entries = self.component.filled()
         entries = {name: value for name, value in entries.items() if name != "repeat" or value != 1}
         return entries | {name: [layer.filled() for layer in part] for name, part in self.parts.items()}
 
 
 def read_model(given: Any, components: Components) -> Layer | None:
+    """Read the `model` section without building anything. Return None if it has mistakes, which are reported."""
     document = components.document
     if isinstance(given, dict) and not given.keys() & {"type", "layers"}:
         unknown = [name for name in given if name not in MODEL_KEYS]
@@ -78,7 +86,7 @@ def _read_layer(given: Any, key: Key, components: Components, kinds: tuple[str, 
             elif name == "layers" or listed not in (None, []):
                 document.report((*key, name), f"must be a list of one layer or more, got {brief(listed)}")
         extras = extras | dict.fromkeys(part_names)
-    component = components.read(given, key, kinds, extras, (*INFERRED, *extras))
+    component = components.read(given, key, kinds, extras, supplied=extras)
     repeat = entries.get("repeat", 1) if isinstance(entries, dict) and "repeat" in extras else 1
     if not _REPEAT.accepts(repeat):
         document.report((*key, "repeat"), f"must be {_REPEAT.expected}, got {brief(repeat)}{respelling(repeat)}")
@@ -87,11 +95,17 @@ def _read_layer(given: Any, key: Key, components: Components, kinds: tuple[str, 
 
 
 class ModelBuilder:
+    """This builds a model for the batch `example`. `classes` is the number of classes in the labels, if any."""
+
     def __init__(self, document: Document, example: Tensor, classes: int | None) -> None:
         self._document, self._example, self._classes = document, example, classes
 
     def build(self, layer: Layer, seed: int, state_copies: int) -> nn.Module | None:
-        """First for the shapes and the size alone, so that a model that is too large takes no memory."""
+        """Build the model, or report its first mistake and return None.
+
+        A built-in one is first built for its shapes alone, so that one that is too large takes no memory.
+        `state_copies` is how many arrays of the weights' size the optimizer will add.
+        """
         try:
             with self._document.blaming(("model",)):
                 if layer.is_built_in():
@@ -104,6 +118,7 @@ class ModelBuilder:
         return None
 
     def _chain(self, layers: list[Layer], x: Any) -> tuple[nn.Module, Any]:
+        """Build entries one after another, and return them as a Sequential with its output for `x`."""
         modules = []
         for layer in layers:
             for _ in range(layer.repeat):
@@ -112,6 +127,7 @@ class ModelBuilder:
         return nn.Sequential(*modules), x
 
     def _one(self, layer: Layer, x: Any) -> tuple[nn.Module, Any]:
+        """Build one copy of an entry, and return it with its output for `x`."""
         component = layer.component
         if component.target is nn.Sequential:
             return self._chain(layer.parts["layers"], x)
