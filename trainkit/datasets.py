@@ -1,4 +1,4 @@
-"""Data sets with the names, arguments and folders of torchvision.datasets."""
+"""These data sets have the names, arguments and folders of those in torchvision.datasets."""
 
 import hashlib
 import os
@@ -20,8 +20,8 @@ from trainkit.data.sources import Arrays, Column, Position, Source
 from trainkit.data.transforms.base import Transform
 from trainkit.errors import InputError
 from trainkit.support.arguments import Flag, checked
-from trainkit.support.files import replacing
-from trainkit.support.notices import notify
+from trainkit.support.downloads import download
+from trainkit.support.files import write_bytes
 from trainkit.transforms import Step, ToTensor, steps_for_batches
 from trainkit.utils.data import Dataset
 
@@ -51,21 +51,27 @@ class _LabelledImages(Dataset[tuple[Any, Any]]):
 
 
 class _TransformedArrays(Arrays):
+    """This source applies a data set's transforms to whole batches, which is faster than image by image."""
+
     steps: list[Transform]
 
     def fetch(self, indices: NDArray, position: Position) -> list[Column]:
+        """Return the transformed images (N, C, H, W) and the labels (N,) of these samples."""
         pixels, labels = (column[indices] for column in self.arrays)
         for place, step in enumerate(self.steps):
             pixels = step._apply(pixels, _draws(indices, step._draws, (*position, "sample", place)))
         return [pixels, labels]
 
     def fingerprint(self) -> str:
-        """A resume must notice other transforms, too."""
+        """Return a hash of the arrays and the transforms, so that a resume notices a change in either."""
         return hashlib.sha256(f"{super().fingerprint()} {self.steps}".encode()).hexdigest()[:32]
 
 
 class MNIST(_LabelledImages):
-    """Handwritten digits (LeCun, Cortes and Burges), from the IDX files in `root`/MNIST/raw, gzipped or not."""
+    """MNIST holds handwritten digits (LeCun, Cortes and Burges). Each sample is a 28 x 28 grey image and its label.
+
+    The IDX files are read from `root`/MNIST/raw, gzipped or not. With `download`, missing ones are fetched.
+    """
 
     _folder_name = "MNIST"
     classes: ClassVar[list[str]] = [f"{digit} - {name}" for digit, name in enumerate(_DIGITS)]
@@ -87,10 +93,8 @@ class MNIST(_LabelledImages):
                 if self._find(name) is None:
                     self._keep(name, self._download(name))
         prefix = "train" if train else "t10k"
-        pixels, labels = (
-            self._read(f"{prefix}-images-idx3-ubyte.gz", 3),
-            self._read(f"{prefix}-labels-idx1-ubyte.gz", 1),
-        )
+        pixels = self._read(f"{prefix}-images-idx3-ubyte.gz", rank=3)
+        labels = self._read(f"{prefix}-labels-idx1-ubyte.gz", rank=1)
         if len(pixels) != len(labels):
             raise InputError(f"{self.raw_folder} has {len(pixels)} images for {len(labels)} labels; replace its files")
         self.data: Any = wrap(pixels.copy())
@@ -103,6 +107,7 @@ class MNIST(_LabelledImages):
         return self._sample(Image.fromarray(np.asarray(self.data[index])), int(self.targets[index]))
 
     def _as_source(self) -> Source | None:
+        """Return a source that transforms whole batches, or None if the transforms only work on single images."""
         steps = steps_for_batches(self.transform) or []
         if self.target_transform is not None or not any(isinstance(step, ToTensor) for step in steps):
             return None
@@ -122,25 +127,19 @@ class MNIST(_LabelledImages):
         return idx.read_idx(idx.unpacked(content) if path.suffix == ".gz" else content, rank, str(path))
 
     def _download(self, name: str) -> bytes:
-        url = f"{os.environ.get('TRAINKIT_MNIST_URL', _MNIST_URL).rstrip('/')}/{name}"
-        ways_out = f"Put the file in {self.raw_folder}, or set TRAINKIT_MNIST_URL to a mirror."
-        notify(f"Downloading {url} to {self.raw_folder}")
-        packed = idx.downloaded(url, ways_out)
-        if hashlib.md5(packed, usedforsecurity=False).hexdigest() != MNIST_CHECKSUMS[name]:
-            raise idx.wrong_checksum(url, ways_out)
-        return idx.unpacked(packed)
+        site = os.environ.get("TRAINKIT_MNIST_URL", _MNIST_URL)
+        remedy = f"Put the file in {self.raw_folder}, or set TRAINKIT_MNIST_URL to a mirror."
+        return idx.unpacked(download(site, name, MNIST_CHECKSUMS[name], _md5, remedy))
 
     def _keep(self, name: str, content: bytes) -> None:
         try:
-            os.makedirs(self.raw_folder, exist_ok=True)
-            with replacing(Path(self.raw_folder, name).with_suffix("")) as file:
-                file.write(content)
+            write_bytes(Path(self.raw_folder, name).with_suffix(""), content)
         except OSError as error:
             raise InputError(f"cannot write to {self.raw_folder}: {error.strerror}; give another root") from None
 
 
 class FashionMNIST(MNIST):
-    """Pictures of clothes (Xiao, Rasul and Vollgraf, 2017), in `root`/FashionMNIST/raw."""
+    """Fashion-MNIST holds pictures of clothes (Xiao, Rasul and Vollgraf, 2017), kept in `root`/FashionMNIST/raw."""
 
     _folder_name = "FashionMNIST"
     classes = fashion_mnist.CLASSES
@@ -150,7 +149,7 @@ class FashionMNIST(MNIST):
 
 
 class ImageFolder(_LabelledImages):
-    """RGB images from a subfolder for each class, found and read as by `tk.data.ImageFolder`."""
+    """This data set reads RGB images from a subfolder for each class, as `tk.data.ImageFolder` finds them."""
 
     def __init__(
         self,
@@ -172,6 +171,10 @@ class ImageFolder(_LabelledImages):
     def __getitem__(self, index: int) -> tuple[Any, Any]:
         path, label = self.samples[index]
         return self._sample(self.loader(path), label)
+
+
+def _md5(content: bytes) -> str:
+    return hashlib.md5(content, usedforsecurity=False).hexdigest()
 
 
 def _read_rgb(path: str) -> Image.Image:

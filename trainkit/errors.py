@@ -1,4 +1,4 @@
-"""The errors that trainkit raises on purpose, and the pieces that their messages are made of."""
+"""This module has the errors that trainkit raises on purpose, and the pieces that their messages are made of."""
 
 import difflib
 import os
@@ -16,7 +16,7 @@ class ShapeError(InputError, RuntimeError):
     layer = ""
 
     def inside(self, name: str) -> None:
-        """Each container that the error passes through adds its part of the layer's name."""
+        """Put a container's name for the layer in front of `layer`. Each container that the error leaves calls this."""
         self.layer = f"{name}.{self.layer}" if self.layer else name
 
     def __str__(self) -> str:
@@ -38,33 +38,40 @@ class RunError(RuntimeError):
     """A run that had started could not go on. Commands exit with 1."""
 
 
-def suggestion(name: object, choices: Iterable[str]) -> str:
-    """A sentence that offers the nearest of `choices`, or lists them."""
+def closest(name: object, choices: Iterable[str]) -> str | None:
+    """Return the one of `choices` that `name` is probably a misspelling of, or None if none is close."""
     by_lower_case = {choice.lower(): choice for choice in choices}
-    nearest = difflib.get_close_matches(str(name)[:100].lower(), by_lower_case, n=1)
-    if nearest:
-        return f"Did you mean {by_lower_case[nearest[0]]!r}?"
-    return f"Choose from: {listing(sorted(by_lower_case.values()), 60)}." if by_lower_case else "It takes none."
+    matches = difflib.get_close_matches(str(name)[:100].lower(), by_lower_case, n=1)
+    return by_lower_case[matches[0]] if matches else None
+
+
+def suggestion(name: object, choices: Iterable[str]) -> str:
+    """Return a sentence that offers the one of `choices` that is closest to `name`, or else lists them."""
+    choices = sorted(set(choices))
+    if meant := closest(name, choices):
+        return f"Did you mean {meant!r}?"
+    return f"Choose from: {listing(choices, 60)}." if choices else "It takes none."
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:
+    """Join the first `most` items with commas, and say how many more there are."""
     texts = [str(item) for item in items]
     return ", ".join(texts[:most]) + (f" and {len(texts) - most:,} more" if len(texts) > most else "")
 
 
 def brief(value: object) -> str:
-    """A value as a message shows it."""
+    """Return the repr of `value`, cut to a length that suits a message."""
     text = repr(value)
     return text if len(text) <= 60 else text[:57] + "..."
 
 
 def printable(text: str) -> str:
-    """Text from a file, with its control codes spelled out so that they cannot act on a terminal."""
+    """Spell out the control codes in `text`, so that text from a file cannot act on a terminal."""
     return "".join(c if c.isprintable() or c in "\n\t" else c.encode("unicode_escape").decode() for c in text)
 
 
 def place_in_user_code(error: BaseException) -> str:
-    """The user's innermost line on the error's way, for a message that shows no traceback."""
+    """Return " (at file:line, in function)" for the user's innermost line in the traceback, or "" if it has none."""
     libraries = os.path.dirname(__file__) + os.sep, os.path.dirname(os.__file__) + os.sep, "<frozen"
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
         if not frame.filename.startswith(libraries) and "site-packages" not in frame.filename:

@@ -12,6 +12,7 @@ from tests.support import pictures
 from trainkit.data import load
 from trainkit.data.kinds.arrays import fashion_mnist
 from trainkit.errors import InputError
+from trainkit.support import downloads
 
 X, Y = pictures(9)
 IMAGES, LABELS = "t10k-images-idx3-ubyte.gz", "t10k-labels-idx1-ubyte.gz"
@@ -109,3 +110,10 @@ def test_the_embedded_data_is_balanced_disjoint_and_licensed():
     assert len(seen) == 6000
     licence = (Path(fashion_mnist.__file__).with_name("fashion_mnist_mini") / "LICENSE").read_text()
     assert "MIT" in licence and "Zalando" in licence
+
+
+def test_a_download_past_the_limit_is_refused(mirror, monkeypatch):
+    monkeypatch.setattr(downloads, "LARGEST_DOWNLOAD", 1 << 20)
+    mirror.files[IMAGES] = bytes((1 << 20) + 1)
+    with pytest.raises(InputError, match="larger than the limit of 1 MiB.*fashion-mnist-mini"):
+        load("fashion-mnist:test")

@@ -43,6 +43,11 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for
     [
         ("", ":1: .*is empty"),
         ("- a", ":1: a recipe is a mapping"),
+        ('a: "C:\\Users"', ":1: .*write / for a backslash"),
+        ("a: 1\nb:2", ":2: .*a space after each"),
+        ("a: b\n  c: 1", ":2: .*a line of its own"),
+        ("a: [1,\nb: {c: 2}", ":2: .*commas and brackets, from line 1"),
+        ("a: 'b\nc: 1", ":2: .*brackets and quotes, from line 1"),
         ("a:\n\tb: 1", ":2: .*spaces, not tabs"),
         ("```yaml\na: 1\n```", ":1: .*remove the ```"),
         ("a: 1\nb: {match: *.bias}", ":2: .*in quotes"),

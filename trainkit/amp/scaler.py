@@ -12,7 +12,8 @@ from trainkit.errors import ArgumentError, InputError, brief
 from trainkit.ops import gradients
 from trainkit.support.arguments import Count, Flag, problems_with, real, rules_of
 
-_SCALE = real("a number from 1e-30 to 3e38", lambda value: 1e-30 <= value <= 3e38)
+_BACKOFF = real("a number between 0 and 1", lambda value: 0 < value < 1, exclusiveMinimum=0, maximum=1)
+_SCALE = real("a number from 1e-30 to 3e38", lambda value: 1e-30 <= value <= 3e38, exclusiveMinimum=0)
 
 
 @dataclass(frozen=True)
@@ -25,8 +26,8 @@ class GradientScaling:
 
     dynamic: Flag = True
     initial_scale: Annotated[float, _SCALE] = 65536.0
-    growth_factor: Annotated[float, real("a number above 1", lambda value: value > 1)] = 2.0
-    backoff_factor: Annotated[float, real("a number between 0 and 1", lambda value: 0 < value < 1)] = 0.5
+    growth_factor: Annotated[float, real("a number above 1", lambda value: value > 1, minimum=0)] = 2.0
+    backoff_factor: Annotated[float, _BACKOFF] = 0.5
     growth_interval: Count = 2000
     min_scale: Annotated[Any, _SCALE.or_none()] = None
     max_scale: Annotated[Any, _SCALE.or_none()] = None

@@ -1,0 +1,1 @@
+"""This package stores models and runs as safetensors files, and reads them back."""

@@ -1,4 +1,7 @@
-"""One safetensors file: arrays, and one metadata key of JSON with a checksum over both. See docs/checkpoints.md."""
+"""A checkpoint is one safetensors file: arrays, and one metadata key of JSON with a checksum over both.
+
+docs/checkpoints.md describes the format.
+"""
 
 import contextlib
 import functools
@@ -30,14 +33,15 @@ _CODES = {"bool": "BOOL", "bfloat16": "BF16"}
 
 
 class DamagedFile(InputError):
-    """The file is not as it was written."""
+    """The file is not as it was written. `damage` is the message without its advice."""
 
     def __init__(self, path: Path, problem: str) -> None:
-        super().__init__(f"{path} is damaged: {problem}. Use an earlier checkpoint, or copy the file again")
+        self.damage = f"{path} is damaged: {problem}"
+        super().__init__(f"{self.damage}. Use an earlier checkpoint, or copy the file again")
 
 
 def _in_file_order(arrays: Mapping[str, NDArray]) -> list[str]:
-    """Wide dtypes first, so that each array is aligned."""
+    """Return the names with wide dtypes first, so that each array is aligned in the file."""
     return sorted(arrays, key=lambda name: (-arrays[name].itemsize, name))
 
 
@@ -56,9 +60,9 @@ def _header(arrays: Mapping[str, NDArray], metadata: dict[str, str]) -> bytes:
 
 
 def write_safetensors(path: Path, arrays: Mapping[str, NDArray], metadata: dict[str, str]) -> None:
-    """Write a slab at a time. The library's own writer would need a C-ordered copy of everything at once.
+    """Write a safetensors file a slab at a time. The library's writer would need a C-ordered copy of everything.
 
-    Zeros in place of a checksum in our metadata key are filled in.
+    If `metadata` has trainkit's key, the zeros that stand for its checksum are filled in.
     """
     header = _header(arrays, metadata)
     with files.replacing(path) as file:
@@ -71,6 +75,7 @@ def write_safetensors(path: Path, arrays: Mapping[str, NDArray], metadata: dict[
 
 
 def _stamped(metadata: Mapping[str, Any]) -> dict[str, str]:
+    """Return the safetensors metadata: ours as JSON, with the format's version and room for the checksum."""
     stamped = {**metadata, "format_version": FORMAT_VERSION, "checksum": _NO_CHECKSUM}
     text = json.dumps(stamped, sort_keys=True, separators=(",", ":"), allow_nan=False)
     if _nesting(text) > DEEPEST_NESTING:
@@ -79,15 +84,17 @@ def _stamped(metadata: Mapping[str, Any]) -> dict[str, str]:
 
 
 def check_limits(metadata: Mapping[str, Any], arrays: Mapping[str, NDArray]) -> None:
-    """Refuse now what `write` would refuse."""
+    """Raise the error that `write` would raise for too large or deep a description, without writing."""
     _header(arrays, _stamped(metadata))
 
 
 def write(path: Path, metadata: Mapping[str, Any], arrays: Mapping[str, NDArray]) -> None:
+    """Write a checkpoint. `metadata` must be plain JSON data."""
     write_safetensors(path, arrays, _stamped(metadata))
 
 
 def _digest(name: str, array: NDArray, consume: Any = len) -> bytes:
+    """Hash an array with its name, dtype and shape. Each slab of its bytes also goes to `consume`."""
     digest = xxhash.xxh3_128(f"{name} {array.dtype.name} {array.shape}".encode())
     for slab in fingerprints.slabs(array):
         content = slab.view(np.uint8).data
@@ -101,12 +108,13 @@ def _checksum(text: str, digests: Mapping[str, bytes]) -> str:
 
 
 def _nesting(text: str) -> int:
+    """Return how deep JSON text is nested, without parsing it."""
     codes = np.frombuffer(_JSON_STRING.sub("", text).encode(), np.uint8) | 0x20  # [ and ] become { and }
     return int(np.cumsum((codes == ord("{")).astype(np.int32) - (codes == ord("}"))).max(initial=0))
 
 
 class Tensors(Mapping[str, NDArray]):
-    """Any safetensors file. An array is read when it is asked for."""
+    """This maps names to the arrays of any safetensors file. An array is read when it is asked for."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -152,11 +160,12 @@ class Tensors(Mapping[str, NDArray]):
 
     @property
     def is_ours(self) -> bool:
+        """Tell whether the file is a trainkit checkpoint."""
         return _KEY in self.metadata
 
 
 class Checkpoint:
-    """A file of ours, checked from end to end. Opening it runs none of its code."""
+    """This is a trainkit file whose checksum has been verified. Opening it runs none of its code."""
 
     def __init__(self, path: Path) -> None:
         self.path, self.arrays = path, Tensors(path)
@@ -184,12 +193,12 @@ class Checkpoint:
                 raise DamagedFile(path, "its checksum does not match its content")
 
     def __getstate__(self) -> dict[str, Any]:
-        """It goes to other ranks with all its arrays."""
+        """Read all arrays into memory, so that the checkpoint can be sent to other ranks."""
         return vars(self) | {"arrays": dict(self.arrays)}
 
     @contextlib.contextmanager
     def interpreting(self) -> Iterator[None]:
-        """A block that reads the metadata, in which a missing or mistyped entry is the file's fault."""
+        """Report a missing or mistyped entry of the metadata, met inside this block, as damage to the file."""
         try:
             yield
         except InputError:
@@ -198,11 +207,12 @@ class Checkpoint:
             raise DamagedFile(self.path, f"its description makes no sense ({brief(error)})") from error
 
     def arrays_of(self, root: str) -> dict[str, NDArray]:
-        """A module's, by their state_dict keys."""
+        """Return the arrays of the module stored under the name `root`, by their state_dict keys."""
         prefix = f"{root}."
         return {name.removeprefix(prefix): self.arrays[name] for name in self.arrays if name.startswith(prefix)}
 
     def model_arrays(self) -> dict[str, NDArray]:
+        """Return the model's arrays, by their state_dict keys."""
         return self.arrays_of("model")
 
 

@@ -1,4 +1,4 @@
-"""`tk.save` and `tk.load`."""
+"""This module has `tk.save` and `tk.load`."""
 
 import functools
 import importlib.metadata
@@ -19,7 +19,7 @@ from trainkit.nn.module import Module
 
 @functools.cache
 def provenance() -> dict[str, Any]:
-    """What every file says about the software that wrote it."""
+    """Return the versions of the software, which every file records."""
     libraries = {name: importlib.metadata.version(name) for name in ("numba", "numpy")}
     versions = {"python": platform.python_version(), "trainkit": __version__, **libraries}
     return {"numerics_version": NUMERICS_VERSION, "versions": versions}
@@ -39,6 +39,7 @@ def save(obj: Any, path: PathLike) -> None:
 
 
 def write_new(path: Path, metadata: dict[str, Any], arrays: Mapping[str, Any]) -> None:
+    """Write a checkpoint with the software's versions, and make its folder if that is missing."""
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is a folder or a device; name a file, such as model.safetensors")
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -48,7 +49,7 @@ def write_new(path: Path, metadata: dict[str, Any], arrays: Mapping[str, Any]) -
 def load(
     path: PathLike, map_location: str | None = None, *, trust_code: bool = False, weights_only: bool | None = None
 ) -> Any:
-    """The model of a file, or a run folder's best, in eval mode. Of a saved state_dict, the state_dict.
+    """Load the model of a file or a run folder's best model, in eval mode. A saved state_dict is returned as such.
 
     Stored code runs only with `trust_code`, whatever `weights_only` is. `map_location` can only be the CPU.
     """
@@ -62,7 +63,7 @@ def load(
 
 
 def stored_objects(checkpoint: Checkpoint, names: Iterable[str], trust_code: bool) -> dict[str, Any]:
-    """The model and what else is asked for."""
+    """Rebuild the objects that a checkpoint stores under these names, such as "model"."""
     if "objects" not in checkpoint.metadata:
         raise InputError(f"{checkpoint.path} holds a state_dict and no model; save the model itself with tk.save")
     found = objects.unpack(checkpoint.metadata["objects"], checkpoint.arrays, names, trust_code)

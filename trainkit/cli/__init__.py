@@ -1,4 +1,4 @@
-"""The `trainkit` command: arguments in, exit code out.
+"""This package is the `trainkit` command, which turns arguments into an exit code.
 
 Each command is a module with `add_arguments(parser)` and `run(options)`. It imports the rest of trainkit inside
 `run`, so that help is quick.
@@ -36,7 +36,11 @@ _ON_MANY_RANKS = "fit", "resume", "evaluate"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """0: done. 1: the run failed. 2: the input is wrong. 128 + a signal's number: interrupted."""
+    """Run a command, and return its exit code.
+
+    The code is 0 for success, 1 if the run failed, 2 if the input is wrong, and 128 plus the signal's number if it was
+    interrupted.
+    """
     try:
         code = _dispatch(list(sys.argv[1:] if arguments is None else arguments))
         sys.stdout.flush()
@@ -62,7 +66,7 @@ def _dispatch(arguments: list[str]) -> int:
         module.add_arguments(parser)
         options, unknown = parser.parse_known_intermixed_args(arguments[1:])
         if unknown:
-            hint = ". A recipe's settings take no dashes: fit.epochs=10" * hasattr(options, "overrides")
+            hint = ". A recipe's settings take no dashes: fit.epochs=10" if hasattr(options, "overrides") else ""
             parser.error(f"unrecognized arguments: {' '.join(unknown)}{hint}")
         if world().size > 1 and arguments[0] not in _ON_MANY_RANKS:
             raise InputError(f"{arguments[0]} runs in one process; start it without mpiexec or srun")

@@ -14,7 +14,7 @@ from trainkit.data.kinds.arrays import fashion_mnist
 from trainkit.data.kinds.images.folders import ImageFiles, ImageFolder
 from trainkit.data.kinds.tables.reading import is_table, read_table, read_table_like
 from trainkit.data.sources import Arrays, Samples, Source, batched
-from trainkit.errors import InputError, brief, listing, suggestion
+from trainkit.errors import InputError, brief, closest, listing, suggestion
 
 _BUILT_IN = {"fashion-mnist": fashion_mnist.full, "fashion-mnist-mini": fashion_mnist.mini}
 NAMES = [f"{name}:{part}" for name in _BUILT_IN for part in ("train", "test")]
@@ -80,8 +80,8 @@ def missing_file(path: Path) -> InputError:
         neighbours = os.listdir(path.parent)
     except (OSError, ValueError):
         neighbours = []
-    hint = suggestion(path.name, neighbours[:2000])
-    return InputError(f"{path} does not exist. {hint if hint.startswith('Did') else 'Check the path.'}")
+    meant = closest(path.name, neighbours[:2000])
+    return InputError(f"{path} does not exist. " + (f"Did you mean {meant!r}?" if meant else "Check the path."))
 
 
 def load(location: str | os.PathLike[str]) -> Source:

@@ -12,6 +12,7 @@ from trainkit.support.arguments import Rule
 WEIGHTS = Rule(
     "a safetensors file, a run folder or 'hf:OWNER/REPO'",
     lambda value: isinstance(value, str | os.PathLike) and value != "",
+    schema={"type": "string"},
 ).or_none()
 Weights = Annotated[Any, WEIGHTS]
 

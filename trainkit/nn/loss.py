@@ -9,7 +9,7 @@ from trainkit.core.tensor import Tensor, as_tensor
 from trainkit.nn.module import Module
 from trainkit.ops import loss
 from trainkit.ops.loss import Reduction
-from trainkit.support.arguments import Integer, Positive, Probability, Rule, checked
+from trainkit.support.arguments import NON_NEGATIVE, Integer, Positive, Probability, Rule, checked, several
 from trainkit.support.registry import register
 
 
@@ -25,7 +25,8 @@ def _as_weights(value: Any) -> Tensor:
     return Tensor(np.asarray(value))
 
 
-Weights = Annotated[Any, Rule("a tensor or a list of numbers of 0 or more", _are_weights, _as_weights).or_none()]
+_WEIGHTS = Rule("a list (or a tensor) of numbers of 0 or more", _are_weights, _as_weights, several(NON_NEGATIVE).schema)
+Weights = Annotated[Any, _WEIGHTS.or_none()]
 
 
 class Loss(Module):

@@ -23,10 +23,13 @@ from trainkit.support.arguments import (
 )
 from trainkit.support.registry import register
 
-_RANGE = Rule("a range", lambda value: isinstance(value, range) and min(value, default=0) >= 0, tuple)
+_STEPS = several(whole(0), single=False)
+_RANGE = Rule(
+    "a range", lambda value: isinstance(value, range) and min(value, default=0) >= 0, tuple, {"type": "array"}
+)
 LastEpoch = Annotated[int, whole(-1)]
-Milestones = Annotated[Any, either(several(whole(0), single=False), _RANGE)]
-Share = Annotated[float, real("a number above 0, up to 1", lambda value: 0 < value <= 1)]
+Milestones = Annotated[Any, either(_STEPS, _RANGE)]
+Share = Annotated[float, real("a number above 0, up to 1", lambda value: 0 < value <= 1, exclusiveMinimum=0, maximum=1)]
 
 
 class LRScheduler(Configured):

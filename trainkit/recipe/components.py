@@ -1,4 +1,4 @@
-"""Components: `Name`, `{type: Name, ...arguments}`, or `file.py:Name` for the user's own."""
+"""This module reads a recipe's components: `Name`, `{type: Name, ...arguments}`, or the user's `file.py:Name`."""
 
 import functools
 import inspect
@@ -7,13 +7,13 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
-from trainkit import models, nn  # noqa: F401  (importing registers the built-in models)
+from trainkit import callbacks, models, nn  # noqa: F401  (importing registers the built-in components)
 from trainkit.checkpoint.objects import import_file
 from trainkit.data.opening import missing_file
 from trainkit.errors import InputError, brief, suggestion
 from trainkit.nn.input_spec import InputSpec, input_spec_of
 from trainkit.recipe.text.document import Document, describe_failure
-from trainkit.recipe.text.hints import nearest, respelling
+from trainkit.recipe.text.hints import meant_by, nearest, respelling
 from trainkit.recipe.text.yaml_text import Key
 from trainkit.support import registry
 from trainkit.support.arguments import problems_with, rules_of
@@ -28,6 +28,8 @@ _USUAL_SIZE_ARGUMENTS = "in_channels", "in_features", "num_features", "num_chann
 
 @dataclass
 class Component:
+    """This is a layer, loss or other part that a recipe names. `target` is its class or function, not yet called."""
+
     key: Key
     kind: str
     name: str  # as the filled-in recipe spells it
@@ -37,15 +39,17 @@ class Component:
 
     @property
     def is_built_in(self) -> bool:
+        """Tell whether it is trainkit's, as opposed to the user's own."""
         return ":" not in self.name
 
     @property
     def label(self) -> str:
+        """Give its name with no file, for messages."""
         return self.name.rpartition(":")[2]
 
     @property
     def is_balanced(self) -> bool:
-        """Whether it is a loss whose class weights come from the data."""
+        """Tell whether it is a loss whose class weights come from the data."""
         return self.kind == "loss" and str(self.arguments.get("weight")).lower() == "balanced"
 
     @property
@@ -59,6 +63,7 @@ class Component:
 
     @property
     def parameters(self) -> dict[str, inspect.Parameter]:
+        """Give the parameters that a recipe may set, by name."""
         named = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY
         hidden = "last_epoch", *getattr(self.target, "_never_stored", ())
         return {item.name: item for item in self._signature if item.kind in named and item.name not in hidden}
@@ -80,22 +85,24 @@ class Component:
         return [name for name in names if name in self.parameters] if self.kind in ("model", "layer") else []
 
     def problems(self, supplied: Collection[str]) -> dict[str, str]:
-        """By argument. Those in `supplied` need not be given."""
+        """Return a message for each wrong or missing argument. Those in `supplied` need not be given."""
         parameters = self.parameters
         takes_any = not self.is_built_in and any(item.kind is item.VAR_KEYWORD for item in self._signature)
         found = problems_with(rules_of(self.target), self.arguments)
         found = {name: message + respelling(self.arguments[name]) for name, message in found.items()}
         if self.is_balanced:
             found.pop("weight", None)
-        for name in self.arguments if not takes_any else ():
-            if name in ("weights", "trainable") and name not in parameters and self.kind == "layer":
+        unknown = [] if takes_any else [name for name in self.arguments if name not in parameters]
+        choices = [*parameters, *self.extras]
+        for name in unknown:
+            if name in ("weights", "trainable") and self.kind == "layer":
                 found[name] = f"is for the whole model; write it as model.{name}, beside `layers`"
-            elif name not in parameters:
-                choices = [*parameters, *self.extras] + ["type"] * (name.lower() in ("type", "name"))
-                found[name] = f"is not an argument of {self.label}. {nearest(name, choices)}"
+            else:
+                hint = nearest(name, [*choices, "type"] if name.lower() in ("type", "name") else choices)
+                found[name] = f"is not an argument of {self.label}. {hint}"
+        given = {*self.arguments, *supplied, *(meant_by(name, choices) for name in unknown)}  # a slip is one mistake
         for name, parameter in parameters.items():
-            is_given = name in self.arguments or any(text.endswith(f"mean {name!r}?") for text in found.values())
-            if parameter.default is parameter.empty and not is_given and name not in (*supplied, *self.inferable):
+            if parameter.default is parameter.empty and name not in given and name not in self.inferable:
                 found[name] = f"is required by {self.label}; {self._how_to_give(name)}"
         return found
 
@@ -105,6 +112,7 @@ class Component:
         return f"write {{type: {os.path.basename(self.name)}, {name}: ...}}"
 
     def build(self, *first: Any, **more: Any) -> Any:
+        """Build the component from the recipe's arguments, with `first` before them and `more` on top."""
         arguments = self.arguments | more
         if self._is_function:
             return functools.partial(self.target, **arguments) if arguments else self.target
@@ -114,7 +122,7 @@ class Component:
         return built
 
     def filled(self) -> dict[str, Any]:
-        """With every default of a built-in one. Those of the user's own stay in their code."""
+        """Return the component as the filled-in recipe writes it, with the defaults of a built-in one."""
         parameters = self.parameters.items() if self.is_built_in else ()
         left_out = set(self.inferable) - self.arguments.keys()
         defaults = {name: item.default for name, item in parameters if name not in left_out}
@@ -122,7 +130,7 @@ class Component:
 
 
 class Components:
-    """Reads the components of one recipe. A resumed run's own code comes from `stored`, never from the disk."""
+    """This reads the components of one recipe. A resumed run's own code comes from `stored`, never from the disk."""
 
     def __init__(self, document: Document, stored: dict[str, Any] | None = None) -> None:
         self.document, self._stored = document, stored
@@ -132,7 +140,11 @@ class Components:
     def read(
         self, given: Any, key: Key, kinds: tuple[str, ...], extras: dict[str, Any], supplied: Collection[str] = ()
     ) -> Component | None:
-        """The component, or None if it has mistakes. `extras` are the recipe's own keys with their defaults."""
+        """Return the component at `key`, or report its mistakes and return None.
+
+        `extras` are the recipe's own keys beside its arguments, with their defaults. Arguments in `supplied` need not
+        be given.
+        """
         entries = {"type": given} if isinstance(given, str) else given
         if not isinstance(entries, dict) or not isinstance(entries.get("type"), str):
             self.document.report(key, _not_a_component(given, kinds[0]))
@@ -150,19 +162,19 @@ class Components:
         return None
 
     def read_list(self, given: list[Any], key: Key, kind: str) -> list[Component]:
+        """Return those components of a list that have no mistakes, and report the others."""
         found = (self.read(item, (*key, place), (kind,), {}) for place, item in enumerate(given))
         return [component for component in found if component is not None]
 
     def find(self, name: str, key: Key, kinds: tuple[str, ...]) -> tuple[str, Any]:
-        """The name in full, and what it stands for."""
+        """Return the full spelling of `name`, and the class or function that it stands for."""
         if ":" not in name:
             if name.endswith(".py") or not kinds:
                 raise InputError(f'name the file and what is in it, as in "file.py:name"; got {brief(name)}')
             known = {cls.__name__.lower(): cls for cls in registry.classes_of(*kinds)}
             if name.lower() not in known:
-                hint = nearest(name, [cls.__name__ for cls in known.values()])
-                own = ' For your own, write "file.py:Name".' * hint.startswith("Choose")
-                raise InputError(f"there is no {kinds[0]} named {brief(name)}. {hint}{own}")
+                hint = nearest(name, [cls.__name__ for cls in known.values()], ' For your own, write "file.py:Name".')
+                raise InputError(f"there is no {kinds[0]} named {brief(name)}. {hint}")
             return known[name.lower()].__name__, known[name.lower()]
         self.document.runs_own_code = True
         if self._stored is not None and not self.document.is_overridden(key):

@@ -115,7 +115,7 @@ def _as_text(filled: dict[str, Any], document: Document) -> str:
             raise yaml_text.Unreadable(0, "a recipe may take 256 KiB; use `repeat` for like layers")
         yaml_text.Parsed(text)
     except yaml_text.Unreadable as error:
-        document.report(("model",), f"is past a limit once its defaults are filled in: {error.args[1]}")
+        document.report(("model",), f"is past a limit once its defaults are filled in: {error.problem}")
         document.raise_problems()
     return text
 

@@ -7,7 +7,8 @@ from typing import Annotated, Any
 from trainkit.errors import InputError, brief, suggestion
 from trainkit.support.arguments import POSITIVE, Configured, OptionalCount, OptionalPositive, Rule, checked, one_of
 
-Monitor = Annotated[str | None, Rule("the name of a score", lambda value: isinstance(value, str)).or_none()]
+_SCORE_NAME = Rule("the name of a score", lambda value: isinstance(value, str), schema={"type": "string"})
+Monitor = Annotated[str | None, _SCORE_NAME.or_none()]
 Mode = Annotated[str | None, one_of("min", "max", None)]
 Deterministic = Annotated[bool | str, one_of(True, "warn", False)]
 

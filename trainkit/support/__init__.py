@@ -1,1 +1,1 @@
-"""Plumbing that knows nothing of tensors: argument rules, the registry, files, text, notices and downloads."""
+"""This package holds plumbing that knows nothing of tensors: argument rules, the registry, files, text and so on."""

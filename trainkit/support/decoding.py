@@ -11,7 +11,7 @@ _PARTLY_UTF8 = re.compile(r"\A[\0-\x7f]*+[^\ufffd]|[\xa0-\xff\u2010-\u20ac]")
 
 
 class Decoded(NamedTuple):
-    """A file's text, with the encoding that it was read in.
+    """This is a file's text, with the encoding that it was read in.
 
     `damaged_line` is set if the bytes fit no one encoding. It counts from 1, and `text` is then partly wrong.
     """
@@ -22,7 +22,7 @@ class Decoded(NamedTuple):
 
     @property
     def is_unicode(self) -> bool:
-        """Whether the encoding is a UTF. In any other, wrong letters can come out with no error."""
+        """Tell whether the encoding is a UTF. In any other, wrong letters can come out with no error."""
         return self.encoding.lower().startswith("utf")
 
 

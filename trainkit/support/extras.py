@@ -1,4 +1,4 @@
-"""Libraries that only some jobs need."""
+"""This module imports the optional libraries that only some jobs need."""
 
 import importlib
 from types import ModuleType
@@ -7,9 +7,10 @@ from trainkit.errors import InputError
 
 
 def import_extra(module: str, purpose: str, package: str | None = None) -> ModuleType:
-    """`package` is the name to install, if it is not the module's.
+    """Import an optional library, or raise an InputError that says that `purpose` needs it and how to install it.
 
-    The message never offers `trainkit[extra]`: on PyPI that name belongs to another project.
+    `package` is the name to install, if it is not the module's. The message never offers `trainkit[extra]`, because on
+    PyPI that name belongs to another project.
     """
     top = module.partition(".")[0]
     try:

@@ -1,4 +1,4 @@
-"""Files from the Hugging Face Hub, by way of its client's cache."""
+"""This module gets files from the Hugging Face Hub, by way of its client's cache."""
 
 import json
 import re
@@ -13,10 +13,12 @@ _WEIGHTS, _CONFIG = "model.safetensors", "config.json"
 
 
 def is_on_hub(source: object) -> bool:
+    """Return whether `source` is a name such as "hf:OWNER/REPO"."""
     return isinstance(source, str) and source.startswith("hf:")
 
 
 def weights_file(source: str) -> Path:
+    """Return the local path of a repository's weights, which are downloaded if they are not in the cache."""
     if (path := _download(source, _WEIGHTS)) is None:
         raise InputError(
             f"{source} has no {_WEIGHTS}. If its weights have another name, download them and give the file's path. "
@@ -27,7 +29,7 @@ def weights_file(source: str) -> Path:
 
 
 def config(source: str) -> Any:
-    """None if the repository has none."""
+    """Return a repository's parsed config.json, or None if it has none."""
     path = _download(source, _CONFIG)
     try:
         return None if path is None else json.loads(path.read_bytes())
@@ -36,7 +38,7 @@ def config(source: str) -> Any:
 
 
 def _download(source: str, name: str) -> Path | None:
-    """None if the repository is there and lacks that file."""
+    """Return the local path of the file `name`, or None if the repository exists and lacks that file."""
     if not (match := _NAME.fullmatch(source)):
         raise InputError(f"{brief(source)} names no repository; write hf:OWNER/REPO, such as hf:timm/resnet18.a1_in1k")
     client = import_extra("huggingface_hub", f"reading {source}")

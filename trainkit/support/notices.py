@@ -1,4 +1,4 @@
-"""Telling the user things, through the logger named "trainkit".
+"""This module tells the user things, through the logger named "trainkit".
 
 Notices appear on standard error with no setup, since many of them explain a result. To see the warnings alone:
 
@@ -11,32 +11,42 @@ import sys
 from trainkit.errors import printable
 
 _logger = logging.getLogger("trainkit")
+_is_silent = False  # not the logger's own `disabled`, which logging.config resets
 
 
 class _StandardError(logging.Handler):
-    """Prints each notice, unless the program's own logging already shows it on the terminal."""
+    """This handler prints each notice, unless the program's own logging already shows it on the terminal."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        others = [*_logger.handlers, *logging.root.handlers] if _logger.propagate else _logger.handlers
-        if not any(getattr(handler, "stream", None) in (sys.stderr, sys.stdout) for handler in others):
+        handlers = [*_logger.handlers, *logging.root.handlers] if _logger.propagate else _logger.handlers
+        streams = [getattr(handler, "stream", None) for handler in handlers if handler.level <= record.levelno]
+        if sys.stderr not in streams and sys.stdout not in streams:
             prefix = "Warning: " if record.levelno == logging.WARNING else ""
             print(prefix + record.getMessage(), file=sys.stderr, flush=True)
 
 
 _logger.addHandler(_StandardError())
+_logger.addFilter(lambda record: not _is_silent)
 _logger.setLevel(_logger.level or logging.INFO)
 
 
 def notify(message: str) -> None:
-    """Report progress, or a choice that trainkit made for the user."""
-    _logger.info(printable(message))
+    """Report what trainkit is doing, or a choice that it made for the user."""
+    _logger.info(printable(message), stacklevel=2)
 
 
 def warn(message: str) -> None:
     """Report something that probably makes the result worse than the user expects."""
-    _logger.warning(printable(message))
+    _logger.warning(printable(message), stacklevel=2)
+
+
+def print_progress(line: str) -> None:
+    """Print a line that `verbose=True` asked for. Like the progress bar, it does not depend on logging's settings."""
+    if not _is_silent:
+        print(printable(line), file=sys.stderr, flush=True)
 
 
 def silence(silent: bool) -> None:
-    """Turn all notices off or on again. Every rank but the first turns them off."""
-    _logger.disabled = silent
+    """Turn all notices and progress lines off or on again. Every rank but the first turns them off."""
+    global _is_silent
+    _is_silent = silent

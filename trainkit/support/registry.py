@@ -1,4 +1,4 @@
-"""The built-in components, by kind and name. Recipes and checkpoints find classes here."""
+"""The registry holds the built-in components by kind and name. Recipes and checkpoints find classes in it."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -13,7 +13,10 @@ _KINDS: dict[type, str] = {}
 
 
 def register(kind: str) -> Callable[[Class], Class]:
-    """The class's name and its constructor's arguments become part of the recipe and checkpoint formats."""
+    """Return a class decorator that registers a component of this kind, such as "layer".
+
+    The class's name and its constructor's arguments become part of the recipe and checkpoint formats.
+    """
 
     def add(cls: Class) -> Class:
         _BY_KIND[kind][cls.__name__.lower()] = cls
@@ -24,15 +27,17 @@ def register(kind: str) -> Callable[[Class], Class]:
 
 
 def kind_of(cls: type) -> str | None:
+    """Return the kind that this very class is registered as, or None."""
     return _KINDS.get(cls)
 
 
 def classes_of(*kinds: str) -> list[type]:
+    """Return all registered classes of these kinds."""
     return [cls for kind in kinds for cls in _BY_KIND[kind].values()]
 
 
 def find(name: str, *kinds: str) -> Any:
-    """The class of one of these kinds with that name, in any letter case."""
+    """Return the class of one of these kinds that has this name, in any letter case."""
     for kind in kinds:
         if name.lower() in _BY_KIND.get(kind, {}):
             return _BY_KIND[kind][name.lower()]

@@ -1,14 +1,14 @@
-"""Tables as plain text."""
+"""This module formats text for terminals and spreadsheets."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Sequence
+from unicodedata import combining, east_asian_width
 
 from trainkit.errors import printable
 
 
 def table(header: Sequence[object], rows: Iterable[Sequence[object]], left: int = 1) -> str:
-    """The first `left` columns are aligned to the left, and the others to the right."""
+    """Lay out a table as plain text. The first `left` columns are aligned to the left, and the others to the right."""
     cells = [[printable(str(cell)).replace("\n", "\\n").replace("\t", " ") for cell in row] for row in (header, *rows)]
     widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
 
@@ -20,12 +20,12 @@ def table(header: Sequence[object], rows: Iterable[Sequence[object]], left: int 
 
 
 def _width(text: str) -> int:
-    """On a terminal, where a Chinese character takes two places."""
-    return sum(1 + (unicodedata.east_asian_width(char) in "WF") for char in text if not unicodedata.combining(char))
+    """Return the places that `text` takes on a terminal, where a Chinese character takes two."""
+    return sum(2 if east_asian_width(char) in ("W", "F") else 1 for char in text if not combining(char))
 
 
 def spreadsheet_text(text: str) -> str:
-    """A CSV cell that a spreadsheet does not take for a formula, on one line and with no control codes."""
+    """Return `text` as a CSV cell that a spreadsheet does not take for a formula, on one line of printable text."""
     text = printable(text).replace("\n", "\\n").replace("\t", "\\t")
     is_formula = text.lstrip().startswith(("=", "+", "-", "@")) and not re.fullmatch(r"-[0-9.]+(e[-+]?[0-9]+)?", text)
     return f"'{text}" if is_formula else text

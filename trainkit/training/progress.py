@@ -9,7 +9,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from trainkit.support.notices import notify
+from trainkit.support.notices import print_progress
 
 _SECONDS_BETWEEN_BARS, _SECONDS_BETWEEN_LINES = 0.2, 30.0
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {unit}"  # tqdm would put a comma before a postfix
@@ -57,7 +57,7 @@ class Progress:
             return
         self._shown, count = self._stepped, f"{self._steps(position)}/{self._steps(self._samples)}"
         if self._bar is None:
-            notify(f"{self._title}  step {count}  {describe_scores(scores())}  {self._pace()}")
+            print_progress(f"{self._title}  step {count}  {describe_scores(scores())}  {self._pace()}")
             return
         self._bar.n, self._bar.ncols = self._steps(position), _columns()
         self._bar.unit = self._fitted(count, scores(), _columns() - len(self._title) - _BESIDE_TEXT)
@@ -96,4 +96,4 @@ class Progress:
 
     def say(self, message: str) -> None:
         if self._verbose:
-            notify(message)
+            print_progress(message)

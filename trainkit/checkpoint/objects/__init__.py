@@ -1,12 +1,12 @@
-"""Live objects to JSON and named arrays, and back, with no pickle. docs/stored-code.md has the format."""
+"""This package turns live objects into JSON and named arrays, and back, with no pickle. See docs/stored-code.md."""
 
 from trainkit.checkpoint.objects.code.sources import CodeCache
-from trainkit.checkpoint.objects.components import default_arguments
 from trainkit.checkpoint.objects.description import Packed
 from trainkit.checkpoint.objects.listing import libraries, outline, stored_code
 from trainkit.checkpoint.objects.packing import pack, pack_state, unpack, unpack_state
 from trainkit.checkpoint.objects.trust import UntrustedCode, needs_trust
 from trainkit.checkpoint.objects.user_files import import_file
+from trainkit.support.arguments import default_arguments
 
 __all__ = [
     "CodeCache",

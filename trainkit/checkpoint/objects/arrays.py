@@ -1,4 +1,4 @@
-"""Which arrays can be stored, and the order in which they lie in memory."""
+"""This module says which arrays can be stored, and keeps the order in which they lie in memory."""
 
 from typing import Any
 
@@ -15,11 +15,12 @@ _STORABLE = frozenset(DTYPES.values())
 
 
 def is_storable(dtype: DType) -> bool:
+    """Return whether a checkpoint can hold arrays of this dtype, in either byte order."""
     return dtype in _STORABLE or (not dtype.isnative and dtype.newbyteorder("=") in _STORABLE)
 
 
 def _order(shape: Shape, strides: Shape) -> Order:
-    """An axis of length 1 has the stride of the axis before it."""
+    """Return the axes from slowest to fastest. An axis of length 1 follows the one whose stride it shares."""
     return tuple(sorted(range(len(shape)), key=lambda axis: (-abs(strides[axis]), shape[axis] == 1)))
 
 
@@ -31,7 +32,9 @@ def _dense_steps(shape: Shape, order: Order) -> Shape:
 
 
 def describe_order(array: NDArray) -> str | list[int] | None:
-    """None for C order, "weight" for however our layers keep their weights, or else the axes, slowest first."""
+    """Describe an array's order in memory: None for C order, "weight" for that of our layers, or the axes, slowest
+    first.
+    """
     if array.ndim < 2 or array.size == 0 or 0 in array.strides:
         return None
     steps = _dense_steps(array.shape, _order(array.shape, array.strides))
@@ -41,6 +44,7 @@ def describe_order(array: NDArray) -> str | list[int] | None:
 
 
 def copy_in_order(array: NDArray, described: Any) -> NDArray:
+    """Copy an array into the memory order that `describe_order` gave."""
     if described is None:
         return np.array(array, order="C")
     order = weight_order(array.ndim) if described == "weight" else tuple(expect(axis, int) for axis in described)

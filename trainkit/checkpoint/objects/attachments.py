@@ -1,4 +1,4 @@
-"""What users attach to modules and tensors: hooks, their handles, and a tensor's own attributes."""
+"""This module stores what users attach to modules and tensors: hooks, their handles, and a tensor's attributes."""
 
 import functools
 from typing import Any
@@ -15,6 +15,7 @@ HOOKS = {"pre_hooks": "_pre_hooks", "hooks": "_hooks"}  # each field, and the at
 
 
 def hook_fields(writer: Writer, owner: Any, path: str) -> Node:
+    """Return the fields of a node that hold the user's hooks on a module or tensor."""
     tables = {field: getattr(owner, name, None) for field, name in HOOKS.items()}
     return {
         field: writer.refer(table, f"{path}.{field}", _describe_hooks)
@@ -24,7 +25,7 @@ def hook_fields(writer: Writer, owner: Any, path: str) -> Node:
 
 
 def _users_hooks(table: dict[object, Any]) -> dict[object, Any]:
-    """trainkit's own hooks only watch a run. The user's may change the result, so they travel."""
+    """Return the user's hooks, which may change the result. trainkit's own only watch a run, and are not stored."""
     return {key: hook for key, hook in table.items() if not _is_our_hook(hook)}
 
 
@@ -37,6 +38,7 @@ def _describe_hooks(writer: Writer, table: dict[object, Any], path: str) -> Node
 
 
 def describe_handle(writer: Writer, handle: Handle, path: str) -> Node:
+    """Describe a hook's handle by the table of hooks that it removes from, and its place there."""
     keys = list(_users_hooks(handle._hooks))
     if handle._key not in keys:
         return {"type": "handle"}
@@ -48,23 +50,26 @@ def describe_handle(writer: Writer, handle: Handle, path: str) -> Node:
 
 
 def build_hooks(reader: Reader, node: Node, number: int) -> Any:
+    """Rebuild a table of hooks, with their places as keys."""
     table = reader.remember(number, dict.fromkeys(range(len(node["items"]))))
     table.update(enumerate(reader.items(node["items"])))
     return table
 
 
 def build_handle(reader: Reader, node: Node, number: int) -> Any:
+    """Rebuild a handle, so that it can still remove its hook."""
     handle = reader.remember(number, object.__new__(Handle))
     handle._hooks, handle._key = reader.value(node.get("hooks")) or {}, node.get("at")
     return handle
 
 
 def belongs_to_tensors(name: str) -> bool:
+    """Return whether every tensor has this attribute, as opposed to one that the user added."""
     return name == "array" or hasattr(Tensor, name)
 
 
 def describe_whole_tensor(writer: Writer, tensor: Tensor, path: str) -> Node:
-    """With whatever the user attached to it."""
+    """Describe a tensor with its hooks, its subclass and the attributes that the user added."""
     node = describe_tensor(writer, tensor, path) | hook_fields(writer, tensor, path)
     if type(tensor) not in (Tensor, Parameter, UninitializedParameter):
         node["class"] = writer.value(type(tensor), path)
@@ -73,6 +78,7 @@ def describe_whole_tensor(writer: Writer, tensor: Tensor, path: str) -> Node:
 
 
 def build_whole_tensor(reader: Reader, node: Node, number: int) -> Any:
+    """Rebuild what `describe_whole_tensor` described."""
     tensor = build_tensor(reader, node, number)
     if "class" in node:
         tensor.__class__ = reader.value(node["class"])
@@ -81,4 +87,5 @@ def build_whole_tensor(reader: Reader, node: Node, number: int) -> Any:
 
 
 def read_hooks(reader: Reader, node: Node) -> dict[str, Any]:
+    """Return the attributes that hold a node's hooks, by name."""
     return {name: reader.value(node[field]) for field, name in HOOKS.items() if field in node}

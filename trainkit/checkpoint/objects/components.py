@@ -1,4 +1,4 @@
-"""Modules, and the other registered classes: transforms, callbacks and so on.
+"""This module stores components: modules, and the other registered classes such as transforms and callbacks.
 
 A built-in one is stored as its name, its constructor's arguments and its public attributes. The private
 ones are made again by the constructor, so they are free to change from one version to the next.
@@ -28,6 +28,7 @@ _HAVE_FIELDS = {"training", "_buffer_names", *HOOKS.values()}
 
 
 def is_component(value: Any) -> bool:
+    """Return whether `value` is a module, or an instance of another registered class or of its subclass."""
     cls: Any = type(value)
     return issubclass(cls, Module) or (_built_in_base(cls) is not None and issubclass(cls, Configured))
 
@@ -39,7 +40,7 @@ def _built_in_base(cls: type) -> Any:
 
 @functools.lru_cache(512)
 def _private_names(cls: type) -> frozenset[str]:
-    """The private names that a built-in class mentions. Any others on its instances are the user's."""
+    """Return the private names that a built-in class's code mentions. Any others on its instances are the user's."""
     members = [member for base in cls.__mro__[:-1] for member in vars(base).values()]
     functions = [inspect.unwrap(member) for member in members if isinstance(member, FunctionType)]
     return frozenset(name for function in functions for name in function.__code__.co_names if name.startswith("_"))
@@ -50,18 +51,12 @@ def _rules(cls: Any) -> dict[str, Rule]:
     return rules_of(cls.__init__)
 
 
-def default_arguments(cls: type) -> dict[str, Any]:
-    """In the form in which the constructor keeps them."""
-    rules, parameters = _rules(cls), parameters_of(cls)
-    defaults = {name: item.default for name, item in parameters.items() if item.default is not item.empty}
-    return {name: rules[name].convert(value) if name in rules else value for name, value in defaults.items()}
-
-
 def _is_part(value: Any) -> bool:
     return isinstance(value, Module | Tensor)
 
 
 def describe_component(writer: Writer, value: Any, path: str) -> Node:
+    """Describe a component by its class, arguments and attributes, and a module also by its mode, buffers and hooks."""
     cls: Any = type(value)
     base = _built_in_base(cls)
     node: Node = {"type": "module" if isinstance(value, Module) else "component", "class": writer.value(cls, path)}
@@ -77,7 +72,8 @@ def describe_component(writer: Writer, value: Any, path: str) -> Node:
         node["arguments"] = writer.attributes(arguments, path)
         if cls is not base:
             node["base"] = writer.value(base, path)
-        ours |= arguments.keys() - parts if cls is base and base is not Functional else set()
+        elif base is not Functional:
+            ours |= arguments.keys() - parts
         if isinstance(value, Lazy):
             node["generator"] = [value._generator.seed, value._generator.draws, *value._generator.position]
     node["attributes"] = writer.attributes({name: item for name, item in attributes.items() if name not in ours}, path)
@@ -89,7 +85,7 @@ def describe_component(writer: Writer, value: Any, path: str) -> Node:
 
 
 def _arguments(base: Any, value: Any, path: str) -> dict[str, Any]:
-    """Those that are children or tensors are left to the attributes."""
+    """Return the arguments with which the built-in class `base` would build `value`, but for children and tensors."""
     if base is Functional:
         return {"fn": value._fn, "layout": value._paths}
     view = value
@@ -106,12 +102,13 @@ def _arguments(base: Any, value: Any, path: str) -> dict[str, Any]:
 
 
 def overrides(cls: type, names: Iterable[str]) -> list[str]:
-    """The attributes that would change how a built-in class works, which only trusted files may do."""
+    """Return those attribute names that would change how a built-in class works, which only trusted files may do."""
     defaults = {name: inspect.getattr_static(cls, name, None) for name in names}
     return [name for name, default in defaults.items() if name.startswith("__") or hasattr(default, "__get__")]
 
 
 def build_component(reader: Reader, node: Node, number: int) -> Any:
+    """Rebuild a component. A built-in constructor runs again, and the user's own does not."""
     cls = reader.value(node["class"])
     if number in reader.built:  # its class led back to it
         return reader.built[number]
@@ -123,7 +120,7 @@ def build_component(reader: Reader, node: Node, number: int) -> Any:
         arguments = reader.attributes(node, "arguments")
         fresh = vars(_construct(cls if is_built_in else reader.value(node["base"]), node, arguments, attributes))
         if is_built_in:
-            _check_attributes(cls, fresh, arguments, attributes, whole=not reader.trusted)
+            _check_attributes(cls, fresh, arguments, attributes, strict=not reader.trusted)
         parts = {name for name, item in fresh.items() if _is_part(item) and isinstance(built, Module)}
         kept = {name: item for name, item in fresh.items() if name not in parts and name not in attributes}
         vars(built).update(kept if is_built_in else {name: item for name, item in kept.items() if name[0] == "_"})
@@ -131,7 +128,7 @@ def build_component(reader: Reader, node: Node, number: int) -> Any:
         buffers = {name: expect(persistent, bool) for name, persistent in named(node, "buffers").items()}
         vars(built).update(training=expect(node["training"], bool), _buffer_names=buffers, **read_hooks(reader, node))
     if hasattr(cls, "__setstate__") and not is_built_in:
-        reader.settle()
+        reader.finish_deferred()
         built.__setstate__(vars(built) | attributes)
     else:
         vars(built).update(attributes)
@@ -139,8 +136,8 @@ def build_component(reader: Reader, node: Node, number: int) -> Any:
 
 
 def _construct(cls: Any, node: Node, arguments: dict[str, Any], attributes: dict[str, Any]) -> Any:
-    for name in arguments.keys() & set(cls._never_stored):
-        raise Malformed(f"{cls.__name__} does not take {name} from a file")
+    if forbidden := arguments.keys() & set(cls._never_stored):
+        raise Malformed(f"{cls.__name__} does not take {min(forbidden)} from a file")
     if cls is Functional:
         functional = Functional(arguments["fn"], {})
         functional._paths = arguments["layout"]
@@ -157,17 +154,20 @@ def _construct(cls: Any, node: Node, arguments: dict[str, Any], attributes: dict
 
 
 def _check_attributes(
-    cls: type, fresh: dict[str, Any], arguments: dict[str, Any], attributes: dict[str, Any], whole: bool
+    cls: type, fresh: dict[str, Any], arguments: dict[str, Any], attributes: dict[str, Any], strict: bool
 ) -> None:
-    """Attributes must not undo what the constructor has checked."""
+    """Refuse stored attributes that undo what the constructor has checked.
+
+    `fresh` has the attributes that the constructor set. `strict` is for files that are not trusted.
+    """
     for name, item in attributes.items():
         usual = fresh.get(name)
         if name in _private_names(cls) or (name in arguments and cls is not Functional) or name in _rules(cls):
             fits = issubclass(cls, Module) and _is_part(item) and (usual is None or _is_part(usual))
         else:
-            fits = not (whole and isinstance(usual, Tensor)) or isinstance(item, Tensor | None)
-        if not fits or (whole and name in _private_names(cls)) or (issubclass(cls, Module) and name in _HAVE_FIELDS):
+            fits = not (strict and isinstance(usual, Tensor)) or isinstance(item, Tensor | None)
+        if not fits or (strict and name in _private_names(cls)) or (issubclass(cls, Module) and name in _HAVE_FIELDS):
             raise Malformed(f"{cls.__name__} cannot have that as its {brief(name)}")
-    for name, usual in fresh.items() if whole and issubclass(cls, Module) else ():
-        if _is_part(usual) and name not in attributes:
-            raise Malformed(f"{cls.__name__} lacks its {name}")
+    missing = [name for name, usual in fresh.items() if _is_part(usual) and name not in attributes]
+    if missing and strict and issubclass(cls, Module):
+        raise Malformed(f"{cls.__name__} lacks its {missing[0]}")

@@ -1,4 +1,4 @@
-"""Showing what a description holds, without running any of it."""
+"""This module shows what a description holds, without running any of it."""
 
 import contextlib
 import re
@@ -7,11 +7,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from trainkit.checkpoint.objects.components import default_arguments
-from trainkit.checkpoint.objects.description import Graph, Node, distrusting, expect, named, tag_of, tagged_in
+from trainkit.checkpoint.objects.description import Graph, Node, errors_as_malformed, expect, named, tag_of, tagged_in
 from trainkit.checkpoint.objects.trust import built_in
 from trainkit.checkpoint.objects.writer import Writer
 from trainkit.errors import InputError, printable
+from trainkit.support.arguments import default_arguments
 
 LIBRARY_USES = "(libraries)"
 _DESCRIPTORS = {"builtins.property", "builtins.staticmethod", "builtins.classmethod", "functools.cached_property"}
@@ -20,14 +20,14 @@ _ASSIGNED = re.compile(r"\bglobal ([\w, ]+)|(?<!\bself)\.(\w+) ?[-+*/|]?=(?!=)")
 
 
 def libraries(description: Any) -> dict[str, str]:
-    """The installed distributions that the stored code imports, with the versions it was saved under."""
-    with distrusting():
+    """Return the installed distributions that the stored code imports, with the versions it was saved under."""
+    with errors_as_malformed():
         found = expect(expect(description, dict).get("libraries", {}), dict).values()
         return dict(sorted((expect(name, str), expect(version, str)) for name, version in found))
 
 
 def _name(graph: Graph, value: Any) -> str:
-    """What the user would call a class, a function or a module."""
+    """Return what the user would call a class, a function or a module."""
     (tag, content), node = tag_of(value), graph.behind(value)
     if tag in ("builtin", "library", "import"):
         return str(content[1] if tag == "builtin" else content[0] if tag == "import" else ".".join(content))
@@ -38,7 +38,7 @@ def _name(graph: Graph, value: Any) -> str:
 
 
 def _shown(graph: Graph, value: Any) -> str:
-    """Constants in full. What can change during a run, such as a list, only by its type."""
+    """Show a constant in full. Show what can change during a run, such as a list, by its type alone."""
     (tag, content), node = tag_of(value), graph.behind(value)
     if tag in ("tuple", "size", "frozenset"):
         return "(" + ", ".join(_shown(graph, item) for item in content) + ("," if len(content) == 1 else "") + ")"
@@ -62,7 +62,8 @@ def _global_line(graph: Graph, module: str, name: str, value: Any) -> str:
 
 
 def _class_text(graph: Graph, node: Node, variables: set[str]) -> str:
-    bases = [_name(graph, base) for base in node.get("bases", ())] + ["NamedTuple"] * ("named_tuple" in node)
+    bases = [_name(graph, base) for base in node.get("bases", ())]
+    bases += ["NamedTuple"] if "named_tuple" in node else []
     bases += [f"metaclass={_name(graph, node['metaclass'])}"] if "metaclass" in node else []
     lines = [f"{name} = {_shown(graph, value)}" for name, value, _ in node.get("enum", ())]
     lines += [f"{name}: ..." for name in node.get("named_tuple", [()])[0]]
@@ -74,11 +75,11 @@ def _class_text(graph: Graph, node: Node, variables: set[str]) -> str:
         if shown != f"{node['name']}.{name}" and shown.strip("<>") not in _DESCRIPTORS:
             lines.append(f"{name} = {shown}")
     header = f"class {node['name'].rpartition('.')[2]}{'(' + ', '.join(bases) + ')' if bases else ''}:"
-    return "@dataclass\n" * ("dataclass" in node) + "\n    ".join([header, *lines])
+    return ("@dataclass\n" if "dataclass" in node else "") + "\n    ".join([header, *lines])
 
 
 def _definitions(graph: Graph, nodes: list[Node], variables: set[str]) -> Iterator[str]:
-    """By name, so that the order in the file and the order of use do not matter."""
+    """Yield the text of each definition, sorted by name so that the order in the file does not matter."""
     sources = {(node["name"], expect(node["text"], str)) for node in nodes if node["type"] == "source"}
     class_texts = {(node["name"], _class_text(graph, node, variables)) for node in nodes if node["type"] == "class"}
     class_names, outer_texts = {name for name, _ in class_texts}, defaultdict(list)
@@ -108,8 +109,8 @@ def _module_text(graph: Graph, module: str, nodes: list[Node], variables: set[st
 
 
 def stored_code(description: Any, names: Iterable[str] | None = None) -> dict[str, str]:
-    """The stored definitions, module by module, to read or to compare. It leaves out what a run may change."""
-    with distrusting():
+    """Return the stored code as text by module, to read or to compare. Values that a run may change are left out."""
+    with errors_as_malformed():
         graph = Graph(description)
         by_module: dict[str, list[Node]] = defaultdict(list)
         variables: set[str] = set()
@@ -118,8 +119,9 @@ def stored_code(description: Any, names: Iterable[str] | None = None) -> dict[st
             held += [content for field, content in node.items() if field not in ("globals", "bases", "metaclass")]
             if "module" in node:
                 by_module[expect(node["module"], str)].append(node)
-            for found in _ASSIGNED.finditer(node["text"]) if node["type"] == "source" else ():
-                variables.update((found[1] or found[2]).replace(",", " ").split())
+            if node["type"] == "source":
+                for found in _ASSIGNED.finditer(node["text"]):
+                    variables.update((found[1] or found[2]).replace(",", " ").split())
         texts = {name: _module_text(graph, name, nodes, variables) for name, nodes in sorted(by_module.items())}
         used = {_name(graph, {tag: content}) for tag, content in tagged_in(held) if tag in ("library", "import")}
         texts[LIBRARY_USES] = "\n".join(
@@ -129,7 +131,7 @@ def stored_code(description: Any, names: Iterable[str] | None = None) -> dict[st
 
 
 def _chosen_arguments(node: Node) -> dict[str, Any]:
-    """Those that are not the default, so that a model reads the same after its layers have gained arguments."""
+    """Return the arguments that are not the default, so that a model reads the same after its layers gain arguments."""
     tag, name = tag_of(node.get("base", node["class"]))
     usual: dict[str, Any] = {}
     with contextlib.suppress(InputError):  # a layer of a later release
@@ -139,8 +141,8 @@ def _chosen_arguments(node: Node) -> dict[str, Any]:
 
 
 def outline(description: Any, name: str) -> str:
-    """The tree of modules under a root. One that stands in several places is opened in the first."""
-    with distrusting():
+    """Return the tree of modules under the root `name` as text. A shared module is opened in its first place only."""
+    with errors_as_malformed():
         graph, lines = Graph(description), []
         opened: set[int] = set()
         waiting = [("", graph.chosen([name])[name], 0)]

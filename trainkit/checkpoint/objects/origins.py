@@ -1,4 +1,4 @@
-"""Telling installed libraries, which are named, from the user's code, which is copied."""
+"""This module tells installed libraries, which a checkpoint names, from the user's code, which it copies."""
 
 import functools
 import importlib
@@ -21,6 +21,7 @@ Name = tuple[str, str]  # a module, and a dotted name inside it
 
 
 def is_ours(module_name: Any) -> bool:
+    """Return whether the module of this name is part of trainkit."""
     return isinstance(module_name, str) and module_name.partition(".")[0] == "trainkit"
 
 
@@ -42,7 +43,7 @@ def _is_installed(top: str, location: str) -> bool:
 
 
 def is_library_name(name: str) -> bool:
-    """Whether importing that name would give a library. It imports nothing."""
+    """Return whether importing this name would give a library. Nothing is imported."""
     top = name.partition(".")[0]
     if top == "trainkit" or top in sys.builtin_module_names:
         return True
@@ -60,7 +61,7 @@ def is_library_name(name: str) -> bool:
 
 
 def is_library(namespace: dict[str, Any]) -> bool:
-    """Whether these are the globals of a library's module."""
+    """Return whether these are the globals of a library's module."""
     names = str(namespace.get("__name__")), getattr(namespace.get("__spec__"), "name", "")  # a few rename themselves
     return any(
         getattr(sys.modules.get(name), "__dict__", None) is namespace and is_library_name(name) for name in names
@@ -68,12 +69,13 @@ def is_library(namespace: dict[str, Any]) -> bool:
 
 
 def is_users(value: Any) -> bool:
+    """Return whether `value` is a function that the user wrote."""
     return isinstance(value, FunctionType) and not is_library(value.__globals__)
 
 
 @functools.cache
 def distribution_of(top: str) -> tuple[str, str] | None:
-    """The name and version of what provides a top-level module, unless that is Python or trainkit."""
+    """Return the name and version of what provides a top-level module, or None if that is Python or trainkit."""
     if top in sys.stdlib_module_names or top == "trainkit":
         return None
     for name in _distribution_names(top):
@@ -88,12 +90,13 @@ def _distribution_names(top: str) -> Iterator[str]:
 
 
 def look_up(module: Any, dotted: str) -> Any:
+    """Return the attribute of `module` that a name such as "Class.method" leads to."""
     return functools.reduce(getattr, dotted.split("."), module)
 
 
 @functools.cache
 def _public_names() -> dict[int, tuple[Any, Name]]:
-    """Our functions and classes by the names that users type, which outlive the modules that define them."""
+    """Map the ids of our functions and classes to the names that users type, which stay when modules move."""
     names: dict[int, tuple[Any, Name]] = {}
     modules = [importlib.import_module(name) for name in ("trainkit.nn.functional", "trainkit", "trainkit.data")]
     classes = []
@@ -117,12 +120,13 @@ def _public_names() -> dict[int, tuple[Any, Name]]:
 
 
 def public_name(value: Any) -> Name | None:
+    """Return the name by which users know one of trainkit's functions or classes, or None."""
     found = _public_names().get(id(value))
     return found[1] if found else None
 
 
 def library_name(value: Any, name: str | None = None) -> Name | None:
-    """Where a library offers this very object, preferring its public modules."""
+    """Return the name under which a library offers this very object, or None. Public modules are preferred."""
     if found := public_name(value):
         return found
     homes = getattr(value, "__module__", None), type(getattr(value, "__self__", value)).__module__
@@ -150,10 +154,12 @@ def _offers(module: str, dotted: str, value: Any) -> bool:
 
 
 def registered_kind(cls: type) -> str | None:
+    """Return the kind of a built-in component's class, or None for any other class."""
     return registry.kind_of(cls) if is_ours(cls.__module__) else None
 
 
 def registered_class(kind: str, name: str) -> Any:
+    """Return the built-in class of this kind and name."""
     if not any(cls.__name__ == name for cls in registry.classes_of(kind)):
         _public_names()  # components register themselves on import
     return registry.find(name, kind)

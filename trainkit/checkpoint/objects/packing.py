@@ -1,4 +1,4 @@
-"""`pack` and `unpack`: which way each kind of object takes."""
+"""This module has `pack` and `unpack`, and sends each kind of object to the code that stores or rebuilds it."""
 
 import functools
 import inspect
@@ -15,7 +15,7 @@ from trainkit.checkpoint.objects import attachments, components
 from trainkit.checkpoint.objects.code import classes, functions, instances
 from trainkit.checkpoint.objects.code.namespaces import CodeReader, CodeWriter, build_namespace
 from trainkit.checkpoint.objects.code.sources import WHOLE, CodeCache
-from trainkit.checkpoint.objects.description import Graph, Malformed, Packed, distrusting, unstorable
+from trainkit.checkpoint.objects.description import Graph, Malformed, Packed, errors_as_malformed, unstorable
 from trainkit.checkpoint.objects.origins import is_users, library_name, registered_kind
 from trainkit.checkpoint.objects.reader import Build, Parse, Reader
 from trainkit.checkpoint.objects.trust import UntrustedCode, built_in, is_tangled, reason_for_trust
@@ -33,6 +33,8 @@ _HEAP_TYPE = 1 << 9
 
 
 class _ObjectWriter(CodeWriter):
+    """This writer describes any object that can be stored: plain data, components and code."""
+
     def item_path(self, path: str, key: Any) -> str:
         return f"{path}[{brief(key) if isinstance(key, str | int) else '...'}]"
 
@@ -69,7 +71,7 @@ class _ObjectWriter(CodeWriter):
         return self.refer(cls, path, classes.describe_class)
 
     def _of_library(self, value: Any, path: str) -> Any:
-        """Something that can be called, and whose class is not the user's."""
+        """Describe something that can be called, and whose class is not the user's."""
         if found := library_name(value):
             return self.library(found)
         if isinstance(value, types.MethodType):
@@ -110,7 +112,7 @@ def pack(roots: Mapping[str, Any], code: CodeCache | None = None) -> Packed:
 
 
 def _refuse_partial_ties(tensors: dict[str, Tensor]) -> None:
-    """Stored apart, they would silently train apart."""
+    """Refuse parameters that are different views of one memory. Stored apart, they would silently train apart."""
     by_memory: dict[int, dict[Any, str]] = defaultdict(dict)
     for key, tensor in tensors.items():
         if isinstance(tensor, Parameter):
@@ -123,6 +125,8 @@ def _refuse_partial_ties(tensors: dict[str, Tensor]) -> None:
 
 
 class _BuiltInReader(Reader):
+    """This reader rebuilds plain data and built-in components, which takes no trust."""
+
     tags: ClassVar[dict[str, Parse]] = Reader.tags | {"builtin": lambda reader, content: built_in(content)}
     types: ClassVar[dict[str, Build]] = Reader.types | {
         "module": components.build_component,
@@ -138,6 +142,8 @@ def _method(reader: Reader, content: Any) -> Any:
 
 
 class _TrustingReader(CodeReader):
+    """This reader also rebuilds the user's code and objects of libraries."""
+
     tags: ClassVar[dict[str, Parse]] = _BuiltInReader.tags | {
         "library": lambda reader, content: reader.library(*content),
         "import": lambda reader, content: reader.import_library(*content),
@@ -160,7 +166,7 @@ def unpack(
     description: Any, arrays: Mapping[str, NDArray], names: Iterable[str] | None = None, trust_code: bool = False
 ) -> dict[str, Any]:
     """Rebuild the named roots, or all of them, on copies of the arrays."""
-    with distrusting():
+    with errors_as_malformed():
         graph = Graph(description)
         roots = graph.chosen(names)
         reason = reason_for_trust(graph, roots)
@@ -174,7 +180,7 @@ def unpack(
     try:
         with drawing_from(Generator()):
             built = {name: reader.value(value) for name, value in roots.items()}
-            reader.settle()
+            reader.finish_deferred()
     except InputError:
         raise
     except Exception as error:
@@ -189,7 +195,7 @@ def pack_state(name: str, value: Any) -> Packed:
 
 def unpack_state(description: Any, arrays: Mapping[str, NDArray]) -> Any:
     """Rebuild what `pack_state` described. No description can make this run code."""
-    with distrusting():
+    with errors_as_malformed():
         graph = Graph(description)
         roots = list(graph.roots.values())
         if len(roots) != 1 or is_tangled(roots[0], graph.reachable(roots)):

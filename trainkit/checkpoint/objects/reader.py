@@ -1,4 +1,4 @@
-"""Rebuilding plain data. Nothing here imports or calls anything that a description names."""
+"""This module rebuilds plain data. Nothing here imports or calls anything that a description names."""
 
 import base64
 from collections.abc import Callable, Mapping
@@ -45,6 +45,7 @@ def _dict(reader: "Reader", node: Node, number: int) -> Any:
 
 
 def build_tensor(reader: "Reader", node: Node, number: int) -> Any:
+    """Rebuild a tensor or a parameter from its data and `requires_grad`."""
     tensor: Tensor
     if node["data"] is None and node["type"] == "parameter":
         tensor = UninitializedParameter()
@@ -58,7 +59,10 @@ def build_tensor(reader: "Reader", node: Node, number: int) -> Any:
 
 
 class Reader:
-    """Subclasses add to the two tables. What is not in them cannot be rebuilt."""
+    """This rebuilds values by two tables: `tags` for values and `types` for nodes.
+
+    What is in neither cannot be rebuilt. Subclasses add to them.
+    """
 
     trusted = False
     tags: ClassVar[dict[str, Parse]] = {
@@ -87,12 +91,14 @@ class Reader:
         self._arrays: dict[str, NDArray] = {}
 
     def value(self, value: Any) -> Any:
+        """Rebuild one value of the description."""
         tag, content = tag_of(value)
         if tag not in self.tags:
             raise Malformed(f"a value of kind {brief(tag)} does not belong here")
         return self.tags[tag](self, content)
 
     def object(self, number: Any) -> Any:
+        """Rebuild the node with this number. Every reference to it gets the same object."""
         node = self.graph.node(number)
         if number in self.built:
             return self.built[number]
@@ -101,36 +107,40 @@ class Reader:
         return self.types[node["type"]](self, node, number)
 
     def remember(self, number: int, built: Any) -> Any:
-        """Call it before reading what the object holds, which may lead back to it."""
+        """Record and return the object of a node. Call this before reading what it holds, which may lead back to it."""
         self.built[number] = built
         return built
 
     def items(self, values: Any) -> list[Any]:
+        """Rebuild a list of values."""
         return [self.value(item) for item in expect(values, list)]
 
     def keys(self, values: Any) -> list[Any]:
+        """Rebuild a list of values that are to be hashed, as a dict's keys or a set's members."""
         keys = self.items(values)
         if not all(type(key) is str for key in keys):
             if any(tag == "ref" for tag, _ in tagged_in(values)):
-                self.settle()
+                self.finish_deferred()
             if len(set(map(hash, keys))) < len(keys) - 1000:  # filling a table with these takes quadratic time
                 raise Malformed("too many keys have the same hash")
         return keys
 
     def entries(self, pairs: Any) -> list[tuple[Any, Any]]:
+        """Rebuild a list of [key, value] pairs."""
         keys = self.keys([expect(pair, list)[0] for pair in expect(pairs, list)])
         return list(zip(keys, self.items([item for _, item in pairs]), strict=True))
 
     def attributes(self, node: Node, field: str = "attributes") -> dict[str, Any]:
+        """Rebuild a node's field of [name, value] pairs, as a dict."""
         return {name: self.value(value) for name, value in named(node, field).items()}
 
     def array(self, name: Any, order: Any = None) -> NDArray:
-        """One copy for each name, so that what shared memory shares it again."""
+        """Return a copy of a stored array. There is one for each name, so what shared memory shares it again."""
         if expect(name, str) not in self._arrays:
             if name not in self._stored:
                 raise Malformed(f"the array {brief(name)} is missing")
             self._arrays[name] = copy_in_order(self._stored[name], order)
         return self._arrays[name]
 
-    def settle(self) -> None:
+    def finish_deferred(self) -> None:
         """Finish what was put off, because stored code may be about to run."""

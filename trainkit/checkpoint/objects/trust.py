@@ -1,4 +1,4 @@
-"""Deciding, from a description alone, whether loading it takes the user's trust."""
+"""This module decides, from a description alone, whether loading it takes the user's trust."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -9,7 +9,7 @@ from trainkit.checkpoint.objects.description import (
     Graph,
     Malformed,
     Node,
-    distrusting,
+    errors_as_malformed,
     expect,
     named,
     tag_of,
@@ -35,13 +35,14 @@ class UntrustedCode(InputError):
 
 
 def needs_trust(description: Any, names: Iterable[str] | None = None) -> bool:
-    """Whether `unpack` would refuse these roots without `trust_code`."""
-    with distrusting():
+    """Return whether `unpack` would refuse these roots without `trust_code`."""
+    with errors_as_malformed():
         graph = Graph(description)
         return reason_for_trust(graph, graph.chosen(names)) is not None
 
 
 def reason_for_trust(graph: Graph, roots: dict[str, Any]) -> str | None:
+    """Return why loading these roots takes trust, or None if it does not."""
     for name, root in roots.items():
         nodes = graph.reachable([root])
         contents = [root, *(content for node in nodes.values() for content in node.values())]
@@ -67,6 +68,7 @@ def _is_code(node: Node) -> bool:
 
 
 def built_in(name: Any) -> Any:
+    """Return the built-in class that a description names as [kind, name]."""
     if len(expect(name, list)) != 2:
         raise Malformed("a built-in class is a kind and a name")
     return registered_class(expect(name[0], str), expect(name[1], str))
@@ -82,7 +84,10 @@ def _size(content: Any) -> int:
 
 
 def is_tangled(root: Any, nodes: dict[int, Node]) -> bool:
-    """`repr`, `parameters` and `eval` follow every path, and a few shared nodes can make billions of those."""
+    """Return whether a value contains itself, is very deep, or has far more paths through it than nodes.
+
+    `repr`, `parameters` and `eval` follow every path, and a few shared nodes can make billions of those.
+    """
     sizes = {number: _size(node) for number, node in nodes.items()}
     inside = {number: [n for tag, n in tagged_in([*node.values()]) if tag == "ref"] for number, node in nodes.items()}
     budget = 1_000_000 + 10 * sum(sizes.values())

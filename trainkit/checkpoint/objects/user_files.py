@@ -1,4 +1,4 @@
-"""Running the files that a recipe names.
+"""This module runs the Python files that a recipe names.
 
 Each folder becomes a package of its own, in which `import helpers` means that folder's helpers.py. So
 sys.path stays as it is, and files of one name in two folders never meet.
@@ -22,18 +22,18 @@ FOLDER_PREFIX = "_trainkit_folder_"
 
 
 def plain_name(module_name: str) -> str:
-    """A module's name as the user would write it."""
+    """Return a module's name as the user would write it, without the package of its folder."""
     return (module_name.partition(".")[2] or "folder") if module_name.startswith(FOLDER_PREFIX) else module_name
 
 
 def keep_lines(filename: str, text: str) -> None:
-    """Tracebacks and `pack` see this text from now on, whatever happens on disk."""
+    """Make tracebacks and `pack` see this text for the file from now on, whatever happens on disk."""
     linecache.cache[filename] = len(text), None, io.StringIO(text).readlines(), filename
 
 
 class _Loader(SourceFileLoader):
     def get_code(self, fullname: str) -> CodeType:
-        """Always from the source: a .pyc misses an edit within the same second."""
+        """Compile the source every time, since a .pyc misses an edit within the same second."""
         text = importlib.util.decode_source(self.get_data(self.path))
         keep_lines(self.path, text)
         return compile(text, self.path, "exec", dont_inherit=True)
@@ -53,7 +53,7 @@ class _Finder:
 
 
 def neighbour_name(name: str, namespace: dict[str, Any]) -> str | None:
-    """The module that `import name` means in a file run by `import_file`, if it lies beside that file."""
+    """Return the full name of the module that `import name` finds beside a file run by `import_file`, or None."""
     package, top = str(namespace.get("__name__")).partition(".")[0], name.partition(".")[0]
     if not package.startswith(FOLDER_PREFIX) or top in sys.stdlib_module_names or top == "trainkit":
         return None

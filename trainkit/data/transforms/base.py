@@ -76,7 +76,7 @@ def _per_channel(item: Rule) -> Rule:
         return value.tolist() if isinstance(value, Tensor) else value
 
     rule = several(item)
-    return Rule(rule.expected, lambda value: rule.accepts(plain(value)), lambda value: rule.convert(plain(value)))
+    return Rule(rule.expected, lambda x: rule.accepts(plain(x)), lambda x: rule.convert(plain(x)), rule.schema)
 
 
 @register("transform")

@@ -16,14 +16,15 @@ _FIXED_POINT = 1 << 20
 def _spread_or_range(spread: Rule, bound: Rule) -> Rule:
     pair = several(bound, 2, single=False)
     expected = f"[least, most], each {bound.expected}"
-    return either(spread, Rule(expected, lambda value: pair.accepts(value) and value[0] <= value[1], pair.convert))
+    in_order = Rule(expected, lambda value: pair.accepts(value) and value[0] <= value[1], pair.convert, pair.schema)
+    return either(spread, in_order)
 
 
 _Factor = Annotated[Any, _spread_or_range(NON_NEGATIVE, NON_NEGATIVE)]
 _Turn = Annotated[
     Any,
     _spread_or_range(
-        real("a number from 0 to 0.5", lambda value: 0 <= value <= 0.5),
+        real("a number from 0 to 0.5", lambda value: 0 <= value <= 0.5, minimum=0),
         real("a number from -0.5 to 0.5", lambda value: abs(value) <= 0.5),
     ),
 ]

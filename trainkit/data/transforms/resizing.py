@@ -24,11 +24,10 @@ _SHORTER_SIDE_OR_SIZE = Rule(
     "the shorter side's length, or [height, width]",
     lambda value: _SIDES.accepts(value) and len(_SIDES.convert(value)) in (1, 2),
     lambda value: sides if len(sides := _SIDES.convert(value)) == 2 else sides[0],
+    _SIDES.schema,
 )
-_Range = Annotated[
-    Any,
-    Rule("[least, most], both above 0", lambda value: _PAIR.accepts(value) and value[0] <= value[1], _PAIR.convert),
-]
+_RANGE = Rule("[least, most], both above 0", lambda x: _PAIR.accepts(x) and x[0] <= x[1], _PAIR.convert, _PAIR.schema)
+_Range = Annotated[Any, _RANGE]
 _Interpolation = Annotated[str, one_of("bilinear", "bicubic", "nearest")]
 _Antialias = Annotated[bool, only(True, "shrinking always averages, as in Pillow")]
 

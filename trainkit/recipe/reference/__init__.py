@@ -1,1 +1,1 @@
-"""The recipe reference and the JSON Schema, both generated from the code."""
+"""This package generates the recipe reference and the JSON Schema from the code."""

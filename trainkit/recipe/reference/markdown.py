@@ -1,4 +1,4 @@
-"""The recipe reference, as Markdown."""
+"""This module writes the recipe reference as Markdown."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -59,6 +59,7 @@ def _names(names: Iterable[str]) -> str:
 
 
 def recipe_reference() -> str:
+    """Return the text of docs/recipe-reference.md."""
     scaling = ", ".join(map(_argument, arguments_of(GradientScaling, "precision")))
     parts = [
         _INTRODUCTION,

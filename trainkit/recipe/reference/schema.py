@@ -1,6 +1,5 @@
-"""A JSON Schema of recipes, for editors. It knows names, keys and types; `trainkit fit` checks the rest."""
+"""This module builds a JSON Schema of recipes for editors. It has names, keys and types; `fit` checks the rest."""
 
-import contextlib
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -18,7 +17,6 @@ from trainkit.tasks.metrics import METRICS
 Schema = dict[str, Any]
 
 _OWN_CODE = {"type": "string", "pattern": r"\.py:\w+$"}
-_NUMBERS = -1.5, -1, 0, 0.001, 0.5, 1, 1.5, 2, 1000
 
 
 def _ref(name: str) -> Schema:
@@ -26,50 +24,28 @@ def _ref(name: str) -> Schema:
 
 
 def _any_case(*names: str) -> Schema:
-    """JSON Schema's patterns have no flag for it."""
+    """Match any of `names` in any letter case. JSON Schema's patterns have no flag for that."""
     spelt = (re.sub("[a-z]", lambda letter: f"[{letter[0].upper()}{letter[0]}]", name.lower()) for name in names)
     return {"type": "string", "pattern": f"^({'|'.join(spelt)})$"}
 
 
 def _one_of(names: list[str], *others: Schema) -> Schema:
-    """Editors complete names from the `enum`."""
+    """Match any of `names` or of the `others`. The `enum` is there for editors to complete names from."""
     return {"anyOf": [{"enum": names}, _any_case(*names), *others]}
 
 
+def _by_type(json_type: str | list[str], then: Schema, otherwise: Schema) -> Schema:
+    """Apply `then` to a value of that JSON type, and `otherwise` to any other."""
+    return {"if": {"type": json_type}, "then": then, "else": otherwise}
+
+
 def _listed(item: Schema) -> Schema:
-    """One item stands for a list of one."""
-    return {"if": {"type": ["array", "null"]}, "then": {"items": item}, "else": item}
+    """Match a list of items, or one item, which stands for a list of one."""
+    return _by_type(["array", "null"], {"items": item}, item)
 
 
 def _of_rule(rule: Rule) -> Schema:
-    """A rule is a function, so its types and bounds are found by trying values."""
-
-    def taken(values: Iterable[Any]) -> list[Any]:
-        found = []
-        for value in values:
-            with contextlib.suppress(TypeError, ValueError):
-                found += [value] if rule.accepts(value) else []
-        return found
-
-    numbers, words = taken(_NUMBERS), taken(re.findall(r"'([^']*)'", rule.expected))
-    is_real = any(isinstance(number, float) for number in numbers)
-    types = {
-        "number" if is_real else "integer": numbers,
-        "string": words or taken(["any text"]),
-        "boolean": taken([True, False]),
-        "array": taken([number] * length for number in _NUMBERS for length in range(1, 5)) or "list" in rule.expected,
-        "null": taken([None]),
-    }
-    schema: Schema = {"description": rule.expected}
-    if any(types.values()):
-        schema["type"] = [name for name, found in types.items() if found]
-    if numbers and min(numbers) >= 0:
-        schema["minimum" if 0 in numbers else "exclusiveMinimum"] = 0
-    if is_real and max(numbers) <= 1:
-        schema["maximum"] = 1
-    if words and not taken(["any text"]):
-        schema |= {"pattern": f"^({'|'.join(map(re.escape, words))})$", "examples": words}
-    return schema
+    return {"description": rule.expected, **rule.schema}
 
 
 def _properties(arguments: list[Argument]) -> dict[str, Schema]:
@@ -77,7 +53,7 @@ def _properties(arguments: list[Argument]) -> dict[str, Schema]:
 
 
 def _case(entry: Entry, kind: str, extras: Iterable[str], is_default: bool) -> Schema:
-    """What holds if the component is of this type."""
+    """Match the arguments of `entry` if the component is of its type. `is_default` means that no type means it."""
     properties = _properties(entry.arguments)
     if kind == "loss" and "weight" in properties:
         properties["weight"] = _one_of(["balanced"], properties["weight"])
@@ -87,34 +63,26 @@ def _case(entry: Entry, kind: str, extras: Iterable[str], is_default: bool) -> S
         "required": [item.name for item in entry.arguments if item.is_required],
         "additionalProperties": False,
     }
-    return {
-        "if": {"properties": {"type": _any_case(entry.name)}, "required": ["type"] * (not is_default)},
-        "then": then,
-    }
+    is_this_type = {"properties": {"type": _any_case(entry.name)}, "required": [] if is_default else ["type"]}
+    return {"if": is_this_type, "then": then}
 
 
 def _component(kind: str, extras: dict[str, Schema], default: str | None = None, needs_type: bool = True) -> Schema:
     listed = entries(kind)
     name = _one_of([entry.name for entry in listed], _OWN_CODE)
-    return {
-        "if": {"type": "object"},
-        "then": {
-            "properties": {"type": name, **extras},
-            "required": ["type"] * needs_type,
-            "allOf": [_case(entry, kind, extras, entry.name == default) for entry in listed],
-        },
-        "else": name,
-    }
+    cases = [_case(entry, kind, extras, entry.name == default) for entry in listed]
+    mapping = {"properties": {"type": name, **extras}, "required": ["type"] if needs_type else [], "allOf": cases}
+    return _by_type("object", mapping, name)
 
 
 def _layer() -> Schema:
-    """The keys that only the whole model or only its layers take are allowed on both."""
+    """Match a layer or a model. The keys that only one of the two takes are allowed on both."""
     extras: dict[str, Schema] = {key: {} for key in MODEL_KEYS}
     extras["repeat"] = {"type": "integer", "minimum": 1, "maximum": MOST_LAYERS}
     listed = [*entries("layer"), *entries("model")]
     name = _one_of([*(entry.name for entry in listed), "Sequential", "Residual"], _OWN_CODE)
     is_block = {"properties": {"type": _any_case("Sequential", "Residual")}}
-    parts = {"layers": _ref("layer"), "shortcut": {"if": {"type": "null"}, "else": _ref("layer")}}
+    parts = {"layers": _ref("layer"), "shortcut": _by_type("null", {}, _ref("layer"))}
     block = {"properties": parts | dict.fromkeys(("type", *extras), True), "additionalProperties": False}
     mapping = {
         "properties": {"type": name, **extras},
@@ -122,18 +90,14 @@ def _layer() -> Schema:
         "then": block | {"required": ["layers"]},
         "else": {"allOf": [_case(entry, "layer", extras, False) for entry in listed]},
     }
-    return {
-        "if": {"type": "object"},
-        "then": mapping,
-        "else": _listed(_ref("layer")) | {"if": {"type": "array"}, "else": name},
-    }
+    return _by_type("object", mapping, _by_type("array", {"items": _ref("layer")}, name))
 
 
 def _precision() -> Schema:
     scaling = {"properties": _properties(arguments_of(GradientScaling, "precision")), "additionalProperties": False}
     policy = _one_of(list(POLICIES))
     mapping = {"properties": {"policy": policy, "loss_scale": scaling}, "additionalProperties": False}
-    return {"if": {"type": "object"}, "then": mapping, "else": policy}
+    return _by_type("object", mapping, policy)
 
 
 def _definitions() -> dict[str, Schema]:
@@ -146,17 +110,16 @@ def _definitions() -> dict[str, Schema]:
         "optimizer": _component("optimizer", {"groups": groups}, "Adam", needs_type=False),
         "schedule": _component("schedule", {key: _of_rule(rules[key]) for key in SCHEDULE_KEYS}, needs_type=False),
         "callback": _component("callback", {}),
-        "metric": {"if": {"type": "object"}, "then": {"properties": {"type": metric}}, "else": metric},
+        "metric": _by_type("object", {"properties": {"type": metric}}, metric),
         "precision": _precision(),
     }
 
 
 def recipe_schema() -> Schema:
+    """Return the content of docs/recipe.schema.json."""
     schema = Recipe.model_json_schema()
     sections = schema["$defs"]
-    shapes = {
-        name: {"if": {"type": "null"}, "else": _ref(name)} for name in ("loss", "optimizer", "schedule", "precision")
-    }
+    shapes = {name: _by_type("null", {}, _ref(name)) for name in ("loss", "optimizer", "schedule", "precision")}
     shapes |= {"model": _ref("layer"), "metrics": _listed(_ref("metric")), "callbacks": _listed(_ref("callback"))}
     shapes |= dict.fromkeys(("transforms", "augment"), _listed(_ref("transform")))
     for section in schema, *sections.values():
@@ -169,4 +132,5 @@ def recipe_schema() -> Schema:
     for section in sections.values():
         section["type"] = "object" if "required" in section else ["object", "null"]
     heading = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "A trainkit recipe"}
-    return heading | schema | heading | {"$defs": sections | _definitions()}
+    del schema["title"]
+    return heading | schema | {"$defs": sections | _definitions()}

@@ -1,1 +1,1 @@
-"""A recipe as text: parsing YAML, overrides, and reporting mistakes with their lines."""
+"""This package treats a recipe as text: it parses YAML, applies overrides, and reports mistakes with their lines."""

@@ -1,4 +1,4 @@
-"""A recipe as it was written, with its overrides, and the mistakes found in it so far."""
+"""A `Document` is a recipe as it was written, with its overrides and the mistakes found in it so far."""
 
 import contextlib
 import os
@@ -17,7 +17,7 @@ _IN_YAML = {"True": "true", "False": "false", "None": "null"}
 
 
 class RecipeError(InputError):
-    """All of a recipe's mistakes."""
+    """A recipe has mistakes. The message lists all that were found."""
 
 
 class Reported(Exception):
@@ -25,16 +25,22 @@ class Reported(Exception):
 
 
 def describe_failure(error: BaseException) -> str:
-    """An error in the user's code, with the place."""
+    """Describe an error in the user's code by its type, message and place."""
     return f"{type(error).__name__}: {error}{place_in_user_code(error)}"
 
 
 def in_yaml_words(message: str) -> str:
-    message = message.replace("a tensor or a list", "a list")
-    return re.sub(r"(?<!')\b(True|False|None)\b", lambda word: _IN_YAML[word[0]], message)
+    """Spell Python's True, False and None in a message as YAML does. Text in quotes is the user's, and stays."""
+    return re.sub(r"(?<!\w)'[^']*'|\w+", lambda word: _IN_YAML.get(word[0], word[0]), message)
 
 
 class Document:
+    """This holds a recipe's values in `data`, and collects mistakes so that they can be reported together.
+
+    `name` is what messages call the recipe, and paths in it are relative to `folder`. Each override is
+    `key.path=value`.
+    """
+
     def __init__(self, text: str, name: str, folder: Path, overrides: Sequence[str] = ()) -> None:
         self.name, self.folder = name, folder
         self.overridden: list[Key] = []
@@ -43,7 +49,7 @@ class Document:
         try:
             parsed = yaml_text.Parsed(text)
         except yaml_text.Unreadable as error:
-            raise RecipeError(f"{name}:{error.args[0]}: {error.args[1]}") from None
+            raise RecipeError(f"{name}:{error.line}: {error.problem}") from None
         if not isinstance(parsed.value, dict):
             found = "is empty" if parsed.value is None else f"holds {brief(parsed.value)}"
             raise RecipeError(f"{name}:1: a recipe is a mapping with the keys `model` and `data`, and this {found}")
@@ -57,6 +63,7 @@ class Document:
 
     @classmethod
     def read(cls, path: Path, overrides: Sequence[str] = ()) -> "Document":
+        """Read a recipe's file, and apply the overrides."""
         if not os.path.exists(path):
             raise missing_file(path)
         if path.is_dir() or path.suffix == ".safetensors":
@@ -78,7 +85,7 @@ class Document:
         try:
             value = yaml_text.Parsed(text).value
         except yaml_text.Unreadable as error:
-            raise RecipeError(f"command line: {name}: {error.args[1]}") from None
+            raise RecipeError(f"command line: {name}: {error.problem}") from None
         holder: Any = self.data
         key: Key = ()
         for depth, part in enumerate(parts, start=1):
@@ -95,6 +102,7 @@ class Document:
 
     @staticmethod
     def _slot(holder: Any, part: str, name: str) -> str | int:
+        """Return the dict key or list index that one part of the override `name` stands for."""
         if not isinstance(holder, list):
             return part
         if not re.fullmatch(r"-?[0-9]{1,9}", part) or not -len(holder) <= int(part) < len(holder):
@@ -102,17 +110,18 @@ class Document:
         return int(part) % len(holder)
 
     def is_overridden(self, key: Key) -> bool:
+        """Return whether the value at `key` comes from an override."""
         return any(key[: len(given)] == given for given in self.overridden)
 
     def path(self, text: str, key: Key) -> Path:
-        """Relative to the recipe's file. One on the command line is looked for in the current folder first."""
+        """Return the path `text`, relative to the recipe. One from an override is tried in the current folder first."""
         path = Path(os.path.expanduser(text if os.path.exists(self.folder / text) else text.replace("\\", "/")))
         beside_recipe = self.folder / path
         typed_here = self.is_overridden(key) and (os.path.exists(path) or not os.path.exists(beside_recipe))
         return path if typed_here else beside_recipe
 
     def _line_of(self, key: Key) -> int:
-        """Of the key, or of the nearest one above it that is written; 0 for the command line."""
+        """Return the line of `key`, or of the nearest key above it that is written. The command line is 0."""
         written: Key = ()
         for part in key:
             if (*written, part) in self._lines:
@@ -123,16 +132,18 @@ class Document:
         return 0 if self.is_overridden(key) or is_implied else self._lines[written]
 
     def report(self, key: Key, message: str) -> None:
+        """Record a mistake at `key`, for `raise_problems` to show."""
         if (problem := (key, self._line_of(key), message)) not in self._problems:
             self._problems.append(problem)
 
     def report_arguments(self, key: Key, problems: dict[str, str]) -> None:
+        """Record mistakes in the arguments of the component at `key`. `problems` has a message for each name."""
         for name, message in problems.items():
             self.report((*key, name), in_yaml_words(message))
 
     @contextlib.contextmanager
     def blaming(self, key: Key) -> Iterator[None]:
-        """An error in this block is a mistake at `key`. It ends the block, but not the search for others."""
+        """Record an error in this block as a mistake at `key`. It ends the block, but not the search for others."""
         try:
             yield
         except InputError as error:
@@ -147,16 +158,19 @@ class Document:
             self.report(key, f"your code failed with {describe_failure(error)}")
 
     def is_sound(self, *key: str | int) -> bool:
-        """Whether no mistake was found at or under `key`."""
+        """Return whether no mistake was found at or under `key`."""
         return not any(found[: len(key)] == key for found, _, _ in self._problems)
 
     def raise_problems(self) -> None:
+        """Raise a RecipeError with the recorded mistakes in the order of their lines, if there are any."""
         lines = [
             f"{f'{self.name}:{line}' if line else 'command line'}: {'.'.join(map(str, key))}: {message}"
             for key, line, message in sorted(self._problems, key=lambda problem: problem[1])
         ]
-        if len(lines) > 1:
-            more = ["and more"] * (len(lines) > _MOST_PROBLEMS_SHOWN)
-            lines = [f"the recipe has {len(lines)} mistakes", *lines[:_MOST_PROBLEMS_SHOWN], *more]
+        count = len(lines)
+        if count > _MOST_PROBLEMS_SHOWN:
+            lines[_MOST_PROBLEMS_SHOWN:] = ["and more"]
+        if count > 1:
+            lines.insert(0, f"the recipe has {count} mistakes")
         if lines:
             raise RecipeError("\n".join(lines))

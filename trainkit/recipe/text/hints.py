@@ -1,10 +1,10 @@
-"""What the writer of a wrong name or value probably meant."""
+"""This module guesses what the writer of a wrong name or value meant."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import Any
 
-from trainkit.errors import suggestion
+from trainkit.errors import closest, suggestion
 
 # Names from Keras and from other tools' files, which no spelling distance would find.
 _OUR_NAMES = {
@@ -25,9 +25,18 @@ _PLAIN_WORDS = {"yes": "true", "on": "true", "no": "false", "off": "false", "non
 _GLUED = re.compile(r"([A-Za-z_]+)(?::(?=[^ ])| *= *)(.+)")
 
 
-def nearest(name: str, choices: Iterable[str]) -> str:
-    """A sentence that offers the one of `choices` that `name` stands for, or lists them."""
-    choices, word = list(choices), name.lower()
+def meant_by(name: str, choices: Collection[str]) -> str | None:
+    """Return the one of `choices` that `name` stands for: another tool's name for it, its start, or a misspelling."""
+    word = name.lower()
+    if _OUR_NAMES.get(word) in choices:
+        return _OUR_NAMES[word]
+    longer = [choice for choice in choices if len(word) > 2 and choice.lower().startswith(word)]
+    return longer[0] if len(longer) == 1 else closest(name, choices)
+
+
+def nearest(name: str, choices: Collection[str], after_list: str = "") -> str:
+    """Return a sentence that says what to write in place of `name`. If it lists the choices, `after_list` follows."""
+    word = name.lower()
     if word == "none":
         return "To have none, write null."
     if word == "totensor":
@@ -36,13 +45,12 @@ def nearest(name: str, choices: Iterable[str]) -> str:
         return "A comma ends a value; write decimals with a point, and lists in [brackets]."
     if glued := _GLUED.fullmatch(name[:100]):
         return f"Write `{glued[1]}: {glued[2]}`, with a colon and a space."
-    longer = [choice for choice in choices if len(word) > 2 and choice.lower().startswith(word)]
-    meant = [_OUR_NAMES[word]] if _OUR_NAMES.get(word) in choices else longer
-    return f"Did you mean {meant[0]!r}?" if len(meant) == 1 else suggestion(name, choices)
+    meant = meant_by(name, choices)
+    return f"Did you mean {meant!r}?" if meant else suggestion(name, choices) + after_list
 
 
 def respelling(value: Any) -> str:
-    """The end of a message about a value that was refused: how YAML spells it, if that is the trouble."""
+    """Return how YAML spells a refused value, to end the message about it, or "" if spelling is not the trouble."""
     if isinstance(value, float) and value.is_integer() and 1 <= value < 1e15:
         return f". If it counts something, write {int(value)}"
     text = value.strip() if isinstance(value, str) and len(value) < 100 else ""

@@ -1,4 +1,4 @@
-"""YAML 1.2 as plain data that remembers its lines, within limits that keep a bad file from taking long."""
+"""This module reads and writes YAML 1.2 as plain data. Limits keep a bad file from taking long."""
 
 import json
 import re
@@ -28,20 +28,21 @@ _NUMBERS: list[tuple[re.Pattern[str], Any]] = [
 _STANDARD_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "seq", "map")}
 _PASTED_SPACE = re.compile(r"(?<!\w)\xa0|\xa0(?!\w)")  # web pages indent with no-break spaces
 _BLANKS = re.compile(r"[ \t]*([#\r\n]|\Z)?")
-_SYNTAX_HINTS = {
-    "'\\t'": "indent with spaces, not tabs",
-    "'`'": "remove the ``` lines around the recipe",
-    "scanning an alias": 'put a value that starts with * in quotes, as in "*.bias"',
-    "escape": "in a path, write / for a backslash",
-    "mapping values are not allowed": "give each `key: value` a line of its own, indented like its neighbours; "
+_GENERAL_HINT = "check the indentation, brackets and quotes"
+_HINTS_BY_CHARACTER = {
+    "\t": "indent with spaces, not tabs",
+    "`": "remove the ``` lines around the recipe",
+    ":": "give each `key: value` a line of its own, indented like its neighbours; "
     "a layer with arguments starts with `- type: Name`",
-    "flow": "check the commas and brackets",
-    "simple key": "put a space after each `:` and `-`, and check the indentation",
 }
 
 
 class Unreadable(Exception):
-    """The arguments are a line and a message."""
+    """The text is not YAML that a recipe may hold. `problem` says why, and `line` says where."""
+
+    def __init__(self, line: int, problem: str) -> None:
+        super().__init__(problem)
+        self.line, self.problem = line, problem
 
 
 def text_of(content: bytes, name: str) -> str:
@@ -58,19 +59,21 @@ def text_of(content: bytes, name: str) -> str:
 
 
 def scalar(text: str) -> Any:
+    """Return the number, bool or None that unquoted `text` means in YAML 1.2, or else the text itself."""
     if text.lower() in _WORDS and text in (text.lower(), text.upper(), text.title()):
         return _WORDS[text.lower()]
     return next((convert(text) for form, convert in _NUMBERS if len(text) < 100 and form.fullmatch(text)), text)
 
 
 class _Loader(yaml.BaseLoader):
-    """PyYAML refuses every tab between values, while YAML only forbids indenting with them."""
+    """This loader allows tabs between values. PyYAML refuses them, though YAML only forbids indenting with them."""
 
     def __init__(self, text: str) -> None:
         super().__init__(text)
         self._text = text
 
     def scan_to_next_token(self: Any) -> None:
+        """Skip blanks and comments as PyYAML does, and also any tabs that do not indent."""
         scan: Any = super().scan_to_next_token
         scan()
         while self.peek() == "\t":
@@ -82,7 +85,10 @@ class _Loader(yaml.BaseLoader):
 
 
 class Parsed:
-    """`value`, the line of each key in it, and the keys that were given twice with their first lines."""
+    """This parses YAML text into `value`, or raises `Unreadable`.
+
+    `lines` has the line of each key. `repeated` has each key that was given twice, with its second and first line.
+    """
 
     def __init__(self, text: str) -> None:
         self.lines: dict[Key, int] = {}
@@ -94,7 +100,7 @@ class Parsed:
         try:
             self._read_stream()
         except yaml.MarkedYAMLError as error:
-            raise _syntax_error(error) from None
+            raise _syntax_error(error, text) from None
         except yaml.reader.ReaderError as error:
             line = text.count("\n", 0, error.position) + 1
             raise Unreadable(line, "it has a control character, so it is no YAML text; remove that") from None
@@ -111,6 +117,7 @@ class Parsed:
                 self.value = self.value if value is None else value
 
     def _admit(self, key: Key, line: int) -> None:
+        """Count one more value against the limits, and note its line."""
         self._count += 1
         if self._count > MOST_VALUES:
             raise Unreadable(line, f"a recipe may hold {MOST_VALUES:,} values, with its aliases expanded; use `repeat`")
@@ -160,6 +167,7 @@ class Parsed:
         return own
 
     def _copy(self, value: Any, key: Key, line: int) -> Any:
+        """Copy an anchor's value for an alias, so that an override changes one place only."""
         self._admit(key, line)
         if isinstance(value, dict):
             return {name: self._copy(item, (*key, name), line) for name, item in value.items()}
@@ -172,16 +180,36 @@ def _line(event: Any) -> int:
     return int(event.start_mark.line) + 1
 
 
-def _syntax_error(error: yaml.MarkedYAMLError) -> Unreadable:
-    problem, mark = str(error.problem), error.problem_mark or error.context_mark
-    hints = (hint for sign, hint in _SYNTAX_HINTS.items() if sign in f"{error.context} {problem}")
-    hint = next(hints, "check the indentation, brackets and quotes")
-    if error.context_mark is not None and mark is not None and error.context_mark.line != mark.line:
-        hint += f", from line {error.context_mark.line + 1} on"
-    return Unreadable(mark.line + 1 if mark else 1, f"this is not valid YAML ({problem}); {hint}")
+def _syntax_error(error: Any, text: str) -> Unreadable:
+    """Turn PyYAML's error into ours. Its `problem_mark` is where it stopped, and its `context_mark` where it began."""
+    stop, start = error.problem_mark, error.context_mark
+    hint = _syntax_hint(error, text + "\0")
+    if start and start.line != stop.line:
+        hint += f", from line {start.line + 1} on"
+    return Unreadable(stop.line + 1, f"this is not valid YAML ({error.problem}); {hint}")
+
+
+def _syntax_hint(error: Any, text: str) -> str:
+    """Choose advice by the character at which PyYAML stopped, and the one that began what it was reading."""
+    stop = error.problem_mark.index
+    start = error.context_mark.index if error.context_mark else None
+    opener = "" if start is None else text[start]
+    if isinstance(error, yaml.parser.ParserError):
+        lacks_value = start == stop
+        return "check the commas and brackets" if lacks_value or opener in ("[", "{") else _GENERAL_HINT
+    if opener == '"' and "\\" in text[max(stop - 2, 0) : stop]:
+        return "in a path, write / for a backslash"
+    if text[stop] == "\t" or not opener:
+        return _HINTS_BY_CHARACTER.get(text[stop], _GENERAL_HINT)
+    if opener == "*":
+        return 'put a value that starts with * in quotes, as in "*.bias"'
+    is_key = opener not in "\"'&!|>%"  # the others begin quoted text, an anchor, a tag, a block or a directive
+    return "put a space after each `:` and `-`, and check the indentation" if is_key else _GENERAL_HINT
 
 
 class _Dumper(yaml.SafeDumper):
+    """This dumper writes no aliases, and quotes text that YAML 1.2 would take for something else."""
+
     def ignore_aliases(self, data: Any) -> bool:
         return True
 
@@ -193,4 +221,5 @@ _Dumper.add_representer(str, _Dumper.represent_text)
 
 
 def dump(value: Any) -> str:
+    """Return `value` as YAML text that `Parsed` reads back to the same value."""
     return yaml.dump(value, Dumper=_Dumper, sort_keys=False, default_flow_style=None, allow_unicode=True, width=120)

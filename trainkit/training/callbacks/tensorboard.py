@@ -16,7 +16,7 @@ from trainkit.support.notices import notify
 from trainkit.support.registry import register
 
 _FILE_NAME = "events.out.tfevents.{}.trainkit"
-_PATH = Rule("a folder's path", lambda value: isinstance(value, str | os.PathLike), os.fspath)
+_PATH = Rule("a folder's path", lambda value: isinstance(value, str | os.PathLike), os.fspath, {"type": "string"})
 
 
 class EventLog:

@@ -1,1 +1,1 @@
-"""Storing and rebuilding the user's own functions, classes and modules. Loading any of it takes trust."""
+"""This package stores and rebuilds the user's functions, classes and modules. Loading any of it takes trust."""

@@ -1,4 +1,4 @@
-"""The user's classes: their bases and members as they are now. A class's body never runs again."""
+"""This module stores the user's classes by their present bases and members. A class's body never runs again."""
 
 import abc
 import collections
@@ -37,6 +37,7 @@ def _library_metaclass(metaclass: type) -> Any:
 
 
 def describe_class(writer: CodeWriter, cls: type, path: str) -> Node:
+    """Describe one of the user's classes by its bases and members, but for the members that Python generates."""
     if _library_metaclass(type(cls)) not in _KNOWN_METACLASSES:
         problem = f"the class {cls.__name__} is built by a library's metaclass, {type(cls).__name__}"
         raise unstorable(path, problem, "Use a dataclass, or keep its values in a dict.")
@@ -56,7 +57,7 @@ def describe_class(writer: CodeWriter, cls: type, path: str) -> Node:
         node["slots"] = writer.value(
             (own["__slots__"],) if isinstance(own["__slots__"], str) else (*own["__slots__"],), path
         )
-    generated = _describe_recipe(writer, cls, node, path)
+    generated = _describe_generated(writer, cls, node, path)
     node["members"] = []
     for name, member in own.items():
         if name == "__init__" and issubclass(cls, Module) and _is_handwritten(member) and is_users(member):
@@ -83,8 +84,8 @@ def _is_handwritten(member: Any) -> bool:
     return not (made_by_named_tuple or function.__code__.co_qualname.startswith("__create_fn__"))
 
 
-def _describe_recipe(writer: CodeWriter, cls: Any, node: Node, path: str) -> set[str]:
-    """Add what the standard library needs to make such a class again, and return the members that it makes."""
+def _describe_generated(writer: CodeWriter, cls: Any, node: Node, path: str) -> set[str]:
+    """Add to `node` what it takes to make an enum, named tuple or dataclass again. Return its generated members."""
     own = vars(cls)
     special = {name for name in own if name.startswith("__") and name.endswith("__")}
     if issubclass(cls, enum.Enum):
@@ -118,6 +119,7 @@ def _options(field: dataclasses.Field[Any]) -> dict[str, Any]:
 
 
 def build_class(reader: CodeReader, node: Node, number: int) -> Any:
+    """Rebuild a class: make an empty one, and then set its members."""
     reader.open_classes += 1
     bases, metaclass = tuple(reader.items(node.get("bases", []))), reader.value(node.get("metaclass"))
     if number not in reader.built:  # a base's members may have led here already
@@ -139,7 +141,7 @@ def build_class(reader: CodeReader, node: Node, number: int) -> Any:
 
 @contextlib.contextmanager
 def _without_subclass_hooks(bases: tuple[type, ...]) -> Iterator[None]:
-    """What the user's `__init_subclass__` did is stored already."""
+    """Switch off the user's `__init_subclass__` inside this block, since what it did is stored already."""
     hooks = {cls: vars(cls).get("__init_subclass__") for base in bases for cls in base.__mro__}
     hooks = {cls: hook for cls, hook in hooks.items() if _is_handwritten(hook)}
     for cls in hooks:

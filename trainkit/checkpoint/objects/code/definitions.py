@@ -1,4 +1,4 @@
-"""The text of one function, and compiling it apart from the file it stood in."""
+"""This module holds the text of one function, and compiles it apart from the file that it stood in."""
 
 import __future__
 
@@ -21,7 +21,7 @@ _JUMPS = {*dis.hasjrel, *dis.hasjabs}
 
 
 class Definition(NamedTuple):
-    """A `def` with its decorators, indented as it was, or a lambda."""
+    """This is the text of a lambda, or of a `def` with its decorators, indented as it was."""
 
     name: str  # qualified
     text: str
@@ -30,6 +30,7 @@ class Definition(NamedTuple):
     lazy_annotations: bool
 
     def parse(self) -> FunctionTree:
+        """Return the function's syntax tree."""
         is_lambda = self.name.endswith("<lambda>")
         before, after = ("(\n", "\n)") if is_lambda else ("if 1:\n" if self.text[:1].isspace() else "\n", "")
         tree: Any = parse_quietly(before + self.text + after).body[0]
@@ -39,7 +40,7 @@ class Definition(NamedTuple):
         return ast.increment_lineno(tree, -1)
 
     def body(self) -> FunctionTree:
-        """Without decorators, defaults and annotations, which ran when it was defined and must not run again."""
+        """Return the syntax tree without decorators, defaults and annotations, which must not run again."""
         tree = self.parse()
         given = tree.args
         given.defaults, given.kw_defaults = [], [None] * len(given.kwonlyargs)
@@ -52,7 +53,7 @@ class Definition(NamedTuple):
         return tree
 
     def compile(self, filename: str) -> CodeType:
-        """Nothing runs: the function's code is picked out of that of a scaffold, which supplies its scope."""
+        """Return the function's code, compiled inside a scaffold that supplies its scope. Nothing is run."""
         tree = self.body()
         scaffold: Any = ast.parse("class _:\n def scope(): pass" if self.inside else "def scope(): pass")
         # Names that hide none of the function's globals; only the class's matters.
@@ -72,7 +73,7 @@ LOADED: dict[str, Definition] = {}  # by the file name that its code was given
 
 
 def load(definition: Definition, module: str) -> CodeType:
-    """Compile it so that tracebacks show its lines, and so that it can be stored again."""
+    """Compile a stored function so that tracebacks show its lines, and so that it can be stored again."""
     digest = hashlib.sha256(ascii(definition).encode()).hexdigest()[:8]
     filename = f"stored:{module}:{definition.name}:{digest}"
     LOADED[filename] = definition
@@ -81,6 +82,7 @@ def load(definition: Definition, module: str) -> CodeType:
 
 
 def parse_quietly(text: str) -> ast.Module:
+    """Parse Python text without repeating the warnings that the user saw when it first ran."""
     with warnings.catch_warnings(action="ignore"):
         return ast.parse(text)
 
@@ -95,7 +97,7 @@ def _renamed(code: CodeType, old: str, new: str) -> CodeType:
 
 
 def instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    """Those of the functions and classes inside it too."""
+    """Yield the bytecode instructions of `code`, and of the functions and classes inside it."""
     yield from dis.get_instructions(code)
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
@@ -103,7 +105,7 @@ def instructions(code: CodeType) -> Iterator[dis.Instruction]:
 
 
 def behaviour(code: CodeType) -> list[Any]:
-    """What the code does, leaving out whatever depends on where it was compiled."""
+    """Return a comparable form of what the code does, without whatever depends on where it was compiled."""
     steps: list[Any] = [code.co_varnames, code.co_freevars]
     for step in dis.get_instructions(code):
         argument = step.argval

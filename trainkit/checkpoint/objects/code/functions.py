@@ -1,4 +1,4 @@
-"""The user's functions: their text, and the values that their globals, closures and defaults have now."""
+"""This module stores the user's functions: their text, and the present values of globals, closures and defaults."""
 
 import ast
 import contextlib
@@ -28,11 +28,12 @@ _LARGEST_SETTING = 65_536
 
 
 def describe_function(writer: CodeWriter, function: FunctionType, path: str, builds_module: bool = False) -> Node:
+    """Describe one of the user's functions. `builds_module` is true for the constructor of an `nn.Module`."""
     analysis, namespace = writer.code.analysis(function, path), function.__globals__
     definition, label = analysis.definition, writer.label(namespace)
 
     def is_needed(value: Any) -> bool:
-        """A stored module is not built again, so the data and files that its constructor saw stay behind."""
+        """Tell whether to store a value. A stored module is not built again, so its constructor's data is not."""
         return not builds_module or _is_setting(value)
 
     closure = []
@@ -78,7 +79,7 @@ def _source(label: str, writer: CodeWriter, definition: Definition, path: str) -
 
 
 def _is_setting(value: Any) -> bool:
-    """Whether it is code or a small configuration, as opposed to data, a file or another model."""
+    """Return whether `value` is code or a small configuration, as opposed to data, a file or another model."""
     waiting, seen, size = [value], set(), 0
     for item in waiting:
         if isinstance(item, type | ModuleType | FunctionType) or id(item) in seen:
@@ -96,6 +97,7 @@ def _is_setting(value: Any) -> bool:
 
 
 def build_function(reader: CodeReader, node: Node, number: int) -> Any:
+    """Rebuild a function. Its globals and defaults are filled in later, as they may lead back to it."""
     code, cells = reader.value(node["source"]), named(node, "closure")
     closure = tuple(reader.value(cells[name]) if name in cells else CellType() for name in code.co_freevars)
     function = FunctionType(code, vars(reader.module(node["module"])), closure=closure)
@@ -105,7 +107,7 @@ def build_function(reader: CodeReader, node: Node, number: int) -> Any:
         function.__kwdefaults__ = reader.attributes(node, "keyword_defaults") or None
         reader.fill_module(node)
 
-    reader.later.append(finish)
+    reader.deferred.append(finish)
     reader.remember(number, function)
     for name, value in reader.attributes(node).items():
         setattr(function, name, value)
@@ -113,19 +115,21 @@ def build_function(reader: CodeReader, node: Node, number: int) -> Any:
 
 
 def build_cell(reader: CodeReader, node: Node, number: int) -> Any:
+    """Rebuild one variable of a closure. Its value is filled in later."""
     cell = CellType()
     if node["items"]:
-        reader.later.append(lambda: setattr(cell, "cell_contents", reader.value(node["items"][0])))
+        reader.deferred.append(lambda: setattr(cell, "cell_contents", reader.value(node["items"][0])))
     return reader.remember(number, cell)
 
 
 def build_source(reader: CodeReader, node: Node, number: int) -> Any:
+    """Compile a function's stored text."""
     definition = Definition(node["name"], node["text"], tuple(node["free"]), node["inside"], node["lazy_annotations"])
     return reader.remember(number, definitions.load(definition, node["module"]))
 
 
 def wrapped_by_library(value: Any) -> Any:
-    """What a library's decorator made this of, if it did."""
+    """Return the function that a library's decorator wrapped to make `value`, or None."""
     if not callable(value) or is_users(value) or not (inspect.isfunction(value) or _is_library_class(type(value))):
         return None
     return getattr(value, "__dict__", {}).get("__wrapped__")
@@ -136,7 +140,7 @@ def _is_library_class(cls: type) -> bool:
 
 
 def describe_decorated(writer: CodeWriter, wrapper: Any, path: str) -> Node:
-    """A library's wrapper is its own business. It is made again by the decorator, as the user's text spells it."""
+    """Describe a library's wrapper by the decorator's text and the function inside, so that it can be applied again."""
     if len(vars(wrapper).get("registry", ())) > 1:
         raise unstorable(path, "singledispatch would forget its registered cases", "Choose the case with isinstance.")
     inner = function = wrapped_by_library(wrapper)
@@ -176,6 +180,7 @@ def _wraps_in_library(tree: ast.expr, namespace: dict[str, Any]) -> bool:
 
 
 def build_decorated(reader: CodeReader, node: Node, number: int) -> Any:
+    """Rebuild a function, and apply its decorator again."""
     function, namespace = reader.value(node["function"]), reader.fill_module(node)
     if number not in reader.built:
         reader.remember(number, eval(node["decorator"], namespace)(function))

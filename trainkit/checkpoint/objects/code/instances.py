@@ -1,4 +1,4 @@
-"""Objects of the user's classes and of libraries, through the protocol that `copy` uses."""
+"""This module stores objects of the user's classes and of libraries, through the protocol that `copy` uses."""
 
 import copyreg
 import enum
@@ -28,7 +28,7 @@ _REDUCERS: dict[type, Callable[[Any], tuple[Any, ...]]] = {
 
 
 def reduce(value: Any, path: str) -> Any:
-    """How to make it again; or its name, if a library has only one."""
+    """Return how to make `value` again, as `__reduce__` does: a tuple, or the name of a library's single instance."""
     cls = type(value)
     if isinstance(value, enum.Enum):
         return cls, (value.value,)
@@ -44,7 +44,7 @@ def reduce(value: Any, path: str) -> Any:
 
 
 def rewrapping(wrapper: Any) -> tuple[Any, ...] | None:
-    """How to repeat `tk.no_grad()(function)` or `functools.lru_cache(function)`, written without an @."""
+    """Return how to repeat `tk.no_grad()(function)` or `functools.lru_cache(function)` written with no @, or None."""
     if isinstance(wrapper, functools._lru_cache_wrapper):
         return functools.lru_cache, (wrapper.__wrapped__,)
     if isinstance(wrapper, types.FunctionType) and wrapper.__globals__ is vars(tape):
@@ -54,6 +54,7 @@ def rewrapping(wrapper: Any) -> tuple[Any, ...] | None:
 
 
 def describe_instance(reduced: tuple[Any, ...], writer: CodeWriter, value: Any, path: str) -> Node:
+    """Describe an object by the tuple that `reduce` returned for it."""
     maker, arguments, state, items, entries = (reduced + (None,) * 3)[:5]
     node: Node = {"type": "object"}
     if maker is copyreg.__newobj__:  # type: ignore[attr-defined]
@@ -82,10 +83,11 @@ def _runs_code(node: Node, cls: Any) -> bool:
 
 
 def build_instance(reader: CodeReader, node: Node, number: int) -> Any:
+    """Rebuild an object: create it, and restore its attributes, state and items."""
     maker = reader.value(node["class"] if "class" in node else node["call"])
     arguments = reader.items(node.get("arguments", []))
     if is_users(maker) or (_is_users_class(maker) and not issubclass(maker, enum.Enum) and _runs_code(node, maker)):
-        reader.settle()
+        reader.finish_deferred()
     if number in reader.built:  # its class or its arguments led back to it
         return reader.built[number]
     built = reader.remember(number, maker.__new__(maker, *arguments) if "class" in node else maker(*arguments))
@@ -96,7 +98,7 @@ def build_instance(reader: CodeReader, node: Node, number: int) -> Any:
     state, items = reader.value(node.get("state")), reader.items(node.get("items", []))
     entries = reader.entries(node.get("entries", []))
     if ("state" in node or items or entries) and _is_users_class(type(built)):
-        reader.settle()
+        reader.finish_deferred()
     if "state" in node:
         built.__setstate__(state)
     for item in items:

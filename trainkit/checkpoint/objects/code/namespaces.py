@@ -1,4 +1,7 @@
-"""Modules. A library's is named. Of the user's, the parts in use are stored, and loaded outside sys.modules."""
+"""This module stores Python modules.
+
+A library's module is only named. Of the user's, the parts in use are stored, and loaded outside sys.modules.
+"""
 
 import builtins
 import functools
@@ -25,6 +28,8 @@ OWN_NAMES = frozenset({*vars(ModuleType("")), "__builtins__", "__cached__", "__f
 
 
 class CodeWriter(Writer):
+    """This writer also describes the modules that code uses, and notes the libraries that it needs."""
+
     def __init__(self, code: CodeCache) -> None:
         super().__init__()
         self.code = code
@@ -32,7 +37,7 @@ class CodeWriter(Writer):
         self._labels: dict[int, str] = {}
 
     def label(self, namespace: dict[str, Any]) -> str:
-        """The module's name, with "~2" for a second module of that name."""
+        """Return the name to store a module under, with "~2" for a second module of that name."""
         if id(namespace) not in self._labels:
             name = plain_name(namespace.get("__name__") or "__main__")
             namesakes = sum(label.partition("~")[0] == name for label in self._labels.values())
@@ -40,16 +45,18 @@ class CodeWriter(Writer):
         return self._labels[id(namespace)]
 
     def note_library(self, module: str) -> None:
+        """Record the name and version of the distribution that provides `module`."""
         top = module.partition(".")[0]
         if distribution := distribution_of(top):
             self.libraries[top] = list(distribution)
 
     def library(self, name: Name) -> Any:
+        """Describe an object by the name under which a library offers it."""
         self.note_library(name[0])
         return {"library": list(name)}
 
     def used(self, value: Any, chains: Chains, path: str) -> Any:
-        """A value that code refers to. If it is a module, `chains` says how much of it is needed."""
+        """Describe a value that code refers to. If it is a module, `chains` says how much of it is needed."""
         if not issubclass(type(value), ModuleType):
             return self.value(value, path)
         if is_library(vars(value)):
@@ -58,7 +65,7 @@ class CodeWriter(Writer):
         return self.refer(value, path, functools.partial(_describe_part, chains), chains)
 
     def imports(self, statements: list[Import], namespace: dict[str, Any], path: str) -> list[list[Any]]:
-        """The user's modules that a function imports when it runs."""
+        """Describe the user's modules that a function imports when it runs."""
         found = []
         importer = namespace.get("__builtins__", builtins)
         importer = (importer if isinstance(importer, dict) else vars(importer))["__import__"]
@@ -86,7 +93,7 @@ def _would_rerun_script(name: str) -> bool:
 
 
 def _submodule(module: ModuleType, chain: tuple[str, ...]) -> str:
-    """The deepest module that the chain goes through, which may need an import of its own."""
+    """Return the deepest module that the chain goes through, which may need an import of its own."""
     deepest = ""
     for name in chain:
         inner = getattr(module, name, None) if hasattr(module, "__path__") else None
@@ -100,8 +107,8 @@ def _describe_part(chains: Chains, writer: CodeWriter, module: ModuleType, path:
     known, wanted = vars(module), defaultdict(set)
     for chain in chains - WHOLE:
         wanted[chain[0]].add(chain[1:])
-    for name in known if () in chains else ():
-        if not name.startswith(("__", "@")):
+    for name in known:
+        if () in chains and not name.startswith(("__", "@")):
             wanted[name].add(())
     members = [
         [name, writer.used(known[name], frozenset(wanted[name]), f"{path}.{name}")]
@@ -115,7 +122,7 @@ def _import_key(name: str, level: int, members: Any) -> str:
 
 
 class _Importer:
-    """`__import__` for stored code: it finds stored modules and installed libraries, and nothing else."""
+    """This is `__import__` for stored code. It finds stored modules and installed libraries, and nothing else."""
 
     def __init__(self, libraries: Mapping[str, Any]) -> None:
         self.modules: dict[str, ModuleType] = {}
@@ -139,21 +146,24 @@ def _missing(name: str, libraries: Mapping[str, Any]) -> str:
 
 
 class CodeReader(Reader):
+    """This reader also rebuilds the modules in which stored code runs, and imports libraries."""
+
     trusted = True
 
     def __init__(self, graph: Graph, arrays: Mapping[str, NDArray], libraries: Mapping[str, Any]) -> None:
         super().__init__(graph, arrays)
-        self.later: list[Callable[[], Any]] = []
+        self.deferred: list[Callable[[], Any]] = []
         self.open_classes = 0
         self._libraries = libraries
         self._modules: dict[str, ModuleType] = {}
 
-    def settle(self) -> None:
-        """What functions refer to waits until every class is whole, because it may be that class's instance or heir."""
-        while self.later and not self.open_classes:
-            self.later.pop()()
+    def finish_deferred(self) -> None:
+        """Fill in what functions refer to, once every class is whole: it may be a class's instance or subclass."""
+        while self.deferred and not self.open_classes:
+            self.deferred.pop()()
 
     def module(self, label: str) -> ModuleType:
+        """Return the module that stands in for the user's module `label`. It starts empty."""
         if label not in self._modules:
             module = self._modules[label] = ModuleType(label.partition("~")[0])
             module.__file__ = f"{module.__name__}.py"
@@ -169,16 +179,20 @@ class CodeReader(Reader):
         return namespace
 
     def import_library(self, name: str, *submodules: str) -> ModuleType:
+        """Import a library's module and the named submodules, or say what to install."""
         if not is_library_name(name):
             raise InputError(_missing(name, self._libraries))
         try:
-            return [importlib.import_module(module) for module in (name, *submodules)][0]  # noqa: RUF015
+            for submodule in submodules:
+                importlib.import_module(submodule)
+            return importlib.import_module(name)
         except ImportError as error:
             raise InputError(
                 f"the stored code needs {name}{self._version(name)}, and importing it failed: {error}"
             ) from error
 
     def library(self, module: str, dotted: str) -> Any:
+        """Return the object that a library's module offers under the name `dotted`."""
         try:
             return look_up(self.import_library(module), dotted)
         except AttributeError:
@@ -190,5 +204,6 @@ class CodeReader(Reader):
 
 
 def build_namespace(reader: CodeReader, node: Node, number: int) -> Any:
-    reader.later.append(lambda: reader.fill_module(node))
+    """Rebuild one of the user's modules. Its globals are filled in later."""
+    reader.deferred.append(lambda: reader.fill_module(node))
     return reader.remember(number, reader.module(node["module"]))

@@ -1,4 +1,4 @@
-"""Finding the text of a live function, and what that text refers to."""
+"""This module finds the text of a live function, and what that text refers to."""
 
 import ast
 import io
@@ -26,7 +26,7 @@ _READS_GLOBAL = "LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"
 
 
 class Import(NamedTuple):
-    """A statement inside a function, as `__import__` gets it, and what is used of the module that comes back."""
+    """This is an import inside a function, as `__import__` gets it, with what is used of the module."""
 
     name: str
     level: int
@@ -35,6 +35,8 @@ class Import(NamedTuple):
 
 
 class Analysis(NamedTuple):
+    """This is a function's text, with the globals, attribute chains, imports and decorators that it uses."""
+
     definition: Definition
     globals: list[str]
     chains: dict[str, Chains]
@@ -43,7 +45,7 @@ class Analysis(NamedTuple):
 
 
 class _Text:
-    """A file or a cell, with its functions by the line on which each one starts."""
+    """This is the text of a file or a notebook cell, with its functions by the line on which each one starts."""
 
     def __init__(self, lines: list[str], tree: ast.AST | None = None, inside: str = "") -> None:
         self.lines = lines
@@ -68,6 +70,7 @@ class _Text:
         return line
 
     def candidates(self, code: CodeType) -> Iterator[Definition]:
+        """Yield the definitions that have the name and the first line of `code`."""
         for node, inside in self.functions.get(code.co_firstlineno, ()):
             if getattr(node, "name", "<lambda>") == code.co_name:
                 lines = [line.encode() for line in self.lines[self._start(node) - 1 : node.end_lineno]]
@@ -77,7 +80,7 @@ class _Text:
                 yield Definition(code.co_qualname, b"".join(lines).decode(), code.co_freevars, inside, lazy)
 
     def compiles_to(self, code: CodeType) -> bool:
-        """Whether the whole text gives this `def`. Python optimises a few things by what else is in the file."""
+        """Return whether the whole text gives this `def`. Python optimises a few things by the rest of the file."""
         if code.co_name == "<lambda>" or code.co_filename in LOADED:
             return False
         try:
@@ -88,20 +91,21 @@ class _Text:
 
 
 class CodeCache:
-    """What `pack` has learnt about the user's source. With one for a whole run, a file is read only once."""
+    """This keeps what `pack` has learnt about the user's source. With one for a whole run, a file is read once."""
 
     def __init__(self) -> None:
         self._texts: dict[str, _Text] = {}
         self._analyses: dict[int, tuple[CodeType, Analysis]] = {}
 
     def analysis(self, function: FunctionType, path: str) -> Analysis:
+        """Return the function's text and what it uses. `path` says where it was found, for errors."""
         code = function.__code__
         if id(code) not in self._analyses:
             self._analyses[id(code)] = code, _analyse(*self._find(function, path))
         return self._analyses[id(code)][1]
 
     def _find(self, function: FunctionType, path: str) -> tuple[Definition, CodeType]:
-        """Only text that compiles to the running code counts. That also tells two lambdas on one line apart."""
+        """Find text that compiles to the running code. That test also tells two lambdas on one line apart."""
         code, has_text = function.__code__, False
         rewritten = any(step.argval == "@pytest_ar" for step in instructions(code) if step.opname == "LOAD_GLOBAL")
         for text in self._versions(code.co_filename, function.__globals__):
@@ -135,6 +139,7 @@ class CodeCache:
 
 
 def chains_in(tree: ast.AST) -> dict[str, Chains]:
+    """Return how each name in a syntax tree is used: `a.b.c` adds the chain ("b", "c") for "a"."""
     found: dict[str, set[tuple[str, ...]]] = defaultdict(set)
     waiting: list[tuple[ast.AST, tuple[str, ...]]] = [(tree, ())]
     while waiting:

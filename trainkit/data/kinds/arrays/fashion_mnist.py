@@ -1,4 +1,4 @@
-"""Fashion-MNIST (Xiao, Rasul and Vollgraf, 2017): 70,000 pictures of clothes, 28 x 28 pixels, in ten classes."""
+"""Fashion-MNIST (Xiao, Rasul and Vollgraf, 2017) has 70,000 pictures of clothes, 28 x 28 pixels, in ten classes."""
 
 import hashlib
 import os
@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from trainkit.core.dtypes import int64
-from trainkit.data.kinds.arrays.idx import downloaded, read_idx, unpacked, wrong_checksum
+from trainkit.data.kinds.arrays.idx import read_idx, unpacked
 from trainkit.data.sources import Arrays
 from trainkit.kernels.compiler import cache_root
-from trainkit.support.files import replacing
+from trainkit.support.downloads import download
+from trainkit.support.files import write_bytes
 from trainkit.support.notices import notify
 
 CLASSES = ["T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"]
@@ -27,6 +28,7 @@ CHECKSUMS = {
 
 
 def full(part: str) -> Arrays:
+    """Return the part "train" or "test", as uint8 images (N, 1, 28, 28) and their labels."""
     prefix = {"train": "train", "test": "t10k"}[part]
     names = {3: f"{prefix}-images-idx3-ubyte.gz", 1: f"{prefix}-labels-idx1-ubyte.gz"}
     images, labels = (read_idx(content_of(name), rank, name) for rank, name in names.items())
@@ -34,36 +36,29 @@ def full(part: str) -> Arrays:
 
 
 def mini(part: str) -> Arrays:
-    """The first 500 training and 100 test pictures of each class, which ship with the package."""
+    """Return the first 500 training or 100 test pictures of each class, which ship with the package."""
     with np.load(Path(__file__).with_name("fashion_mnist_mini") / f"{part}.npz") as stored:
         return Arrays(stored["x"], stored["y"].astype(int64), name=f"fashion-mnist-mini:{part}", classes=CLASSES)
 
 
-def _unpacked(packed: bytes, name: str) -> bytes | None:
-    """The content, if it is what it should be."""
-    content = unpacked(packed)
-    return content if hashlib.sha256(content).hexdigest() == CHECKSUMS[name] else None
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 def content_of(name: str) -> bytes:
-    """A file, unpacked: the system's copy, the cached one, or else a download."""
+    """Return one of the four files, unpacked: the system's copy, the cached one, or else a download to the cache."""
     kept = cache_root() / "fashion-mnist" / name
     for path in SYSTEM_FOLDER / name, kept:
-        if path.is_file() and (content := _unpacked(path.read_bytes(), name)):
+        if path.is_file() and _sha256(content := unpacked(path.read_bytes())) == CHECKSUMS[name]:
             return content
-    url = f"{os.environ.get('TRAINKIT_FASHION_MNIST_URL', _URL).rstrip('/')}/{name}"
-    ways_out = (
+    remedy = (
         f"Install Debian's dataset-fashion-mnist, put the file in {kept.parent}, set TRAINKIT_FASHION_MNIST_URL "
         "to a mirror, or use fashion-mnist-mini, which needs no download."
     )
-    notify(f"Downloading {url} to {kept.parent}")
-    packed = downloaded(url, ways_out)
-    if not (content := _unpacked(packed, name)):
-        raise wrong_checksum(url, ways_out)
+    site = os.environ.get("TRAINKIT_FASHION_MNIST_URL", _URL)
+    packed = download(site, name, CHECKSUMS[name], lambda packed: _sha256(unpacked(packed)), remedy)
     try:
-        kept.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(kept) as file:
-            file.write(packed)
+        write_bytes(kept, packed)
     except OSError as error:
         notify(f"Could not keep {kept} ({error.strerror}); set TRAINKIT_CACHE to a writable folder.")
-    return content
+    return unpacked(packed)

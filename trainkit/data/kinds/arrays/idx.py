@@ -1,11 +1,9 @@
-"""MNIST's file format, IDX, and fetching such files."""
+"""This module reads IDX, the file format of MNIST and Fashion-MNIST."""
 
 import gzip
-import http.client
 import io
 import math
 import struct
-import urllib.request
 import zlib
 
 import numpy as np
@@ -17,6 +15,7 @@ _LARGEST_FILE = 64 << 20
 
 
 def read_idx(content: bytes, rank: int, name: str) -> NDArray:
+    """Return the uint8 array with `rank` axes that an IDX file holds. `name` is the file's, for the error."""
     start = 4 + 4 * rank
     if content[:4] == bytes([0, 0, 8, rank]) and len(content) >= start:
         shape = struct.unpack_from(f">{rank}I", content, 4)
@@ -26,20 +25,8 @@ def read_idx(content: bytes, rank: int, name: str) -> NDArray:
 
 
 def unpacked(packed: bytes) -> bytes:
-    """Nothing, if it is no whole gzip file."""
+    """Return the content of a gzip file, or no bytes if it is damaged."""
     try:
         return gzip.GzipFile(fileobj=io.BytesIO(packed)).read(_LARGEST_FILE)
     except (OSError, EOFError, zlib.error):
         return b""
-
-
-def downloaded(url: str, ways_out: str) -> bytes:
-    try:
-        with urllib.request.urlopen(url, timeout=30) as response:
-            return response.read(_LARGEST_FILE)
-    except (OSError, ValueError, http.client.HTTPException) as error:
-        raise InputError(f"could not download {url}: {error}. {ways_out}") from None
-
-
-def wrong_checksum(url: str, ways_out: str) -> InputError:
-    return InputError(f"{url} was cut short or is another file: its checksum is wrong. Try again. {ways_out}")

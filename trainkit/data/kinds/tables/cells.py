@@ -1,4 +1,4 @@
-"""From a CSV or TSV file to named columns of text. Python's csv module parses; this finds the dialect and header."""
+"""This module reads a CSV or TSV file into columns of text. It finds the separator and header, and `csv` parses."""
 
 import contextlib
 import csv
@@ -33,6 +33,8 @@ _TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|totale|totaal|avera
 
 @dataclass(frozen=True)
 class Cells:
+    """This is a table as text: the name of each column, and an array of strings for it."""
+
     path: Path
     separator: str
     names: list[str]  # "" where the header has none
@@ -40,14 +42,15 @@ class Cells:
     lines: NDArray  # of each row in the file, from 1
 
     def place_of(self, name: str) -> int | None:
-        """Letter case and spacing count only where they tell two columns apart."""
+        """Return the index of the column `name`, or None. Letter case and spacing count only to tell two apart."""
         places = [place for place, own in enumerate(self.names) if own == name]
-        places = places or [place for place, own in enumerate(self.names) if _loosely(own) == _loosely(name)]
+        places = places or [place for place, own in enumerate(self.names) if _loose_name(own) == _loose_name(name)]
         if len(places) > 1:
             raise InputError(f"{self.path} has {len(places)} columns named {brief(name)}; give each a name of its own")
         return places[0] if places else None
 
     def name_of(self, given: str, role: str) -> str:
+        """Return the header's spelling of the column `given`. If there is none, the error gives its `role`."""
         if (place := self.place_of(given)) is None:
             raise InputError(f"{self.path} has no column {brief(given)}, {role}. {suggestion(given, self.names)}")
         return self.names[place]
@@ -56,20 +59,22 @@ class Cells:
         return self.columns[self.names.index(self.name_of(name, "which the model takes"))]
 
     def only(self, rows: NDArray) -> "Cells":
+        """Return the table with only these rows, which are a mask or indices."""
         return replace(self, columns=[column[rows] for column in self.columns], lines=self.lines[rows])
 
     def fault(self, name: str, row: int, problem: str) -> InputError:
+        """Return an error that names the file, row, column and value of a cell, and ends with `problem`."""
         return InputError(
             f"{self.path}, row {self.lines[row]}, column {brief(name)}: {brief(self[name][row])} {problem}"
         )
 
 
 def tidy(text: str) -> str:
-    """One spelling for text that looks the same."""
+    """Give text that looks the same one spelling: composed accents, single spaces and no invisible marks."""
     return " ".join(unicodedata.normalize("NFC", text).replace("\ufeff", "").replace("\u200b", "").split())
 
 
-def _loosely(name: str) -> str:
+def _loose_name(name: str) -> str:
     return re.sub(r"[\s_-]+", "", tidy(name).casefold())
 
 
@@ -92,7 +97,7 @@ def read_cells(
     start = _header_place(top, path, expected)
     if titles := [line for line, row in top[:start] if not row[0].startswith("sep=")]:
         notify(f"{path}: the header is row {top[start][0]}; left out what is above it, in row {listing(titles)}.")
-    cells = _gathered(itertools.chain(top[start + 1 :], rows), top[start][1], separator, path)
+    cells = _gather_columns(itertools.chain(top[start + 1 :], rows), top[start][1], separator, path)
     _refuse_totals(cells, known)
     return cells
 
@@ -118,7 +123,7 @@ def _text_of(content: bytes, path: Path, encoding: str | None) -> str:
 
 
 def _rows(content: bytes, separator: str, path: Path) -> Iterator[Row]:
-    """Those that are not empty."""
+    """Yield each row that is not empty, with the number of the line that it starts on."""
     lines = io.TextIOWrapper(io.BytesIO(content), "utf-8", newline="")
     reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), 1
     try:
@@ -131,10 +136,11 @@ def _rows(content: bytes, separator: str, path: Path) -> Iterator[Row]:
 
 
 def _matches(row: list[str], expected: Collection[str]) -> int:
-    return len(set(map(_loosely, row)) & set(map(_loosely, expected)))
+    return len(set(map(_loose_name, row)) & set(map(_loose_name, expected)))
 
 
 def _separator(content: bytes, path: Path, expected: Collection[str]) -> str:
+    """Return the separator that the file states, or else the one that gives the expected names and even rows."""
     if stated := re.match(rb'"?sep=([\t;,|])"?[\r\n]', content):
         return stated[1].decode()
 
@@ -150,6 +156,7 @@ def _separator(content: bytes, path: Path, expected: Collection[str]) -> str:
 
 
 def _header_place(top: list[Row], path: Path, expected: Collection[str]) -> int:
+    """Return the index of the header among the first rows, which may begin with titles."""
     if not top:
         raise InputError(f"{path} is empty")
     filled = [sum(bool(cell.strip()) for cell in row) for _, row in top]
@@ -173,7 +180,8 @@ def _header_place(top: list[Row], path: Path, expected: Collection[str]) -> int:
     return place
 
 
-def _gathered(rows: Iterator[Row], header: list[str], separator: str, path: Path) -> Cells:
+def _gather_columns(rows: Iterator[Row], header: list[str], separator: str, path: Path) -> Cells:
+    """Collect the rows below the header into columns, a piece at a time to save memory."""
     names, width = list(map(tidy, header)), len(header)
     needed = max(place + 1 for place, name in enumerate(names) if name)
     pieces: list[list[NDArray]] = [[] for _ in names]

@@ -1,11 +1,11 @@
-"""What a column's text means: numbers in a local spelling, categories, or missing values."""
+"""This module works out what a column's text means: numbers in a local spelling, categories, or missing values."""
 
 import contextlib
 import functools
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,33 +36,43 @@ _LARGEST = 1e38
 
 
 class Categories(NamedTuple):
+    """This is a column of categories. `codes` has an index into `names` for each row."""
+
     names: list[str]  # "" is a missing value
     codes: NDArray
 
 
 class Numbers(NamedTuple):
+    """This is a column of numbers, with the unit that its cells carried, such as "%", or ""."""
+
     values: NDArray  # NaN where one is missing
     unit: str
 
 
 def categories(texts: NDArray) -> Categories:
+    """Read a column of text as categories. Every spelling of a missing value becomes ""."""
     spellings: dict[str, int] = {}
     codes = np.fromiter((spellings.setdefault(text, len(spellings)) for text in texts), np.int32, len(texts))
     missing = MISSING - {"-"} if "+" in spellings else MISSING
-    places: dict[str, int] = {}
     names = ("" if name.lower() in missing else _without_zeros(name) for name in map(tidy, spellings))
-    merged = np.array([places.setdefault(name, len(places)) for name in names], np.int32)
-    return Categories(list(places), merged[codes])
+    return merged(names, codes)
+
+
+def merged(names: Iterable[str], codes: NDArray) -> Categories:
+    """Return categories in which equal `names` have become one. `codes` are indices into `names`."""
+    places: dict[str, int] = {}
+    new_codes = np.array([places.setdefault(name, len(places)) for name in names], np.int32)
+    return Categories(list(places), new_codes[codes])
 
 
 def _without_zeros(name: str) -> str:
-    """Programs write 3 as 3.0 once its column has a gap."""
+    """Turn 3.0 into 3. Programs write whole numbers like that once their column has a gap."""
     whole = re.fullmatch(r"(-?[0-9]+)[.,]00?", name)
     return whole[1] if whole else name
 
 
 def respelled(column: Categories, known: Sequence[str]) -> Categories:
-    """With the spellings of `known` for numbers that a spreadsheet wrote its own way: 1067 for 01067, 1,5 for 1.5."""
+    """Restore the spellings of `known` where a spreadsheet wrote a number its own way: 1067 for 01067, 1,5 for 1.5."""
     counts = Counter(map(_plain_number, known))
     spellings = {_plain_number(name): name for name in known if counts[_plain_number(name)] == 1}
     return Categories([spellings.get(_plain_number(name), name) for name in column.names], column.codes)
@@ -74,7 +84,10 @@ def _plain_number(name: str) -> str:
 
 
 def _readings(text: str) -> tuple[float, float, str] | None:
-    """The number with a decimal point and with a decimal comma (NaN if it cannot be one), and its unit."""
+    """Return the number read with a decimal point, the one read with a decimal comma, and the unit.
+
+    A reading that is impossible is NaN, as are both for a missing value. Text that is no number gives None.
+    """
     if is_no_number(text):
         return math.nan, math.nan, ""
     text = tidy(text).replace("\u2212", "-")
@@ -92,11 +105,12 @@ def _readings(text: str) -> tuple[float, float, str] | None:
 
 
 def is_no_number(text: str) -> bool:
+    """Return whether `text` marks a missing value in a column of numbers."""
     return (text if text.isascii() else tidy(text)).lower() in _NO_NUMBER
 
 
 def holds_numbers(texts: NDArray) -> bool:
-    """Whether most values are numbers and the others look like slips, unlike codes or levels such as 1, 2 and 3+."""
+    """Return whether most values are numbers and the rest look like slips. Codes and levels (1, 2, 3+) are not."""
     filled = texts[texts != ""]
     sample = [text for text in filled[:: len(filled) // 1000 + 1].tolist() if not is_no_number(text)]
     is_code = len(set(map(len, sample))) == 1 and any(re.fullmatch("0[0-9]{2,}", text) for text in sample)
@@ -107,9 +121,10 @@ def holds_numbers(texts: NDArray) -> bool:
 
 
 class NumberReader:
-    """1,234 and 1.234 are read by the decimal mark that the rest of the column shows, or else the rest of the file.
+    """This reads the columns `names` as numbers, and works out the decimal mark.
 
-    `usual` is the mark of a training file with the same separator, or "" if it showed none.
+    1,234 and 1.234 are read by the mark that the rest of the column shows, or else the rest of the file. `stated` is
+    the user's choice. `usual` is the mark of a training file with the same separator, or "" if that showed none.
     """
 
     def __init__(self, cells: Cells, names: list[str], stated: str | None = None, usual: str | None = None) -> None:
@@ -117,9 +132,12 @@ class NumberReader:
         self._columns = {name: self._both_ways(name) for name in names}
         shown = {mark for point, comma, _ in self._columns.values() for mark in _marks(point, comma)}
         self._is_shown, self._usual = len(shown) == 1, usual
-        self.decimal = stated or (shown.pop() if len(shown) == 1 else None if shown else usual or None)
+        self.decimal = stated or None
+        if not stated and len(shown) < 2:
+            self.decimal = shown.pop() if shown else usual or None
 
     def _both_ways(self, name: str) -> tuple[NDArray, NDArray, str]:
+        """Return a column's values read with a decimal point, its values read with a decimal comma, and its unit."""
         texts, read = self._cells[name], functools.lru_cache(1 << 16)(_readings)
         point, comma = np.empty(len(texts)), np.empty(len(texts))
         units: dict[str, int] = {}
@@ -142,7 +160,7 @@ class NumberReader:
         return point, comma, next(iter(units), "")
 
     def numbers(self, name: str, fitted: dict[str, Any] | None = None) -> Numbers:
-        """`fitted` is what training saw in this column."""
+        """Return one column's numbers; ask for each only once. `fitted` is what training stored of the column."""
         point, comma, unit = self._columns.pop(name)
         marks, cells = _marks(point, comma), self._cells
         mark = self._stated or (max(marks, key=lambda mark: marks[mark].sum()) if marks else self.decimal)
@@ -165,7 +183,10 @@ class NumberReader:
         return Numbers(values + 0.0, unit)
 
     def _unlike_training(self, values: NDArray, others: NDArray, fitted: dict[str, Any]) -> NDArray:
-        """A few rows may show no decimal mark, and the one assumed can be wrong by a factor of 1,000."""
+        """Return a mask of the rows whose other reading suits the training data better.
+
+        A file of a few rows may show no decimal mark, and the one assumed can be wrong by a factor of 1,000.
+        """
         sizes, other_sizes = np.abs(values), np.abs(others)
         if fitted.get("is_whole"):
             return np.asarray(sizes < other_sizes)
@@ -176,13 +197,13 @@ class NumberReader:
 
 
 def _marks(point: NDArray, comma: NDArray) -> dict[str, NDArray]:
-    """For each decimal mark, the values that can be read with it alone."""
+    """Return, for each decimal mark, a mask of the rows that can only be read with that mark."""
     only = {".": np.isnan(comma) & ~np.isnan(point), ",": np.isnan(point) & ~np.isnan(comma)}
     return {mark: rows for mark, rows in only.items() if rows.any()}
 
 
 def _plain(texts: list[str]) -> tuple[NDArray, NDArray] | None:
-    """A short cut for digits with one kind of mark, once any of them shows that it is a decimal mark."""
+    """Read bare digits with one kind of mark quickly, both ways. Return None if the texts need `_readings`."""
     joined = "\n".join(["" if text.lower() in _NO_NUMBER else text for text in texts])
     mark = "," if "," in joined else "."
     if re.search(rf"[^-+0-9eE\n{mark}]", joined):
@@ -199,4 +220,6 @@ def _plain(texts: list[str]) -> tuple[NDArray, NDArray] | None:
 
 
 def counted(column: Categories, rows: NDArray | slice = slice(None)) -> Counter[str]:
-    return +Counter(dict(zip(column.names, np.bincount(column.codes[rows]).tolist(), strict=False)))
+    """Count how often each category occurs in these rows. Those that do not occur are left out."""
+    counts = np.bincount(column.codes[rows]).tolist()
+    return Counter({name: count for name, count in zip(column.names, counts, strict=False) if count})
