@@ -47,6 +47,7 @@ ALIASES = {
     "ops.common": "ops.inputs",
     "ops.sequences": "ops.windows ops.conv ops.pooling",
     "ops.spellings": "ops.legacy",
+    "optim.rules": "optim.algorithms",
     **_moved("recipe", "recipe.reference", "catalogue schema"),
     **_moved("recipe", "recipe.sections", "data model pretrained scoring settings sizes"),
     **_moved("recipe", "recipe.text", "document hints yaml_text"),

@@ -5,7 +5,7 @@ from tests.recipe.support import assembled
 from trainkit import nn
 from trainkit.nn.conv import Conv
 from trainkit.nn.input_spec import InputSpec
-from trainkit.nn.lazy import Lazy
+from trainkit.nn.lazy import Lazy, without_size
 from trainkit.recipe.components import Component
 from trainkit.recipe.sections.optimizer import state_copies
 from trainkit.support import registry
@@ -31,8 +31,8 @@ class Gates(nn.Module):
 
 
 class LazyGates(Lazy, Gates):
-    def __init__(self, hidden_size):
-        self._defer(1, hidden_size)
+    @without_size(Gates.__init__)
+    def __init__(self) -> None: ...
 
 
 class Volumes(Conv, axes=3):

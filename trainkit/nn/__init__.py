@@ -1,96 +1,25 @@
-"""This package holds the layers, containers and losses, with the names and arguments of torch.nn."""
+"""This package holds the layers, containers and losses, with the names and arguments of torch.nn.
 
-from trainkit.core.tensor import Parameter
+Each file names the ones that it offers in its own `__all__`.
+"""
+
+# ruff: noqa: F403
+from trainkit.core.tensor import Parameter as Parameter
 from trainkit.nn import functional, init, utils
-from trainkit.nn.activation import GELU, LeakyReLU, LogSoftmax, ReLU, ReLU6, Sigmoid, SiLU, Softmax, Tanh
-from trainkit.nn.containers import ModuleDict, ModuleList, ParameterDict, ParameterList, Residual, Sequential
-from trainkit.nn.conv import Conv1d, Conv2d, ConvTranspose2d, LazyConv1d, LazyConv2d, LazyConvTranspose2d
-from trainkit.nn.dropout import Dropout, Dropout2d
-from trainkit.nn.embedding import Embedding
-from trainkit.nn.freezing import freeze, train_only, unfreeze
-from trainkit.nn.functional_module import Functional
-from trainkit.nn.linear import LazyLinear, Linear
-from trainkit.nn.loss import (
-    BCEWithLogitsLoss,
-    CrossEntropyLoss,
-    HuberLoss,
-    L1Loss,
-    MSELoss,
-    NLLLoss,
-    ReconstructionLoss,
-)
-from trainkit.nn.module import Module
-from trainkit.nn.normalization import (
-    BatchNorm1d,
-    BatchNorm2d,
-    GroupNorm,
-    LayerNorm,
-    LazyBatchNorm1d,
-    LazyBatchNorm2d,
-    LocalResponseNorm,
-)
-from trainkit.nn.pooling import AdaptiveAvgPool1d, AdaptiveAvgPool2d, AvgPool1d, AvgPool2d, MaxPool1d, MaxPool2d
-from trainkit.nn.reshaping import Flatten, Identity, Unflatten
-from trainkit.nn.upsampling import Upsample
+from trainkit.nn.activation import *
+from trainkit.nn.containers import *
+from trainkit.nn.conv import *
+from trainkit.nn.dropout import *
+from trainkit.nn.embedding import *
+from trainkit.nn.freezing import *
+from trainkit.nn.functional_module import *
+from trainkit.nn.linear import *
+from trainkit.nn.loss import *
+from trainkit.nn.module import Module as Module
+from trainkit.nn.normalization import *
+from trainkit.nn.pooling import *
+from trainkit.nn.reshaping import *
+from trainkit.nn.upsampling import *
 
-__all__ = [
-    "GELU",
-    "AdaptiveAvgPool1d",
-    "AdaptiveAvgPool2d",
-    "AvgPool1d",
-    "AvgPool2d",
-    "BCEWithLogitsLoss",
-    "BatchNorm1d",
-    "BatchNorm2d",
-    "Conv1d",
-    "Conv2d",
-    "ConvTranspose2d",
-    "CrossEntropyLoss",
-    "Dropout",
-    "Dropout2d",
-    "Embedding",
-    "Flatten",
-    "Functional",
-    "GroupNorm",
-    "HuberLoss",
-    "Identity",
-    "L1Loss",
-    "LayerNorm",
-    "LazyBatchNorm1d",
-    "LazyBatchNorm2d",
-    "LazyConv1d",
-    "LazyConv2d",
-    "LazyConvTranspose2d",
-    "LazyLinear",
-    "LeakyReLU",
-    "Linear",
-    "LocalResponseNorm",
-    "LogSoftmax",
-    "MSELoss",
-    "MaxPool1d",
-    "MaxPool2d",
-    "Module",
-    "ModuleDict",
-    "ModuleList",
-    "NLLLoss",
-    "Parameter",
-    "ParameterDict",
-    "ParameterList",
-    "ReLU",
-    "ReLU6",
-    "ReconstructionLoss",
-    "Residual",
-    "Sequential",
-    "SiLU",
-    "Sigmoid",
-    "Softmax",
-    "Tanh",
-    "Unflatten",
-    "Upsample",
-    "freeze",
-    "functional",
-    "init",
-    "train_only",
-    "unfreeze",
-    "utils",
-]
+__all__ = ["functional", "init", "utils"]
+__all__ += [name for name, value in dict(globals()).items() if callable(value)]

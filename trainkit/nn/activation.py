@@ -9,6 +9,8 @@ from trainkit.ops.activation import Approximation
 from trainkit.support.arguments import Flag, Number, checked, whole
 from trainkit.support.registry import register
 
+__all__ = ["GELU", "LeakyReLU", "LogSoftmax", "ReLU", "ReLU6", "SiLU", "Sigmoid", "Softmax", "Tanh"]
+
 OptionalDim = Annotated[int | None, whole(-32, 31).or_none()]
 
 

@@ -13,6 +13,8 @@ from trainkit.nn.normalization import BatchNorm1d, BatchNorm2d
 from trainkit.nn.pooling import MaxPool2d
 from trainkit.support.registry import register
 
+__all__ = ["ModuleDict", "ModuleList", "ParameterDict", "ParameterList", "Residual", "Sequential"]
+
 _CAN_APPLY_RELU = frozenset({Conv2d, Linear, BatchNorm1d, BatchNorm2d})
 
 

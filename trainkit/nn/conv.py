@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from trainkit.core.tensor import Tensor
 from trainkit.errors import ArgumentError, ShapeError
 from trainkit.nn.input_spec import InputSpec
-from trainkit.nn.lazy import Lazy
+from trainkit.nn.lazy import Lazy, without_size
 from trainkit.nn.linear import Weighted
 from trainkit.nn.spatial import Margins, PerAxis, Sizes, Spatial
 from trainkit.ops.conv import fused_conv, padding_of
@@ -14,6 +14,8 @@ from trainkit.ops.conv_transpose import check_output_padding, conv_transpose2d, 
 from trainkit.ops.shape import pad
 from trainkit.support.arguments import Count, Flag, either, one_of, only, several, whole
 from trainkit.support.registry import register
+
+__all__ = ["Conv1d", "Conv2d", "ConvTranspose2d", "LazyConv1d", "LazyConv2d", "LazyConvTranspose2d"]
 
 Padding = Annotated[Any, PerAxis(lambda axes: either(several(whole(0), axes), one_of("same", "valid")))]
 PaddingMode = Annotated[str, one_of("zeros", "reflect", "replicate", "circular")]
@@ -66,39 +68,30 @@ class Conv(Weighted, Spatial):
 class Conv1d(Conv, axes=1):
     """Convolves (N, in_channels, L) into (N, out_channels, L'). `padding` may be "same" or "valid"."""
 
-    input_spec = InputSpec(("N, C, L", "C, L"), size_argument="in_channels", size_axis=-2)
+    input_spec = InputSpec(("N, C, L", "C, L"), size_argument="in_channels", size_axis=-2, multiple_of="groups")
 
 
 @register("layer")
 class Conv2d(Conv, axes=2):
     """Convolves (N, in_channels, H, W) into (N, out_channels, H', W'). `padding` may be "same" or "valid"."""
 
-    input_spec = InputSpec(("N, C, H, W", "C, H, W"), size_argument="in_channels", size_axis=-3)
-
-
-class _LazyConv(Lazy):
-    def __init__(
-        self,
-        out_channels: Count,
-        kernel_size: Sizes,
-        stride: Sizes = 1,
-        padding: Padding = 0,
-        dilation: Sizes = 1,
-        groups: Count = 1,
-        bias: Flag = True,
-        padding_mode: PaddingMode = "zeros",
-    ) -> None:
-        self._defer(groups, out_channels, kernel_size, stride, padding, dilation, groups, bias, padding_mode)
+    input_spec = InputSpec(("N, C, H, W", "C, H, W"), size_argument="in_channels", size_axis=-3, multiple_of="groups")
 
 
 @register("layer")
-class LazyConv1d(_LazyConv, Conv1d, axes=1):
+class LazyConv1d(Lazy, Conv1d):
     """Becomes a `Conv1d`, taking `in_channels` from its first input."""
 
+    @without_size(Conv1d.__init__)
+    def __init__(self) -> None: ...
+
 
 @register("layer")
-class LazyConv2d(_LazyConv, Conv2d, axes=2):
+class LazyConv2d(Lazy, Conv2d):
     """Becomes a `Conv2d`, taking `in_channels` from its first input."""
+
+    @without_size(Conv2d.__init__)
+    def __init__(self) -> None: ...
 
 
 class ConvTranspose(Conv):
@@ -152,28 +145,15 @@ class ConvTranspose2d(ConvTranspose, axes=2):
 
     input_spec = Conv2d.input_spec
 
-    def forward(self, x: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
+    def forward(self, x: Tensor, output_size: Sequence[int] | None = None) -> Tensor:  # type: ignore[override]
+        """Several output sizes can fit one stride, and `output_size` chooses one in place of `output_padding`."""
         extra = self.output_padding if output_size is None else self._output_padding_for(x, output_size)
         return conv_transpose2d(x, self.weight, self.bias, self.stride, self.padding, extra, self.groups, self.dilation)
 
 
-class _LazyConvTranspose(Lazy):
-    def __init__(
-        self,
-        out_channels: Count,
-        kernel_size: Sizes,
-        stride: Sizes = 1,
-        padding: Margins = 0,
-        output_padding: Margins = 0,
-        groups: Count = 1,
-        bias: Flag = True,
-        dilation: Sizes = 1,
-        padding_mode: ZerosOnly = "zeros",
-    ) -> None:
-        window = kernel_size, stride, padding, output_padding
-        self._defer(groups, out_channels, *window, groups, bias, dilation, padding_mode)
-
-
 @register("layer")
-class LazyConvTranspose2d(_LazyConvTranspose, ConvTranspose2d, axes=2):
+class LazyConvTranspose2d(Lazy, ConvTranspose2d):
     """Becomes a `ConvTranspose2d`, taking `in_channels` from its first input."""
+
+    @without_size(ConvTranspose2d.__init__)
+    def __init__(self) -> None: ...

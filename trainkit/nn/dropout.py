@@ -6,6 +6,8 @@ from trainkit.ops import activation
 from trainkit.support.arguments import Flag, Probability, checked
 from trainkit.support.registry import register
 
+__all__ = ["Dropout", "Dropout2d"]
+
 
 class _Dropping(Module):
     @checked

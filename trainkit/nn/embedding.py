@@ -11,6 +11,8 @@ from trainkit.ops import creation, indexing
 from trainkit.support.arguments import Count, checked, whole
 from trainkit.support.registry import register
 
+__all__ = ["Embedding"]
+
 
 @register("layer")
 class Embedding(Module):

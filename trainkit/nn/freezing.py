@@ -8,6 +8,8 @@ from trainkit.errors import InputError, brief, listing
 from trainkit.nn.module import Module
 from trainkit.nn.normalization import BatchNorm
 
+__all__ = ["freeze", "train_only", "unfreeze"]
+
 
 def freeze(model: Module, *patterns: str) -> None:
     """Stop training what matches, or all of it. Unlike `requires_grad_`, this holds BatchNorm's statistics too."""

@@ -10,6 +10,8 @@ from trainkit.errors import InputError
 from trainkit.nn.module import Module
 from trainkit.support.registry import register
 
+__all__ = ["Functional"]
+
 
 @register("container")
 class TensorGroup(Module):

@@ -16,13 +16,15 @@ class InputSpec:
 
     `layouts` names the axes of each shape that is allowed, and so gives the ranks. A layout that starts with N is a
     batch, and a recipe allows only those. With no layouts, any rank will do.
-    `size_argument` is the constructor's argument that must equal the input's size along `size_axis`.
+    `size_argument` is the constructor's argument that must equal the input's size along `size_axis`. If another
+    argument must divide that size, as `groups` must, `multiple_of` names it.
     With `whole_numbers` the input holds indices, and otherwise floats.
     """
 
     layouts: tuple[str, ...] = ()
     size_argument: str = ""
     size_axis: int = 1
+    multiple_of: str = ""
     whole_numbers: bool = False
 
     @cached_property

@@ -1,16 +1,20 @@
 """Lazy layers take their input size from the first batch, or from the weights that they load."""
 
 import copy
-from collections.abc import Mapping
-from typing import Any, NoReturn
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, Concatenate, NoReturn, ParamSpec
 
 from trainkit.core.dtypes import NDArray, Shape
 from trainkit.core.memory_limit import shapes_only
-from trainkit.core.random import drawing_from, rng
+from trainkit.core.random import Generator, drawing_from, rng
 from trainkit.core.tensor import Parameter, Tensor
 from trainkit.errors import InputError, ShapeError
 from trainkit.nn.input_spec import InputSpec
 from trainkit.nn.module import Module
+from trainkit.support.arguments import checked
+
+Others = ParamSpec("Others")
 
 
 class UninitializedParameter(Parameter):
@@ -40,33 +44,37 @@ class UninitializedParameter(Parameter):
 class Lazy(Module):
     """This base makes a layer wait for its input size, and then turn into the eager class, the one that is not lazy.
 
-    Put it before the eager class among the bases, and call `_defer` in the constructor. The eager class's `input_spec`
-    says where an input has its size, and that size is the eager constructor's first argument.
+    The eager class's `input_spec` says where an input has that size. A lazy class needs only a constructor:
+
+        class LazyLinear(Lazy, Linear):
+            @without_size(Linear.__init__)
+            def __init__(self) -> None: ...
+
     The layer gets the weights that the eager one would have got, had it been built in its place.
     """
 
     input_spec: InputSpec
 
-    def _defer(self, smallest_size: int, *arguments: Any) -> None:
-        """Check and keep the eager class's other `arguments`. Every valid size is a multiple of `smallest_size`."""
-        self._generator, self._arguments = copy.copy(rng()), (smallest_size, arguments)
+    def _defer(self, arguments: dict[str, Any]) -> None:
+        """Check and keep the eager class's other arguments, and stand in for its parameters."""
+        self._generator, self._arguments = copy.copy(rng()), arguments
         with shapes_only():
-            template = self._eager_class()(smallest_size, *arguments)
+            template = self._build_eager(self._smallest_size())
         vars(self).update(vars(template))
         for name in template._own_parameters():
             vars(self)[name] = UninitializedParameter()
 
-    @classmethod
-    def _eager_class(cls) -> Any:
-        return next(base for base in cls.__mro__ if not issubclass(base, Lazy))
+    def _smallest_size(self) -> int:
+        return self._arguments.get(self.input_spec.multiple_of, 1)
 
     def _build_eager(self, size: int) -> Module:
-        with drawing_from(copy.copy(self._generator)):
-            return self._eager_class()(size, *self._arguments[1])
+        eager: Any = next(base for base in type(self).__mro__ if not issubclass(base, Lazy))
+        return eager(size, **self._arguments)
 
     def _materialize(self, size: int) -> None:
         """Take the size and the tensors of an eager layer. Whatever the user has set since is kept."""
-        built = self._build_eager(size)
+        with drawing_from(copy.copy(self._generator)):
+            built = self._build_eager(size)
         del self._generator, self._arguments
         for name, parameter in built._own_parameters().items():
             if isinstance(held := vars(self).get(name), UninitializedParameter):
@@ -77,8 +85,8 @@ class Lazy(Module):
 
     def _expect(self, shapes: Mapping[str, Shape]) -> None:
         """Read the input size off the tensors that are about to be loaded, along an axis that grows with that size."""
-        smallest = self._arguments[0]
-        with shapes_only():
+        smallest = self._smallest_size()
+        with shapes_only(), drawing_from(Generator()):
             small, large = self._build_eager(smallest)._own_state(), self._build_eager(2 * smallest)._own_state()
         for name, shape in shapes.items():
             if name not in small:  # the user has added it
@@ -93,3 +101,19 @@ class Lazy(Module):
     def forward(self, x: Tensor, *options: Any, **named: Any) -> Tensor:
         self._materialize(self.input_spec.size_of(x, type(self).__name__))
         return self.forward(x, *options, **named)
+
+
+def without_size(
+    eager: Callable[Concatenate[Any, int, Others], None],
+) -> Callable[[Any], Callable[Concatenate[Any, Others], None]]:
+    """Return a decorator that makes an empty `__init__` take the `eager` one's arguments but for the first, the size.
+
+    It is a decorator, and no plain assignment, because that is the form in which editors see the arguments.
+    """
+    own, _, *others = inspect.signature(eager).parameters.values()
+
+    def __init__(self: Lazy, /, *args: Any, **kwargs: Any) -> None:
+        self._defer(inspect.Signature(others).bind(*args, **kwargs).arguments)
+
+    vars(__init__)["__signature__"] = inspect.Signature([own, *others])
+    return lambda empty: checked(__init__)

@@ -7,12 +7,14 @@ from trainkit.core.random import rng
 from trainkit.core.tensor import Parameter, Tensor
 from trainkit.nn import init
 from trainkit.nn.input_spec import InputSpec
-from trainkit.nn.lazy import Lazy
+from trainkit.nn.lazy import Lazy, without_size
 from trainkit.nn.module import Module
 from trainkit.ops import creation
 from trainkit.ops.linear import fused_linear
 from trainkit.support.arguments import Count, Flag, checked
 from trainkit.support.registry import register
+
+__all__ = ["LazyLinear", "Linear"]
 
 
 class Weighted(Module):
@@ -55,6 +57,5 @@ class Linear(Weighted):
 class LazyLinear(Lazy, Linear):
     """Becomes a `Linear`, taking `in_features` from its first input."""
 
-    @checked
-    def __init__(self, out_features: Count, bias: Flag = True) -> None:
-        self._defer(1, out_features, bias)
+    @without_size(Linear.__init__)
+    def __init__(self) -> None: ...

@@ -12,6 +12,8 @@ from trainkit.ops.loss import Reduction
 from trainkit.support.arguments import NON_NEGATIVE, Integer, Positive, Probability, Rule, checked, several
 from trainkit.support.registry import register
 
+__all__ = ["BCEWithLogitsLoss", "CrossEntropyLoss", "HuberLoss", "L1Loss", "MSELoss", "NLLLoss", "ReconstructionLoss"]
+
 
 def _are_weights(value: Any) -> bool:
     try:

@@ -7,13 +7,23 @@ from trainkit.core.tensor import Parameter, Tensor
 from trainkit.errors import ArgumentError
 from trainkit.nn import init
 from trainkit.nn.input_spec import InputSpec
-from trainkit.nn.lazy import Lazy
+from trainkit.nn.lazy import Lazy, without_size
 from trainkit.nn.module import Module
 from trainkit.ops import normalization
 from trainkit.ops.creation import ones, zeros
 from trainkit.ops.normalization import Momentum, NormalizedShape
 from trainkit.support.arguments import Count, Flag, NonNegative, Number, checked
 from trainkit.support.registry import register
+
+__all__ = [
+    "BatchNorm1d",
+    "BatchNorm2d",
+    "GroupNorm",
+    "LayerNorm",
+    "LazyBatchNorm1d",
+    "LazyBatchNorm2d",
+    "LocalResponseNorm",
+]
 
 
 class _Affine(Module):
@@ -95,22 +105,20 @@ class BatchNorm2d(BatchNorm):
     input_spec = InputSpec(("N, C, H, W",), size_argument="num_features")
 
 
-class _LazyBatchNorm(Lazy):
-    @checked
-    def __init__(
-        self, eps: NonNegative = 1e-5, momentum: Momentum = 0.1, affine: Flag = True, track_running_stats: Flag = True
-    ) -> None:
-        self._defer(1, eps, momentum, affine, track_running_stats)
-
-
 @register("layer")
-class LazyBatchNorm1d(_LazyBatchNorm, BatchNorm1d):
+class LazyBatchNorm1d(Lazy, BatchNorm1d):
     """Becomes a `BatchNorm1d`, taking `num_features` from its first input."""
 
+    @without_size(BatchNorm1d.__init__)
+    def __init__(self) -> None: ...
+
 
 @register("layer")
-class LazyBatchNorm2d(_LazyBatchNorm, BatchNorm2d):
+class LazyBatchNorm2d(Lazy, BatchNorm2d):
     """Becomes a `BatchNorm2d`, taking `num_features` from its first input."""
+
+    @without_size(BatchNorm2d.__init__)
+    def __init__(self) -> None: ...
 
 
 @register("layer")

@@ -10,6 +10,8 @@ from trainkit.ops.pooling import NoIndices
 from trainkit.support.arguments import Flag, OptionalCount, several, whole
 from trainkit.support.registry import register
 
+__all__ = ["AdaptiveAvgPool1d", "AdaptiveAvgPool2d", "AvgPool1d", "AvgPool2d", "MaxPool1d", "MaxPool2d"]
+
 Stride = Annotated[Any, PerAxis(lambda axes: several(whole(1), axes).or_none())]
 OutputSizes = Annotated[Any, PerAxis(lambda axes: several(whole(1) if axes == 1 else whole(1).or_none(), axes))]
 

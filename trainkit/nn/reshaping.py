@@ -8,6 +8,8 @@ from trainkit.ops import shape
 from trainkit.support.arguments import Integer, checked, several, whole
 from trainkit.support.registry import register
 
+__all__ = ["Flatten", "Identity", "Unflatten"]
+
 
 @register("layer")
 class Flatten(Module):

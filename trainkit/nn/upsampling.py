@@ -6,6 +6,8 @@ from trainkit.ops.interpolation import Factors, Mode, OptionalFlag, Sizes, check
 from trainkit.support.arguments import checked
 from trainkit.support.registry import register
 
+__all__ = ["Upsample"]
+
 
 @register("layer")
 class Upsample(Module):

@@ -14,7 +14,7 @@ from trainkit.errors import ArgumentError, InputError, ShapeError
 from trainkit.nn.input_spec import InputSpec, input_spec_of
 from trainkit.recipe.components import Component
 from trainkit.recipe.sections.data import refuse_channels_last
-from trainkit.support.registry import classes_of
+from trainkit.support.registry import classes_of, kind_of
 
 # The advice for a layer that takes batches in this layout, and gets an input of that rank.
 _ADVICE = {
@@ -71,8 +71,12 @@ def _check_rank(component: Component, spec: InputSpec, shape: Shape) -> None:
 
 
 def _relatives_taking(layer: Any, rank: int) -> list[type]:
-    """Return the layers that share a base with this one and take batches of that rank, as Conv2d does for Conv1d."""
-    family = [cls for cls in classes_of("layer") if cls.__bases__[0] is layer.__bases__[0] is not nn.Module]
+    """Return the layers with this one's bases that take batches of that rank, such as Conv2d for Conv1d."""
+
+    def shared_bases(cls: type) -> set[type]:
+        return {base for base in cls.__mro__ if not kind_of(base)} - set(nn.Module.__mro__)
+
+    family = [cls for cls in classes_of("layer") if shared_bases(cls) and shared_bases(cls) == shared_bases(layer)]
     return [cls for cls in family if (spec := input_spec_of(cls)) and rank in spec.batch_ranks]
 
 
