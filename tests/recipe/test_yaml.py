@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tests.support import TINY_RECIPE
 from trainkit.recipe.text import yaml_text
-from trainkit.recipe.text.document import Document, RecipeError
+from trainkit.recipe.text.document import Document, RecipeError, in_yaml_words
 
 
 def read(text, *overrides):
@@ -123,3 +123,8 @@ def test_damaged_text_raises_only_recipe_errors():
         except RecipeError:
             refused += 1
     assert 100 < refused < 550
+
+
+def test_messages_spell_constants_as_yaml_does_but_leave_the_users_text():
+    message = "the layer's flag must be True or None, got 'so True it is'"
+    assert in_yaml_words(message) == "the layer's flag must be true or null, got 'so True it is'"

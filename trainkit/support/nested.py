@@ -13,6 +13,7 @@ Path: TypeAlias = tuple[str | int, ...]
 
 
 def is_container(value: Nested) -> bool:
+    """Return whether `value` is a dict, a list, a tuple or a named tuple, as opposed to a leaf."""
     is_named_tuple = isinstance(value, tuple) and hasattr(value, "_make")
     return isinstance(value, dict) or type(value) in (tuple, list) or is_named_tuple
 
@@ -41,6 +42,7 @@ def leaves_by_path(nest: Nested, path: Path = ()) -> dict[Path, Any]:
 
 
 def leaves(nest: Nested) -> list[Any]:
+    """Return the leaves, in the nest's own order."""
     return list(leaves_by_path(nest).values())
 
 
