@@ -1,4 +1,4 @@
-"""`Module`: a `forward`, and the parameters, buffers and modules among its attributes."""
+"""A module is a `forward` method together with the parameters, buffers and other modules among its attributes."""
 
 import textwrap
 from collections.abc import Callable, Iterator, Mapping
@@ -17,7 +17,7 @@ Hooks = dict[object, Callable[..., Any]]
 
 
 class Module(Configured):
-    """The base of all layers and models. Set layers as attributes in `__init__`, and define `forward`."""
+    """This is the base of all layers and models. Set layers as attributes in `__init__`, and define `forward`."""
 
     training = True
     _buffer_names: Mapping[str, bool] = {}  # whether each one is part of the state_dict
@@ -68,11 +68,13 @@ class Module(Configured):
         self._buffer_names = {**self._buffer_names, name: persistent}
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
+        """Keep a parameter under a name, as setting an attribute would."""
         if not isinstance(param, Parameter | None):
             raise TypeError(f"{name} must be an nn.Parameter, got {type(param).__name__}; write nn.Parameter(value)")
         self._add(name, param)
 
     def add_module(self, name: str, module: "Module | None") -> None:
+        """Keep a child module under a name, as setting an attribute would."""
         if not isinstance(module, Module | None):
             hint = f"; write {module.__name__}(...) to make one" if isinstance(module, type) else ""
             raise TypeError(f"{type(self).__name__} holds modules, got {type(module).__name__} for {name!r}{hint}")
@@ -94,13 +96,19 @@ class Module(Configured):
         return Handle(self._pre_hooks, hook)
 
     def _children(self) -> list[tuple[str, "Module"]]:
-        """Under every name they have."""
+        """Return the child modules with their names. A child that has two names comes twice."""
         return [(name, value) for name, value in vars(self).items() if isinstance(value, Module)]
 
     def named_children(self) -> Iterator[tuple[str, "Module"]]:
+        """Yield each module that this one holds directly, once, with its name."""
         return _once(iter(self._children()))
 
     def named_modules(self, prefix: str = "", remove_duplicate: bool = True) -> Iterator[tuple[str, "Module"]]:
+        """Yield this module and all below it, each with its dotted name, such as "features.0".
+
+        `prefix` is this module's own name. With `remove_duplicate`, a shared module comes under its first name only.
+        """
+
         def walk(name: str, module: Module, above: tuple[int, ...]) -> Iterator[tuple[str, Module]]:
             if id(module) not in above:
                 yield name, module
@@ -112,11 +120,13 @@ class Module(Configured):
     def named_parameters(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
+        """Yield each parameter with its dotted name. Without `recurse`, those of the children are left out."""
         return _once(self._named_tensors(Module._own_parameters, prefix, recurse), remove_duplicate)
 
     def named_buffers(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
+        """Yield each buffer with its dotted name. Without `recurse`, those of the children are left out."""
         return _once(self._named_tensors(Module._own_buffers, prefix, recurse), remove_duplicate)
 
     def _named_tensors(self, own: Callable[..., Any], prefix: str = "", recurse: bool = True) -> Iterator[Any]:
@@ -134,31 +144,40 @@ class Module(Configured):
         return {**self._own_parameters(), **kept}
 
     def children(self) -> Iterator["Module"]:
+        """Yield each module that this one holds directly, once."""
         return (child for _, child in self.named_children())
 
     def modules(self) -> Iterator["Module"]:
+        """Yield this module and all below it, each once."""
         return (module for _, module in self.named_modules())
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
+        """Yield each parameter once, as an optimizer takes them. Without `recurse`, yield only this module's own."""
         return (parameter for _, parameter in self.named_parameters(recurse=recurse))
 
     def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
+        """Yield each buffer once. Without `recurse`, yield only this module's own."""
         return (buffer for _, buffer in self.named_buffers(recurse=recurse))
 
     def get_submodule(self, target: str) -> "Module":
+        """Return the module with a dotted name, such as "features.0"."""
         modules = dict(self.named_modules(remove_duplicate=False))
         if target not in modules:
             raise AttributeError(f"{type(self).__name__} has no module {target!r}. {suggestion(target, modules)}")
         return modules[target]
 
     def get_parameter(self, target: str) -> Parameter:
+        """Return the parameter with a dotted name, such as "features.0.weight"."""
         parameters = dict(self.named_parameters(remove_duplicate=False))
         if target not in parameters:
             raise AttributeError(f"{type(self).__name__} has no parameter {target!r}. {suggestion(target, parameters)}")
         return parameters[target]
 
     def state_dict(self, *, prefix: str = "", keep_vars: bool = False) -> dict[str, Tensor]:
-        """The parameters and buffers by name, in their own memory."""
+        """Return the parameters and persistent buffers by their dotted names. They share the module's memory.
+
+        They are detached from the tape, unless `keep_vars` asks for the tensors themselves.
+        """
         found = self._named_tensors(Module._own_state)
         return {prefix + name: tensor if keep_vars else tensor.detach() for name, tensor in found}
 
@@ -180,6 +199,7 @@ class Module(Configured):
         return self
 
     def train(self, mode: bool = True) -> Self:
+        """Put this module and all below it in training mode, or with False in evaluation mode."""
         if not isinstance(mode, bool):
             raise TypeError("train() only switches between training and evaluation; use tk.Trainer to fit a model")
         self.training = mode
@@ -188,14 +208,17 @@ class Module(Configured):
         return self
 
     def eval(self) -> Self:
+        """Put this module and all below it in evaluation mode, where dropout is off and BatchNorm learns nothing."""
         return self.train(False)
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Say for every parameter whether it gets a gradient."""
         for parameter in self.parameters():
             parameter.requires_grad = requires_grad
         return self
 
     def zero_grad(self, set_to_none: bool = True) -> None:
+        """Drop every parameter's gradient, or with `set_to_none=False` fill it with zeros."""
         for parameter in self.parameters():
             parameter.grad = None if set_to_none or parameter.grad is None else parameter.grad.zero_()
 
@@ -211,18 +234,23 @@ class Module(Configured):
         return self
 
     def cpu(self) -> Self:
+        """Return the module, which is always on the CPU."""
         return self
 
     def float(self) -> Self:
+        """Convert the floating-point parameters and buffers to float32, in place."""
         return self.to(float32)
 
     def half(self) -> Self:
+        """Convert the floating-point parameters and buffers to float16, in place."""
         return self.to(float16)
 
     def bfloat16(self) -> Self:
+        """Convert the floating-point parameters and buffers to bfloat16, in place."""
         return self.to(bfloat16)
 
     def extra_repr(self) -> str:
+        """Return the text between the brackets of the module's repr. A built-in layer shows its arguments."""
         return self.describe_arguments() if kind_of(type(self)) else ""
 
     def __repr__(self) -> str:
@@ -238,7 +266,7 @@ def _joined(path: str, name: str) -> str:
 
 
 def _once(named: Iterator[tuple[str, Any]], wanted: bool = True) -> Iterator[tuple[str, Any]]:
-    """Each object under its first name only."""
+    """Yield each object under its first name only, or if that is not `wanted`, under all its names."""
     seen: dict[int, Any] = {}
     for name, item in named:
         if not wanted or id(item) not in seen:
