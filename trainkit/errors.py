@@ -11,7 +11,11 @@ class InputError(ValueError):
 
 
 class ShapeError(InputError, RuntimeError):
-    """Shapes or dtypes do not fit together. It is a RuntimeError too, as in PyTorch."""
+    """Shapes or dtypes do not fit together. It is a RuntimeError too, as in PyTorch.
+
+    The message may come in pieces, with the input's shape as one of them: ShapeError("... got ", x.shape, "; do this").
+    A recipe can then write that shape in its own way.
+    """
 
     layer = ""
 
@@ -20,7 +24,8 @@ class ShapeError(InputError, RuntimeError):
         self.layer = f"{name}.{self.layer}" if self.layer else name
 
     def __str__(self) -> str:
-        return f"layer {self.layer}: {super().__str__()}" if self.layer else super().__str__()
+        message = "".join(map(str, self.args))
+        return f"layer {self.layer}: {message}" if self.layer else message
 
 
 class ArgumentError(InputError):

@@ -77,11 +77,13 @@ def test_a_new_rank_of_convolution_checks_its_arguments_for_that_rank():
         ("{type: AvgPool1d, kernel_size: 2}", "use AvgPool2d$"),
         ("Flatten, {type: MaxPool1d, kernel_size: 2}", r"gets \(N, 64\); add {type: Unflatten"),
         ("Flatten, {type: MaxPool2d, kernel_size: 2}", r"gets \(N, 64\); it works on images, before Flatten$"),
+        ("{type: LayerNorm, normalized_shape: 3}", r"ends in \(3,\), got \(N, 1, 8, 8\)"),
+        ("{type: Unflatten, dim: 3, unflattened_size: [3, 3]}", r"shape \(N, 1, 8, 8\) cannot take"),
         ("{type: LazyLinear, out_features: 2}", "put Flatten before it"),
         ("{type: GroupNorm, num_groups: 1, num_channels: 2}", r"shape \(N, 2, 8, 8\), .* write 1"),
     ],
 )
-def test_an_input_that_the_statement_rules_out(layers, message):
+def test_an_input_that_does_not_fit_is_reported_in_a_recipes_terms(layers, message):
     with pytest.raises(tk.InputError, match=message):
         assembled(f"model=[{layers}, {HEAD}]")
 

@@ -120,7 +120,7 @@ def _plan(
         raise ShapeError(f"{owner} cannot share a weight of shape {filters} among {groups} groups")
     if channels != (wanted := filters[1] * groups):
         hint = "; move the channels first, with .permute or .transpose" if sides[-1] == wanted else ""
-        raise ShapeError(f"{owner} takes an input of shape (N, {wanted}, {SIDES[rank]}), got {shape}{hint}")
+        raise ShapeError(f"{owner} takes an input of shape (N, {wanted}, {SIDES[rank]}), got ", shape, hint)
     margins = padding_of(padding, kernel, stride, dilation)
     axes = [Axis(sides[i], kernel[i], stride[i], dilation[i], *margins[i]) for i in range(rank)]
     return Plan(batch, channels, outputs, groups, image_axes(owner, shape, axes), dtype)

@@ -89,14 +89,14 @@ def conv_transpose2d(
     if channels % groups or 0 in weight.shape:
         raise ShapeError(f"ConvTranspose2d cannot share a weight of shape {weight.shape} among {groups} groups")
     if x.shape[-3] != channels:
-        raise ShapeError(f"ConvTranspose2d takes an input of shape (N, {channels}, H, W), got {x.shape}")
+        raise ShapeError(f"ConvTranspose2d takes an input of shape (N, {channels}, H, W), got ", x.shape)
     check_shape("ConvTranspose2d", "bias", bias, (group_outputs * groups,))
     sizes = smallest_output(x.shape[-2:], kernel, stride, padding, dilation)
     axes = [
         Axis(sizes[i] + output_padding[i], kernel[i], stride[i], dilation[i], padding[i], padding[i]) for i in range(2)
     ]
     if min(axis.size for axis in axes) < 1:
-        raise ShapeError(f"ConvTranspose2d's padding of {padding} leaves no output for an input of shape {x.shape}")
+        raise ShapeError(f"ConvTranspose2d's padding of {padding} leaves no output for an input of shape ", x.shape)
     if any(missing := [axis.outputs - size for axis, size in zip(axes, x.shape[-2:], strict=True)]):
         x = pad(x, (0, missing[1], 0, missing[0]))  # output padding of a whole stride makes room for more windows
     return apply_to_images(ConvTranspose, 2, x, weight, bias, groups, axes, product_dtype(x.array, weight.array))

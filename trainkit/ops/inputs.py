@@ -40,7 +40,7 @@ def float_input(owner: str, x: Any, *ranks: int, layout: str = "") -> Tensor:
     if x.array.dtype not in FLOATS:
         raise ShapeError(f"{owner} takes floats, got {x.dtype}; convert with .float(), and scale pixels to 0-1")
     if ranks and x.array.ndim not in ranks:
-        raise ShapeError(f"{owner} takes an input of shape {layout}, got {x.shape}")
+        raise ShapeError(f"{owner} takes an input of shape {layout}, got ", x.shape)
     return x
 
 

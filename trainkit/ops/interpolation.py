@@ -64,10 +64,12 @@ def interpolate(
     sides, given = x.shape[2:], scale_factor if size is None else size
     given = given * len(sides) if len(given) == 1 else given
     if len(given) != len(sides):
-        raise ShapeError(f"{owner} needs one number, or one for each side of shape {x.shape}; got {given}")
+        raise ShapeError(f"{owner} needs one number, or one for each side of shape ", x.shape, f"; got {given}")
     outputs = given if size else tuple(int(side * factor) for side, factor in zip(sides, given, strict=True))
     if 0 in (*sides, *outputs) or max(outputs) > _LONGEST_SIDE:
-        raise ShapeError(f"{owner} cannot bring shape {x.shape} to sides {outputs}; each is 1 to {_LONGEST_SIDE:,}")
+        raise ShapeError(
+            f"{owner} cannot bring shape ", x.shape, f" to sides {outputs}; each is 1 to {_LONGEST_SIDE:,}"
+        )
     factors = [None] * len(sides) if size or recompute_scale_factor else given
     tables = [_sources(*axis, mode, bool(align_corners)) for axis in zip(sides, outputs, factors, strict=True)]
     if x.ndim == 4:

@@ -72,9 +72,8 @@ def fused_linear(input: Any, weight: Tensor, bias: Tensor | None, relu: bool) ->
     input, shape = float_input("Linear", input), weight.array.shape
     if len(shape) != 2 or input.array.shape[-1:] != shape[1:]:
         hint = "; put Flatten before it" if input.ndim > 2 else ""
-        raise ShapeError(
-            f"Linear with a weight of shape {shape} takes an input of shape (..., {shape[-1]}), got {input.shape}{hint}"
-        )
+        takes = f"Linear with a weight of shape {shape} takes an input of shape (..., {shape[-1]})"
+        raise ShapeError(f"{takes}, got ", input.shape, hint)
     check_shape("Linear", "bias", bias, shape[:1])
     return Linear.apply(input, weight if weight.dtype in FLOATS else weight.to(float32), bias, relu)
 

@@ -76,7 +76,7 @@ def _channels_last(owner: str, input: Any, **per_channel: Tensor | None) -> Tens
     for name, tensor in per_channel.items():
         if tensor is not None and tensor.array.shape != x.array.shape[1:2]:
             wanted = f"(N, {tensor.numel()}, ...)"
-            raise ShapeError(f"{owner}, whose {name} has shape {tensor.shape}, takes {wanted}, got {x.shape}")
+            raise ShapeError(f"{owner}, whose {name} has shape {tensor.shape}, takes {wanted}, got ", x.shape)
     return x if x.numpy().transpose(channels_last(x.ndim)).flags.c_contiguous else ChannelsLast.apply(x)
 
 
@@ -128,7 +128,7 @@ def group_norm(
     x = _channels_last("GroupNorm", input, weight=weight, bias=bias)
     batch, channels, *sizes = x.array.shape
     if channels % num_groups or not channels:
-        raise ShapeError(f"GroupNorm cannot divide the {channels} channels of shape {x.shape} into {num_groups} groups")
+        raise ShapeError(f"GroupNorm cannot divide the {channels} channels of ", x.shape, f" into {num_groups} groups")
     grouping = Grouping(batch, math.prod(sizes), channels, channels // num_groups)
     return ChannelNorm.apply(x, weight, bias, grouping, channel_norm.moments(x.array, grouping), True, eps, False)
 
@@ -156,7 +156,7 @@ def layer_norm(
 ) -> Tensor:
     x = float_input("LayerNorm", input)
     if x.array.shape[-len(normalized_shape) :] != normalized_shape:
-        raise ShapeError(f"LayerNorm takes an input whose shape ends in {normalized_shape}, got {x.shape}")
+        raise ShapeError(f"LayerNorm takes an input whose shape ends in {normalized_shape}, got ", x.shape)
     check_shape("LayerNorm", "weight", weight, normalized_shape)
     check_shape("LayerNorm", "bias", bias, normalized_shape)
     return LayerNorm.apply(x, weight, bias, normalized_shape, eps)

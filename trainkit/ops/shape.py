@@ -93,7 +93,7 @@ def _full_shape(input: Tensor, shape: Shape) -> Shape:
     known = math.prod(size for size in shape if size != -1)
     full = tuple([input.numel() // known if size == -1 and known else size for size in shape])
     if shape.count(-1) > 1 or min(full, default=0) < 0 or math.prod(full) != input.numel():
-        raise ShapeError(f"the {input.numel():,} values of shape {input.shape} cannot take the shape {shape}")
+        raise ShapeError(f"the {input.numel():,} values of shape ", input.shape, f" cannot take the shape {shape}")
     return full
 
 
@@ -129,7 +129,7 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     shape = input.array.shape
     first, last = axis_of(start_dim, len(shape)), axis_of(end_dim, len(shape))
     if first > last:
-        raise ShapeError(f"flatten: start_dim {start_dim} comes after end_dim {end_dim} in shape {shape}")
+        raise ShapeError(f"flatten: start_dim {start_dim} comes after end_dim {end_dim} in shape ", shape)
     return _view_or_copy(_view(input, (*shape[:first], math.prod(shape[first : last + 1]), *shape[last + 1 :])))
 
 

@@ -26,7 +26,7 @@ def spatial_input(owner: str, input: Any, rank: int) -> Tensor:
     """Return the input as a tensor, after checking that it is floats of shape (N, C, *sides) or (C, *sides)."""
     x = float_input(owner, input, rank + 1, rank + 2, layout=_LAYOUTS[rank])
     if 0 in x.array.shape[-rank:]:
-        raise ShapeError(f"{owner} takes sides of one value or more, got shape {x.shape}")
+        raise ShapeError(f"{owner} takes sides of one value or more, got shape ", x.shape)
     return x
 
 
@@ -42,8 +42,9 @@ def image_axes(owner: str, shape: Shape, axes: Sequence[Axis]) -> list[Axis]:
     """Check that the window fits an input of this shape, and return how it slides down and across the image."""
     if any(axis.outputs < 1 for axis in axes):
         raise ShapeError(
-            f"{owner}'s window of {' x '.join(str(axis.span) for axis in axes)} does not fit its input of shape "
-            f"{shape}; use more padding, a smaller kernel, fewer strides before it, or a larger input"
+            f"{owner}'s window of {' x '.join(str(axis.span) for axis in axes)} does not fit its input of shape ",
+            shape,
+            "; use more padding, a smaller kernel, fewer strides before it, or a larger input",
         )
     return [_ONE_PIXEL, *axes][-2:]
 

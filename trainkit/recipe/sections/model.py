@@ -138,9 +138,9 @@ class ModelBuilder:
                 return nn.Residual(main, shortcut), nn.Residual.join(y, skipped)
             try:
                 return self._leaf(component, x)
-            except ShapeError as error:  # the probe's two samples would only confuse
-                head, found, tail = error.args[0].rpartition(str(getattr(x, "shape", None)))
-                error.args = (f"{head}{with_n(x.shape)}{tail}",) if found else error.args
+            except ShapeError as error:  # the example's number of samples would only confuse
+                input_shape = getattr(x, "shape", None)
+                error.args = tuple(with_n(piece) if piece == input_shape else piece for piece in error.args)
                 raise
             except InputError:
                 raise
