@@ -14,7 +14,7 @@ _OPT_OUT = "For ranks that each train a model of their own, in folders of their 
 
 
 def launched_ranks(environment: Mapping[str, str] = os.environ) -> int:
-    """How many copies of this program a launcher has started."""
+    """Return how many copies of this program a launcher has started, or 1 if there is no launcher."""
     if environment.get("TRAINKIT_MPI") == "0":
         return 1
     return next((int(count) for name in _COUNTS if (count := environment.get(name, "")).isdecimal()), 1)
@@ -22,7 +22,7 @@ def launched_ranks(environment: Mapping[str, str] = os.environ) -> int:
 
 @functools.cache
 def world() -> World:
-    """Under a launcher, the first call must happen on every rank."""
+    """Return the ranks that this process trains with. Under a launcher, the first call must happen on every rank."""
     ranks = launched_ranks()
     if ranks <= 1:
         return World()

@@ -6,14 +6,17 @@ BUCKET_VALUES = 1 << 22  # far below MPI's limit of 2**31
 
 
 class Piece(NamedTuple):
-    """A run of one parameter's values."""
+    """Stands for a slice of the flat gradient of the parameter at `place` in the list of parameters."""
 
     place: int
     values: slice
 
 
 def buckets_of(sizes: list[int]) -> list[list[Piece]]:
-    """The last parameters first, as backward reaches them. Small ones share a bucket, and large ones have their own."""
+    """Group the gradients of parameters with these sizes into buckets, each of which travels as one message.
+
+    The last parameters come first, as backward reaches them. Small ones share a bucket, and large ones are cut up.
+    """
     buckets: list[list[Piece]] = []
     shared: list[Piece] = []
     used = 0

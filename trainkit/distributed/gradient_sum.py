@@ -6,7 +6,10 @@ from trainkit.ops.gradients import add_scaled
 
 
 class GradientSum:
-    """For one step. In each round, every rank computes one of the micro-batches that are left, if there is one."""
+    """Adds up one update's gradients in rounds. In each, every rank computes one micro-batch, if one is left.
+
+    Call `backward` and then `add` in each round, and `finish` after the last.
+    """
 
     def __init__(self, parameters: list[Tensor]) -> None:
         self._parameters = parameters

@@ -39,6 +39,8 @@ class _Goodbye(NamedTuple):
 
 
 class MpiWorld(World):
+    """Connects the ranks that an MPI launcher has started. With `overlaps`, gradients travel during backward."""
+
     def __init__(self) -> None:
         self._ranks, self._goodbyes = MPI.COMM_WORLD.Dup(), MPI.COMM_WORLD.Dup()
         self.rank, self.size = self._ranks.Get_rank(), self._ranks.Get_size()
@@ -52,16 +54,17 @@ class MpiWorld(World):
             notices.silence(self.rank > 0)
             sys.excepthook = self._fail_with_traceback
             atexit.register(self._leave)
-            self._settle_in()
+            self._share_out_machines()
 
-    def _settle_in(self) -> None:
+    def _share_out_machines(self) -> None:
+        """Learn where the other ranks run, share cores with those on this machine, and decide on `overlaps`."""
         places = self.gather((socket.gethostname(), workers.usable_cores(), os.getpid()))
         host, cores, _ = places[self.rank]
         workers.share_cores(sum(other == host and not cores.isdisjoint(theirs) for other, theirs, _ in places))
         self.processes = listing((f"{rank}: {host} pid {pid}" for rank, (host, _, pid) in enumerate(places)), 16)
         # Within one machine, moving a gradient is itself work for the cores, so nothing is gained by doing it early.
-        wanted = {"0": False, "1": True}.get(os.environ.get("TRAINKIT_OVERLAP", ""))
-        wanted = any(other != host for other, _, _ in places) if wanted is None else wanted
+        spans_machines = any(other != host for other, _, _ in places)
+        wanted = {"0": False, "1": True}.get(os.environ.get("TRAINKIT_OVERLAP", ""), spans_machines)
         self.overlaps = wanted and MPI.Query_thread() >= MPI.THREAD_SERIALIZED
 
     def _started(self, request: Any) -> Any:
@@ -69,6 +72,7 @@ class MpiWorld(World):
         return request
 
     def wait(self, request: Any) -> None:
+        """Poll until an MPI request is done. Raise a RunError if a rank that it needs has ended."""
         started = time.monotonic()
         while self._abandoned is None and not request.Test():
             if not self._is_sharing_cores and time.monotonic() - started < _SECONDS_BEFORE_NAPS:
@@ -92,20 +96,24 @@ class MpiWorld(World):
             self._is_sharing_cores = False
 
     def give_up(self, holder: object) -> None:
-        """From now on every `wait` raises, on any thread. `holder` keeps the memory that MPI may still write to."""
+        """Make every `wait` raise from now on, on any thread. `holder` keeps the memory that MPI may still write to."""
         self._abandoned = holder
 
     def _slices(self, values: NDArray) -> tuple[list[int], list[int]]:
-        """The size and the start of each rank's slice."""
+        """Return the size and the start of each rank's slice of a flat array."""
         edges = [values.size * rank // self.size for rank in range(self.size + 1)]
         return [end - start for start, end in itertools.pairwise(edges)], edges[:-1]
 
     def own_slice(self, values: NDArray) -> NDArray:
+        """Return a view of the part of a flat array that this rank adds up."""
         sizes, starts = self._slices(values)
         return values[starts[self.rank] :][: sizes[self.rank]]
 
     def start_exchange(self, values: NDArray, senders: int) -> tuple[Any, list[NDArray]]:
-        """The first `senders` ranks send each rank its slice. Returns the request, and where each one's will be."""
+        """Start sending each rank its slice of `values`, from each of the first `senders` ranks.
+
+        Return the request to wait for, and the arrays in which this rank's slice from each sender will be.
+        """
         (sizes, starts), own, ranks = self._slices(values), self.own_slice(values), range(self.size)
         received = empty((senders, own.size))
         to_each = [sizes[rank] if rank != self.rank and self.rank < senders else 0 for rank in ranks]
@@ -115,10 +123,11 @@ class MpiWorld(World):
         return self._started(request), [own if rank == self.rank else received[rank] for rank in range(senders)]
 
     def start_collecting_slices(self, values: NDArray) -> Any:
+        """Start filling `values` with every rank's own slice of it, and return the request to wait for."""
         return self._started(self._ranks.Iallgatherv(MPI.IN_PLACE, [values, *self._slices(values), MPI.FLOAT]))
 
     def gather(self, value: Value) -> list[Value]:
-        """Most values are short enough to travel with their sizes."""
+        """Return every rank's value. Most are short enough to travel in one message with their sizes."""
         own, slots = pickle.dumps(value), np.empty(self.size, _SLOT)
         own_slot = np.array((len(own), own[:_SLOT_BYTES]), _SLOT)
         self.wait(self._started(self._ranks.Iallgather([own_slot, MPI.BYTE], [slots, MPI.BYTE])))
@@ -130,6 +139,7 @@ class MpiWorld(World):
         return [pickle.loads(part.data) for part in np.split(content, np.cumsum(sizes)[:-1])]
 
     def from_first(self, compute: Callable[[], Value]) -> Value:
+        """Call `compute` on rank 0, and broadcast its result or its InputError."""
         result: Any = None
         if self.rank == 0:
             try:
@@ -147,13 +157,14 @@ class MpiWorld(World):
         return result
 
     def _listen(self) -> dict[int, _Goodbye]:
+        """Receive any goodbyes that have arrived, and return all so far by rank."""
         status = MPI.Status()
         while message := self._goodbyes.improbe(status=status):
             self._heard[status.Get_source()] = message.recv()
         return self._heard
 
     def _say_goodbye(self, cause: str | None, patience: float) -> bool:
-        """Returns whether all the others have said it too."""
+        """Tell the other ranks that this one is ending, and return whether all do so within `patience` seconds."""
         if self.rank not in self._heard:
             self._heard[self.rank] = goodbye = _Goodbye(self._operations, cause)
             self._farewells = [self._goodbyes.isend(goodbye, rank) for rank in range(self.size) if rank != self.rank]
@@ -172,7 +183,7 @@ class MpiWorld(World):
         self._say_goodbye(None, float("inf"))
 
     def fail(self, message: str, code: int) -> int:
-        """A failure of all ranks is told once. One of some ranks ends the others."""
+        """Print the message once for all ranks that failed alike, and abort the job if others are still running."""
         all_have_ended = self._say_goodbye(message, _SECONDS_FOR_OTHERS_TO_FAIL)
         alike = sorted(rank for rank, goodbye in self._heard.items() if goodbye.cause == message) or [self.rank]
         if self.rank == alike[0]:

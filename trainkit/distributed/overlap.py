@@ -19,25 +19,29 @@ if TYPE_CHECKING:
 
 
 class Readiness:
-    """Which parameters' gradients are whole. Once backward is `complete`, all are."""
+    """Tells the sending thread which parameters' gradients backward has finished. Once `complete`, it has all."""
 
     def __init__(self, complete: bool) -> None:
         self._complete, self._whole, self._changed = complete, set[int](), threading.Condition()
 
     def has(self, parameters: Sequence[Tensor]) -> bool:
+        """Return whether the gradients of all these parameters are finished."""
         return self._complete or self._whole.issuperset(map(id, parameters))
 
     def wait_for(self, parameters: Sequence[Tensor]) -> None:
+        """Block until the gradients of all these parameters are finished."""
         with self._changed:
             self._changed.wait_for(lambda: self.has(parameters))
 
     def deliver(self, leaf: Tensor, gradient: NDArray, unshared: bool) -> None:
+        """Add a leaf's finished gradient to its `.grad`, and wake the thread that waits for it."""
         accumulate(leaf, gradient, unshared)
         with self._changed:
             self._whole.add(id(leaf))
             self._changed.notify()
 
     def complete(self) -> None:
+        """Note that backward has ended, so that no more gradients will come."""
         with self._changed:
             self._complete = True
             self._changed.notify()
@@ -77,9 +81,9 @@ def _mover() -> concurrent.futures.Executor:
 
 
 def _last_uses(loss: Tensor) -> dict[Op, list[Tensor]] | None:
-    """For each op, the leaves whose gradients are whole once it has run backward.
+    """Return for each op the leaves whose gradients are finished once it has run backward.
 
-    None if the user's code runs in backward, as that may read any gradient, or add to it.
+    The result is None if the user's code runs in backward, as that may read any gradient, or add to it.
     """
     earliest: dict[int, tuple[Tensor, Op]] = {}
     seen, waiting = set(), [loss.grad_fn] if loss.grad_fn else []

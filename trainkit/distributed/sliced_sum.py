@@ -35,6 +35,8 @@ def start_gradient_sum(parameters: list[Tensor], micro_batches: int) -> Gradient
 
 
 class SlicedSum(GradientSum):
+    """Adds up the gradients of `micro_batches` micro-batches over the ranks, each of which adds its own slices."""
+
     def __init__(self, ranks: MpiWorld, parameters: list[Tensor], micro_batches: int) -> None:
         super().__init__([parameter for parameter in parameters if parameter.requires_grad])
         self._world, self._buckets = ranks, buckets_of([parameter.numel() for parameter in self._parameters])
@@ -47,6 +49,7 @@ class SlicedSum(GradientSum):
         self._added_during_backward = False
 
     def backward(self, loss: Tensor, share: float) -> None:
+        """Compute this round's gradients, and send them meanwhile if the ranks overlap the two."""
         self._from_backward = {place for place, item in enumerate(self._parameters) if item.grad is None}
         self._added_during_backward = self._world.overlaps
         if self._world.overlaps:
@@ -55,11 +58,13 @@ class SlicedSum(GradientSum):
             loss.backward()
 
     def add(self, share: float) -> None:
+        """End the round by exchanging and adding its gradients, unless `backward` has done that."""
         if not self._added_during_backward:
             self._round(share, Readiness(complete=True))
         self._from_backward, self._added_during_backward = set(), False
 
     def finish(self) -> None:
+        """Put the float32 sums in `.grad`, where any rank had a gradient."""
         everywhere = self._world.gather(self._had_gradient)
         for place, parameter in enumerate(self._parameters):
             if any(had[place] for had in everywhere):
@@ -67,6 +72,7 @@ class SlicedSum(GradientSum):
                 parameter.grad = wrap(self._flat[place].reshape([shape[a] for a in order]).transpose(inverse(order)))
 
     def _round(self, own_share: float, readiness: Readiness) -> None:
+        """Exchange and add one micro-batch from each rank, bucket by bucket as the gradients become ready."""
         ranks, collecting = self._world, None
         shares = ranks.gather(own_share if self._is_weighted else 1.0)[: self._micro_batches_left]
         self._micro_batches_left -= len(shares)
@@ -89,13 +95,13 @@ class SlicedSum(GradientSum):
             self._flat.clear()
 
     def _add_in_order(self, number: int, parts: list[NDArray], shares: list[float], own: NDArray) -> None:
-        """The step's very last term puts the sum in `own`."""
+        """Add each rank's part to this rank's sum for a bucket. The update's very last term puts the sum in `own`."""
         for part, share in zip(parts, shares, strict=True):
             out = own if part is parts[-1] and not self._micro_batches_left else None
             self._slice_sums[number] = add_scaled(self._slice_sums[number], part, share, out)
 
     def _values(self, bucket: list[Piece]) -> NDArray:
-        """A bucket of one piece is the gradient's own memory. Others are whole gradients, copied together."""
+        """Return a bucket's gradients as one flat array. A lone piece stays in place, and several are copied."""
         for place, _ in bucket:
             if place not in self._flat:
                 self._flat[place] = self._take_gradient(place)
@@ -109,7 +115,7 @@ class SlicedSum(GradientSum):
         return packed
 
     def _take_gradient(self, place: int) -> NDArray:
-        """As float32, flat, in the order that the parameter lies in."""
+        """Take a gradient out of `.grad` as a flat float32 array, in the parameter's own order in memory."""
         parameter = self._parameters[place]
         gradient, parameter.grad = parameter.grad, None
         if gradient is None:

@@ -1,7 +1,4 @@
-"""The ranks of a run. This is the world of one; `MpiWorld` is that of many.
-
-Every rank must make the same calls in the same order.
-"""
+"""`World`, through which the ranks of a run talk to each other."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -12,17 +9,20 @@ Value = TypeVar("Value")
 
 
 class World:
+    """This is the world of one process, and the base of `MpiWorld`. All ranks must make the same calls in order."""
+
     rank, size = 0, 1
     processes = ""  # where the ranks run, as a launcher's own messages name them
 
     def gather(self, value: Value) -> list[Value]:
-        """Every rank's value, on every rank."""
+        """Return every rank's value, in the order of the ranks, on every rank."""
         return [value]
 
     def from_first(self, compute: Callable[[], Value]) -> Value:
-        """Rank 0 alone computes it. Every rank gets the result, or the error about the user's input."""
+        """Call `compute` on rank 0 alone. Every rank gets its result, or the InputError that it raised."""
         return compute()
 
     def fail(self, message: str, code: int) -> int:
+        """Tell the user why this process is ending, and return its exit code."""
         notify(message)
         return code

@@ -1,6 +1,7 @@
-"""What a run changes in a module beside its state_dict: counters, rates, modes, and which parameters are frozen.
+"""Saving and restoring what a run changes in a module beside its state_dict: counters, rates, modes and freezing.
 
-An attribute's name is its root's, such as "model", then the dotted path to it.
+The roots are the model and the losses, by name. An attribute's key is its root's name and then the dotted path to it,
+such as "model.dropout.p".
 """
 
 from collections.abc import Iterator, Mapping
@@ -30,7 +31,7 @@ def _is_users(module: Module) -> bool:
 
 
 def _values(roots: Roots) -> Iterator[tuple[str, Any]]:
-    """Of a built-in layer only the rates, which a callback may move."""
+    """Yield the key and value of each attribute to follow. A built-in layer has only its floats, such as rates."""
     for path, module in _modules(roots).items():
         in_state = module._own_state()
         for name, value in vars(module).items():
@@ -59,12 +60,12 @@ def _summary(value: Any) -> str:
 
 
 def summaries(roots: Roots) -> dict[str, str]:
-    """A short text for each attribute that is plain data."""
+    """Return a short text for each attribute that is plain data, by its key."""
     return {key: _summary(value) for key, value in _values(roots) if _is_plain(value)}
 
 
 def changed_since(first: Mapping[str, str], roots: Roots) -> dict[str, Any]:
-    """The plain data that differs from its summary in `first`, and all arrays, which may have changed in place."""
+    """Return the plain data that differs from its summary in `first`, and all arrays, which may change in place."""
     return {
         key: value
         for key, value in sorted(_values(roots), key=lambda item: item[0])
@@ -73,7 +74,7 @@ def changed_since(first: Mapping[str, str], roots: Roots) -> dict[str, Any]:
 
 
 def restore(changed: Mapping[str, Any], roots: Roots) -> None:
-    """The user's modules may have gained attributes during the run."""
+    """Set the attributes that `changed_since` returned, also those that the user's modules gained during the run."""
     modules, present = _modules(roots), dict(_values(roots))
     for key, value in changed.items():
         path, _, name = key.rpartition(".")
@@ -94,7 +95,7 @@ def restore(changed: Mapping[str, Any], roots: Roots) -> None:
 
 
 def _same_array(held: Any, value: Any) -> bool:
-    """Then the one that is there stays, as it may be a view of a weight."""
+    """Return whether both are arrays with the same bytes. Then the held one stays, as it may be a view of a weight."""
     if not (isinstance(held, Tensor | np.ndarray) and isinstance(value, Tensor | np.ndarray)):
         return False
     ours, theirs = (item.numpy() if isinstance(item, Tensor) else item for item in (held, value))
@@ -104,7 +105,9 @@ def _same_array(held: Any, value: Any) -> bool:
 def reshape_buffers(module: Module, arrays: Mapping[str, Any]) -> None:
     """Make room for the buffers of the user's modules that were filled in or grew during the run."""
     for path, part in module.named_modules():
-        for name, is_persistent in part._buffer_names.items() if _is_users(part) else ():
+        if not _is_users(part):
+            continue
+        for name, is_persistent in part._buffer_names.items():
             array, held = arrays.get(f"{path}.{name}" if path else name), vars(part).get(name)
             if is_persistent and array is not None and getattr(held, "shape", None) != array.shape:
                 part.register_buffer(name, np.array(array))

@@ -1,4 +1,4 @@
-"""What decides a run's result, and how that differs from a checkpoint's."""
+"""Describing what decides a run's result, and finding how that differs from what a checkpoint recorded."""
 
 import difflib
 import itertools
@@ -19,10 +19,10 @@ from trainkit.support.notices import notify
 from trainkit.support.registry import kind_of
 
 Setup = dict[str, str]
-"""Texts, under the names that a recipe gives them. Both are part of the file format."""
+"""A setup has a text for each setting, under a recipe's name for it, such as "optimizer.lr". Both are file format."""
 
 SETTINGS = "settings"
-"""As `allow_changed`: anything but other samples."""
+"""This value of `allow_changed` allows every change but other samples."""
 
 _LINES_OF_A_DIFFERENCE = 30
 
@@ -65,6 +65,7 @@ def _settings_of(update: Update) -> dict[str, Any]:
 
 
 def describe_data(data: Mapping[str, Any]) -> Setup:
+    """Describe each part of the data, "train" or "val", from a dict with its "samples" and "fingerprint"."""
     return {
         f"data.{part}": f"{facts['samples']} samples with fingerprint {facts['fingerprint']}"
         for part, facts in data.items()
@@ -72,6 +73,7 @@ def describe_data(data: Mapping[str, Any]) -> Setup:
 
 
 def _component(key: str, cls: type, arguments: Mapping[str, Any]) -> Setup:
+    """Describe an object by its class's name and the arguments that it was built with."""
     setup, defaults = {f"{key}.type": cls.__name__}, objects.default_arguments(cls)
     for name, value in arguments.items():
         texts = flattened(value, f"{key}.{name}") or {f"{key}.{name}": "none"}
@@ -81,6 +83,7 @@ def _component(key: str, cls: type, arguments: Mapping[str, Any]) -> Setup:
 
 
 def flattened(value: Any, key: str = "") -> Setup:
+    """Describe nested settings under dotted keys that begin with `key`, such as "data.augment.0.type"."""
     if isinstance(value, Configured) and type(value).__module__.startswith("trainkit."):
         arguments = {name: item for name, item in value.arguments().items() if name not in ("optimizer", "last_epoch")}
         return _component(key, type(value), arguments)
@@ -102,7 +105,7 @@ def _text(value: Any) -> str:
 
 
 def differences(old: Setup, new: Setup) -> dict[str, str]:
-    """A line or a few for each key that differs."""
+    """Return a text such as "seed: 0 -> 1" for each key that differs. Texts of several lines get a diff."""
     found = {}
     for key in sorted(old.keys() | new.keys()):
         before, after = old.get(key, "none"), new.get(key, "none")
@@ -118,7 +121,10 @@ def differences(old: Setup, new: Setup) -> dict[str, str]:
 
 
 def in_objects(old: Any, new: Any) -> dict[str, str]:
-    """The differences between two descriptions' models and code. This release words both, so the wording is free."""
+    """Return the differences between the models and the code in two descriptions of stored objects.
+
+    Both are put into words here and now, so that wording is not file format.
+    """
 
     def texts(description: Any) -> Setup:
         code = {f"source of {name}": text for name, text in objects.stored_code(description).items()}
@@ -130,7 +136,7 @@ def in_objects(old: Any, new: Any) -> dict[str, str]:
 def accept(changes: dict[str, str], forbidden: Collection[str], checkpoint: object) -> None:
     """Refuse the changes under the `forbidden` keys, or else say what the changes are."""
     if refused := [text for key, text in changes.items() if key in forbidden]:
-        moved = " If the data has only moved, name its new place: data.train=PATH." * ("data.train" in changes)
+        moved = " If the data has only moved, name its new place: data.train=PATH." if "data.train" in changes else ""
         raise InputError(
             f"the run has changed since {checkpoint} was saved:{_indented(refused)}\n"
             f"Undo that, or start a new run in another folder.{moved} To go on regardless, pass --allow-changed "

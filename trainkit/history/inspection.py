@@ -1,4 +1,4 @@
-"""What a checkpoint holds, as plain data."""
+"""Reading what a checkpoint holds as plain data, for `trainkit inspect`. None of its code runs."""
 
 import dataclasses
 from typing import Any
@@ -12,15 +12,18 @@ from trainkit.run.state import RunState
 
 
 def stored_code(checkpoint: Checkpoint) -> dict[str, str]:
+    """Return the user's source code that the checkpoint stores, by module name."""
     return objects.stored_code(checkpoint.metadata["objects"]) if "objects" in checkpoint.metadata else {}
 
 
 def precision_stats(stored: dict[str, Any]) -> MixedPrecisionStats:
+    """Rebuild the precision statistics from their stored dict, which may come from another version."""
     names = [field.name for field in dataclasses.fields(MixedPrecisionStats)]
     return MixedPrecisionStats(**{name: stored[name] for name in names if name in stored})
 
 
 def describe(checkpoint: Checkpoint) -> dict[str, Any]:
+    """Return the facts that `trainkit inspect --json` prints."""
     metadata, arrays = checkpoint.metadata, checkpoint.model_arrays()
     state = stored_progress(checkpoint) if "run" in metadata else RunState()
     with checkpoint.interpreting():

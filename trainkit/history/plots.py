@@ -1,4 +1,4 @@
-"""Pictures of runs: curves and a confusion matrix."""
+"""Drawing runs for `trainkit plot`: their scores by epoch, and a confusion matrix."""
 
 import io
 import math
@@ -24,20 +24,23 @@ _MOST_CLASS_NAMES = 100
 _WIDE_RANGE = 30  # a loss that spans more than this factor gets a logarithmic axis
 
 
-class Confusion(NamedTuple):
+class ConfusionMatrix(NamedTuple):
+    """`counts[true, predicted]` is the number of samples of one class that the model took for another."""
+
     title: str
     classes: Sequence[str]
     counts: NDArray  # a row for each true class
 
 
 def check_destination(path: Path) -> None:
-    """Before any slow work."""
+    """Raise if a plot could not be written to `path`. Call it before any slow work."""
     import_extra("matplotlib", "trainkit plot")
     if path.suffix.lower() not in FORMATS or path.is_dir():
         raise InputError(f"{path} must be a file whose name ends in {', '.join(FORMATS)}")
 
 
-def write_plot(path: Path, runs: Mapping[str, RunState], confusion: Confusion | None) -> None:
+def write_plot(path: Path, runs: Mapping[str, RunState], confusion: ConfusionMatrix | None) -> None:
+    """Draw a panel for each score, with a curve for each named run, and write it in the format of `path`'s suffix."""
     matplotlib, picture = import_extra("matplotlib", "trainkit plot"), io.BytesIO()
     style = {"text.parse_math": False, "text.usetex": False, "font.size": 9, "svg.fonttype": "none"}
     with matplotlib.rc_context(style), warnings.catch_warnings(record=True) as caught:
@@ -53,7 +56,7 @@ def write_plot(path: Path, runs: Mapping[str, RunState], confusion: Confusion | 
         raise InputError(f"cannot write {path}: {error.strerror}") from None
 
 
-def _figure(runs: Mapping[str, RunState], confusion: Confusion | None) -> Any:
+def _figure(runs: Mapping[str, RunState], confusion: ConfusionMatrix | None) -> Any:
     numbers = (name for state in runs.values() for row in state.rows for name in row if is_real(row[name]))
     names = dict.fromkeys(str(name).removeprefix("val_") for name in numbers)
     scores = [name for name in names if name not in ("epoch", "step")]
@@ -81,10 +84,10 @@ def _draw_curves(axes: Any, score: str, runs: Mapping[str, RunState]) -> None:
     drawn: list[float] = []
     for place, state in enumerate(runs.values()):
         colour, history = _colour(place, len(runs)), state.history()
-        has_both = score in history and f"val_{score}" in history
-        for name in filter(history.__contains__, (score, f"val_{score}")):
+        names = [name for name in (score, f"val_{score}") if name in history]
+        for name in names:
             values = [value if is_real(value) and math.isfinite(value) else math.nan for value in history[name]]
-            look = {"linestyle": "--", "linewidth": 1, "alpha": 0.7} if has_both and name == score else {}
+            look = {"linestyle": "--", "linewidth": 1, "alpha": 0.7} if len(names) == 2 and name == score else {}
             axes.plot(range(1, len(values) + 1), values, color=colour, marker="." if len(values) < 4 else "", **look)
             if state.best and state.best["monitor"] == name:
                 axes.plot(state.best["epoch"], state.best["score"], "o", color=colour, markeredgecolor="black")
@@ -110,7 +113,7 @@ def _add_legend(figure: Any, runs: Mapping[str, RunState]) -> None:
     figure.legend(*zip(*entries, strict=True), loc="outside upper center", ncols=3, frameon=False)
 
 
-def _draw_confusion(axes: Any, confusion: Confusion) -> None:
+def _draw_confusion(axes: Any, confusion: ConfusionMatrix) -> None:
     counts, size = confusion.counts, len(confusion.classes)
     shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
     # The square root keeps rare mistakes visible.
@@ -125,12 +128,14 @@ def _draw_confusion(axes: Any, confusion: Confusion) -> None:
     axes.set_xticks(places, names, fontsize=font, **(slant if max(map(len, names)) > 2 else {}))
     axes.set_yticks(places, names, fontsize=font)
     axes.set(title=printable(confusion.title), xlabel="predicted", ylabel="true")
-    for true, predicted in np.argwhere(counts) if size <= _MOST_CLASSES_WITH_COUNTS else ():
+    if size > _MOST_CLASSES_WITH_COUNTS:
+        return
+    for true, predicted in np.argwhere(counts):
         colour = "white" if shares[true, predicted] > 0.4 else "black"
         axes.text(predicted, true, counts[true, predicted], ha="center", va="center", color=colour, fontsize=8)
 
 
 def _label(name: str, longest: int = 24) -> str:
-    """Long names often differ at their ends, so the middle goes."""
+    """Shorten a name for the picture by cutting out its middle, as long names often differ at their ends."""
     text = " ".join(printable(str(name)).split())
     return text if len(text) <= longest else f"{text[: longest // 2]}…{text[1 - longest // 2 :]}"

@@ -1,4 +1,4 @@
-"""Putting a `Trainer` where a checkpoint stands."""
+"""Putting a run back where a checkpoint left it."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -9,10 +9,11 @@ from trainkit.core.determinism import NUMERICS_VERSION
 from trainkit.core.dtypes import float32
 from trainkit.core.tape import no_grad
 from trainkit.core.tensor import Tensor
-from trainkit.errors import InputError, ShapeError
+from trainkit.errors import InputError
 from trainkit.history import attributes, changes
 from trainkit.history.snapshot import CheckpointBuilder, stored_progress
 from trainkit.nn.module import Module
+from trainkit.nn.state import WeightsMismatchError
 from trainkit.run.record import Update
 from trainkit.run.state import RunState
 from trainkit.support.arguments import problems_with, rules_of, whole
@@ -20,7 +21,10 @@ from trainkit.support.notices import notify
 
 
 def restore(builder: CheckpointBuilder, checkpoint: Checkpoint, allowed: bool | str) -> None:
-    """If the run has changed in ways that are not allowed, it is refused before anything is touched."""
+    """Load the checkpoint into the builder's run: its weights, optimizers, schedules, scaler, callbacks and state.
+
+    `allowed` is `fit`'s `allow_changed`. A run with changes that it does not allow is refused before anything loads.
+    """
     run, state = builder.run, stored_progress(checkpoint)
     with checkpoint.interpreting():
         parts = objects.unpack_state(checkpoint.metadata["run"]["state"], checkpoint.arrays)
@@ -58,7 +62,11 @@ def _has_changed(section: str, changed: Collection[str]) -> bool:
 def _accept_changes(
     builder: CheckpointBuilder, checkpoint: Checkpoint, moved: Collection[str], allowed: bool | str
 ) -> dict[str, str]:
-    """`moved` names the attributes that the run itself has changed. The run keeps the beginning that it had."""
+    """Compare how the run begins now with how the checkpoint's began, and return the differences if they are allowed.
+
+    `moved` names the attributes that training itself has changed, which are not compared. The builder takes over the
+    checkpoint's beginning, so that its later checkpoints equal those of an unbroken run.
+    """
     run, latest = checkpoint.metadata["run"], checkpoint.metadata["objects"]
     first, first_attributes = run["first_objects"] or latest, run["first_attributes"]
     in_objects = changes.in_objects(first, builder.first_objects)
@@ -66,15 +74,14 @@ def _accept_changes(
         since_latest = changes.in_objects(latest, builder.first_objects)
         in_objects = {key: text for key, text in in_objects.items() if key in since_latest}
     settled = (first_attributes.keys() & builder.first_attributes.keys()) - set(moved)
-    in_attributes = changes.differences(
-        *({key: side[key] for key in settled} for side in (first_attributes, builder.first_attributes))
-    )
-    changed = changes.differences(
-        run["setup"] | changes.describe_data(run["data"]), builder.setup | changes.describe_data(builder.data)
-    )
-    changed = in_attributes | changed | in_objects
-    other_data = changed.keys() & {f"data.{part}" for part in run["data"].keys() & builder.data.keys()}
-    changes.accept(changed, other_data if allowed == changes.SETTINGS else () if allowed else changed, checkpoint.path)
+    in_attributes = changes.differences(first_attributes, builder.first_attributes)
+    in_attributes = {key: text for key, text in in_attributes.items() if key in settled}
+    old_data, new_data = changes.describe_data(run["data"]), changes.describe_data(builder.data)
+    changed = in_attributes | changes.differences(run["setup"] | old_data, builder.setup | new_data) | in_objects
+    forbidden: Collection[str] = () if allowed else changed
+    if allowed == changes.SETTINGS:
+        forbidden = old_data.keys() & new_data.keys()
+    changes.accept(changed, forbidden, checkpoint.path)
     if not in_objects:
         builder.first_objects = first
     builder.first_attributes = first_attributes | {key: builder.first_attributes[key] for key in in_attributes}
@@ -86,14 +93,15 @@ def _load_module(checkpoint: Checkpoint, name: str, module: Module) -> None:
     attributes.reshape_buffers(module, arrays)
     try:
         module.load_state_dict(arrays)
-    except ShapeError as error:
-        problem = str(error).rpartition("\n")[0]
+    except WeightsMismatchError as error:
+        problem = f"these weights do not fit {type(module).__name__}:\n{error.details}"
         raise InputError(f"cannot resume from {checkpoint.path}: {problem}\nStart a new run instead.") from None
 
 
 def _load_optimizer_and_schedule(
     update: Update, parts: Mapping[str, Any], state: RunState, changed: Collection[str]
 ) -> None:
+    """Load as much of one update's stored state as still fits its settings."""
     optimizer, stored = update.optimizer, parts[update.key("optimizer")]
     groups = optimizer.state_dict()["param_groups"]
     same_groups = [group["params"] for group in groups] == [group["params"] for group in stored["param_groups"]]
@@ -112,7 +120,7 @@ def _load_optimizer_and_schedule(
 
 
 def _check_optimizer(optimizer: Any) -> None:
-    """Kernels take these values unchecked."""
+    """Raise if a built-in optimizer has loaded values of the wrong kind, since kernels take them unchecked."""
     if type(optimizer).__module__.startswith("trainkit."):
         for group in optimizer.param_groups:
             if problems := problems_with(rules_of(type(optimizer).__init__), group):

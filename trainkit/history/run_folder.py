@@ -33,14 +33,17 @@ def _begins(path: Path, start: str) -> bool:
 
 
 class RunFolder:
+    """Writes the files of a run's folder, and turns a failure to do so into a message that says what is safe."""
+
     def __init__(self, path: Path) -> None:
         self.path, self.checkpoints = path, path / "checkpoints"
 
     def holds_run(self) -> bool:
+        """Return whether the folder has any checkpoint."""
         return self.checkpoints.is_dir() and bool(checkpoints_in(self.path))
 
     def _refuse_others_files(self) -> None:
-        """A project may well have a recipe.yaml and a checkpoints folder of its own."""
+        """Raise if a run would replace files that no run wrote, such as a project's own recipe.yaml."""
         present = {name: start for name, start in _BEGINNINGS.items() if (self.path / name).is_file()}
         at_risk = [name for name in present if name == "recipe.yaml" or not self.holds_run()]
         is_ours = self.checkpoints.is_dir() and any(_begins(self.path / name, start) for name, start in present.items())
@@ -51,7 +54,7 @@ class RunFolder:
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        """The operating system holds the lock, so it ends with its process, on whatever machine."""
+        """Create the folder and keep other runs out for this block. The lock ends with its process, even if killed."""
         lock = filelock.FileLock(self.path / ".lock", timeout=0, **_NO_MARKER_FILES)
         try:
             self._refuse_others_files()
@@ -88,9 +91,11 @@ class RunFolder:
             files.write_text(self.path / name, text)
 
     def write_recipe(self, recipe: str) -> None:
+        """Write this text to recipe.yaml, under a heading that marks the file as a run's."""
         self._write_text("recipe.yaml", _RECIPE_TITLE + recipe)
 
     def write_metrics(self, rows: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> None:
+        """Write metrics.csv with a row for each epoch. `columns` is its header while there are no rows."""
         text = io.StringIO()
         names = list(dict.fromkeys(name for row in rows for name in row)) or columns
         writer = csv.DictWriter(text, names, lineterminator="\n")
@@ -99,23 +104,28 @@ class RunFolder:
         self._write_text("metrics.csv", text.getvalue())
 
     def note_timing(self, epoch: int, seconds: float, speed: float, threads: int) -> None:
-        """Times have a file of their own, so that all the others are the same on every machine."""
+        """Append a row to timing.csv. Times are kept apart, so that the other files are the same on every machine."""
         with self._writing("timing.csv"), (self.path / "timing.csv").open("a") as table:
             table.write(f"{'' if table.tell() else _TIMING_COLUMNS}{epoch},{seconds:.3f},{speed:.1f},{threads}\n")
 
     def save(
         self, step: int, metadata: Mapping[str, Any], arrays: Mapping[str, NDArray], is_best: bool, keep: int | None
     ) -> None:
-        """`last` moves last: whatever a crash interrupts before that, a resume does again."""
+        """Write the step's checkpoint, link `best` and `last` to it, and delete all but the newest `keep`.
+
+        `last` is linked after the rest is written, so a resume does again whatever a crash has interrupted.
+        """
         path = self.checkpoints / step_file(step)
         with self._writing(path.name):
             file.write(path, metadata, arrays)
-            for name in [BEST] * is_best + [LAST]:
-                files.link(path, self.checkpoints / name)
+            if is_best:
+                files.link(path, self.checkpoints / BEST)
+            files.link(path, self.checkpoints / LAST)
             earlier = [old for number, old in step_files(self.checkpoints).items() if number <= step]
-            for old in earlier[:-keep] if keep else ():
-                old.unlink()
+            while keep and len(earlier) > keep:
+                earlier.pop(0).unlink()
 
     def adopt(self, source: Path, name: str) -> None:
+        """Make the checkpoint file `source` available in this folder under `name`."""
         with self._writing(name):
             files.link(source, self.checkpoints / name)

@@ -25,7 +25,7 @@ from trainkit.tasks.metrics import default_mode, improves
 
 
 def refuse_used_folder(path: Path) -> None:
-    """Before a new run: nothing that is in the folder may be lost."""
+    """Raise an InputError if the folder already holds a run, which a new one would overwrite."""
     if RunFolder(path).holds_run():
         raise InputError(
             f"{path} already holds a run. Go on from it with `trainkit fit --resume` or `trainkit resume` "
@@ -38,7 +38,10 @@ def _score(row: dict[str, Any], name: str) -> float | None:
 
 
 class RunSaver:
-    """Without a folder, and on all ranks but 0, it only follows the best score."""
+    """Resumes a run from its checkpoint, saves it as it goes, and keeps track of its best epoch.
+
+    Without a folder, and on all ranks but 0, it writes nothing. `scores` names the scores that each epoch reports.
+    """
 
     def __init__(self, run: Run, plan: FitPlan, sources: dict[str, Source], scores: list[str]) -> None:
         self._run, self._settings = run, run.checkpointing
@@ -53,7 +56,7 @@ class RunSaver:
 
     @contextlib.contextmanager
     def open_run(self, resume: Any, allow_changed: bool | str) -> Iterator[None]:
-        """Take the folder for this run, and restore the run if it is to resume."""
+        """Lock the run's folder for this block, and first restore the run if it is to resume. See `Trainer.fit`."""
         run, folder = self._run, self._folder
         if run.folder is not None or not isinstance(resume, bool):
             self._builder = CheckpointBuilder(run, self._plan, self._sources)
@@ -65,7 +68,7 @@ class RunSaver:
                 self._rescore_best()
             if folder is not None:
                 if checkpoint is not None:
-                    self._gather_files(folder, checkpoint.path)
+                    self._link_last_and_best(folder, checkpoint.path)
                 folder.write_metrics(run.state.rows, self._columns)
                 if run.origin is not None:
                     folder.write_recipe(run.origin.recipe)
@@ -76,20 +79,22 @@ class RunSaver:
         folder = self._folder
         if resume is True:
             return open_checkpoint(folder.path) if folder and folder.holds_run() else None
-        checkpoint = resume if isinstance(resume, Checkpoint) else open_checkpoint(resume) if resume else None
+        checkpoint = None
+        if resume:
+            checkpoint = resume if isinstance(resume, Checkpoint) else open_checkpoint(resume)
         home = checkpoint and run_folder_of(checkpoint.path)
         if folder is not None and not (home and home.samefile(folder.path)):
             refuse_used_folder(folder.path)
         return checkpoint
 
     def _rescore_best(self) -> None:
-        """The run may watch another score than it did."""
+        """Give the best epoch its value of the score that is watched now, if the run used to watch another."""
         state = self._run.state
         if state.best is not None and state.best["monitor"] != self._monitor:
             score = _score(state.rows[state.best["epoch"] - 1], self._monitor)
             state.best = None if score is None else state.best | {"monitor": self._monitor, "score": score}
 
-    def _gather_files(self, folder: RunFolder, source: Path) -> None:
+    def _link_last_and_best(self, folder: RunFolder, source: Path) -> None:
         """Make `last` the checkpoint that the run goes on from, and find the best one so far."""
         state = self._run.state
         self._best_on_disk = self._score_of(folder.checkpoints / BEST)
@@ -104,7 +109,7 @@ class RunSaver:
             folder.adopt(source, LAST)
 
     def _score_of(self, path: Path) -> float | None:
-        """Of a whole checkpoint from an epoch's end."""
+        """Return the watched score of the checkpoint at `path`, or None unless it is whole and from an epoch's end."""
         try:
             state = stored_progress(Checkpoint(path))
         except InputError:
@@ -112,17 +117,19 @@ class RunSaver:
         return _score(state.rows[-1], self._monitor) if state.rows and not state.position else None
 
     def check_storable(self) -> None:
-        """Before the first step, once callbacks have set up their state and their hooks."""
+        """Raise now if a checkpoint could not be written. Call it once callbacks have set up their state and hooks."""
         if self._folder is not None:
             check_limits(*self._builder.build())
 
     def after_step(self) -> None:
+        """Save if enough steps or minutes have passed."""
         steps, minutes = self._settings.every_steps, self._settings.every_minutes
         on_time = minutes is not None and time.monotonic() - self._saved_at >= 60 * minutes
         if on_time or (steps is not None and self._run.state.step % steps == 0):
             self.save()
 
     def after_epoch(self, row: dict[str, Any]) -> None:
+        """Note whether the epoch with this row of scores is the best so far, then save and write metrics.csv."""
         state = self._run.state
         score = _score(row, watched_score("checkpoint.monitor", self._monitor, list(row)))
         is_best = improves(score, state.best["score"] if state.best else None, self._mode)
@@ -139,6 +146,7 @@ class RunSaver:
             self._folder.note_timing(self._run.state.epoch, seconds, samples_per_second, get_num_threads())
 
     def save(self, is_best: bool = False) -> None:
+        """Write a checkpoint, which becomes `last` and perhaps `best`. Weights that are not finite end the run."""
         run = self._run
         run.callbacks.use_averaged_weights(run.model)
         # Only weights that the step has moved are checked. All updates but the last have lost their gradients by now.
@@ -151,6 +159,7 @@ class RunSaver:
         self._saved_at = time.monotonic()
 
     def how_to_resume(self) -> str:
+        """Return a sentence that tells the user how to go on with a paused run."""
         origin = self._run.origin
         if self._folder is None or origin is None:
             return "To go on, call fit again with resume=True."

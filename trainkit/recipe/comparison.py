@@ -1,4 +1,4 @@
-"""Runs side by side: the settings in which they differ, their best scores and their times."""
+"""Putting runs side by side for `trainkit compare`: the settings that differ, the best scores and the times."""
 
 import csv
 import json
@@ -22,8 +22,8 @@ _MOST_MODEL_COLUMNS = 3
 
 
 @dataclass
-class Record:
-    """What a run's latest checkpoint says of it. Reading it runs no stored code and needs no data."""
+class RunSummary:
+    """Holds what a run's latest checkpoint says of its settings and its progress."""
 
     path: Path
     state: RunState
@@ -33,7 +33,8 @@ class Record:
     seconds: float | None
 
 
-def read_run(path: Path) -> Record:
+def read_run(path: Path) -> RunSummary:
+    """Summarize a run folder or a checkpoint file. This runs no stored code and needs no data."""
     checkpoint = open_checkpoint(path)
     if "run" not in checkpoint.metadata:
         raise InputError(f"{path} holds a model but no history of training; give the folder that `trainkit fit` wrote")
@@ -48,11 +49,11 @@ def read_run(path: Path) -> Record:
         outline = json.dumps([objects.outline(checkpoint.metadata["objects"], "model"), layers])
         values = sum(array.size for array in checkpoint.model_arrays().values())
     model = f"{values} values #{xxhash.xxh3_64_hexdigest(outline.encode())[:6]}"
-    return Record(path, state, settings, layers, model, _seconds(run_folder_of(checkpoint.path), state.epoch))
+    return RunSummary(path, state, settings, layers, model, _seconds(run_folder_of(checkpoint.path), state.epoch))
 
 
 def _seconds(folder: Path | None, epochs: int) -> float | None:
-    """An epoch that was done again after a resume counts once, with its latest time."""
+    """Add up the epochs' times in timing.csv. One that was done again after a resume counts with its latest time."""
     if folder is None or not (path := folder / "timing.csv").is_file():
         return None
     try:
@@ -66,32 +67,34 @@ def _seconds(folder: Path | None, epochs: int) -> float | None:
 
 
 def _differing(setups: Sequence[Setup]) -> list[str]:
-    """An argument that some runs lack only because their component is of another type is no difference of its own."""
+    """Return the keys that differ, but not an argument that is missing only because a component has another type."""
 
     def differs(key: str) -> bool:
         values = {setup.get(key) for setup in setups}
         types = {setup.get(f"{key.rpartition('.')[0]}.type") for setup in setups}
-        return len(values - {None} if len(types) > 1 and not key.endswith(".type") else values) > 1
+        if len(types) > 1 and not key.endswith(".type"):
+            values.discard(None)
+        return len(values) > 1
 
     return sorted(filter(differs, {key for setup in setups for key in setup}))
 
 
-def compare(records: Sequence[Record]) -> tuple[list[str], list[list[Any]]]:
-    """A header, and a row for each run. Scores are those of its best epoch; what a run lacks is None."""
-    keys = _differing([record.settings for record in records])
-    if len({record.model for record in records}) > 1:
-        model_keys = _differing([record.model_settings for record in records])
-        are_few = 0 < len(model_keys) <= _MOST_MODEL_COLUMNS and all(record.model_settings for record in records)
+def compare(runs: Sequence[RunSummary]) -> tuple[list[str], list[list[Any]]]:
+    """Return a table's header, and a row for each run. Scores are those of its best epoch; what it lacks is None."""
+    keys = _differing([run.settings for run in runs])
+    if len({run.model for run in runs}) > 1:
+        model_keys = _differing([run.model_settings for run in runs])
+        are_few = 0 < len(model_keys) <= _MOST_MODEL_COLUMNS and all(run.model_settings for run in runs)
         keys = (model_keys if are_few else ["model"]) + keys
-    bests = [record.state.best or {} for record in records]
+    bests = [run.state.best or {} for run in runs]
     scores: list[dict[str, Any]] = [
-        record.state.rows[best["epoch"] - 1] if best else {} for record, best in zip(records, bests, strict=True)
+        run.state.rows[best["epoch"] - 1] if best else {} for run, best in zip(runs, bests, strict=True)
     ]
     monitors = [best["monitor"] for best in bests if best]
     names = list(dict.fromkeys([*monitors, *(name for row in scores for name in row if str(name).startswith("val_"))]))
     rows = []
-    for record, best, row in zip(records, bests, scores, strict=True):
-        settings = record.settings | record.model_settings | {"model": record.model}
-        results = [*map(row.get, names), best.get("epoch"), record.state.epoch, record.seconds]
-        rows.append([str(record.path), *map(settings.get, keys), best.get("monitor"), *results])
+    for run, best, row in zip(runs, bests, scores, strict=True):
+        settings = run.settings | run.model_settings | {"model": run.model}
+        results = [*map(row.get, names), best.get("epoch"), run.state.epoch, run.seconds]
+        rows.append([str(run.path), *map(settings.get, keys), best.get("monitor"), *results])
     return ["run", *keys, "monitor", *names, "best_epoch", "epochs", "seconds"], rows

@@ -1,4 +1,4 @@
-"""A recipe's run, rebuilt from its checkpoint and the data alone."""
+"""Rebuilding a recipe's run from its checkpoint and the data alone."""
 
 import os
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from trainkit.recipe.text.document import Document
 
 
 def stored_recipe(checkpoint: Checkpoint, overrides: Sequence[str] = ()) -> Document | None:
-    """None if the run was started from Python."""
+    """Return the checkpoint's recipe with the overrides applied, or None if the run was started from Python."""
     with checkpoint.interpreting():
         text = checkpoint.metadata.get("run", {}).get("recipe")
         return text and Document(text, f"the recipe in {checkpoint.path}", Path(), overrides)
@@ -36,7 +36,8 @@ def _refuse_missing_data(checkpoint: Checkpoint, document: Document) -> None:
 
 
 def reassemble(checkpoint: Checkpoint, overrides: Sequence[str], out: Path | None, trust_code: bool) -> Experiment:
-    stored_progress(checkpoint)
+    """Build the experiment that wrote this checkpoint, with its stored model and code, to train on in `out`."""
+    stored_progress(checkpoint)  # refuses a file that holds only a model
     document = stored_recipe(checkpoint, overrides)
     if not document:
         raise InputError(

@@ -1,4 +1,4 @@
-"""When a `Trainer` moves the learning rate."""
+"""`Schedule`, which decides when a `Trainer` moves the learning rate."""
 
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
@@ -14,9 +14,10 @@ from trainkit.tasks.metrics import METRICS, default_mode
 
 
 class Schedule:
-    """A scheduler that moves every "step" or "epoch", and a warm-up: its rate times (step + 1) / warmup_steps.
+    """Steps a scheduler after every "step" or "epoch", and adds a warm-up to it.
 
-    ReduceLROnPlateau watches the score named `monitor`.
+    During the warm-up, the scheduler's rate is multiplied by (step + 1) / warmup_steps. ReduceLROnPlateau watches
+    the score named `monitor`.
     """
 
     @checked
@@ -40,12 +41,14 @@ class Schedule:
         self._watched = "loss"
 
     def choose_score(self, scores: list[str]) -> None:
+        """Pick which of the run's `scores` ReduceLROnPlateau watches, and check that its mode suits it."""
         if isinstance(self.scheduler, ReduceLROnPlateau):
             self._watched = name = watched_score("ReduceLROnPlateau", self.monitor, scores)
             if name.removeprefix("val_") in {"loss", *METRICS} and self.scheduler.mode != default_mode(name):
                 raise InputError(f"ReduceLROnPlateau needs mode {default_mode(name)!r} to watch {name}")
 
     def begin(self, epochs: int, steps_per_epoch: int, scores: list[str]) -> None:
+        """Prepare for a run of this length, which reports the scores with these names."""
         scheduler, length = self.scheduler, epochs * (steps_per_epoch if self.interval == "step" else 1)
         self.choose_score(scores)
         if isinstance(scheduler, CosineAnnealingLR) and (scheduler.T_max or length) < length:
@@ -63,7 +66,10 @@ class Schedule:
             self.scheduler._span_run(self._length)
 
     def catch_up(self, state: Mapping[str, Any], rows: Sequence[Mapping[str, Any]]) -> None:
-        """Come to where this schedule would stand, had the run begun with it."""
+        """Move to where this schedule would stand had the run begun with it.
+
+        `state` is that of the schedule which the run had before, and `rows` is the run's history.
+        """
         self._updates, scheduler = int(state["updates"]), self.scheduler
         if scheduler is not None and self.interval == "step":
             for _ in range(scheduler.last_epoch, self._updates):
@@ -74,18 +80,18 @@ class Schedule:
                     self.end_epoch(row)
 
     def rate(self, optimizer: Optimizer) -> float:
-        """The first group's, in the next update."""
-        return float(optimizer.param_groups[0].get("lr", 0.0)) * self._warmth()
+        """Return the learning rate that the first parameter group will have in the next update."""
+        return float(optimizer.param_groups[0].get("lr", 0.0)) * self._warmup_factor()
 
-    def _warmth(self) -> float:
+    def _warmup_factor(self) -> float:
         return min(1.0, (self._updates + 1) / self.warmup_steps) if self.warmup_steps else 1.0
 
     def step_optimizer(self, optimizer: Optimizer) -> None:
         """Call `optimizer.step` at the warmed-up rates, which the scheduler never sees, and move the schedule on."""
-        warmth = self._warmth()
-        rates = [(group, group["lr"]) for group in optimizer.param_groups] if warmth < 1 else []
+        factor = self._warmup_factor()
+        rates = [(group, group["lr"]) for group in optimizer.param_groups] if factor < 1 else []
         for group, rate in rates:
-            group["lr"] = rate * warmth
+            group["lr"] = rate * factor
         try:
             optimizer.step()
         finally:
@@ -96,15 +102,18 @@ class Schedule:
             self.scheduler.step()
 
     def end_epoch(self, logs: Mapping[str, Any]) -> None:
+        """Step a scheduler that moves once an epoch. `logs` has the epoch's scores."""
         if isinstance(self.scheduler, ReduceLROnPlateau):
             self.scheduler.step(logs[self._watched])
         elif self.scheduler is not None and self.interval == "epoch":
             self.scheduler.step()
 
     def state_dict(self) -> dict[str, Any]:
+        """Return the number of updates so far and the scheduler's state, for a checkpoint."""
         return {"updates": self._updates, "scheduler": self.scheduler and self.scheduler.state_dict()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Go on from what `state_dict` returned."""
         self._updates = int(state["updates"])
         if self.scheduler is not None and state["scheduler"] is not None:
             if kind_of(type(self.scheduler)):
@@ -113,7 +122,7 @@ class Schedule:
 
 
 def _check_like(stored: Any, own: Any) -> None:
-    """A built-in scheduler's state is numbers, in dicts and lists of the form that it has now."""
+    """Raise unless a built-in scheduler's stored state is numbers, in dicts and lists of the same form as its own."""
     if isinstance(own, dict):
         for name, value in stored.items():
             _check_like(value, own[name])

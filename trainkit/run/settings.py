@@ -1,4 +1,4 @@
-"""How one call of `fit` runs, and when it saves."""
+"""The settings that say how one call of `fit` runs, and when it saves."""
 
 import re
 from dataclasses import dataclass
@@ -12,17 +12,15 @@ Monitor = Annotated[str | None, _SCORE_NAME.or_none()]
 Mode = Annotated[str | None, one_of("min", "max", None)]
 Deterministic = Annotated[bool | str, one_of(True, "warn", False)]
 
-_DURATION = re.compile(r"(?:([\d.]+)d)?(?:([\d.]+)h)?(?:([\d.]+)m)?(?:([\d.]+)s?)?")
+_NUMBER = r"(\d+(?:\.\d*)?|\.\d+)"
+_DURATION = re.compile(f"(?:{_NUMBER}d)?(?:{_NUMBER}h)?(?:{_NUMBER}m)?(?:{_NUMBER}s?)?")
 
 
 def seconds_in(duration: Any) -> float:
-    """Of a number of seconds, or of text such as "3h50m"."""
-    match = _DURATION.fullmatch(duration.replace(" ", "").lower()) if isinstance(duration, str) else None
-    try:
-        parts = zip(match.groups("0"), (86400, 3600, 60, 1), strict=True) if match else None
-        seconds: Any = sum(float(count) * unit for count, unit in parts) if parts else duration
-    except ValueError:
-        seconds = None
+    """Convert a time limit to seconds. It is a number of seconds, or text such as "3h50m"."""
+    seconds = duration
+    if isinstance(duration, str) and (match := _DURATION.fullmatch(duration.replace(" ", "").lower())):
+        seconds = sum(float(count) * unit for count, unit in zip(match.groups("0"), (86400, 3600, 60, 1), strict=True))
     if not POSITIVE.accepts(seconds):
         raise InputError(f"a time limit is a duration such as 3h50m, 45m or 90s, got {brief(duration)}")
     return float(seconds)
@@ -30,6 +28,8 @@ def seconds_in(duration: Any) -> float:
 
 @dataclass(frozen=True)
 class FitPlan:
+    """The options of one call of `fit`, checked. Without micro-batches, `micro_batch_size` is `batch_size`."""
+
     epochs: int
     batch_size: int
     micro_batch_size: int
@@ -59,7 +59,10 @@ class Checkpointing(Configured):
 
 
 def watched_score(owner: str, wanted: str | None, available: list[str]) -> str:
-    """The score that `owner` watches: by default the validation loss, or the loss if there is no validation."""
+    """Return the name of the score to watch, or raise an error that names `owner` if it is not `available`.
+
+    If none is `wanted`, it is the validation loss, or the loss if there is no validation.
+    """
     if wanted is None:
         return "val_loss" if "val_loss" in available else "loss"
     if wanted not in available:

@@ -1,4 +1,4 @@
-"""What a run does so that its ranks stay alike."""
+"""The checks that keep a run's ranks alike, and the form in which running statistics travel between them."""
 
 import collections
 from typing import Any
@@ -17,9 +17,10 @@ from trainkit.run.record import Run
 from trainkit.run.settings import FitPlan
 
 _MOST_DIFFERENCES = 5
+_WEIGHT = "the value of "  # begins the key of a weight's hash
 
 
-def check_micro_batches(plan: FitPlan, samples: int) -> None:
+def _check_micro_batches(plan: FitPlan, samples: int) -> None:
     ranks, batch = world().size, min(plan.batch_size, samples)
     if (count := -(-batch // plan.micro_batch_size)) < ranks:
         remedy = f"Set fit.micro_batch_size={batch // ranks}" if batch >= ranks else "Use a larger batch_size"
@@ -29,20 +30,20 @@ def check_micro_batches(plan: FitPlan, samples: int) -> None:
         )
 
 
-def _hashes(model: Module, label: str) -> changes.Setup:
+def _weight_hashes(model: Module, label: str) -> changes.Setup:
     return {f"{label}{key}": fingerprint({"": value.numpy()})[:12] for key, value in model.state_dict().items()}
 
 
 def _odd_one_out(own: changes.Setup) -> str | None:
-    """How the first rank that is not like most differs from them."""
+    """Compare every rank's texts, and say how the first rank that is not like most differs. None means all agree."""
     setups = world().gather({key: str(text) for key, text in own.items()})
     usual = dict(collections.Counter(tuple(sorted(setup.items())) for setup in setups).most_common(1)[0][0])
     odd = [rank for rank, setup in enumerate(setups) if setup != usual]
     if not odd:
         return None
-    found = list(changes.differences(usual, setups[odd[0]]).values())
-    found.sort(key=lambda line: line.startswith("the value of"))
-    lines = "".join(f"\n  {line}" for line in found[:_MOST_DIFFERENCES])
+    found = changes.differences(usual, setups[odd[0]])
+    causes_first = sorted(found, key=lambda key: key.startswith(_WEIGHT))
+    lines = "".join(f"\n  {found[key]}" for key in causes_first[:_MOST_DIFFERENCES])
     return f"rank {listing(odd)} differs from rank {setups.index(usual)}:{lines}\n"
 
 
@@ -51,32 +52,35 @@ def _describe_samples(sources: dict[str, Source]) -> changes.Setup:
     return changes.describe_data(facts)
 
 
-def _compare(own: changes.Setup) -> None:
+def _require_same(own: changes.Setup) -> None:
     versions = {"trainkit": f"version {__version__}, numerics version {NUMERICS_VERSION}"}
     if difference := _odd_one_out(versions | own):
         raise InputError(f"{difference}Give every rank the same recipe, code, data and version of trainkit")
 
 
 def check_same_samples(source: Source) -> None:
+    """Raise an InputError on every rank unless all have the same data to evaluate."""
     if world().size > 1:
-        _compare(_describe_samples({"val": source}))
+        _require_same(_describe_samples({"val": source}))
 
 
 def check_start(run: Run, plan: FitPlan, sources: dict[str, Source]) -> None:
+    """Raise an InputError unless all ranks start with the same settings, data and weights, and each gets work."""
     if world().size > 1:
         setup = changes.describe_setup(run, plan)
         setup |= {"fit.epochs": str(plan.epochs), "metrics": listing(run.score_names(validated=False)[1:])}
-        setup |= {"model": "\n".join(f"{name} {_describe(module)}" for name, module in run.model.named_modules())}
-        _compare(setup | _describe_samples(sources) | _hashes(run.model, "the value of "))
-        check_micro_batches(plan, len(sources["train"]))
+        setup |= {"model": "\n".join(f"{name} {_describe_layer(module)}" for name, module in run.model.named_modules())}
+        _require_same(setup | _describe_samples(sources) | _weight_hashes(run.model, _WEIGHT))
+        _check_micro_batches(plan, len(sources["train"]))
 
 
-def _describe(module: Module) -> str:
+def _describe_layer(module: Module) -> str:
     return f"{type(module).__name__}({Module.extra_repr(module)})"
 
 
 def check_still_alike(model: Module) -> None:
-    if world().size > 1 and (difference := _odd_one_out(_hashes(model, ""))):
+    """Raise a RunError on every rank if their weights or buffers have come to differ."""
+    if world().size > 1 and (difference := _odd_one_out(_weight_hashes(model, ""))):
         raise RunError(
             f"the ranks' models have drifted apart: {difference}A forward that changes a buffer, or a callback that "
             "acts on some ranks only, does that. Keep running statistics with F.batch_norm, or use one process."
@@ -84,13 +88,12 @@ def check_still_alike(model: Module) -> None:
 
 
 class StatisticsCodec:
-    """Running updates in a form that can go to another rank: their tensors by number."""
+    """Lets changes to running statistics travel to another rank, by numbering the tensors of these modules."""
 
     def __init__(self, *modules: Any) -> None:
-        held = (
-            value for root in modules if isinstance(root, Module) for m in root.modules() for value in vars(m).values()
-        )
-        self._tensors: list[Any] = [None, *(value for value in held if isinstance(value, Tensor))]
+        layers = [layer for root in modules if isinstance(root, Module) for layer in root.modules()]
+        tensors = [value for layer in layers for value in vars(layer).values() if isinstance(value, Tensor)]
+        self._tensors: list[Any] = [None, *tensors]  # a layer need not count its batches
         self._numbers = {id(tensor): number for number, tensor in enumerate(self._tensors)}
 
     def encode(self, statistics: list[RunningUpdate]) -> list[Any]:

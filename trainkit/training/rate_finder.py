@@ -15,6 +15,8 @@ _ROWS_SHOWN, _BAR_WIDTH = 25, 30
 
 
 class Trial(NamedTuple):
+    """One step of the sweep: its learning rate, its loss, and the moving average of the losses so far."""
+
     lr: float
     loss: float
     smoothed: float
@@ -22,20 +24,20 @@ class Trial(NamedTuple):
 
 @dataclass(frozen=True)
 class RateReport:
-    """`trials` has a row for each step. Printing shows some of them, and the suggestion."""
+    """The result of `find_lr`. `trials` has a row for each step, and printing shows some and the suggestion."""
 
     trials: list[Trial]
 
     @property
     def _lowest(self) -> Trial | None:
-        """The first steps do not count, as they average too few batches."""
+        """The trial with the lowest smoothed loss, if it fell. The first few average too few batches to count."""
         settled = self.trials[_SETTLING_STEPS:]
         lowest = min(settled, key=lambda trial: trial.smoothed, default=None)
         return lowest if settled and lowest is not settled[0] else None
 
     @property
     def suggestion(self) -> float | None:
-        """Where the loss has made most of its fall, well short of its lowest point. None if it never fell."""
+        """The rate at which the loss has made most of its fall, short of its lowest point. None if it never fell."""
         if (lowest := self._lowest) is None:
             return None
         settled = self.trials[_SETTLING_STEPS:]
@@ -45,7 +47,8 @@ class RateReport:
         return float(f"{min(fallen.lr, lowest.lr / 10):.1e}")
 
     def __str__(self) -> str:
-        shown = self.trials[:: -max(1, math.ceil(len(self.trials) / _ROWS_SHOWN))][::-1]
+        stride = max(1, math.ceil(len(self.trials) / _ROWS_SHOWN))
+        shown = self.trials[(len(self.trials) - 1) % stride :: stride]  # they end with the last one
         losses = [trial.smoothed for trial in shown]
         low, high = min(losses, default=0), max(losses, default=0)
         bars = ["#" * (1 + round(_BAR_WIDTH * (loss - low) / (high - low or 1))) for loss in losses]
@@ -55,12 +58,14 @@ class RateReport:
     def _advice(self) -> str:
         if self._lowest is None:
             return "No suggestion: the loss did not fall. Try another range of rates, or more steps."
-        more = " The loss was still falling at the end, so try higher rates too." * (self._lowest is self.trials[-1])
-        return f"Suggestion: optimizer.lr={self.suggestion:g}, where the loss is falling and still stable.{more}"
+        advice = f"Suggestion: optimizer.lr={self.suggestion:g}, where the loss is falling and still stable."
+        if self._lowest is self.trials[-1]:
+            advice += " The loss was still falling at the end, so try higher rates too."
+        return advice
 
 
 class RateSweep:
-    """The callback that raises the rate. Parameter groups keep their ratios to the first."""
+    """A callback that raises the rate from `start` to `end`. The parameter `groups` keep their ratios to the first."""
 
     def __init__(self, start: float, end: float, steps: int, groups: list[dict[str, Any]]) -> None:
         if not start < end or steps < _FEWEST_STEPS:
@@ -79,6 +84,7 @@ class RateSweep:
             group["lr"] = rate * ratio
 
     def on_step_end(self, trainer: TrainerLike, logs: dict[str, Any]) -> None:
+        """Note the step's loss, then raise the rate, or stop if the sweep is over or the loss has diverged."""
         if math.isfinite(logs["loss"]):
             self._sum, self._weight = self._sum * _SMOOTHING + logs["loss"], self._weight * _SMOOTHING + 1
             self.trials.append(Trial(logs["lr"], logs["loss"], self._sum / self._weight))

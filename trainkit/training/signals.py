@@ -1,4 +1,4 @@
-"""Stopping at the end of a step when a signal asks for it."""
+"""Turning Ctrl-C and other signals into a request to pause at the end of the step."""
 
 import signal
 import threading
@@ -10,7 +10,7 @@ _ECHO_SECONDS = 0.1  # a launcher may pass on a Ctrl-C that the terminal has sen
 
 
 class StopSignals:
-    """Inside the block, a signal only sets `received`. A second Ctrl-C does not wait."""
+    """Inside this block, a signal only sets `received` to its number. A second Ctrl-C interrupts at once."""
 
     def __init__(self) -> None:
         self.received, self._received_at = 0, 0.0
@@ -33,6 +33,6 @@ class StopSignals:
             raise KeyboardInterrupt
 
     def pass_on(self) -> None:
-        """End the program as the signal would have."""
+        """If a signal came, end the program as that signal would have."""
         if self.received:
             raise KeyboardInterrupt if self.received == signal.SIGINT else SystemExit(128 + self.received)

@@ -10,11 +10,13 @@ from trainkit.cli.output import print_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments of `trainkit compare`."""
     parser.add_argument("runs", metavar="RUN", type=Path, nargs="+", help="run folders or checkpoint files")
     parser.add_argument("--csv", action="store_true", help="for a spreadsheet, with all digits")
 
 
 def run(options: argparse.Namespace) -> None:
+    """Print the table of the runs."""
     from trainkit.recipe.comparison import compare, read_run
     from trainkit.support.text import table
 
@@ -22,11 +24,13 @@ def run(options: argparse.Namespace) -> None:
     if options.csv:
         csv.writer(sys.stdout, lineterminator="\n").writerows([map(_for_csv, row) for row in (header, *rows)])
     else:
-        print_text(table(header, [list(map(_for_eyes, row)) for row in rows], left=header.index("monitor") + 1))
+        print_text(table(header, [list(map(_for_terminal, row)) for row in rows], left=header.index("monitor") + 1))
 
 
-def _for_eyes(value: Any) -> str:
-    return "-" if value is None else f"{value:.{4 if abs(value) < 1000 else 7}g}" if isinstance(value, float) else value
+def _for_terminal(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.4g}" if abs(value) < 1000 else f"{value:.7g}"
+    return "-" if value is None else value
 
 
 def _for_csv(value: Any) -> Any:

@@ -7,11 +7,13 @@ from trainkit.cli.output import print_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments of `trainkit diagnose`."""
     shared.add_recipe_or_run(parser)
     parser.add_argument("--loss-scale", metavar="SCALE", type=float, help="default: the run's, or 65536")
 
 
 def run(options: argparse.Namespace) -> None:
+    """Run one batch of the recipe or the run, and print the report."""
     from trainkit.checkpoint.folder import open_checkpoint
     from trainkit.recipe.experiment import assemble
     from trainkit.recipe.resuming import reassemble

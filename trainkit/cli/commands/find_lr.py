@@ -7,6 +7,7 @@ from trainkit.cli.output import print_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments of `trainkit find-lr`."""
     shared.add_recipe(parser)
     parser.add_argument("--start", metavar="RATE", type=float, default=1e-6, help="the first rate (default: 1e-6)")
     parser.add_argument("--end", metavar="RATE", type=float, default=10.0, help="the last rate (default: 10)")
@@ -15,6 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
+    """Run the sweep and print its report."""
     from trainkit.recipe.experiment import assemble
     from trainkit.recipe.text.document import Document
 

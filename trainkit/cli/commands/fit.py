@@ -12,6 +12,7 @@ _LONGEST_NAME = 100
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments of `trainkit fit`."""
     shared.add_recipe(parser)
     parser.add_argument("--out", metavar="DIR", type=Path, help="default: runs/ and the recipe's name and overrides")
     parser.add_argument("--resume", action="store_true", help="go on from the run in DIR, if there is one")
@@ -19,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def default_folder(recipe: Path, overrides: Sequence[str]) -> Path:
-    """A name that had to be simplified gets a hash, so that different runs never share one."""
+    """Name a run's folder after its recipe and overrides. A simplified name gets a hash, to keep it unique."""
     exact = "-".join([recipe.stem, *sorted(overrides, key=lambda override: override.partition("=")[0])])
     name = re.sub(r"[^\w.=+-]+", "_", exact)[:_LONGEST_NAME]
     digest = hashlib.sha256(exact.encode(errors="replace")).hexdigest()[:6]
@@ -27,6 +28,7 @@ def default_folder(recipe: Path, overrides: Sequence[str]) -> Path:
 
 
 def run(options: argparse.Namespace) -> None:
+    """Build the recipe's run and train it."""
     from trainkit.recipe.experiment import assemble
     from trainkit.recipe.text.document import Document
 

@@ -9,12 +9,14 @@ from trainkit.cli.output import print_json, print_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments of `trainkit inspect`."""
     shared.add_run(parser, "last")
     parser.add_argument("--json", action="store_true", help="for programs")
     parser.add_argument("--code", action="store_true", help="show the stored source")
 
 
 def run(options: argparse.Namespace) -> None:
+    """Print the checkpoint's facts or its code."""
     from trainkit.checkpoint.folder import open_checkpoint
     from trainkit.history.inspection import describe, stored_code
 

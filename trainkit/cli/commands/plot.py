@@ -11,6 +11,7 @@ from trainkit.support.notices import notify
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments of `trainkit plot`."""
     parser.add_argument("runs", metavar="RUN", type=Path, nargs="+", help="run folders or checkpoint files")
     parser.add_argument(
         "-o", "--out", metavar="FILE", type=Path, help=".png, .svg, .pdf or .jpg; default: plot.png, in a single run"
@@ -20,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
+    """Write the picture and print its path."""
     from trainkit.history.plots import check_destination, write_plot
     from trainkit.recipe.comparison import read_run
 
@@ -36,10 +38,11 @@ def run(options: argparse.Namespace) -> None:
 
 
 def _confusion(run: Path, trust_code: bool) -> Any:
+    """Return the confusion matrix of the run's best model on its validation data, or None if there is none."""
     import numpy as np
 
     from trainkit.checkpoint.folder import BEST, open_checkpoint
-    from trainkit.history.plots import Confusion
+    from trainkit.history.plots import ConfusionMatrix
     from trainkit.inference.validation_data import assess
 
     try:
@@ -51,4 +54,4 @@ def _confusion(run: Path, trust_code: bool) -> Any:
         return None
     counts = np.asarray(found.confusion)
     title = f"{run.name or run}: {counts.trace():,} of {counts.sum():,} right"
-    return Confusion(title, found.classes or list(map(str, range(len(counts)))), counts)
+    return ConfusionMatrix(title, found.classes or list(map(str, range(len(counts)))), counts)

@@ -8,6 +8,7 @@ from trainkit.support.notices import notify
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments of `trainkit resume`."""
     shared.add_run(parser, "last")
     shared.add_overrides(parser)
     parser.add_argument("--out", metavar="DIR", type=Path, help="default: the folder that the run is in")
@@ -16,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
+    """Rebuild the run from its checkpoint and train on, unless it is already finished."""
     from trainkit.checkpoint.folder import open_checkpoint, run_folder_of
     from trainkit.distributed import world
     from trainkit.history.changes import SETTINGS
@@ -37,6 +39,6 @@ def run(options: argparse.Namespace) -> None:
 
 
 def _lacks_rows(folder: Path, epochs: int) -> bool:
-    """A kill may have come between the last checkpoint and metrics.csv."""
+    """Return whether metrics.csv is behind the checkpoint, as it is if a kill came between writing the two."""
     table = folder / "metrics.csv"
     return not table.is_file() or table.read_bytes().count(b"\n") <= epochs

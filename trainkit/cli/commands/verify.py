@@ -17,12 +17,14 @@ from trainkit.errors import InputError, RunError, place_in_user_code
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments of `trainkit verify`."""
     shared.add_recipe(parser)
     parser.add_argument("--steps", metavar="N", type=shared.count, default=10, help="how many to compare (default: 10)")
     parser.add_argument("--threads", metavar="N", type=shared.count, default=3, help="of the second run (default: 3)")
 
 
 def run(options: argparse.Namespace) -> int:
+    """Train twice and compare the hashes. Return 0 if the runs agree, and 1 if they do not."""
     with tempfile.TemporaryDirectory() as folder:
         first = _in_fresh_process(options, Path(folder, "first"), 1, options.steps)
         steps = first[-1][0]
@@ -34,8 +36,10 @@ def run(options: argparse.Namespace) -> int:
         if ours != theirs:
             step, place, _ = ours or theirs
             print_text(f"Does not reproduce: the runs first differ at step {step}, in {place} ({how}).")
-            state = " As they agree up to the resume, look first for state that no checkpoint holds." * (step > middle)
-            print_text(f"Look there for the clock, an unseeded generator, or the order of a set or of files.{state}")
+            advice = "Look there for the clock, an unseeded generator, or the order of a set or of files."
+            if step > middle:
+                advice += " As they agree up to the resume, look first for state that no checkpoint holds."
+            print_text(advice)
             return 1
     print_text(f"Reproduces: {steps} steps gave the same batches, outputs, gradients and weights {how}.")
     return 0
@@ -43,10 +47,10 @@ def run(options: argparse.Namespace) -> int:
 
 def _in_fresh_process(*arguments: Any) -> list[Any]:
     with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_trace, *arguments).result()
+        return pool.submit(_hash_steps, *arguments).result()
 
 
-def _trace(options: argparse.Namespace, out: Path, threads: int, stop_after: int) -> list[Any]:
+def _hash_steps(options: argparse.Namespace, out: Path, threads: int, stop_after: int) -> list[Any]:
     from trainkit.recipe.experiment import assemble
     from trainkit.recipe.text.document import Document
     from trainkit.training.step_hashes import Trace
@@ -57,7 +61,6 @@ def _trace(options: argparse.Namespace, out: Path, threads: int, stop_after: int
         experiment.trainer.verbose, trace = False, Trace(experiment.trainer)
         experiment.fit(resume=True, allow_changed=True, stop_after=stop_after)
     except (InputError, RunError) as error:  # the traceback does not reach the parent
-        raise (InputError if isinstance(error, InputError) else RunError)(
-            f"{error}{place_in_user_code(error)}"
-        ) from None
+        kind = InputError if isinstance(error, InputError) else RunError
+        raise kind(f"{error}{place_in_user_code(error)}") from None
     return trace.entries

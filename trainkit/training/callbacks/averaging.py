@@ -1,4 +1,4 @@
-"""A moving average of the weights."""
+"""The `EMA` callback, which keeps an exponential moving average of the weights."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -15,7 +15,7 @@ from trainkit.support.registry import register
 
 
 def _averaged_tensors(model: Module) -> dict[str, NDArray]:
-    """Other buffers may be masks or counters, whose average means nothing."""
+    """Return the float parameters and running statistics. Other buffers may be masks or counters, so they stay out."""
     statistics = [item for item in model.named_buffers() if item[0].endswith(("running_mean", "running_var"))]
     return {name: item.array for name, item in (*model.named_parameters(), *statistics) if item.is_floating_point()}
 
@@ -38,15 +38,17 @@ class EMA(Configured):
     def __init__(self, decay: Decay = 0.999, warmup: Flag = True) -> None:
         self.decay, self.warmup = decay, warmup
         self.updates = 0
-        self._average: dict[str, NDArray] = {}  # float32; those that the model holds in full are left out
+        self._average: dict[str, NDArray] = {}  # float32; while a float32 weight holds its average, it is not here
         self._raw: dict[str, NDArray] | None = None  # set aside while the model holds the average
 
     def on_fit_start(self, trainer: TrainerLike) -> None:
+        """Start a new average unless the run is resumed, and put it into the model."""
         if not trainer.state.step:
             self.updates, self._average, self._raw = 0, {}, None
         self.swap_in(trainer.model)
 
     def on_step_end(self, trainer: TrainerLike, logs: dict[str, Any]) -> None:
+        """Move the average towards the weights, unless the step was skipped."""
         if logs["skipped"]:
             return
         self.updates += 1
@@ -58,7 +60,7 @@ class EMA(Configured):
             elementwise.add_scaled(average, gap, 1 - decay, out=average)
 
     def _average_of(self, name: str, weights: NDArray) -> NDArray:
-        """That of a new or replaced layer starts at its weights."""
+        """Return the average of the tensor with this name. That of a new or replaced layer starts at its weights."""
         if name not in self._average or self._average[name].shape != weights.shape:
             self._average[name] = _float32_copy(weights)
         return self._average[name]
@@ -82,9 +84,12 @@ class EMA(Configured):
             self._raw = None
 
     def state_dict(self) -> dict[str, Any]:
+        """Return the number of updates and whichever weights the model does not hold itself."""
         return {"updates": self.updates, "average": self._average, "raw": self._raw}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Go on from what `state_dict` returned."""
+
         def arrays(stored: Mapping[str, Any]) -> dict[str, NDArray]:
             return {name: _float32_copy(as_tensor(value).numpy()) for name, value in stored.items()}
 

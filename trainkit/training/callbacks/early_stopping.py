@@ -39,10 +39,12 @@ class EarlyStopping(Callback, Configured):
         return watched_score("EarlyStopping", self.monitor, scores)
 
     def on_fit_start(self, trainer: TrainerLike) -> None:
+        """Forget the best score, unless the run is resumed."""
         if not trainer.state.step:
             self.best, self.waited, self._best_weights = None, 0, {}
 
     def on_epoch_end(self, trainer: TrainerLike, logs: Logs) -> None:
+        """Compare the epoch's score with the best one, and stop the run if patience has run out."""
         name = self._choose_score(list(logs))
         score = None if logs[name] is None else float(logs[name])
         if improves(score, self.best, self.mode or default_mode(name), self.min_delta):
@@ -58,10 +60,11 @@ class EarlyStopping(Callback, Configured):
                 trainer.model.load_state_dict(self._best_weights)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"best": self.best, "waited": self.waited} | (
-            {"weights": self._best_weights} if self._best_weights else {}
-        )
+        """Return the best score, the number of epochs since, and that epoch's weights if they are kept."""
+        state = {"best": self.best, "waited": self.waited}
+        return state | {"weights": self._best_weights} if self._best_weights else state
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Go on from what `state_dict` returned."""
         self.best, self.waited = None if state["best"] is None else float(state["best"]), int(state["waited"])
         self._best_weights = dict(state.get("weights", {})) if self.restore_best_weights else {}

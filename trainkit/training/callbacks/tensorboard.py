@@ -1,4 +1,4 @@
-"""A run's scores as a TensorBoard log."""
+"""The `TensorBoard` callback, and the event file that it writes."""
 
 import contextlib
 import os
@@ -20,7 +20,7 @@ _PATH = Rule("a folder's path", lambda value: isinstance(value, str | os.PathLik
 
 
 class EventLog:
-    """A folder's one event file. tensorboardX's own writer queues points on a thread, so a kill would lose some."""
+    """Reads and writes a folder's one event file. tensorboardX's writer queues points, so a kill would lose some."""
 
     def __init__(self, folder: Path) -> None:
         self._event, self._records = (
@@ -31,11 +31,12 @@ class EventLog:
         self._path = max(folder.glob(_FILE_NAME.format("[0-9]" * 6)), default=folder / _FILE_NAME.format("000000"))
 
     def _framed(self, content: bytes) -> bytes:
+        """Return an event as the file holds it: its length and its content, each followed by a checksum."""
         parts = struct.pack("<Q", len(content)), content
         return b"".join(part + struct.pack("<I", self._records.masked_crc32c(part)) for part in parts)
 
     def read(self) -> Iterator[tuple[Any, bytes]]:
-        """The events that hold scores, each with its record, up to the first that a crash has torn."""
+        """Yield each event that holds scores, with its bytes, up to the first that a crash has torn."""
         content, start = self._path.read_bytes() if self._path.exists() else b"", 0
         while start + 16 <= len(content):
             record = content[start : start + 16 + struct.unpack_from("<Q", content, start)[0]]
@@ -46,7 +47,7 @@ class EventLog:
             start += len(record)
 
     def restart(self, records: list[bytes]) -> None:
-        """Keep only these. The file takes a new name, so that a TensorBoard that is watching reads it afresh."""
+        """Rewrite the file with only these records, under a new name so that a running TensorBoard reads it afresh."""
         header = self._event.Event(wall_time=time.time(), file_version="brain.Event:2")
         partial = self.folder / ".partial"  # TensorBoard would read any file with "tfevents" in its name
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -56,6 +57,7 @@ class EventLog:
         self._path = self._path.replace(self.folder / _FILE_NAME.format(f"{number:06}"))
 
     def add(self, step: int, scores: Mapping[str, float]) -> None:
+        """Append the scores, by tag, at this place on the x axis."""
         event = self._event.Event(wall_time=time.time(), step=step)
         for tag, score in scores.items():
             event.summary.value.add(tag=tag, simple_value=score)
@@ -76,6 +78,7 @@ class TensorBoard(Callback, Configured):
         self._written: set[tuple[int, str]] = set()  # epoch and tag
 
     def on_fit_start(self, trainer: TrainerLike) -> None:
+        """Open the log, drop what it has from after the checkpoint, and add the epochs that it lacks."""
         log = EventLog(Path(trainer.out or "", self.log_dir))  # on every rank, so that a missing package stops all
         if trainer.out and log.folder.resolve().is_relative_to((trainer.out / "checkpoints").resolve()):
             raise InputError("TensorBoard's log_dir cannot be in checkpoints/, which holds only checkpoints")
@@ -92,21 +95,24 @@ class TensorBoard(Callback, Configured):
             if events and not trainer.state.step:
                 notify(f"This run starts from step 0, so it replaces the TensorBoard log in {log.folder}.")
             log.restart(kept)
-        self._add_epochs(trainer, 0)
+        self._add_epochs(trainer, first=0)
 
     def on_step_end(self, trainer: TrainerLike, logs: Logs) -> None:
+        """Log the batch's scores, every `every_steps` steps."""
         self._add_epochs(trainer)  # later callbacks may have added to the last row
         if trainer.state.step % self.every_steps == 0:
             self._add(trainer.state.step, _tagged("step", logs))
 
     def on_epoch_end(self, trainer: TrainerLike) -> None:
+        """Log the epoch's scores."""
         self._add_epochs(trainer)
 
     def on_fit_end(self, trainer: TrainerLike) -> None:
+        """Log the scores that later callbacks have added to the last epoch."""
         self._add_epochs(trainer)
 
     def _add_epochs(self, trainer: TrainerLike, first: int | None = None) -> None:
-        """What the log lacks of the rows from `first` on; by default, of the last."""
+        """Log the scores that the log lacks, from the row `first` of the history on, or by default of the last row."""
         rows = trainer.state.rows
         for place in range(max(len(rows) - 1, 0) if first is None else first, len(rows)):
             epoch, scores = place + 1, _tagged("epoch", rows[place])
