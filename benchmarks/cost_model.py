@@ -9,7 +9,6 @@ import time
 from harness import MPIEXEC, Race, contenders, describe_machine
 from workloads import MODELS, build, training_step
 
-from trainkit.distributed.sliced_sum import start_gradient_sum
 from trainkit.support.text import table
 
 GRADIENT_BYTES = 4 * 61_100_840
@@ -25,7 +24,7 @@ def exchange(name: str) -> None:
         for parameter in parameters:
             parameter.grad = tk.ones_like(parameter)
         ranks.gather(None)
-        start, total = time.perf_counter(), start_gradient_sum(parameters, ranks.size)
+        start, total = time.perf_counter(), ranks.gradient_sum(parameters, ranks.size)
         total.add(1.0)
         total.finish()
         times.append(time.perf_counter() - start)

@@ -79,7 +79,7 @@ import sys
 import trainkit as tk
 from tests.support import pictures
 from trainkit import nn, optim
-from trainkit.support.files import fingerprint
+from trainkit.core.fingerprints import fingerprint
 from trainkit.distributed import buckets
 
 buckets.BUCKET_VALUES = 101

@@ -14,8 +14,8 @@ from trainkit.core.tensor import Tensor
 from trainkit.kernels.workers import work_alone
 from trainkit.ops.creation import ones_like
 
-if TYPE_CHECKING:
-    from trainkit.distributed.mpi import MpiWorld
+if TYPE_CHECKING:  # importing it would start MPI
+    from trainkit.distributed.mpi_transport import MpiTransport
 
 
 class Readiness:
@@ -47,7 +47,7 @@ class Readiness:
             self._changed.notify()
 
 
-def during_backward(world: MpiWorld, loss: Tensor, move: Callable[[Readiness], None]) -> None:
+def during_backward(world: MpiTransport, loss: Tensor, move: Callable[[Readiness], None]) -> None:
     """Run loss.backward(), and `move` beside it. This thread makes no MPI call meanwhile."""
     last_uses = _last_uses(loss)
     if last_uses is None:
@@ -66,7 +66,7 @@ def during_backward(world: MpiWorld, loss: Tensor, move: Callable[[Readiness], N
     moving.result()
 
 
-def _wait(world: MpiWorld, moving: concurrent.futures.Future[None]) -> None:
+def _wait(world: MpiTransport, moving: concurrent.futures.Future[None]) -> None:
     try:
         concurrent.futures.wait([moving])
     except BaseException:  # the user will not wait any longer

@@ -8,13 +8,12 @@ memory that they sent their own gradients from.
 from __future__ import annotations
 
 import functools
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from trainkit.core.dtypes import NDArray, cast, float32
 from trainkit.core.tensor import Tensor, wrap
-from trainkit.distributed import world
 from trainkit.distributed.buckets import Piece, buckets_of
 from trainkit.distributed.gradient_sum import GradientSum
 from trainkit.distributed.overlap import Readiness, during_backward
@@ -22,22 +21,16 @@ from trainkit.kernels.layout import in_order, inverse, order_of
 from trainkit.kernels.memory import empty
 from trainkit.ops.gradients import add_scaled
 
-if TYPE_CHECKING:
-    from trainkit.distributed.mpi import MpiWorld
+if TYPE_CHECKING:  # importing it would start MPI
+    from trainkit.distributed.mpi_transport import MpiTransport
 
 _NOTHING = -0.0  # adding it changes no float, not even a zero's sign
-
-
-def start_gradient_sum(parameters: list[Tensor], micro_batches: int) -> GradientSum:
-    """Return an empty sum of one update's gradients: over the ranks if there are several, or else in this process."""
-    ranks: Any = world()
-    return SlicedSum(ranks, parameters, micro_batches) if ranks.size > 1 else GradientSum(parameters)
 
 
 class SlicedSum(GradientSum):
     """Adds up the gradients of `micro_batches` micro-batches over the ranks, each of which adds its own slices."""
 
-    def __init__(self, ranks: MpiWorld, parameters: list[Tensor], micro_batches: int) -> None:
+    def __init__(self, ranks: MpiTransport, parameters: list[Tensor], micro_batches: int) -> None:
         super().__init__([parameter for parameter in parameters if parameter.requires_grad])
         self._world, self._buckets = ranks, buckets_of([parameter.numel() for parameter in self._parameters])
         self._slice_sums: list[NDArray | None] = [None] * len(self._buckets)

@@ -1,9 +1,15 @@
 """`World`, through which the ranks of a run talk to each other."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from trainkit.support.notices import notify
+
+if TYPE_CHECKING:
+    from trainkit.core.tensor import Tensor
+    from trainkit.distributed.gradient_sum import GradientSum
 
 Value = TypeVar("Value")
 
@@ -21,6 +27,12 @@ class World:
     def from_first(self, compute: Callable[[], Value]) -> Value:
         """Call `compute` on rank 0 alone. Every rank gets its result, or the InputError that it raised."""
         return compute()
+
+    def gradient_sum(self, parameters: list[Tensor], micro_batches: int) -> GradientSum:
+        """Return an empty sum of these parameters' gradients over a batch's micro-batches."""
+        from trainkit.distributed.gradient_sum import GradientSum  # `trainkit --help` must not import Numba
+
+        return GradientSum(parameters)
 
     def fail(self, message: str, code: int) -> int:
         """Tell the user why this process is ending, and return its exit code."""

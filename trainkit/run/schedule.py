@@ -1,6 +1,7 @@
 """`Schedule`, which decides when a `Trainer` moves the learning rate."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any
 
 from trainkit.errors import InputError
@@ -86,14 +87,15 @@ class Schedule:
     def _warmup_factor(self) -> float:
         return min(1.0, (self._updates + 1) / self.warmup_steps) if self.warmup_steps else 1.0
 
-    def step_optimizer(self, optimizer: Optimizer) -> None:
-        """Call `optimizer.step` at the warmed-up rates, which the scheduler never sees, and move the schedule on."""
+    @contextlib.contextmanager
+    def updating(self, optimizer: Optimizer) -> Iterator[None]:
+        """Set the warm-up's rates for a block that calls `optimizer.step`, then undo that and move the schedule on."""
         factor = self._warmup_factor()
         rates = [(group, group["lr"]) for group in optimizer.param_groups] if factor < 1 else []
         for group, rate in rates:
             group["lr"] = rate * factor
         try:
-            optimizer.step()
+            yield
         finally:
             for group, rate in rates:
                 group["lr"] = rate

@@ -14,7 +14,6 @@ from trainkit.diagnostics import non_finite
 from trainkit.diagnostics.layer_values import Watch
 from trainkit.distributed import world
 from trainkit.distributed.gradient_sum import GradientSum
-from trainkit.distributed.sliced_sum import start_gradient_sum
 from trainkit.distributed.turns import in_turns
 from trainkit.errors import InputError
 from trainkit.nn.utils import clip_grad_norm_
@@ -75,8 +74,8 @@ class TrainingStep:
             return False
         if self._plan.clip_grad_norm is not None:
             clip_grad_norm_(parameters, self._plan.clip_grad_norm)
-        with drawing_from(self._generator(update, "update")):
-            update.schedule.step_optimizer(update.optimizer)
+        with update.schedule.updating(update.optimizer), drawing_from(self._generator(update, "update")):
+            update.optimizer.step()
         for _, _, tallies, statistics in results:
             totals.add({f"{update.name}/{key}": tallies[key] for key in tallies} if update.name else tallies)
             for change in statistics:
@@ -93,7 +92,7 @@ class TrainingStep:
         ranks, count = world(), len(self._parts)
         if count == ranks.size == 1:
             return [self._forward_and_backward(update, 0)]
-        total, own = start_gradient_sum(parameters, count), []
+        total, own = ranks.gradient_sum(parameters, count), []
         for first in range(0, count, ranks.size):
             number, share = first + ranks.rank, 1.0
             if number < count:
