@@ -4,12 +4,15 @@ from trainkit.core.tensor import Device
 
 
 def is_available() -> bool:
+    """Return False, since trainkit runs on the CPU only."""
     return False
 
 
 def device_count() -> int:
+    """Return 0, the number of accelerators."""
     return 0
 
 
 def current_accelerator(check_available: bool = False) -> Device | None:
+    """Return None, since there is no accelerator."""
     return None

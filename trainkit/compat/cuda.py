@@ -6,11 +6,11 @@ __all__ = ["device_count", "empty_cache", "is_available", "manual_seed", "manual
 
 
 def manual_seed(seed: int) -> None:
-    """Leaves the CPU's generator alone, which `tk.manual_seed` seeds."""
+    """Do nothing. The CPU's generator is seeded by `tk.manual_seed`."""
 
 
 def empty_cache() -> None:
-    """No device, so no cache."""
+    """Do nothing, since there is no device that could have a cache."""
 
 
 manual_seed_all = manual_seed

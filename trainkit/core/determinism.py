@@ -42,10 +42,12 @@ def use_deterministic_algorithms(mode: Flag, warn_only: Flag = False) -> None:
 
 
 def are_deterministic_algorithms_enabled() -> bool:
+    """Return whether user code that would not reproduce is reported, by an error or by a warning."""
     return switch.enabled
 
 
 def is_deterministic_algorithms_warn_only_enabled() -> bool:
+    """Return whether the report of user code that would not reproduce is a warning instead of an error."""
     return switch.warn_only
 
 
@@ -61,6 +63,7 @@ def deterministic(mode: bool | str) -> Iterator[None]:
 
 
 def report(problem: str, remedy: str) -> None:
+    """Raise or warn that `problem` keeps the run from reproducing, if the switch is on."""
     if not switch.enabled:
         return
     message = f"{problem}, so the run would not reproduce. {remedy}"
@@ -73,7 +76,11 @@ def report(problem: str, remedy: str) -> None:
 
 
 def _python_state_reader() -> Callable[[], Any]:
-    """Reading a generator's memory is many times as fast as asking for its state, where it lies as CPython has it."""
+    """Return a function that reads the state of Python's global generator.
+
+    Reading the generator's memory is many times as fast as asking for its state, but works only if it lies as in
+    CPython.
+    """
     generator = vars(random)["_inst"]
     if type(generator).__basicsize__ < object.__basicsize__ + _TWISTER_BYTES:
         return random.getstate
@@ -97,7 +104,7 @@ def _global_generators() -> tuple[Any, Any]:
 
 
 class guarding:
-    """A block of user code, which must leave the global generators alone. `place` has {} for `owner`'s name."""
+    """This context reports user code that draws from a global generator. `place` has {} for `owner`'s name."""
 
     def __init__(self, place: str, owner: Any) -> None:
         self._place, self._owner = place, owner
@@ -119,5 +126,5 @@ class guarding:
 
 
 def name_of(code: Any) -> str:
-    """What a message calls a function or an object."""
+    """Return the name by which a message refers to a function or an object."""
     return getattr(code, "__name__", None) or type(code).__name__

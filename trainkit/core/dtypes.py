@@ -27,7 +27,7 @@ ALL = frozenset({*FLOATS, int64, int32, int16, int8, uint8, boolean})
 
 
 def as_dtype(given: Any) -> DType:
-    """The supported dtype that stands for `given`: other floats become float32, other integers int64."""
+    """Return the supported dtype that stands for `given`: other floats become float32, other integers int64."""
     try:
         dtype = np.dtype(given).newbyteorder("=")
     except TypeError:
@@ -40,7 +40,7 @@ def as_dtype(given: Any) -> DType:
 
 
 def as_array(data: Any) -> NDArray:
-    """An array that kernels can read, without a copy if `data` is one already."""
+    """Return `data` as an array that kernels can read, without a copy if it is one already."""
     array = np.asarray(data)
     if array.dtype in ALL and array.flags.aligned:
         return array
@@ -49,6 +49,7 @@ def as_array(data: Any) -> NDArray:
 
 
 def cast(array: NDArray, dtype: DType) -> NDArray:
+    """Return the array in another dtype, or the array itself if it has that dtype."""
     if array.dtype == dtype:
         return array
     with np.errstate(over="ignore", invalid="ignore"):
@@ -56,13 +57,18 @@ def cast(array: NDArray, dtype: DType) -> NDArray:
 
 
 def promote(*operands: Any) -> DType:
-    """PyTorch's rule: float beats integer beats boolean; within a kind, arrays with axes decide first."""
+    """Return the dtype of a result of these arrays and numbers, by PyTorch's rule.
+
+    Floats beat integers, which beat booleans. Within a kind, arrays with axes decide, then those without, then numbers.
+    """
     best, best_rank = boolean, (-1, -1)
     for operand in operands:
         if isinstance(operand, np.ndarray):
             dtype, weight = operand.dtype, 2 if operand.ndim else 1
+        elif isinstance(operand, int):
+            dtype, weight = boolean if isinstance(operand, bool) else int64, 0
         else:
-            dtype, weight = boolean if isinstance(operand, bool) else int64 if isinstance(operand, int) else float32, 0
+            dtype, weight = float32, 0
         rank = (2 if dtype in FLOATS else int(dtype != boolean)), weight
         if rank > best_rank:
             best, best_rank = dtype, rank

@@ -11,7 +11,7 @@ from trainkit.support.files import SLAB_BYTES
 
 
 def slabs(array: NDArray) -> Iterator[NDArray]:
-    """The array's values in C order, as flat pieces of a few megabytes."""
+    """Yield the array's values in C order, as flat pieces of a few megabytes."""
     array = np.atleast_1d(array)
     rows = max(1, SLAB_BYTES * len(array) // max(array.nbytes, 1))
     rows = rows // 16 * 16 or rows  # whole vectors, for the copy that transposes
@@ -20,7 +20,7 @@ def slabs(array: NDArray) -> Iterator[NDArray]:
 
 
 def fingerprint(arrays: Mapping[str, NDArray]) -> str:
-    """A hash of names, dtypes, shapes and values. All NaNs count as one value, since CPUs make different ones."""
+    """Return a hash of names, dtypes, shapes and values. All NaNs count as one, since CPUs make different ones."""
     digest = xxhash.xxh3_128()
     for name in sorted(arrays):
         array = arrays[name]

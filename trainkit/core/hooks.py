@@ -5,13 +5,14 @@ from typing import Any
 
 
 class Handle:
-    """Adds a hook to `hooks`. `remove()`, or the end of a `with` block, takes it out again."""
+    """A handle adds a hook to `hooks`. Its `remove()`, or the end of a `with` block, takes the hook out again."""
 
     def __init__(self, hooks: dict[object, Callable[..., Any]], hook: Callable[..., Any]) -> None:
         self._hooks, self._key = hooks, object()
         hooks[self._key] = hook
 
     def remove(self) -> None:
+        """Detach the hook. Doing so twice is harmless."""
         self._hooks.pop(self._key, None)
 
     def __enter__(self) -> "Handle":

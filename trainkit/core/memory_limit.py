@@ -1,4 +1,4 @@
-"""Finding out what something would take, before it takes it."""
+"""The machine's memory, and finding out whether a model would fit in it before it is built."""
 
 import contextlib
 import functools
@@ -12,12 +12,12 @@ _CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.l
 
 
 class TooLarge(InputError, MemoryError):
-    """It does not fit in this machine's memory."""
+    """A model or an array does not fit in this machine's memory."""
 
 
 @functools.cache
 def memory_limit() -> int:
-    """The machine's memory in bytes, or the container's share of it."""
+    """Return the machine's memory in bytes, or the container's share of it."""
     import psutil
 
     limit: int = psutil.virtual_memory().total
@@ -28,6 +28,7 @@ def memory_limit() -> int:
 
 
 def in_units(size: float) -> str:
+    """Return a number of bytes as text, in MiB or GiB."""
     return f"{size / 2**30:,.1f} GiB" if size >= 2**30 else f"{size / 2**20:,.1f} MiB"
 
 

@@ -7,14 +7,17 @@ _DECIMAL = decimal.Context(prec=25, rounding=decimal.ROUND_HALF_EVEN, traps=[])
 
 
 def exp(x: float) -> float:
+    """Return e ** x."""
     return float(_DECIMAL.exp(decimal.Decimal.from_float(float(x))))
 
 
 def log(x: float) -> float:
+    """Return the natural logarithm of x."""
     return float(_DECIMAL.ln(decimal.Decimal.from_float(float(x))))
 
 
 def power(base: float, exponent: float) -> float:
+    """Return base ** exponent. A whole exponent is multiplied out by repeated squaring."""
     if not float(exponent).is_integer() or (base == 0 and exponent < 0):
         return exp(exponent * log(base))
     if exponent < 0:
@@ -29,7 +32,7 @@ def power(base: float, exponent: float) -> float:
 
 
 def cos_pi(turn: float) -> float:
-    """cos(pi * turn)."""
+    """Return cos(pi * turn), from its Taylor series."""
     turn = abs(turn) % 2
     turn = min(turn, 2 - turn)
     if turn > 0.5:

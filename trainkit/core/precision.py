@@ -1,4 +1,4 @@
-"""Which dtype products are computed in."""
+"""Choosing the dtype in which convolutions and matrix products are computed."""
 
 import contextlib
 import threading
@@ -35,11 +35,12 @@ class autocast(contextlib.ContextDecorator):
 
 
 def is_autocast_enabled(device_type: str = "cpu") -> bool:
+    """Return whether this thread is inside an enabled `autocast` block."""
     return _autocast.dtype is not None
 
 
 def product_dtype(a: NDArray, b: NDArray) -> DType:
-    """The dtype of a convolution's or a matrix product's operands and result."""
+    """Return the dtype of a convolution's or a matrix product's operands and result."""
     if _autocast.dtype is not None:
         return _autocast.dtype
     return a.dtype if a.dtype == b.dtype else promote(a, b)

@@ -29,41 +29,50 @@ def _result(values: NDArray, size: Size) -> Any:
 
 
 class Generator:
-    """Random numbers, with NumPy's method names. Each call takes the next stream under this generator's name."""
+    """A generator draws random numbers, with NumPy's method names.
+
+    Each draw depends only on `seed`, `position` and the number of draws before it. A method returns one number if
+    `size` is None, and an array of that shape otherwise.
+    """
 
     def __init__(self, seed: int = 0, *position: int | str) -> None:
         self.seed, self.position, self.draws = seed, position, 0
 
     @checked
     def manual_seed(self, seed: Annotated[int, SEED]) -> "Generator":
+        """Start again from `seed`, and return this generator."""
         self.seed, self.draws = seed, 0
         return self
 
     def stream(self) -> Stream:
+        """Return the key from which a kernel computes the next draw's numbers."""
         name = "/".join(map(str, (self.seed, *self.position, self.draws)))
         self.draws += 1
         return Stream(*struct.unpack("<qq", hashlib.blake2b(name.encode(), digest_size=16).digest()))
 
     def spawn(self) -> "Generator":
-        """A generator of its own, for the price of one draw, however much it is used later."""
+        """Return an independent generator. That costs this one a single draw, however much the new one is used."""
         self.draws += 1
         return Generator(self.seed, *self.position, self.draws - 1)
 
     def random(self, size: Size = None) -> Any:
-        """Uniform in [0, 1): a float, or a float32 array of that size."""
+        """Draw floats uniformly from 0 up to, but not, 1."""
         return self.uniform(0.0, 1.0, size)
 
     def uniform(self, low: float = 0.0, high: float = 1.0, size: Size = None) -> Any:
+        """Draw floats uniformly between `low` and `high`."""
         return _result(kernels.uniform(self.stream(), _shape(size), low, high), size)
 
     def normal(self, loc: float = 0.0, scale: float = 1.0, size: Size = None) -> Any:
+        """Draw floats from the normal distribution with mean `loc` and standard deviation `scale`."""
         return _result(kernels.normal(self.stream(), _shape(size), loc, scale), size)
 
     def standard_normal(self, size: Size = None) -> Any:
+        """Draw floats from the normal distribution with mean 0 and standard deviation 1."""
         return self.normal(size=size)
 
     def integers(self, low: int, high: int | None = None, size: Size = None) -> Any:
-        """Whole numbers from `low` up to, but not, `high`; or from 0 up to `low`."""
+        """Draw whole numbers from `low` up to, but not, `high`. Without `high`, draw from 0 up to `low`."""
         low, high = (0, low) if high is None else (low, high)
         if high <= low:
             raise InputError(f"there is no whole number from {low} up to {high}; `high` must be the larger")
@@ -71,16 +80,18 @@ class Generator:
         return _result((draws.astype(np.int64) + low).reshape(_shape(size)), size)
 
     def permutation(self, items: Any) -> NDArray:
-        """range(items) in a random order, or a shuffled copy of an array."""
+        """Return range(items) in a random order, or a shuffled copy of an array."""
         if np.ndim(items) == 0:
             return np.argsort(self._bits(int(items)), kind="stable")
         return np.asarray(items)[self.permutation(len(items))]
 
     def shuffle(self, items: MutableSequence[Any]) -> None:
+        """Put a list or an array in a random order, in place."""
         order = self.permutation(len(items))
         items[:] = items[order] if isinstance(items, np.ndarray) else [items[i] for i in order]
 
     def choice(self, items: Any, size: Size = None, replace: bool = True) -> Any:
+        """Draw from `items`, or from range(items) if that is a number. Without `replace`, no item comes twice."""
         items = np.arange(items) if np.ndim(items) == 0 else np.asarray(items)
         if replace or size is None:
             return items[self.integers(len(items), size=size)]
@@ -90,13 +101,14 @@ class Generator:
 
     @checked
     def beta(self, a: Positive, b: Positive, size: Size = None) -> Any:
+        """Draw floats from the beta distribution with the shape parameters `a` and `b`."""
         own = self.spawn()
         odds = [own._log_gamma(b) - own._log_gamma(a) for _ in range(math.prod(_shape(size)))]
         values = np.array([1 / (1 + portable_math.exp(value)) for value in odds], np.float32)
         return _result(values.reshape(_shape(size)), size)
 
     def _log_gamma(self, shape: float) -> float:
-        """The log of a gamma variate, by Marsaglia and Tsang's method (2000)."""
+        """Draw the logarithm of a gamma variate, by Marsaglia and Tsang's method (2000)."""
         if shape < 1:
             return self._log_gamma(shape + 1) + portable_math.log(1 - self.random()) / shape
         center = shape - 1 / 3
@@ -121,7 +133,7 @@ _current, _default = _Current(), Generator()
 
 
 def rng() -> Generator:
-    """The generator for user code. Under a `Trainer` it is keyed by the position in the run."""
+    """Return the generator for user code. Under a `Trainer` it is keyed by the position in the run."""
     return _current.generator or _default
 
 
@@ -131,12 +143,13 @@ def manual_seed(seed: int) -> Generator:
 
 
 def initial_seed() -> int:
+    """Return the seed that `manual_seed` was last given, or 0."""
     return _default.seed
 
 
 @contextlib.contextmanager
 def drawing_from(generator: Generator) -> Iterator[None]:
-    """Make it what `rng()` returns on this thread."""
+    """Make `rng()` return this generator, in this block and on this thread."""
     outer, _current.generator = _current.generator, generator
     try:
         yield

@@ -11,7 +11,7 @@ from trainkit.kernels.channel_statistics import move_towards
 
 
 class RunningUpdate(NamedTuple):
-    """Move `mean` and `variance` towards one batch's. With no momentum, all batches count equally."""
+    """An update moves `mean` and `variance` towards one batch's. With no momentum, all batches count equally."""
 
     mean: Tensor
     variance: Tensor
@@ -21,6 +21,7 @@ class RunningUpdate(NamedTuple):
     values_per_channel: int
 
     def commit(self) -> None:
+        """Change the running statistics, and count the batch."""
         if self.batches is not None:
             self.batches.array += 1
         share = self.momentum
@@ -46,6 +47,7 @@ _collector = _Collector()
 
 
 def submit(update: RunningUpdate) -> None:
+    """Apply the update now, or hold it back if a `collecting` block is open."""
     if _collector.updates is None:
         update.commit()
     else:

@@ -1,4 +1,4 @@
-"""Whole-model work on gradients: their norm, and scaling them in place."""
+"""Work on all of a model's gradients at once: their norm, scaling them in place, and checking that they are finite."""
 
 import math
 from collections.abc import Iterable
@@ -15,7 +15,7 @@ from trainkit.kernels.reduce import row_sums
 
 
 def dense_gradients(parameters: Tensor | Iterable[Tensor]) -> list[NDArray]:
-    """The gradients that there are, as arrays with no gaps, which kernels can change in place."""
+    """Return the gradients that exist, as arrays with no gaps, which kernels can change in place."""
     arrays = []
     for parameter in [parameters] if isinstance(parameters, Tensor) else parameters:
         if parameter.grad is not None:
@@ -28,12 +28,13 @@ def dense_gradients(parameters: Tensor | Iterable[Tensor]) -> list[NDArray]:
 
 
 def _square_sum(array: NDArray) -> float:
-    """Added in an order that depends on the shape alone."""
+    """Return the sum of squares, added in an order that depends on the shape alone."""
     ordered = in_order(array, weight_order(array.ndim)) if array.ndim > 1 else array
     return float(row_sums(ordered, 1, array.size, squares=True)[0])
 
 
 def total_norm(arrays: list[NDArray], order: float = 2.0) -> float:
+    """Return the norm of all the arrays' values, as if they were one vector."""
     norms = [math.sqrt(_square_sum(array)) if order == 2 else float(wrap(array).norm(order)) for array in arrays]
     if not all(map(math.isfinite, norms)):
         return math.nan if any(map(math.isnan, norms)) else math.inf
@@ -44,23 +45,28 @@ def total_norm(arrays: list[NDArray], order: float = 2.0) -> float:
 
 
 def scale_in_place(arrays: list[NDArray], factor: float) -> None:
+    """Multiply each array by `factor`, in its own memory."""
     for array in arrays:
         note_write(elementwise.scale(array, factor, out=array))
 
 
 def all_finite(arrays: Iterable[NDArray]) -> bool:
-    """A sum is finite only if all its terms are. One that merely overflowed gets a closer look."""
+    """Return whether no value is infinite or NaN.
+
+    A sum is finite only if all its terms are, so only an array whose sum is not finite gets a closer look.
+    """
     dense = (in_order(array, order_of(array)) for array in arrays)
     return all(math.isfinite(row_sums(array, 1, array.size)[0]) or np.isfinite(array).all() for array in dense)
 
 
 def scale_and_check(arrays: list[NDArray], factor: float) -> bool:
+    """Scale the arrays in place, and return whether they are all finite."""
     scale_in_place(arrays, factor)
     return all_finite(arrays)
 
 
 def add_scaled(total: NDArray | None, array: NDArray, factor: float, out: NDArray | None = None) -> NDArray:
-    """total + array * factor in float32, in `out` or else in total's memory."""
+    """Return total + array * factor in float32, written to `out` or else to total's memory."""
     if total is None:
         return elementwise.scale(array, factor, out=out, dtype=np.dtype(np.float32))
     return elementwise.add_scaled(total, array, factor, out=total if out is None else out)
