@@ -1,3 +1,4 @@
+from collections import defaultdict
 from typing import NamedTuple
 
 import pytest
@@ -7,6 +8,7 @@ import trainkit as tk
 from tests.hub import Hub
 from trainkit.cli import main
 from trainkit.kernels.memory import buffers
+from trainkit.support import registry
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=30, suppress_health_check=list(HealthCheck)
@@ -49,3 +51,11 @@ def hub(tmp_path, monkeypatch):
     with Hub(tmp_path / "hub-cache", monkeypatch) as server:
         yield server
         server.shutdown()
+
+
+@pytest.fixture
+def register(monkeypatch):
+    """The registry's decorator, for classes that no other test is to see."""
+    copies = {kind: dict(classes) for kind, classes in registry._BY_KIND.items()}
+    monkeypatch.setattr(registry, "_BY_KIND", defaultdict(dict, copies))
+    return registry.register

@@ -15,14 +15,15 @@ from trainkit.data.image_decoding import decode
 from trainkit.data.kinds.arrays import fashion_mnist, idx
 from trainkit.data.kinds.images import folders as images
 from trainkit.data.kinds.images.folders import Location
-from trainkit.data.loader import _draws
 from trainkit.data.sources import Arrays, Column, Position, Source
+from trainkit.data.transforms.applying import draws_for
 from trainkit.data.transforms.base import Transform
+from trainkit.data.transforms.composition import Compose, Step
+from trainkit.data.transforms.conversion import ToTensor
 from trainkit.errors import InputError
 from trainkit.support.arguments import Flag, checked
 from trainkit.support.downloads import download
 from trainkit.support.files import write_bytes
-from trainkit.transforms import Step, ToTensor, steps_for_batches
 from trainkit.utils.data import Dataset
 
 __all__ = ["MNIST", "FashionMNIST", "ImageFolder"]
@@ -59,7 +60,7 @@ class _TransformedArrays(Arrays):
         """Return the transformed images (N, C, H, W) and the labels (N,) of these samples."""
         pixels, labels = (column[indices] for column in self.arrays)
         for place, step in enumerate(self.steps):
-            pixels = step._apply(pixels, _draws(indices, step._draws, (*position, "sample", place)))
+            pixels = step._apply(pixels, draws_for(step, indices, (*position, "sample", place)))
         return [pixels, labels]
 
     def fingerprint(self) -> str:
@@ -108,7 +109,7 @@ class MNIST(_LabelledImages):
 
     def _as_source(self) -> Source | None:
         """Return a source that transforms whole batches, or None if the transforms only work on single images."""
-        steps = steps_for_batches(self.transform) or []
+        steps = _steps_for_batches(self.transform) or []
         if self.target_transform is not None or not any(isinstance(step, ToTensor) for step in steps):
             return None
         pixels, labels = np.asarray(self.data)[:, None], np.asarray(self.targets, int64)
@@ -179,3 +180,12 @@ def _md5(content: bytes) -> str:
 
 def _read_rgb(path: str) -> Image.Image:
     return decode(Path(path), "RGB")
+
+
+def _steps_for_batches(transform: Any) -> list[Transform] | None:
+    """Return the steps of a transform if each can take a whole batch, or else None."""
+    if type(transform) is Compose:
+        parts = list(map(_steps_for_batches, transform.transforms))
+        return None if None in parts else [step for part in parts for step in part or ()]
+    is_ours = isinstance(transform, Transform) and type(transform).__call__ in (Transform.__call__, ToTensor.__call__)
+    return [transform] if is_ours else None

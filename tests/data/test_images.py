@@ -203,7 +203,9 @@ def test_threads_and_the_cache_change_no_bit(tmp_path, transforms):
             batches = pieces(loader.order(epoch, True), 2)
             with loader.reading_ahead(batches, epoch):
                 for indices in [batches[0], np.array([4]), *batches[2:]]:
-                    for ours, expected in zip(loader.load(indices, epoch), plain.load(indices, epoch), strict=True):
+                    for ours, expected in zip(
+                        *(item.load(indices, epoch).columns() for item in (loader, plain)), strict=True
+                    ):
                         np.testing.assert_array_equal(ours.numpy(), expected.numpy(), strict=True)
         assert (folder.cache.used > 0) == (cache_mb > 0) and folder.cache.used <= cache_mb * 2**20
 

@@ -15,7 +15,7 @@ NAMES = np.array(["ant", "bee", "éft"])
 def batch_of(data):
     source = as_source(data)
     source.check()
-    return [tensor.numpy() for tensor in Loader(source, [], 0).load(np.arange(len(source)))]
+    return [tensor.numpy() for tensor in Loader(source, [], 0).load(np.arange(len(source))).columns()]
 
 
 def saved(tmp_path, **arrays):
@@ -107,7 +107,8 @@ def test_bad_files_are_refused_by_name(tmp_path, arrays, message):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        ({"x": X}, "got dict"),
+        ({1, 2}, "got set"),
+        (({0: X}, Y), "needs names as its keys"),
         ([], "is empty"),
         ([{"x": X[0]}], "gave a dict for sample 0"),
         ([(X[0], 0), X[1]], "a target for some samples"),

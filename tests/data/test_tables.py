@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trainkit.data.kinds.tables.reading import describe_table, read_table, read_table_like
+from trainkit.data.kinds.tables.reading import read_table, read_table_like
 from trainkit.data.splitting import split, split_rows
 from trainkit.errors import InputError
 
@@ -109,16 +109,25 @@ def test_settings_settle_what_is_unclear(saved):
 
 def test_what_is_inferred(saved):
     rows = [f"{i},u{i * 7},2024-01-{i % 3 + 1:02},{i * i},0{i % 2}100,{[2, 10.0][i % 2]},{i % 4}" for i in range(12)]
-    facts = describe_table(saved("\n".join(["n,user,day,area,zip,label,rooms", *rows])))
-    assert (facts.target, facts.task, facts.classes, facts.rows) == ("label", "classification", ["2", "10"], 12)
-    assert list(facts.left_out) == ["n", "user", "day"] and list(facts.columns) == ["area", "zip", "rooms"]
-    assert facts.columns["zip"] == "2 categories: '00100', '01100'"
+    table = read_table(saved("\n".join(["n,user,day,area,zip,label,rooms", *rows])))
+    found = table.preprocessing
+    assert (found["target"]["name"], found["task"], table.classes, len(table)) == (
+        "label",
+        "classification",
+        ["2", "10"],
+        12,
+    )
+    assert list(found["left_out"]) == ["n", "user", "day"]
+    assert [column["name"] for column in found["columns"]] == ["area", "zip", "rooms"]
+    assert "zip    2 categories: '00100', '01100'" in table.describe()
 
 
 def test_levels_are_categories_and_dates_are_left_out(saved):
     rows = [f"{['1', '2', '3+'][i % 3]},{i % 2 + 1} Jan 2024,{i}.5" for i in range(12)]
-    facts = describe_table(saved("\n".join(["beds,day,y", *rows])))
-    assert facts.columns == {"beds": "3 categories: '1', '2', '3+'"} and facts.left_out == {"day": "dates"}
+    found = read_table(saved("\n".join(["beds,day,y", *rows]))).preprocessing
+    assert found["columns"] == [{"name": "beds", "categories": ["1", "2", "3+"]}] and found["left_out"] == {
+        "day": "dates"
+    }
 
 
 def test_validation_rows_do_not_reach_the_statistics(saved):

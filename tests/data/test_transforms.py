@@ -3,8 +3,9 @@ import pytest
 
 import trainkit as tk
 from trainkit.data import CenterCrop, Normalize, RandomCrop, RandomHorizontalFlip, RandomVerticalFlip
-from trainkit.data.loader import Loader, with_augmentation
+from trainkit.data.loader import Loader
 from trainkit.data.opening import as_source
+from trainkit.data.transforms.applying import with_augmentation
 from trainkit.errors import InputError
 
 IMAGE = np.arange(1, 41, dtype=np.float32).reshape(2, 4, 5)

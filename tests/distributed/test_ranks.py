@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 from tests.support import ROOT, pictures, start_trainkit, write_tiny_project
+from tests.training import two_heads
 from trainkit.distributed import launched_ranks
 
 MPIEXEC = shlex.split(os.environ.get("TRAINKIT_TEST_MPIEXEC", "")) or [str(Path(sys.executable).with_name("mpiexec"))]
@@ -53,6 +54,12 @@ def test_any_number_of_ranks_gives_the_same_files(more, trainkit, tmp_path):
         _, errors = finish(start("-n", ranks, *TRAINKIT, *fit, "--out", ranks, cwd=tmp_path, TRAINKIT_OVERLAP=overlap))
         assert result(tmp_path / str(ranks)) == result(tmp_path / "1")
         assert errors.count("epoch 1/") == 1 and f"{ranks} ranks" in errors
+
+
+def test_several_outputs_weights_and_masks_give_the_same_files(tmp_path):
+    two_heads.run(tmp_path / "1")
+    finish(start("-n", 3, sys.executable, two_heads.__file__, "3", cwd=tmp_path, TRAINKIT_OVERLAP="1"))
+    assert result(tmp_path / "3") == result(tmp_path / "1")
 
 
 def test_a_run_resumes_on_other_ranks_that_cannot_see_its_folder(trainkit, tmp_path):

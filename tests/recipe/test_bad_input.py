@@ -58,7 +58,7 @@ EDITS = [
     ("mean: 0.5", "mean: [0, 0, 0]", "13: data.transforms.0: Normalize has 3 means"),
     ("std: 0.25", "std: 1e-99", "13: data.transforms: make NaN or infinite values"),
     ("- ReLU", "- " + "[" * 40 + "ReLU" + "]" * 40, "1: model: is past a limit once its defaults are filled in"),
-    ("RandomHorizontalFlip", "ToTensor", "14: data.augment.0: .* Leave it out"),
+    ("RandomHorizontalFlip", "{type: RandomApply, transforms: [Padd]}", "14: data.augment.0.transforms.0: .* 'Pad'"),
     ("size: 8", "size: 20", "14: data.augment.1: RandomCrop cannot take 20 x 20"),
 ]
 

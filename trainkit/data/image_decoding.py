@@ -1,4 +1,4 @@
-"""From an image file to upright 8-bit pixels."""
+"""Decoding an image file to upright 8-bit pixels."""
 
 import functools
 import io
@@ -32,6 +32,8 @@ _QUARTER_TURNS = 5, 6, 7, 8
 
 
 class Facts(NamedTuple):
+    """What one look at an image file shows."""
+
     size: tuple[int, int]  # height and width, upright
     is_stored_grey: bool
     looks_grey: bool
@@ -70,7 +72,7 @@ def _reason(error: Exception) -> str:
 
 
 def examine(path: Path) -> Facts | str | None:
-    """Decode the file to its end. The result is what is wrong with it, or None if it is no image by name or content."""
+    """Decode a whole file. Return its facts, or what is wrong with it, or None if it is no image by name or content."""
     is_named_image = path.suffix.lower() in image_suffixes()
     try:
         if not os.path.isfile(path):
@@ -93,6 +95,7 @@ def examine(path: Path) -> Facts | str | None:
 
 
 def decode(path: Path, mode: str) -> Image.Image:
+    """Read an image file, upright and in the mode "L" or "RGB"."""
     try:
         with path.open("rb") as file:
             image = _plain(_opened(file))
@@ -102,12 +105,12 @@ def decode(path: Path, mode: str) -> Image.Image:
 
 
 def pixels_of(image: Image.Image) -> NDArray:
-    """Any of Pillow's images as uint8 of shape (C, H, W)."""
+    """Return any of Pillow's images as uint8 of shape (C, H, W)."""
     return planes(_plain(image))
 
 
 def planes(image: Image.Image) -> NDArray:
-    """An "L" or "RGB" image as (C, H, W). NumPy is slow on rows of three, so each channel lies together."""
+    """Return an "L" or "RGB" image as (C, H, W). NumPy is slow on rows of three, so each channel lies together."""
     data = bytearray().join(image.tobytes("raw", band) for band in image.mode)
     return np.frombuffer(data, uint8).reshape(-1, image.height, image.width)
 
@@ -120,7 +123,7 @@ def _orientation(image: Image.Image) -> int:
 
 
 def _plain(image: Image.Image) -> Image.Image:
-    """Upright, on white where it is transparent, and in the mode "L" or "RGB"."""
+    """Return the image upright, on white where it is transparent, and in the mode "L" or "RGB"."""
     image.load()
     tags, source = getattr(image, "tag_v2", {}), image.format
     if (orientation := _orientation(image)) in _UPRIGHTING:
@@ -139,7 +142,7 @@ def _plain(image: Image.Image) -> Image.Image:
 
 
 def _from_open_range(values: NDArray) -> NDArray:
-    """Floats and 32-bit integers, whose files do not say which value is white."""
+    """Make bytes of floats and 32-bit integers, whose files do not say which value is white."""
     low, high = values.min(), values.max()
     if not 0 <= low <= high <= 255:
         raise InputError(

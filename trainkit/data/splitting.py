@@ -8,13 +8,13 @@ from trainkit.data.sources import Source
 from trainkit.errors import InputError
 
 
-def are_labels(targets: NDArray | None) -> bool:
-    """Whether the targets are one whole number for each sample."""
-    return targets is not None and targets.dtype.kind in "biu" and targets.size == len(targets)
+def are_labels(targets: object) -> bool:
+    """Say whether the targets are one whole number for each sample."""
+    return isinstance(targets, np.ndarray) and targets.dtype.kind in "biu" and targets.size == len(targets)
 
 
 def split_indices(count: int, labels: NDArray | None, fraction: float, seed: int) -> tuple[NDArray, NDArray]:
-    """Those to train on and those held out. Each class gives its share, and keeps a sample for training."""
+    """Return the samples to train on and those held out. Each class gives its share, and keeps one for training."""
     if not 0 < fraction < 1:
         raise InputError(f"the share for validation must be between 0 and 1, such as 0.1; got {fraction}")
     held = max(1, round(count * fraction))
@@ -31,8 +31,10 @@ def split_indices(count: int, labels: NDArray | None, fraction: float, seed: int
 
 
 def split_rows(source: Source, fraction: float, seed: int) -> tuple[NDArray, NDArray]:
+    """Return the numbers of the samples that `split` puts in each part."""
     return split_indices(len(source), source.targets if are_labels(source.targets) else None, fraction, seed)
 
 
 def split(source: Source, fraction: float, seed: int) -> tuple[Source, Source]:
+    """Return the training part and the validation part of a source."""
     return source.parts(*split_rows(source, fraction, seed))

@@ -10,7 +10,7 @@ from trainkit.core.dtypes import NDArray
 from trainkit.core.random import Generator, drawing_from
 from trainkit.core.running_statistics import collecting
 from trainkit.core.tape import enable_grad, propagate
-from trainkit.data.loader import Batch
+from trainkit.data.batch import Batch
 from trainkit.diagnostics.layer_values import Watch
 from trainkit.evaluation.objective import Objective
 from trainkit.nn.modes import in_mode
@@ -70,7 +70,9 @@ def report(objective: Objective, batch: Batch, scale: float) -> Float16Report:
         return float(sizes.max(initial=0)), unscaled, under, over
 
     model, of_parameters = objective.model, {}
-    exact = Objective(model, objective.loss, objective.step, [], Precision())
+    exact = Objective(model, objective.loss, objective.step, [], Precision(), objective.loss_weights)
+    for head, known in zip(exact.heads, objective.heads, strict=False):
+        head.task = known.task
     with in_mode(model, True), collecting(), drawing_from(Generator()), enable_grad(), Watch(model, summarize) as watch:
         loss = exact.measure(batch).loss
         assert loss is not None

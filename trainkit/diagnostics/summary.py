@@ -18,8 +18,8 @@ from trainkit.core.tensor import Tensor, as_tensor, wrap
 from trainkit.data.transforms.base import scaled
 from trainkit.diagnostics.layer_trace import Layer, LayerTrace
 from trainkit.errors import InputError, brief
+from trainkit.evaluation.heads import main_output
 from trainkit.evaluation.memory import check_memory, saved_bytes
-from trainkit.evaluation.objective import main_output
 from trainkit.kernels.workers import get_num_threads
 from trainkit.nn import Embedding, Module
 from trainkit.nn.lazy import UninitializedParameter

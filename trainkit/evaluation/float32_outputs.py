@@ -1,7 +1,5 @@
-"""A model's output in float32, be it one tensor or tuples, lists and dicts of them."""
+"""Giving a model's outputs to the loss in float32, and mending those that overflowed float16."""
 
-import copy
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,48 +7,39 @@ import numpy as np
 from trainkit.core.dtypes import float32
 from trainkit.core.tensor import Tensor, wrap
 from trainkit.ops.gradients import all_finite
+from trainkit.support.nested import Nested, leaves, map_leaves
 
 
-def _map_floats(change: Callable[[Tensor], Any], output: Any) -> Any:
-    if isinstance(output, Tensor):
-        return change(output) if output.is_floating_point() else output
-    if isinstance(output, dict):
-        changed = copy.copy(output)
-        changed.update({key: _map_floats(change, item) for key, item in output.items()})
-        return changed
-    if type(output) in (tuple, list) or (isinstance(output, tuple) and hasattr(output, "_make")):
-        return getattr(output, "_make", type(output))([_map_floats(change, item) for item in output])
-    return output
+def _is_float(value: Any) -> bool:
+    return isinstance(value, Tensor) and value.is_floating_point()
 
 
-def _floats(output: Any) -> list[Tensor]:
-    found: list[Tensor] = []
-    _map_floats(found.append, output)
-    return found
+def in_float32(output: Nested) -> Nested:
+    """Return the output with all its floats as float32."""
+    return map_leaves(lambda leaf: leaf.to(float32) if _is_float(leaf) and leaf.dtype != float32 else leaf, output)
 
 
-def in_float32(output: Any) -> Any:
-    return _map_floats(lambda tensor: tensor if tensor.dtype == float32 else tensor.to(float32), output)
+def has_overflowed(output: Nested) -> bool:
+    """Say whether any of the output's values is NaN or infinite."""
+    return not all_finite(leaf.array for leaf in leaves(output) if _is_float(leaf))
 
 
-def has_overflowed(output: Any) -> bool:
-    return not all_finite(tensor.array for tensor in _floats(output))
-
-
-def repaired(output: Any, exact: Any, samples: int) -> Any:
-    """`exact`, but for the samples that are finite in `output`: their results must not depend on their batch."""
-    rough = _floats(output)
-    if [tensor.shape for tensor in rough] != [tensor.shape for tensor in _floats(exact)]:
+def repaired(output: Nested, exact: Nested, samples: int) -> Nested:
+    """Take the samples that overflowed from `exact`. The others stay, as a result must not depend on its batch."""
+    rough = list(filter(_is_float, leaves(output)))
+    if [tensor.shape for tensor in rough] != [leaf.shape for leaf in leaves(exact) if _is_float(leaf)]:
         return in_float32(exact)
     finite, remaining = np.ones(samples, bool), iter(rough)
     for tensor in rough:
         if tensor.shape[:1] == (samples,):
             finite &= np.isfinite(tensor.array).reshape(samples, -1).all(1)
 
-    def merged(tensor: Tensor) -> Tensor:
-        values, kept = np.array(tensor.array, float32), next(remaining).array
-        if tensor.shape[:1] == (samples,):
+    def merged(leaf: Any) -> Any:
+        if not _is_float(leaf):
+            return leaf
+        values, kept = np.array(leaf.array, float32), next(remaining).array
+        if leaf.shape[:1] == (samples,):
             values[finite] = kept[finite]
         return wrap(values)
 
-    return _map_floats(merged, exact)
+    return map_leaves(merged, exact)

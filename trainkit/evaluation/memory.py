@@ -10,21 +10,24 @@ from trainkit.core.tensor import Tensor
 from trainkit.kernels.memory import owner_of
 from trainkit.nn.lazy import UninitializedParameter
 from trainkit.nn.module import Module
+from trainkit.support.nested import Nested, leaves
 
 
 def count_parameters(model: Module) -> int:
+    """Return the number of values in the model's parameters."""
     return sum(parameter.numel() for parameter in built_parameters(model))
 
 
 def built_parameters(model: Module) -> list[Any]:
+    """Return the parameters, but for those of lazy layers that have seen no input yet."""
     return [parameter for parameter in model.parameters() if not isinstance(parameter, UninitializedParameter)]
 
 
-def saved_bytes(output: Tensor, model: Module) -> int:
-    """The memory that the tape behind `output` holds for backward, beside the model's own."""
+def saved_bytes(output: Nested, model: Module) -> int:
+    """Return the memory that the tape behind `output` holds for backward, beside the model's own."""
     own = {id(owner_of(tensor.array)) for tensor in (*built_parameters(model), *model.buffers())}
     sizes: dict[int, int] = {}
-    waiting, seen = [output.grad_fn], set()
+    waiting, seen = [leaf.grad_fn for leaf in leaves(output) if isinstance(leaf, Tensor)], set()
     while waiting:
         op = waiting.pop()
         if isinstance(op, Op) and op not in seen:
@@ -36,7 +39,7 @@ def saved_bytes(output: Tensor, model: Module) -> int:
 
 
 def check_memory(parameters: int, activation_bytes: float = 0, state_copies: int = 0) -> None:
-    """Weights and gradients, `state_copies` more for the optimizer, and activations."""
+    """Refuse a run whose weights, gradients, activations and `state_copies` for the optimizer would not fit."""
     weights, limit = 4 * parameters * (2 + state_copies), memory_limit()
     if weights + activation_bytes > limit:
         remedy = "Make the model smaller" if weights > limit else "Set a smaller micro_batch_size or batch_size"

@@ -1,128 +1,198 @@
-"""What a batch costs: its loss, that loss's weight among other batches', and the metrics' tallies."""
+"""`Objective`: a model with its losses and metrics. It alone calls the model on a batch, and says what that costs."""
 
+import functools
+import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from trainkit import nn
 from trainkit.amp import Precision, autocast
 from trainkit.core.determinism import guarding, name_of
 from trainkit.core.tape import no_grad
-from trainkit.core.tensor import Tensor, wrap
-from trainkit.data.loader import Batch
-from trainkit.errors import InputError, ShapeError, brief
+from trainkit.core.tensor import Tensor
+from trainkit.data.batch import Batch
+from trainkit.data.sources import Source
+from trainkit.errors import InputError, brief, listing
 from trainkit.evaluation import float32_outputs
-from trainkit.nn.loss import CrossEntropyLoss, Loss, NLLLoss, ReconstructionLoss
-from trainkit.nn.module import Module
-from trainkit.tasks.metrics import Metric, Totals, score_names, tally_in_own_units
+from trainkit.evaluation.heads import Head, main_output, make_heads
+from trainkit.evaluation.losses import call_loss, denominator, is_sum, one_number
+from trainkit.support.nested import Nested, call_with, is_container, leaves
+from trainkit.tasks.base import LABEL_LOSSES
+from trainkit.tasks.metrics import Totals, ratio
 
 
-class Measured(NamedTuple):
+class BatchResult(NamedTuple):
+    """What one batch costs."""
+
     loss: Tensor | None
-    weight: float
-    tallies: dict[str, Any]
+    weight: float  # what its gradient counts for among those of other micro-batches
+    tallies: dict[str, Any]  # by the name of their score
 
 
 class Objective:
-    def __init__(
-        self, model: Module, loss: Any, step: Callable[..., Any] | None, metrics: list[Metric], precision: Precision
-    ) -> None:
-        self.model, self.loss, self.step, self.metrics, self.precision = model, loss, step, metrics, precision
-        self.is_sum = step is None and getattr(loss, "reduction", None) == "sum"
-        self.preprocessing: dict[str, Any] | None = None  # of the training set
+    """`loss`, `metrics` and `loss_weights` are as `Trainer` takes them. A `step` replaces the call and the loss."""
 
-    def forward(self, x: Tensor) -> Any:
-        """Outside training, samples that overflow float16 are computed again in float32."""
+    def __init__(
+        self,
+        model: nn.Module,
+        loss: Nested,
+        step: Callable[..., Any] | None,
+        metrics: Any,
+        precision: Precision,
+        loss_weights: Nested = None,
+    ) -> None:
+        self.model, self.loss, self.step, self.precision = model, loss, step, precision
+        self.heads, self.loss_weights = make_heads(loss, metrics, loss_weights), loss_weights
+        self.has_several_losses = is_container(loss)
+        # Then the gradients of micro-batches are added as they are. Several losses are each scaled beforehand.
+        self.is_sum = step is None and (self.has_several_losses or is_sum(loss))
+        self.preprocessing: dict[str, Any] | None = None  # of the training set
+        self.classes: list[str] | None = None
+        self.takes_several_inputs = _required_arguments(model.forward) > 1  # by position, so they come as a tuple
+        names = self.score_names(validated=True)
+        if len(set(names)) < len(names):
+            raise InputError(f"each score needs a name of its own, got {listing(names, 20)}; rename an output")
+
+    def learn_from(self, train: Source) -> None:
+        """Take note of the training set's class names and preprocessing."""
+        self.classes, self.preprocessing = train.classes, train.preprocessing
+
+    @functools.cached_property
+    def loss_module(self) -> nn.Module | None:
+        """The losses that are modules, as one module, since they may hold weights that a checkpoint must keep."""
+        if not self.has_several_losses:
+            return self.loss if isinstance(self.loss, nn.Module) else None
+        return nn.ModuleList([head.loss for head in self.heads if isinstance(head.loss, nn.Module)])
+
+    @property
+    def tuple_columns(self) -> list[int]:
+        """The places of the columns in which a tuple is several things, and not one array: 0 for x, and 1 for y."""
+        has_numbered_heads = any(head.path and isinstance(head.path[0], int) for head in self.heads)
+        return [place for place, is_split in enumerate([self.takes_several_inputs, has_numbered_heads]) if is_split]
+
+    def inputs_alone(self, data: Any) -> Any:
+        """Mark a tuple of arrays that is given to `predict` as the model's several inputs, lest it pass for (x, y)."""
+        are_inputs = self.takes_several_inputs and isinstance(data, tuple) and data and not is_container(data[0])
+        return (data,) if are_inputs else data
+
+    def forward(self, inputs: Nested) -> Nested:
+        """Call the model. Outside training, samples that overflow float16 are computed again in float32."""
         with self.precision.computing(), guarding("a hook or function in {}", self.model):
-            output = self.model(x)
+            output = call_with(self.model, inputs)
         output = float32_outputs.in_float32(output)
-        if self._may_widen() and float32_outputs.has_overflowed(output):
-            return float32_outputs.repaired(output, self.model(x), len(x))
+        if self._may_overflow() and float32_outputs.has_overflowed(output):
+            return float32_outputs.repaired(output, call_with(self.model, inputs), len(leaves(inputs)[0]))
         return output
+
+    def predicted(self, output: Nested) -> Nested:
+        """Return what `predict` gives of an output: all of it, but of a tuple with no loss for each only the first."""
+        return output if isinstance(output, dict) or any(head.path for head in self.heads) else main_output(output)
+
+    def measure(self, batch: Batch, denominators: Sequence[float] | None = None) -> BatchResult:
+        """Return the batch's loss and tallies.
+
+        If the batch is a micro-batch and there are several losses, `denominators` has those of the whole batch.
+        """
+        if self.step is not None:
+            output, value, weight = self._run_step(self.step, batch)
+            tallies = {"loss": _loss_tally(value, weight, False)}
+            return BatchResult(value, weight, tallies | self._tally_metrics(output, batch))
+        output = self.forward(batch.inputs)
+        loss: Tensor | None = None
+        weight, terms, tallies = 0.0, [], {}
+        for place, head in enumerate(self.heads):
+            if head.loss is not None:
+                loss, weight = call_loss(
+                    head.loss, head.output_for_loss(output), self._target(head, batch), batch.weights
+                )
+                tallies[head.score_name("loss")] = _loss_tally(loss, weight, is_sum(head.loss))
+                if self.has_several_losses and weight:
+                    share = 1.0 if denominators is None or is_sum(head.loss) else weight / denominators[place]
+                    terms.append(loss * (head.loss_weight * share))
+        if terms:
+            loss, weight = sum(terms[1:], terms[0]), 1.0
+        return BatchResult(loss, weight, tallies | self._tally_metrics(output, batch))
+
+    def denominators(self, batch: Batch) -> list[float]:
+        """Return what this batch counts for in the mean of each head's loss."""
+        return [
+            0.0 if head.loss is None else denominator(head.loss, self._target(head, batch), batch.weights)
+            for head in self.heads
+        ]
 
     def score_names(self, validated: bool) -> list[str]:
         """Return the names of the scores that a run with this objective reports."""
-        return score_names(self.metrics, validated)
+        names = list(self._scorers())
+        return [*names, *(f"val_{name}" for name in names)] if validated else names
 
     def scores(self, totals: Totals) -> dict[str, float]:
-        """Turn summed tallies into scores by name."""
-        return totals.scores(self.metrics)
+        """Turn summed tallies into scores by name. Of several losses, "loss" is the weighted sum."""
+        scores = {
+            name: score(totals.tallies[name]) for name, score in self._scorers().items() if name in totals.tallies
+        }
+        if self.has_several_losses and scores:
+            terms = [head.loss_weight * scores.get(head.score_name("loss"), 0.0) for head in self.heads]
+            return {"loss": math.fsum(term for term in terms if not math.isnan(term)), **scores}
+        return scores
 
-    def _may_widen(self) -> bool:
+    def _scorers(self) -> dict[str, Callable[[Any], float]]:
+        losses = {head.score_name("loss"): ratio for head in self.heads if head.loss is not None}
+        metrics = {head.score_name(item.name): item.score for head in self.heads for item in head.metrics}
+        return {"loss": ratio, **losses, **metrics}
+
+    def _may_overflow(self) -> bool:
         return self.precision.compute_dtype == "float16" and not self.model.training
 
-    def measure(self, batch: Batch) -> Measured:
-        """Data with no targets is its own target, as an autoencoder's is."""
-        if isinstance(self.loss, ReconstructionLoss):
+    def _target(self, head: Head, batch: Batch) -> Nested:
+        """Return a head's targets. Data with none is its own target, as an autoencoder's is."""
+        if isinstance(head.loss, nn.ReconstructionLoss):
             if "target" in (self.preprocessing or {}):
                 raise InputError("ReconstructionLoss takes no table, as a table's model predicts a column; use a .npz")
-            batch = batch[:1]
-        target = batch[1] if len(batch) > 1 else batch[0]
-        loss: Tensor | None
-        if self.step is not None:
-            output, loss, weight = self._custom(self.step, batch)
-        elif len(batch) == 1 and isinstance(self.loss, CrossEntropyLoss | NLLLoss):
-            raise InputError(f"the data has no targets, which {name_of(self.loss)} needs; give (x, y), or use predict")
-        else:
-            output = self.forward(batch[0])
-            loss, weight = self._standard(output, target)
-        tallies = self._tally(output, target)
-        if loss is not None:
-            tallies["loss"] = (loss.item() * (1 if self.is_sum else weight) if weight else 0.0), weight
-        return Measured(loss, weight, tallies)
+            return batch.inputs if isinstance(batch.inputs, Tensor) else head.part_of(batch.inputs, "the inputs have")
+        if batch.targets is None and isinstance(head.loss, LABEL_LOSSES) and self.step is None:
+            raise InputError(f"the data has no targets, which {name_of(head.loss)} needs; give (x, y), or use predict")
+        return head.target_in(batch.inputs if batch.targets is None and not head.path else batch.targets)
 
-    def _standard(self, output: Any, target: Tensor) -> tuple[Tensor | None, float]:
-        if self.loss is None:
-            return None, len(target)
-        with guarding("the loss {}", self.loss):
-            loss = self.loss(output, target)
-        weight = self.loss.denominator(target) if isinstance(self.loss, Loss) and not self.is_sum else len(target)
-        return _one_number(loss, f"the loss {name_of(self.loss)}"), weight
+    def _tally_metrics(self, output: Nested, batch: Batch) -> dict[str, Any]:
+        tallies: dict[str, Any] = {}
+        for head in self.heads:
+            if head.metrics and output is not None:
+                with no_grad():
+                    tallies |= head.tally_metrics(output, self._target(head, batch))
+        return tallies
 
-    def _custom(self, step: Callable[..., Any], batch: Batch) -> tuple[Any, Tensor, float]:
-        """Metrics use the model's output for the batch's own input. In training, the step may not compute that."""
-        outputs: list[Any] = []
+    def _run_step(self, step: Callable[..., Any], batch: Batch) -> tuple[Nested, Tensor, float]:
+        """Return the model's output for the batch's own inputs, if the step computes that, and its loss and weight."""
+        columns = batch.columns()[:1] if isinstance(self.loss, nn.ReconstructionLoss) else batch.columns()
+        given = batch.inputs if isinstance(batch.inputs, tuple) else (batch.inputs,)
+        outputs: list[Nested] = []
 
-        def note(module: Module, inputs: tuple[Any, ...], output: Any) -> None:
-            if inputs and inputs[0] is batch[0]:
+        def note(module: nn.Module, inputs: tuple[Any, ...], output: Nested) -> None:
+            if inputs and inputs[0] is given[0]:
                 outputs.append(output)
 
-        for computing in self.precision.computing(), autocast(enabled=False):
+        def run(computing: autocast) -> tuple[Tensor, Any]:
             outputs.clear()
             with self.model.register_forward_hook(note), guarding("the step {}", step), computing:
-                result = step(self.model, batch if len(batch) > 1 else batch[0])
-            loss, weight = result if isinstance(result, tuple) and len(result) == 2 else (result, len(batch[0]))
-            loss = _one_number(loss, f"the step {name_of(step)}")
-            if not self._may_widen() or math.isfinite(loss.item()):
-                break
+                result = step(self.model, columns if len(columns) > 1 else columns[0])
+            loss, weight = result if isinstance(result, tuple) and len(result) == 2 else (result, batch.size)
+            return one_number(loss, f"the step {name_of(step)}"), weight
+
+        loss, weight = run(self.precision.computing())
+        if self._may_overflow() and not math.isfinite(loss.item()):
+            loss, weight = run(autocast(enabled=False))
         if not 0 <= float(weight) < math.inf:
             raise InputError(f"the step {name_of(step)} returned the weight {brief(weight)}; it must be 0 or more")
-        if self.metrics and not outputs and not self.model.training:
-            outputs.append(self.forward(batch[0]))
+        if not outputs and not self.model.training and any(head.metrics for head in self.heads):
+            outputs.append(self.forward(batch.inputs))
         return outputs[0] if outputs else None, loss, float(weight)
 
-    def _tally(self, output: Any, target: Tensor) -> dict[str, Any]:
-        if output is None or not self.metrics:
-            return {}
-        ignored = getattr(self.loss, "ignore_index", -1)
-        if ignored >= 0 and not target.is_floating_point():
-            target = wrap(target.numpy().copy())
-            target.array[target.array == ignored] = -1
-        with no_grad():
-            first = main_output(output)
-            return {item.name: tally_in_own_units(item, first, target, self.preprocessing) for item in self.metrics}
+
+def _loss_tally(loss: Tensor, weight: float, is_summed: bool) -> tuple[float, float]:
+    return (loss.item() * (1 if is_summed else weight) if weight else 0.0), weight
 
 
-def main_output(output: Any) -> Tensor:
-    """Of a model that returns several, the first."""
-    first = output[0] if isinstance(output, tuple | list) and output else output
-    if not isinstance(first, Tensor):
-        raise InputError(f"the model must return a tensor, or a tuple that starts with one; got {brief(output)}")
-    return first
-
-
-def _one_number(loss: Any, owner: str) -> Tensor:
-    if not isinstance(loss, Tensor):
-        raise InputError(f"{owner} must return a tensor, got {brief(loss)}; do not call .item() on it")
-    if loss.numel() != 1:
-        raise ShapeError(f"{owner} must return one number, got shape {loss.shape}; use the reduction 'mean' or 'sum'")
-    return loss
+def _required_arguments(function: Callable[..., Any]) -> int:
+    parameters = inspect.signature(function).parameters.values()
+    return sum(item.kind <= item.POSITIONAL_OR_KEYWORD and item.default is item.empty for item in parameters)

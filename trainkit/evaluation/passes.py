@@ -1,4 +1,4 @@
-"""Running a model over data without training it."""
+"""Running a model over a whole data set without training it."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -7,13 +7,15 @@ import numpy as np
 
 from trainkit.core.dtypes import NDArray
 from trainkit.core.random import Generator, drawing_from
-from trainkit.core.running_statistics import collecting
-from trainkit.core.tape import no_grad
-from trainkit.data.loader import Batch, Loader, pieces
+from trainkit.core.tensor import Tensor
+from trainkit.data.batch import Batch
+from trainkit.data.loader import Loader, pieces
 from trainkit.distributed import world
 from trainkit.distributed.turns import in_turns, own_turns
-from trainkit.evaluation.objective import Objective, main_output
-from trainkit.nn.modes import in_mode
+from trainkit.errors import InputError, brief
+from trainkit.evaluation.objective import Objective
+from trainkit.nn.modes import dry_run
+from trainkit.support.nested import Nested, map_leaves
 from trainkit.tasks.metrics import Totals
 
 
@@ -25,7 +27,7 @@ def _over_batches(loader: Loader, batches: list[NDArray], use: Callable[[Batch],
     with loader.reading_ahead(batches):
         for indices in batches:
             batch = loader.load(indices)
-            with no_grad(), collecting(), drawing_from(Generator(loader.seed, "evaluation", int(indices[0]))):
+            with drawing_from(Generator(loader.seed, "evaluation", int(indices[0]))):
                 result = use(batch)
             yield result
 
@@ -33,25 +35,33 @@ def _over_batches(loader: Loader, batches: list[NDArray], use: Callable[[Batch],
 def evaluate(
     objective: Objective, loader: Loader, batch_size: int, should_leave: Callable[[], object] = bool
 ) -> dict[str, float]:
-    """Ranks share out the batches. It raises `StopRequested` on all of them if one should leave."""
+    """Return the scores over all the data. Ranks share the batches. If one should leave, all raise StopRequested."""
     batches, own, totals = pieces(np.arange(len(loader)), batch_size), [], Totals()
-    with in_mode(objective.model, training=False):
-        for measured in _over_batches(loader, own_turns(batches), objective.measure):
+    with dry_run(objective.model):
+        for result in _over_batches(loader, own_turns(batches), objective.measure):
             if should_leave():
                 break
-            own.append(measured.tallies)
+            own.append(result.tallies)
     by_rank = world().gather(own)
     if sum(map(len, by_rank)) < len(batches):
         raise StopRequested
     for tallies in in_turns(by_rank):
         totals.add(tallies)
-    return totals.scores(objective.metrics)
+    return objective.scores(totals)
 
 
-def predict(objective: Objective, loader: Loader, batch_size: int) -> NDArray:
-    def outputs(batch: Batch) -> NDArray:
-        output = main_output(objective.forward(batch[0]))
-        return np.array((output.float() if output.is_floating_point() else output).numpy(), order="C")
+def predict(objective: Objective, loader: Loader, batch_size: int) -> Nested:
+    """Return the model's outputs as arrays with a row for each sample, in a dict or tuple if there are several."""
 
-    with in_mode(objective.model, training=False):
-        return np.concatenate(list(_over_batches(loader, pieces(np.arange(len(loader)), batch_size), outputs)))
+    def outputs(batch: Batch) -> Nested:
+        return map_leaves(_as_rows, objective.predicted(objective.forward(batch.inputs)))
+
+    with dry_run(objective.model):
+        parts = list(_over_batches(loader, pieces(np.arange(len(loader)), batch_size), outputs))
+    return map_leaves(lambda *rows: np.concatenate(rows), *parts)
+
+
+def _as_rows(output: Any) -> NDArray:
+    if not isinstance(output, Tensor) or not output.ndim:
+        raise InputError(f"to predict, each output must be a tensor with a row for each sample; got {brief(output)}")
+    return np.array(output.numpy(), order="C")

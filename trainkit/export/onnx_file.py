@@ -10,7 +10,7 @@ from typing import Any
 from trainkit.checkpoint.folder import PathLike
 from trainkit.core.dtypes import DType, Shape, as_dtype, float32, int32, int64
 from trainkit.core.writes import tick, written_since
-from trainkit.data.transforms.base import CenterCrop, Normalize
+from trainkit.data.transforms import CenterCrop, Normalize
 from trainkit.data.transforms.resizing import Resize
 from trainkit.errors import InputError, ShapeError, brief
 from trainkit.export.batch import SIZES, for_any_batch

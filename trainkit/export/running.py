@@ -12,7 +12,7 @@ from trainkit.core.precision import autocast
 from trainkit.core.random import Generator, drawing_from
 from trainkit.core.tape import no_grad
 from trainkit.core.tensor import Tensor, wrap
-from trainkit.data.transforms.base import Normalize
+from trainkit.data.transforms import Normalize
 from trainkit.export.interception import recording
 from trainkit.export.tracing import NotExportable, Recorder, Trace
 from trainkit.nn.embedding import Embedding

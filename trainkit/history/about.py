@@ -2,39 +2,46 @@
 
 from typing import Any
 
-from trainkit.data.loader import Loader
+from trainkit.core.tensor import Tensor
+from trainkit.data.loader import Loader, images_and_masks
 from trainkit.data.sources import Source
-from trainkit.data.splitting import are_labels
-from trainkit.evaluation.checks import probe
-from trainkit.evaluation.objective import Objective
-from trainkit.nn.loss import BCEWithLogitsLoss, CrossEntropyLoss, Loss, NLLLoss
+from trainkit.evaluation.heads import Head
 from trainkit.run.record import Run
 from trainkit.run.settings import FitPlan
+from trainkit.support.nested import leaves_by_path
 from trainkit.tasks.metrics import METRICS
 
 
 def about_model(run: Run, plan: FitPlan, train: Source) -> dict[str, Any]:
-    """Describe what the run's model takes and gives. The keys are file format, and the first update sets the task."""
-    objective = run.updates[0].objective
-    return {
+    """Describe what the run's model takes and gives. The keys are file format, and the first update sets the tasks."""
+    heads, loader = run.updates[0].objective.heads, Loader(train, run.transforms, run.seed)
+    inputs = loader.probe().inputs
+    about = {
         "classes": train.classes,
-        "input_shape": list(probe(Loader(train, run.transforms, run.seed))[0].shape[1:]),
-        "metrics": [metric.name for metric in objective.metrics if METRICS.get(metric.name) is metric],
+        "input_shape": list(inputs.shape[1:]) if isinstance(inputs, Tensor) else [],
+        "metrics": [],
         "policy": run.precision.policy,
         "batch_size": plan.micro_batch_size,
         "seed": run.seed,
-        "task": _task(objective, train),
+        "task": None,
         "preprocessing": train.preprocessing,
     }
+    if any(head.path for head in heads):
+        about["outputs"] = [{"path": list(head.path), **_about_head(head)} for head in heads if head.path]
+    else:
+        about |= _about_head(heads[0])
+    if not isinstance(inputs, Tensor):
+        images = images_and_masks(loader.untransformed_probe())[0] if run.transforms else []
+        about["inputs"] = [
+            {"path": list(path), "shape": list(x.shape[1:]), "dtype": x.dtype.name, "transformed": (0, *path) in images}
+            for path, x in leaves_by_path(inputs).items()
+        ]
+    return about
 
 
-def _task(objective: Objective, train: Source) -> str | None:
-    """Say what the model's outputs stand for, or None if the run does not show it."""
-    loss, metrics = objective.loss, objective.metrics
-    if isinstance(loss, BCEWithLogitsLoss) and train.targets is not None and train.targets.size > len(train):
-        return "multilabel"
-    if isinstance(loss, CrossEntropyLoss | NLLLoss | BCEWithLogitsLoss) or any(item.on_classes for item in metrics):
-        return "classification"
-    if type(loss).__module__ == Loss.__module__ or train.targets is None:
-        return "regression" if loss else None
-    return "classification" if train.classes else None if are_labels(train.targets) else "regression"
+def _about_head(head: Head) -> dict[str, Any]:
+    """Return a head's task and built-in metrics. A step may hide the task, which then waits for the model's output."""
+    evidence = head.task.evidence
+    is_known = evidence.output_shape is not None or evidence.means_classes is not None
+    metrics = [metric.name for metric in head.metrics if METRICS.get(metric.name) is metric]
+    return {"task": head.task.name if is_known else None, "metrics": metrics}

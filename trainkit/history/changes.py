@@ -11,6 +11,7 @@ from trainkit.checkpoint import objects
 from trainkit.core.determinism import name_of
 from trainkit.core.fingerprints import fingerprint
 from trainkit.core.tensor import Tensor
+from trainkit.data.transforms import Compose, ToPILImage
 from trainkit.errors import InputError
 from trainkit.run.record import Run, Update
 from trainkit.run.settings import FitPlan
@@ -52,9 +53,10 @@ def describe_setup(run: Run, plan: FitPlan) -> Setup:
 
 
 def _settings_of(update: Update) -> dict[str, Any]:
-    optimizer, schedule = update.optimizer, update.schedule
+    optimizer, schedule, objective, heads = update.optimizer, update.schedule, update.objective, update.objective.heads
     return {
-        "loss": update.objective.loss,
+        "loss": {head.name: head.loss for head in heads} if objective.has_several_losses else objective.loss,
+        "loss_weights": {head.name: head.loss_weight for head in heads if head.loss_weight != 1},
         "step": update.objective.step,
         "optimizer.groups": [given for given in optimizer._given_settings if given or len(optimizer.param_groups) > 1],
         "schedule": schedule.scheduler,
@@ -86,7 +88,10 @@ def flattened(value: Any, key: str = "") -> Setup:
     """Describe nested settings under dotted keys that begin with `key`, such as "data.augment.0.type"."""
     if isinstance(value, Configured) and type(value).__module__.startswith("trainkit."):
         arguments = {name: item for name, item in value.arguments().items() if name not in ("optimizer", "last_epoch")}
-        return _component(key, type(value), arguments)
+        setup = _component(key, type(value), arguments)
+        if isinstance(value, Compose | ToPILImage):  # early checkpoints have their names alone
+            return {key: name_of(value)} | {place: _Default(text) for place, text in setup.items()}
+        return setup
     if isinstance(value, list) and any(not isinstance(item, int | float) for item in value):
         value = dict(enumerate(value))
     if not isinstance(value, Mapping):
@@ -130,7 +135,7 @@ def in_objects(old: Any, new: Any) -> dict[str, str]:
         code = {f"source of {name}": text for name, text in objects.stored_code(description).items()}
         return {"model": objects.outline(description, "model"), **code}
 
-    return differences(texts(old), texts(new))
+    return differences(texts(objects.without_our_paths(old)), texts(objects.without_our_paths(new)))
 
 
 def accept(changes: dict[str, str], forbidden: Collection[str], checkpoint: object) -> None:

@@ -34,6 +34,9 @@ def restore(builder: CheckpointBuilder, checkpoint: Checkpoint, allowed: bool | 
                 f"{checkpoint.path} was written under numerics version {version} and this is {NUMERICS_VERSION}. "
                 "The run goes on, but its last bits may differ from here on."
             )
+        task = checkpoint.metadata["about"].get("task")
+        if builder.about["task"] == "segmentation" and task in ("classification", "multilabel") and not changed:
+            builder.about["task"] = task  # early checkpoints have these names for masks, and a run keeps its own
         for name, module in builder.modules().items():
             if name == "model" or not _has_changed(name, changed):  # another loss keeps its own weights
                 _load_module(checkpoint, name, module)

@@ -41,7 +41,7 @@ class CheckpointBuilder:
             part: {"samples": len(source), "fingerprint": source.fingerprint(), "location": locations.get(part)}
             for part, source in sources.items()
         }
-        self._about = about_model(run, plan, sources["train"])
+        self.about = about_model(run, plan, sources["train"])
         self.setup = changes.describe_setup(run, plan)
         self.first_objects = objects.pack(self._stored_objects(), self._code).description
         self.first_attributes = attributes.summaries(self.modules())
@@ -56,8 +56,7 @@ class CheckpointBuilder:
         origin = self.run.origin
         stored: dict[str, Any] = {"model": self.run.model, "transforms": self.run.transforms}
         for update in self.run.updates:
-            loss = update.objective.loss
-            stored[update.key("loss")] = loss if origin or isinstance(loss, Module) else None
+            stored[update.key("loss")] = update.objective.loss if origin else update.objective.loss_module
             stored[update.key("step")] = update.objective.step if origin else None
         return stored | {"definitions": origin.definitions if origin else {}}
 
@@ -99,5 +98,5 @@ class CheckpointBuilder:
             "data": self.data,
             "recipe": run.origin and run.origin.recipe,
         }
-        metadata = provenance() | {"objects": packed.description, "about": self._about, "run": run_section}
+        metadata = provenance() | {"objects": packed.description, "about": self.about, "run": run_section}
         return metadata, packed.arrays | packed_parts.arrays

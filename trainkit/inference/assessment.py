@@ -6,24 +6,27 @@ from typing import Any
 
 import numpy as np
 
+from trainkit.checkpoint.file import Checkpoint
 from trainkit.core.dtypes import NDArray
-from trainkit.core.tensor import Tensor
-from trainkit.data.sources import Source, Subset
+from trainkit.core.tensor import Tensor, wrap
+from trainkit.data.sources import Subset
 from trainkit.distributed import world
 from trainkit.errors import InputError
 from trainkit.evaluation import passes
-from trainkit.evaluation.checks import check_data, probe
-from trainkit.evaluation.objective import Objective
-from trainkit.inference.trained_model import Trained
-from trainkit.nn.loss import ReconstructionLoss
+from trainkit.evaluation.checks import check_data
+from trainkit.evaluation.evidence import infer_tasks
+from trainkit.inference.trained_model import TrainedModel
+from trainkit.inference.validation_data import validation_data
+from trainkit.support.nested import is_container
+from trainkit.tasks.labelling import LabellingTask
 from trainkit.tasks.metrics import METRICS, Metric, scores_and_labels
 from trainkit.training import ranks
-
-_USUAL_METRICS = {"classification": ["accuracy"], "multilabel": ["accuracy"], "regression": ["mae", "rmse", "r2"]}
 
 
 @dataclass
 class Assessment:
+    """The result of `trainkit evaluate`."""
+
     data: str
     samples: int
     scores: dict[str, float]
@@ -31,7 +34,7 @@ class Assessment:
     confusion: NDArray | None  # a row for each true class, a column for each predicted one
 
     def per_class(self) -> dict[str, dict[str, float]]:
-        """A share of no samples is NaN."""
+        """Return each class's precision, recall, F1 and samples. A share of no samples is NaN."""
         if self.classes is None or self.confusion is None:
             return {}
         counts = (item.tolist() for item in (self.confusion.diagonal(), self.confusion.sum(0), self.confusion.sum(1)))
@@ -47,7 +50,7 @@ class Assessment:
 
 
 class _Confusion:
-    """Counts in place, since a tally for each batch would be as large as the whole matrix."""
+    """A confusion matrix. It counts in place, since a tally for each batch would be as large as the whole matrix."""
 
     matrix: NDArray | None = None
 
@@ -59,29 +62,32 @@ class _Confusion:
         return 0
 
 
-def assess_on(trained: Trained, source: Source) -> Assessment:
-    if trained.classes:
-        source.number_classes(trained.classes)
-    stored, loader, confusion = trained.objective, trained.loader(source), _Confusion()
-    metrics, task = list(stored.metrics), None
-    if stored.step is None or stored.metrics:  # else only the step may know how to call the model
+def assess(checkpoint: Checkpoint, data: Any = None, trust_code: bool = False) -> Assessment:
+    """Score a checkpoint on data, by default on the validation data that its recipe named."""
+    trained, confusion = TrainedModel(checkpoint, trust_code, with_loss=True), _Confusion()
+    objective, head = trained.objective, trained.objective.heads[0]
+    if checkpoint.metadata.get("about", {}).keys() & {"inputs", "outputs"}:
+        raise InputError("the model has several inputs or outputs, which no data file holds; use trainer.evaluate")
+    source = validation_data(checkpoint, trained) if data is None else trained.open(data)
+    loader, names = trained.loader(source), None
+    if objective.step is None or head.metrics:  # else only the step may know how to call the model
         outputs = trained.outputs(Subset(source, np.arange(1)))
-        task, has_targets = trained.task(outputs), len(probe(loader)) > 1
-        if task != "regression" and not has_targets:
+        if is_container(outputs):
+            raise InputError("the model returns a dict, and no data file holds targets for one; use trainer.evaluate")
+        task, batch = trained.task((), outputs.shape[1:]), loader.probe()
+        if isinstance(task, LabellingTask) and batch.targets is None:
             raise InputError(f"{source.name} has no labels to compare with; use `trainkit predict`")
-        usual = _USUAL_METRICS.get(task, [])
-        if outputs.ndim > 2 or not has_targets or isinstance(stored.loss, ReconstructionLoss):
-            usual = [name for name in usual if name != "r2"]  # a mean over outputs, ruled by pixels that barely vary
-        metrics += [METRICS[name] for name in usual if METRICS[name] not in metrics]
-    if task == "classification":
-        metrics.append(Metric("confusion", confusion.count, float))
-    objective = Objective(stored.model, stored.loss, stored.step, metrics, stored.precision)
-    objective.preprocessing = trained.preprocessing
+        head.stated_task = task.name
+        infer_tasks(objective, source, batch, wrap(outputs))
+        head.metrics += [METRICS[name] for name in head.task.report_metrics() if METRICS[name] not in head.metrics]
+        if isinstance(task, LabellingTask) and head.task.has_confusion_matrix:
+            names = task.class_names
+            head.metrics.append(Metric("confusion", confusion.count, float, on_classes=True))
     check_data(objective, loader)
     ranks.check_same_samples(source)
     scores = passes.evaluate(objective, loader, trained.batch_size)
     scores.pop("confusion", None)
     counted = [own for own in world().gather(confusion.matrix) if own is not None]
-    matrix = np.sum(counted, axis=0) if counted else None
-    classes = None if matrix is None else trained.class_names(len(matrix))
-    return Assessment(source.name, len(source), scores, classes, matrix)
+    if names is None or not counted:
+        return Assessment(source.name, len(source), scores, None, None)
+    return Assessment(source.name, len(source), scores, names(len(counted[0])), np.sum(counted, axis=0))

@@ -1,69 +1,64 @@
 """`tk.predict`: from files or arrays to labels, with nothing but a checkpoint."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from trainkit.checkpoint.folder import BEST, PathLike, open_checkpoint
 from trainkit.core.dtypes import NDArray
-from trainkit.data.inputs import open_inputs, sample_names
+from trainkit.data.inputs import open_inputs
 from trainkit.errors import InputError
-from trainkit.inference.trained_model import Trained
-from trainkit.nn import Sequential, Sigmoid, Softmax
-from trainkit.tasks.metrics import in_own_units
+from trainkit.inference.trained_model import TrainedModel
+from trainkit.support.nested import Nested, from_paths, leaves_by_path, map_leaves
 
 
 class Prediction(NamedTuple):
+    """The result for one sample. With several outputs, `label` and `confidence` are dicts or tuples."""
+
     input: str
     label: Any  # a class's name, a list of names, a number, or an array
-    confidence: float | None
+    confidence: Any  # a class's probability, or None
 
 
 class Predictions(list[Prediction]):
-    """One for each sample. `outputs` has the model's own, with a table's numeric target in its units."""
+    """A list with a `Prediction` for each sample. `outputs` has the model's own, with a table's target in its units."""
 
-    def __init__(self, rows: Iterable[Prediction], outputs: NDArray) -> None:
+    def __init__(self, rows: Iterable[Prediction], outputs: Nested) -> None:
         super().__init__(rows)
         self.outputs = outputs
 
     @property
     def labels(self) -> list[Any]:
+        """Each sample's label."""
         return [row.label for row in self]
 
 
 def predict(run: PathLike, inputs: Any, trust_code: bool = False) -> Predictions:
-    """`inputs` is an array, a path, or a list of paths: images, folders of them, tables, .npz or .npy files.
+    """Apply the model of a run folder or a checkpoint to new inputs.
+
+    `inputs` is an array, a path, or a list of paths: images, folders of them, tables, .npz or .npy files. A model with
+    several inputs takes a dict or a tuple of arrays.
 
     tk.predict("runs/first", ["cat.jpg"])  # [Prediction(input='cat.jpg', label='cat', confidence=0.97)]
     """
-    trained = Trained(open_checkpoint(run, BEST), trust_code)
-    sources = open_inputs(inputs, trained.preprocessing, trained.input_shape)
-    parts = [trained.outputs(source) for source in sources]
+    trained = TrainedModel(open_checkpoint(run, BEST), trust_code)
+    sources = open_inputs(trained.objective.inputs_alone(inputs), trained.preprocessing, trained.input_shape)
+    outputs = leaves_by_path(map_leaves(_joined, *(trained.outputs(source) for source in sources)))
+    answers = {}
+    for path, raw in outputs.items():
+        task = trained.task(path, raw.shape[1:])
+        outputs[path] = task.in_own_units(raw)
+        answers[path] = task.decode(outputs[path])
+    rows = []
+    names = (name for source in sources for name in source._sample_names())
+    for name, *found in zip(names, *answers.values(), strict=True):
+        label, confidence = (from_paths(dict(zip(answers, values, strict=True))) for values in zip(*found, strict=True))
+        rows.append(Prediction(name, label, confidence))
+    return Predictions(rows, from_paths(outputs))
+
+
+def _joined(*parts: NDArray) -> NDArray:
     if len({part.shape[1:] for part in parts}) > 1:
         raise InputError("these inputs give outputs of different shapes; predict them one at a time")
-    outputs = in_own_units(np.concatenate(parts), trained.preprocessing)
-    names = (name for source in sources for name in sample_names(source))
-    rows = (Prediction(name, *answer) for name, answer in zip(names, _answers(trained, outputs), strict=True))
-    return Predictions(rows, outputs)
-
-
-def _answers(trained: Trained, outputs: NDArray) -> Iterator[tuple[Any, float | None]]:
-    task, flat = trained.task(outputs), outputs.reshape(len(outputs), -1)
-    if task == "regression":
-        return ((value, None) for value in (flat[:, 0].tolist() if flat.shape[1] == 1 else outputs))
-    if outputs.ndim > 2 and flat.shape[1] > outputs.shape[1]:  # a class for each pixel
-        return ((row.argmax(0) if task == "classification" and len(row) > 1 else row > 0, None) for row in outputs)
-    names = trained.class_names(max(2, flat.shape[1]))
-    if task == "multilabel":
-        return (([names[place] for place in np.flatnonzero(row > 0)], None) for row in flat)
-    last = trained.objective.model
-    while isinstance(last, Sequential) and len(last):
-        last = last[-1]
-    if flat.shape[1] == 1:
-        flat = np.hstack([1 - flat if isinstance(last, Sigmoid) else np.zeros_like(flat), flat])
-    if isinstance(last, Softmax | Sigmoid):
-        confidence = flat.max(1)
-    else:
-        confidence = 1 / np.exp(flat.astype(np.float64) - flat.max(1, keepdims=True)).sum(1)
-    return zip((names[place] for place in flat.argmax(1).tolist()), confidence.tolist(), strict=True)
+    return np.concatenate(parts)

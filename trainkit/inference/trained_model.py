@@ -1,86 +1,83 @@
-"""A model as its checkpoint left it, with all that turns files into its input."""
+"""`TrainedModel`: a model as its checkpoint left it, with all that turns files into its input."""
 
 from typing import Any
 
 from trainkit.amp import Precision
 from trainkit.checkpoint.file import Checkpoint
 from trainkit.checkpoint.saving import stored_objects
-from trainkit.core.dtypes import NDArray
-from trainkit.data.kinds.images.folders import ImageFiles
-from trainkit.data.kinds.tables.table import check_preprocessing
+from trainkit.data.kinds import kind_of_model
+from trainkit.data.kinds.images.kind import preprocessing_for_shape
 from trainkit.data.loader import Loader
+from trainkit.data.opening import as_source_like
 from trainkit.data.sources import Source
-from trainkit.data.transforms.base import Normalize
 from trainkit.errors import ShapeError
 from trainkit.evaluation import passes
-from trainkit.evaluation.checks import probe
+from trainkit.evaluation.evidence import last_layer
 from trainkit.evaluation.objective import Objective
-from trainkit.support.notices import warn
+from trainkit.support.nested import Nested, Path, from_paths, leaves
+from trainkit.tasks import Evidence, Regression, Task, infer_task
 from trainkit.tasks.metrics import METRICS
 
 
-class Trained:
-    """Without `with_loss`, the loss and the step stay unread, so their code needs no trust."""
+class TrainedModel:
+    """Reads a checkpoint. Without `with_loss`, the loss and the step stay unread, so their code needs no trust."""
 
     def __init__(self, checkpoint: Checkpoint, trust_code: bool, with_loss: bool = False) -> None:
-        names = ["model", "transforms", *["loss", "step"] * with_loss] if "about" in checkpoint.metadata else ["model"]
+        names = ["model"]
+        if "about" in checkpoint.metadata:
+            names += ["transforms", "loss", "step"] if with_loss else ["transforms"]
         found = stored_objects(checkpoint, names, trust_code)
+        model, self.transforms = found["model"].eval(), list(found.get("transforms", ()))
         with checkpoint.interpreting():
             about = checkpoint.metadata.get("about", {})
             self.classes = list(map(str, about["classes"])) if about.get("classes") else None
-            self.preprocessing: dict[str, Any] | None = about.get("preprocessing")
-            if self.preprocessing is not None and self.preprocessing["kind"] == "table":
-                check_preprocessing(self.preprocessing)
             self.seed, self.batch_size = int(about.get("seed", 0)), max(1, int(about.get("batch_size", 128)))
             self.input_shape = tuple(about.get("input_shape", ()))
-            self.transforms = list(found.get("transforms", ()))
-            metrics = [METRICS[name] for name in about.get("metrics", ()) if name in METRICS]
-            self._task: str | None = about.get("task")
-            if self._task is None and (self.classes or metrics):
-                on_classes = self.classes or any(metric.on_classes for metric in metrics)
-                self._task = "classification" if on_classes else "regression"
-            precision = Precision(about.get("policy", "float32"))
-        self.objective = Objective(found["model"].eval(), found.get("loss"), found.get("step"), metrics, precision)
-        self.objective.preprocessing = self.preprocessing = self.preprocessing or self._image_reading()
+            preprocessing = about.get("preprocessing")
+            kind_of_model(preprocessing).check_stored(preprocessing or {})
+            first_filter = next((weight.shape[1:] for weight in model.parameters() if weight.ndim == 4), ())
+            self.preprocessing = preprocessing or preprocessing_for_shape(self.input_shape or first_filter)
+            self._tasks: dict[Path, Any] = {tuple(item["path"]): item["task"] for item in about.get("outputs", ())}
+            loss = from_paths(dict.fromkeys(self._tasks)) if self._tasks else found.get("loss")
+            self._tasks.setdefault((), about.get("task"))
+            metrics = [name for name in about.get("metrics", ()) if name in METRICS]
+            self.objective = Objective(
+                model, loss, found.get("step"), metrics, Precision(about.get("policy", "float32"))
+            )
+            self.objective.takes_several_inputs |= any(
+                isinstance(item["path"][0], int) for item in about.get("inputs", ())
+            )
+        self.objective.preprocessing, self.objective.classes = self.preprocessing, self.classes
 
-    def _image_reading(self) -> dict[str, Any] | None:
-        """For a model that was trained on arrays: grey or colour, by the channels of its input or its first filter."""
-        filters = (weight.shape[1:] for weight in self.objective.model.parameters() if weight.ndim == 4)
-        shape = self.input_shape or next(filters, ())
-        return {"kind": "images", "mode": "L" if shape[0] == 1 else "RGB"} if len(shape) == 3 else None
+    def task(self, path: Path, output_shape: tuple[int, ...]) -> Task:
+        """Return the task of the output at this path. One that no loss or metric scored is taken for plain numbers."""
+        evidence = Evidence(
+            classes=None if path else self.classes,
+            preprocessing=self.preprocessing,
+            output_shape=output_shape,
+            last_layer=last_layer(self.objective.model),
+            metrics=self.objective.heads[0].metrics,
+            stated=self._tasks.get(path, Regression.name),
+        )
+        return infer_task(evidence)
 
-    def task(self, outputs: NDArray) -> str:
-        """Where the checkpoint does not say, a row of several outputs is taken for the scores of classes."""
-        return self._task or ("classification" if outputs.ndim == 2 and outputs.shape[1] > 1 else "regression")
-
-    def class_names(self, count: int) -> list[str]:
-        names = self.classes or []
-        return [*names[:count], *map(str, range(len(names), count))]
+    def open(self, data: Any) -> Source:
+        """Open data with targets as the training set was opened."""
+        source = as_source_like(data, self.preprocessing)
+        if self.classes:
+            source.number_classes(self.classes)
+        return source
 
     def loader(self, source: Source) -> Loader:
+        """Check a source, and return its loader with the run's transforms."""
         source.check()
         return Loader(source, self.transforms, self.seed)
 
-    def _check_image_sizes(self, source: Source) -> None:
-        """Whoever predicts cannot add a transform, so the remedy is to resize the files."""
-        may_resize = any(not isinstance(step, Normalize) for step in self.transforms)
-        if not isinstance(source, ImageFiles) or may_resize or len(self.input_shape) != 3:
-            return
-        wanted = self.input_shape[1:]
-        if others := [(size, path) for size, path in source.first_of_size.items() if size != wanted]:
-            (height, width), path = others[0]
-            problem = (
-                f"{path} is {height} x {width}, and the model was trained on {wanted[0]} x {wanted[1]} with no "
-                "Resize. Resize the files, or train with Resize in data.transforms"
-            )
-            if len(source.sizes) > 1:
-                raise ShapeError(problem)
-            warn(f"{problem}.")
-
-    def outputs(self, source: Source) -> NDArray:
+    def outputs(self, source: Source) -> Nested:
+        """Return the model's raw outputs for all of a source's samples."""
         loader = self.loader(source)
-        self._check_image_sizes(source)
-        shape = tuple(probe(loader)[0].shape[1:])
+        source._check_against_training(self.input_shape, self.transforms)
+        shape = tuple(leaves(loader.probe().inputs)[0].shape[1:])
         try:
             return passes.predict(self.objective, loader, self.batch_size)
         except ShapeError as error:

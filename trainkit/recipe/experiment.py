@@ -1,9 +1,10 @@
 """A whole recipe as a `Trainer` and its data, or all of the recipe's mistakes at once."""
 
+import copy
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,22 +13,23 @@ from trainkit.amp import Precision
 from trainkit.amp.policy import POLICIES
 from trainkit.errors import ArgumentError, InputError, brief
 from trainkit.evaluation.checks import check_batch_memory, check_data, check_scoring, check_validation
+from trainkit.evaluation.heads import is_built_in
 from trainkit.evaluation.objective import Objective
 from trainkit.history.changes import Setup, flattened
 from trainkit.recipe.components import Component, Components
-from trainkit.recipe.sections.data import Prepared, build_all, prepare_data
+from trainkit.recipe.sections.data import RecipeData, build_all, read_data
 from trainkit.recipe.sections.model import ModelBuilder, read_model
 from trainkit.recipe.sections.optimizer import build_optimizer, build_schedule, read_optimizer, state_copies
-from trainkit.recipe.sections.pretrained import Start
+from trainkit.recipe.sections.pretrained import StartingWeights
 from trainkit.recipe.sections.scoring import read_loss, read_metrics, read_step
-from trainkit.recipe.sections.settings import Recipe, read_section
+from trainkit.recipe.sections.settings import Recipe, read_section, recipe_section
 from trainkit.recipe.text import yaml_text
 from trainkit.recipe.text.document import Document
 from trainkit.recipe.text.yaml_text import Key
 from trainkit.run.callbacks import CallbackList
 from trainkit.run.record import RecipeOrigin
 from trainkit.run.settings import watched_score
-from trainkit.tasks.metrics import score_names
+from trainkit.support.nested import is_container
 from trainkit.training.callbacks import tensorboard  # noqa: F401  (importing registers the callback)
 from trainkit.training.callbacks.early_stopping import EarlyStopping
 from trainkit.training.trainer import Trainer
@@ -36,7 +38,7 @@ _ROOM_FOR_A_HEADING = 200
 
 
 @dataclass
-class Stored:
+class StoredCode:
     """What a resumed run takes from its checkpoint, and not from the user's files."""
 
     model: nn.Module
@@ -45,20 +47,26 @@ class Stored:
 
 @dataclass
 class Experiment:
+    """A recipe, ready to run."""
+
     trainer: Trainer
-    data: Prepared
+    data: RecipeData
     settings: Recipe
 
     def fit(self, **options: Any) -> None:
+        """Train with the recipe's `fit` section, and with these further arguments of `Trainer.fit`."""
         sources = self.data.sources
         self.trainer.fit(sources["train"], sources.get("val"), **dict(self.settings.fit) | options)
 
 
-def assemble(document: Document, out: Path | None, stored: Stored | None = None, resume: bool = False) -> Experiment:
-    recipe = read_section(Recipe, document.data, (), document)
+def assemble(
+    document: Document, out: Path | None, stored: StoredCode | None = None, resume: bool = False
+) -> Experiment:
+    """Build all that a recipe describes, for a run in the folder `out`. Its mistakes are raised together."""
+    recipe = read_section(recipe_section(), document.data, (), document)
     components = Components(document, stored.definitions if stored else None)
-    start = Start(document, out if resume else None)
-    data = prepare_data(recipe.data, recipe.seed, components, None if stored else start.transforms)
+    start = StartingWeights(document, out if resume else None)
+    data = read_data(recipe.data, recipe.seed, components, None if stored else start.transforms)
     updater = read_optimizer(recipe.optimizer, components)
     filled = {name: dict(value) if name in ("fit", "checkpoint") else value for name, value in recipe}
     model = stored.model if stored else None
@@ -73,13 +81,14 @@ def assemble(document: Document, out: Path | None, stored: Stored | None = None,
     schedule, filled["schedule"] = build_schedule(recipe.schedule, optimizer, components)
     step, filled["step"] = read_step(recipe.step, components)
     loss, filled["loss"] = read_loss(recipe, data, model, components)
-    metrics, filled["metrics"] = read_metrics(recipe, data, loss, components)
+    metrics, filled["metrics"] = read_metrics(recipe, data, model, loss, components)
     listed = components.read_list(recipe.callbacks, ("callbacks",), "callback")
     callbacks, precision = build_all(listed, document), _precision(recipe.precision, document)
     with document.blaming(("callbacks",)):
         CallbackList(callbacks)
     if document.is_sound("metrics") and document.is_sound("data", "val"):
-        _check_watchers(recipe, listed, schedule, score_names(metrics, recipe.data.val is not None), document)
+        scores = Objective(nn.Identity(), None, None, metrics, precision).score_names(recipe.data.val is not None)
+        _check_watchers(recipe, listed, schedule, scores, document)
     if model is not None and data.example is not None and (loss or step):
         _try_out(Objective(model, loss, step, metrics, Precision()), data, recipe, document)
     document.raise_problems()
@@ -108,7 +117,7 @@ def assemble(document: Document, out: Path | None, stored: Stored | None = None,
 
 
 def _as_text(filled: dict[str, Any], document: Document) -> str:
-    """A resume reads this text, so the limits hold for it too."""
+    """Return the filled-in recipe as YAML. A resume reads this text, so a recipe's limits hold for it too."""
     text = yaml_text.dump(filled)
     try:
         if len(text.encode(errors="replace")) > yaml_text.LARGEST_FILE - _ROOM_FOR_A_HEADING:
@@ -120,16 +129,30 @@ def _as_text(filled: dict[str, Any], document: Document) -> str:
     return text
 
 
-def _try_out(objective: Objective, data: Prepared, recipe: Recipe, document: Document) -> None:
+def _try_out(objective: Objective, data: RecipeData, recipe: Recipe, document: Document) -> None:
     """Add one part at a time, so that the first to fail gets the blame, and the others do not repeat it."""
-    model, train = objective.model, data.loader("train", recipe.seed)
-    without_metrics = Objective(model, objective.loss, objective.step, [], objective.precision)
-    samples = min(recipe.fit.batch_size, recipe.fit.micro_batch_size or recipe.fit.batch_size, len(train))
+    train = data.loader("train", recipe.seed)
+    objective.learn_from(train.source)
+    head, samples = objective.heads[0], min(recipe.fit.batch_size, recipe.fit.micro_batch_size or recipe.fit.batch_size)
+
+    def check_model() -> None:
+        output = check_data(objective, train, decides_tasks=True)
+        if is_built_in(head.loss) and is_container(output):  # a recipe has no way to give each output a loss
+            raise InputError(
+                f"the model returns a {type(output).__name__}, and {type(head.loss).__name__} takes one tensor; "
+                "return only that, or give a loss or a `step` of your own"
+            )
+
+    def check_loss() -> None:
+        without_metrics = copy.copy(objective)
+        without_metrics.heads = [replace(head, metrics=[])]
+        check_scoring(without_metrics, train)
+
     trials: dict[Key, Callable[[], Any]] = {
-        ("data", "train"): lambda: check_data(objective, train),
-        ("step" if objective.step else "loss",): lambda: check_scoring(without_metrics, train),
+        ("data", "train"): check_model,
+        ("step" if objective.step else "loss",): check_loss,
         ("metrics",): lambda: check_scoring(objective, train),
-        ("fit", "batch_size"): lambda: check_batch_memory(model, check_data(objective, train), train, samples),
+        ("fit", "batch_size"): lambda: check_batch_memory(objective, check_data(objective, train), train, samples),
     }
     if "val" in data.sources:
         trials["data", "val"] = lambda: check_validation(objective, data.loader("val", recipe.seed), train)
@@ -137,7 +160,7 @@ def _try_out(objective: Objective, data: Prepared, recipe: Recipe, document: Doc
         with document.blaming(key):
             trial()
             continue
-        return
+        return  # the trial failed, and later ones would only repeat its mistake
 
 
 def _precision(given: Any, document: Document) -> Precision:
@@ -170,7 +193,7 @@ def _check_watchers(
 
 
 def _own_code_setup(filled: dict[str, Any]) -> Setup:
-    """The settings that reach the user's own code, and the first weights: a `Trainer` sees neither. Files may move."""
+    """Describe what a `Trainer` cannot see: the settings of the user's code, and the first weights. Files may move."""
     sections = {name: filled[name] for name in ("model", "loss", "optimizer", "schedule", "callbacks")}
     everything = flattened(sections | {"data": {name: filled["data"][name] for name in ("transforms", "augment")}})
     owners = tuple(key.removesuffix("type") for key, text in everything.items() if re.search(r"\.py:\w+$", text))

@@ -8,7 +8,7 @@ from trainkit.checkpoint.file import Checkpoint
 from trainkit.checkpoint.saving import stored_objects
 from trainkit.errors import InputError
 from trainkit.history.snapshot import stored_progress
-from trainkit.recipe.experiment import Experiment, Stored, assemble
+from trainkit.recipe.experiment import Experiment, StoredCode, assemble
 from trainkit.recipe.text.document import Document
 
 
@@ -52,7 +52,7 @@ def reassemble(checkpoint: Checkpoint, overrides: Sequence[str], out: Path | Non
     _refuse_missing_data(checkpoint, document)
     found = stored_objects(checkpoint, ["model", "definitions"], trust_code)
     with checkpoint.interpreting():
-        stored = Stored(found["model"], dict(found["definitions"]))
+        stored = StoredCode(found["model"], dict(found["definitions"]))
         if not all(map(callable, stored.definitions.values())):
             raise TypeError("a definition is no class or function")
     return assemble(document, out, stored)

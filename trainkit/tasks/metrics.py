@@ -8,12 +8,14 @@ import numpy as np
 
 from trainkit.core.determinism import name_of
 from trainkit.core.dtypes import FLOATS, NDArray, float32
-from trainkit.core.tensor import Tensor, wrap
+from trainkit.core.tensor import Tensor
 from trainkit.errors import InputError, ShapeError, brief, suggestion
 from trainkit.ops.loss import aligned
 
 
 class Metric(NamedTuple):
+    """`tally` turns a batch's output and target into numbers that can be added, and `score` takes their sum."""
+
     name: str
     tally: Callable[[Tensor, Tensor], Any]
     score: Callable[[NDArray], float]
@@ -22,7 +24,10 @@ class Metric(NamedTuple):
 
 
 def scores_and_labels(output: Tensor, target: Tensor) -> tuple[NDArray, NDArray]:
-    """(N, classes) and (N,), without labels below 0. One output, or one for each target, is a yes-or-no score."""
+    """Return scores of shape (N, classes) and N labels, leaving out labels below 0.
+
+    One output, or one for each target, is a yes-or-no score, and counts as two classes.
+    """
     scores, labels = output.numpy().astype(float32, copy=False), target.numpy()
     has_classes = scores.ndim > 1 and scores.shape[1] > 1
     if has_classes and labels.shape == scores.shape:
@@ -58,7 +63,7 @@ def _hits_in_top5(output: Tensor, target: Tensor) -> Any:
 
 
 def _by_class(output: Tensor, target: Tensor) -> Any:
-    """For each class: hits, samples and predictions."""
+    """Count each class's hits, samples and predictions."""
     scores, labels = scores_and_labels(output, target)
     predicted = scores.argmax(1)
     return [np.bincount(item, minlength=scores.shape[1]) for item in (labels[predicted == labels], labels, predicted)]
@@ -66,15 +71,16 @@ def _by_class(output: Tensor, target: Tensor) -> Any:
 
 def _mean_ratio(above: NDArray, below: NDArray) -> float:
     present = below > 0
-    return _ratio(np.array([math.fsum(above[present] / below[present]), present.sum()]))
+    return ratio(np.array([math.fsum(above[present] / below[present]), present.sum()]))
 
 
-def _ratio(tally: NDArray) -> float:
+def ratio(tally: NDArray) -> float:
+    """Score a tally of the form (sum, count)."""
     return float(tally[0] / tally[1]) if tally[1] else math.nan
 
 
 def _column_sums(values: NDArray) -> NDArray:
-    """Strictly in order, which NumPy's `sum` does not promise."""
+    """Add the rows strictly in order, which NumPy's `sum` does not promise."""
     return np.cumsum(values, axis=0)[-1]
 
 
@@ -105,43 +111,30 @@ def _r2(tally: NDArray) -> float:
 METRICS = {
     metric.name: metric
     for metric in (
-        Metric("accuracy", _hits, _ratio, on_classes=True),
-        Metric("top5_accuracy", _hits_in_top5, _ratio, on_classes=True),
+        Metric("accuracy", _hits, ratio, on_classes=True),
+        Metric("top5_accuracy", _hits_in_top5, ratio, on_classes=True),
         Metric("balanced_accuracy", _by_class, lambda tally: _mean_ratio(tally[0], tally[1]), on_classes=True),
         Metric("f1", _by_class, lambda tally: _mean_ratio(2 * tally[0], tally[1] + tally[2]), on_classes=True),
-        Metric("mae", _error_sum(np.abs), _ratio, larger_is_better=False),
-        Metric("rmse", _error_sum(np.square), lambda tally: math.sqrt(_ratio(tally)), larger_is_better=False),
+        Metric("mae", _error_sum(np.abs), ratio, larger_is_better=False),
+        Metric("rmse", _error_sum(np.square), lambda tally: math.sqrt(ratio(tally)), larger_is_better=False),
         Metric("r2", _moments, _r2),
     )
 }
 
 
-def in_own_units(values: NDArray, preprocessing: dict[str, Any] | None) -> NDArray:
-    """A table's numeric target is standardized for the loss. This undoes that."""
-    target = (preprocessing or {}).get("target", {})
-    return values.astype(np.float64) * target["std"] + target["mean"] if "std" in target else values
-
-
-def tally_in_own_units(metric: Metric, output: Tensor, target: Tensor, preprocessing: dict[str, Any] | None) -> Any:
-    if "std" not in (scale := (preprocessing or {}).get("target", {})):
-        return metric.tally(output, target)
-    if METRICS.get(metric.name) is metric:  # ours ignore a shift, which would only cost digits
-        preprocessing = {"target": scale | {"mean": 0.0}}
-    return metric.tally(*(wrap(in_own_units(item.numpy(), preprocessing).astype(float32)) for item in (output, target)))
-
-
 def find_metric(given: Any) -> Metric:
-    """By name, or from a function (output, target) -> the batch's mean."""
+    """Return the metric of that name, or make one of a function (output, target) that gives the batch's mean."""
     if isinstance(given, Metric):
         return given
     if callable(given):
-        return Metric(name_of(given), lambda output, y: (float(given(output, y)) * len(y), len(y)), _ratio)
+        return Metric(name_of(given), lambda output, y: (float(given(output, y)) * len(y), len(y)), ratio)
     if not isinstance(given, str) or given.lower() not in METRICS:
         raise InputError(f"there is no metric named {brief(given)}. {suggestion(given, METRICS)}")
     return METRICS[given.lower()]
 
 
 def find_metrics(given: Iterable[Any] | str | None) -> list[Metric]:
+    """Return the metrics for a name or a list of names and functions, and refuse names that clash."""
     metrics = [find_metric(item) for item in ([given] if isinstance(given, str) else given or ())]
     names = ["epoch", "step", "loss", "lr", *(metric.name for metric in metrics)]
     if len(set(names)) < len(names):
@@ -149,34 +142,29 @@ def find_metrics(given: Iterable[Any] | str | None) -> list[Metric]:
     return metrics
 
 
-def score_names(metrics: Iterable[Metric], validated: bool) -> list[str]:
-    names = ["loss", *(metric.name for metric in metrics)]
-    return names + [f"val_{name}" for name in names if validated]
-
-
 def default_mode(name: str) -> str:
-    """Whether a score of this name should be at its "min" or its "max"."""
-    metric = METRICS.get(name.removeprefix("val_"))
-    return "max" if (metric.larger_is_better if metric else "acc" in name) else "min"
+    """Say whether a score such as "val_accuracy" or "size_mae" is best at its "min" or its "max"."""
+    for metric in METRICS.values():
+        if f"_{name}".endswith(f"_{metric.name}"):
+            return "max" if metric.larger_is_better else "min"
+    return "max" if "acc" in name and not name.endswith("loss") else "min"
 
 
 def improves(score: float | None, best: float | None, mode: str, margin: float = 0.0) -> bool:
+    """Say whether a score beats the best so far by more than `margin`."""
     if score is None or math.isnan(score):
         return False
     return best is None or (score < best - margin if mode == "min" else score > best + margin)
 
 
 class Totals:
-    """Tallies by name, summed over batches. The loss is among them, as (weighted sum, weight)."""
+    """The sums of tallies over batches, by the name of their score. A loss's tally is (weighted sum, weight)."""
 
     def __init__(self, tallies: dict[str, Any] | None = None) -> None:
         self.tallies = {name: np.array(tally, np.float64) for name, tally in (tallies or {}).items()}
 
     def add(self, tallies: dict[str, Any]) -> None:
+        """Add one batch's tallies."""
         for name, tally in tallies.items():
             values = np.array(tally, np.float64)
             self.tallies[name] = self.tallies[name] + values if name in self.tallies else values
-
-    def scores(self, metrics: Iterable[Metric]) -> dict[str, float]:
-        scorers = {"loss": _ratio, **{metric.name: metric.score for metric in metrics}}
-        return {name: score(self.tallies[name]) for name, score in scorers.items() if name in self.tallies}

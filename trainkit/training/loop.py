@@ -7,8 +7,9 @@ import numpy as np
 
 from trainkit.core.dtypes import NDArray
 from trainkit.core.tensor import Tensor
-from trainkit.data.loader import Loader, pieces, with_augmentation
+from trainkit.data.loader import Loader, pieces
 from trainkit.data.sources import Source
+from trainkit.data.transforms.applying import with_augmentation
 from trainkit.distributed import world
 from trainkit.distributed.turns import own_turns
 from trainkit.evaluation.checks import preflight

@@ -9,12 +9,13 @@ from trainkit.core.random import Generator, drawing_from
 from trainkit.core.running_statistics import RunningUpdate, collecting
 from trainkit.core.tape import enable_grad
 from trainkit.core.tensor import Tensor
-from trainkit.data.loader import Batch, Loader, pieces
+from trainkit.data.batch import Batch
+from trainkit.data.loader import Loader, pieces
 from trainkit.diagnostics import non_finite
 from trainkit.diagnostics.layer_values import Watch
 from trainkit.distributed import world
 from trainkit.distributed.gradient_sum import GradientSum
-from trainkit.distributed.turns import in_turns
+from trainkit.distributed.turns import in_turns, own_turns
 from trainkit.errors import InputError
 from trainkit.nn.utils import clip_grad_norm_
 from trainkit.ops import gradients
@@ -42,7 +43,8 @@ class TrainingStep:
         self._run, self._loader, self._plan = run, loader, plan
         self._model_parameters = list(run.model.parameters())
         self._parts: list[NDArray] = []  # the sample numbers of each micro-batch of the current step
-        self._loaded: dict[int, Batch] = {}  # the micro-batches that a later update of this step will need
+        self._loaded: dict[int, Batch] = {}  # the micro-batches that this step will need again
+        self._denominators: list[float] | None = None  # of the whole batch, if the update has several losses
 
     def take(self, indices: NDArray) -> Totals | None:
         """Train on the samples with these numbers, and return the tallies of the scores.
@@ -90,6 +92,8 @@ class TrainingStep:
     def _compute_gradients(self, update: Update, parameters: list[Tensor]) -> list[MicroBatchResult]:
         """Leave in `.grad` the mean of the micro-batches' gradients, added in order and weighted by their shares."""
         ranks, count = world(), len(self._parts)
+        needs_totals = count > 1 and update.objective.has_several_losses
+        self._denominators = self._whole_denominators(update) if needs_totals else None
         if count == ranks.size == 1:
             return [self._forward_and_backward(update, 0)]
         total, own = ranks.gradient_sum(parameters, count), []
@@ -109,9 +113,20 @@ class TrainingStep:
             gradients.scale_in_place(gradients.dense_gradients(parameters), 1 / whole)
         return results
 
+    def _whole_denominators(self, update: Update) -> list[float]:
+        """Return each loss's denominator over the whole batch. One share for a micro-batch cannot suit them all."""
+        own = []
+        for number in own_turns(list(range(len(self._parts)))):
+            self._loaded[number] = self._micro_batch(number)
+            own.append(update.objective.denominators(self._loaded[number]))
+        return [math.fsum(column) for column in zip(*in_turns(world().gather(own)), strict=True)]
+
+    def _micro_batch(self, number: int) -> Batch:
+        return self._loaded.pop(number, None) or self._loader.load(self._parts[number], self._run.state.epoch)
+
     def _gather_from_ranks(self, update: Update, own: list[MicroBatchResult]) -> list[MicroBatchResult]:
         """Return the results of every rank's micro-batches, in the batch's order."""
-        codec = StatisticsCodec(self._run.model, update.objective.loss)
+        codec = StatisticsCodec(self._run.model, update.objective.loss_module)
         by_rank = world().gather([(*result[:-1], codec.encode(result.statistics)) for result in own])
         return [
             MicroBatchResult(share, loss, tallies, codec.decode(statistics))
@@ -121,11 +136,11 @@ class TrainingStep:
     def _forward_and_backward(self, update: Update, number: int, total: GradientSum | None = None) -> MicroBatchResult:
         """Run the micro-batch with this number. Its gradients go to `total` if there is one, or else to `.grad`."""
         run, objective = self._run, update.objective
-        batch = self._loaded.pop(number, None) or self._loader.load(self._parts[number], run.state.epoch)
+        batch = self._micro_batch(number)
         if update is not run.updates[-1]:
             self._loaded[number] = batch
         with drawing_from(self._generator(update, number)), collecting() as statistics, enable_grad():
-            loss, weight, tallies = objective.measure(batch)
+            loss, weight, tallies = objective.measure(batch, self._denominators)
             assert loss is not None
             if not loss.requires_grad:
                 raise InputError(

@@ -4,9 +4,9 @@ from typing import Any
 
 from trainkit.core.dtypes import NDArray
 from trainkit.core.fingerprints import fingerprint
-from trainkit.data.loader import Batch
+from trainkit.data.batch import Batch
 from trainkit.diagnostics.layer_values import Watch
-from trainkit.evaluation.objective import Measured
+from trainkit.evaluation.objective import BatchResult
 from trainkit.run.callbacks import CallbackList
 from trainkit.training.trainer import Trainer
 
@@ -36,12 +36,12 @@ class Trace:
             self.entries += [(step, watch.place(kind, name), digest) for kind, name, digest in watch.records]
             watch.records.clear()
 
-    def _measure_and_note(self, batch: Batch) -> Measured:
+    def _measure_and_note(self, batch: Batch) -> BatchResult:
         model, step = self._trainer.model, self._trainer.step + 1
         if not model.training:
             return self._measure(batch)
         self._note_watched(step)  # the gradients of the micro-batch before
-        for place, column in enumerate(batch):
+        for place, column in enumerate(batch.columns()):
             self._note(step, f"the batch's {'targets' if place else 'inputs'}", column.numpy())
         with Watch(model, _hash) as self._watch:
             measured = self._measure(batch)

@@ -8,16 +8,17 @@ from typing import Annotated, Any
 
 from trainkit.amp import GradientScaler, MixedPrecisionStats, Precision
 from trainkit.core import determinism
-from trainkit.core.dtypes import NDArray
 from trainkit.core.random import initial_seed
-from trainkit.data.loader import Loader, checked_transforms
+from trainkit.data.loader import Loader
 from trainkit.data.opening import as_source, as_source_like
 from trainkit.data.sources import Source
 from trainkit.data.splitting import split
+from trainkit.data.transforms.base import checked_transforms
 from trainkit.diagnostics import float16_report
 from trainkit.distributed import world
 from trainkit.errors import InputError, brief
-from trainkit.evaluation import passes
+from trainkit.evaluation import checks, passes
+from trainkit.evaluation.masks import match_masks_to_model
 from trainkit.evaluation.objective import Objective
 from trainkit.history.saver import refuse_used_folder
 from trainkit.nn.module import Module
@@ -38,8 +39,8 @@ from trainkit.support.arguments import (
     configured,
     is_real,
 )
+from trainkit.support.nested import Nested, is_container, leaves, map_leaves
 from trainkit.support.notices import warn
-from trainkit.tasks.metrics import find_metrics, in_own_units
 from trainkit.training import ranks, rate_finder
 from trainkit.training.loop import TrainingLoop
 
@@ -52,6 +53,7 @@ class Trainer:
 
     `loss(output, target)` returns one number; `step(model, batch)` may compute the loss in its place. `transforms`
     apply to all inputs, and `augment` to those of training only. `seed` decides shuffling, augmentation and dropout.
+    For a model with several outputs, `loss`, `loss_weights` and `metrics` are dicts or tuples in the outputs' form.
     docs/training.md describes every argument.
     """
 
@@ -61,10 +63,11 @@ class Trainer:
     def __init__(
         self,
         model: Module,
-        loss: Callable[..., Any] | None = None,
+        loss: Any = None,
         optimizer: Optimizer | None = None,
         *,
-        metrics: Iterable[Any] = (),
+        metrics: Any = (),
+        loss_weights: Any = None,
         precision: Any = "float32",
         out: str | os.PathLike[str] | None = None,
         seed: Annotated[int | None, SEED.or_none()] = None,
@@ -95,8 +98,8 @@ class Trainer:
         self.state = RunState()
         self.recipe_origin: RecipeOrigin | None = None  # a recipe sets it on the trainer that it builds
         self._callbacks = CallbackList(callbacks or ())
-        self._objective = Objective(model, loss, step, find_metrics(metrics), self.precision)
-        self._classes: list[str] | None = None
+        self._objective = Objective(model, loss, step, metrics, self.precision, loss_weights)
+        self._has_fitted = False
         self._batch_size = 128
 
     @checked
@@ -118,6 +121,7 @@ class Trainer:
     ) -> dict[str, list[Any]]:
         """Train until `epochs` are done in all, and return each score's values by epoch.
 
+        `train` is (x, y), (x, y, weights), x alone, a path, or a data set. x and y may be dicts or tuples of arrays.
         `val` is data like `train`, or the share of `train` to set aside. `resume` is True, to go on from this
         trainer's run if there is one, or the path of a checkpoint. `stop_after` (a step) and `max_time` pause the run.
         """
@@ -127,10 +131,10 @@ class Trainer:
         self._batch_size = min(micro_batch_size or batch_size, batch_size)
         max_seconds = None if max_time is None else seconds_in(max_time)
         plan = FitPlan(epochs, batch_size, self._batch_size, clip_grad_norm, shuffle, stop_after, max_seconds)
-        train = as_source(train)
-        self._classes = train.classes
+        train = as_source(train, self._objective.tuple_columns)
         train, val = split(train, val, self.seed) if is_real(val) else (train, val)
-        self._objective.preprocessing = train.preprocessing
+        self._objective.learn_from(train)
+        self._has_fitted = True
         if not resume:
             self._start_afresh()
         self.model.train()
@@ -144,16 +148,18 @@ class Trainer:
 
     @checked
     def evaluate(self, data: Any, batch_size: OptionalCount = None) -> dict[str, float]:
-        """Return the loss and the metrics on `data`, by name. Every sample counts equally."""
-        loader = self._loader(data)
+        """Return the loss and the metrics on `data`, by name. Sample weights count in the loss alone."""
+        loader = self._loader_with_targets(data)
+        checks.notify_of_unused_columns(self._objective, loader)
         ranks.check_same_samples(loader.source)
         return passes.evaluate(self._objective, loader, batch_size or self._batch_size)
 
     @checked
-    def predict(self, data: Any, batch_size: OptionalCount = None) -> NDArray:
-        """Return the model's raw outputs for `data`, with a row for each sample."""
-        outputs = passes.predict(self._objective, self._loader(data, False), batch_size or self._batch_size)
-        return in_own_units(outputs, self._objective.preprocessing)
+    def predict(self, data: Any, batch_size: OptionalCount = None) -> Nested:
+        """Return the raw outputs for `data`: an array with a row for each sample, or a dict or tuple of such."""
+        loader = self._loader(self._objective.inputs_alone(data), with_targets=False)
+        outputs = passes.predict(self._objective, loader, batch_size or self._batch_size)
+        return map_leaves(self._objective.heads[0].task.in_own_units, outputs)
 
     @checked
     def diagnose_float16(
@@ -162,7 +168,7 @@ class Trainer:
         """Report the share of each layer's gradient that float16 would lose on one batch. Print the result."""
         if self.loss is None and self._objective.step is None:
             raise InputError("gradients need a loss (or a step): tk.Trainer(model, loss)")
-        loader = self._loader(data)
+        loader = self._loader_with_targets(data)
         batch = loader.load(loader.order(0, shuffle=True)[: batch_size or self._batch_size])
         return float16_report.report(
             self._objective, batch, loss_scale or (self.scaler or GradientScaler()).get_scale()
@@ -183,6 +189,8 @@ class Trainer:
             raise InputError(f"find_lr trains a copy of the model, and cannot make one: {error}") from error
         sweep = rate_finder.RateSweep(start, end, steps, optimizer.param_groups)
         shared = {name: getattr(self, name) for name in ("precision", "seed", "transforms", "augment")}
+        if self._objective.has_several_losses:
+            shared["loss_weights"] = self._objective.loss_weights
         scratch = type(self)(model, loss, optimizer, step=step, callbacks=[sweep], verbose=False, **shared)
         return sweep.report_on(lambda: scratch.fit(data, epochs=steps, **fit_options))
 
@@ -254,9 +262,9 @@ class Trainer:
 
     def _source(self, data: Any, with_targets: bool = True) -> Source:
         """Open data for validation or prediction, with the training data's preprocessing and class numbers."""
-        source = as_source_like(data, self._objective.preprocessing, with_targets)
-        if self._classes is not None:
-            source.number_classes(self._classes)
+        source = as_source_like(data, self._objective.preprocessing, with_targets, self._objective.tuple_columns)
+        if self._objective.classes is not None:
+            source.number_classes(self._objective.classes)
         return source
 
     def _loader(self, data: Any, with_targets: bool = True) -> Loader:
@@ -264,11 +272,23 @@ class Trainer:
         source.check()
         return Loader(source, self.transforms, self.seed)
 
+    def _loader_with_targets(self, data: Any) -> Loader:
+        """Return the loader of data to score. Until `fit` has seen training data, this data decides the tasks."""
+        loader = self._loader(data)
+        if self._has_fitted:
+            match_masks_to_model(self._objective, loader)
+        else:
+            checks.try_model(self._objective, loader, decides_tasks=True)
+        return loader
+
 
 def _check_parts(model: Any, loss: Any, optimizer: Any, step: Any) -> None:
     if not isinstance(model, Module):
         raise InputError(f"a Trainer takes an nn.Module first, got {brief(model)}; wrap a function in nn.Functional")
-    for name, part, example in ("loss", loss, "nn.CrossEntropyLoss()"), ("step", step, "fn(model, batch)"):
+    if is_container(loss) and (step is not None or all(item is None for item in leaves(loss))):
+        raise InputError("a dict or tuple of losses needs at least one, and no `step`, which computes the loss itself")
+    parts = [*(("loss", item, "nn.CrossEntropyLoss()") for item in leaves(loss)), ("step", step, "fn(model, batch)")]
+    for name, part, example in parts:
         if part is not None and (isinstance(part, type) or not callable(part)):
             raise InputError(f"the {name} must be something to call, such as {example}; got {brief(part)}")
     if not isinstance(optimizer, Optimizer | None):

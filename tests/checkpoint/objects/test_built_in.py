@@ -10,7 +10,7 @@ import trainkit as tk
 from tests.checkpoint.objects.support import ROOT, as_stored, batch, reloaded, trained
 from trainkit import nn
 from trainkit.checkpoint.objects import libraries, needs_trust, outline, pack, stored_code, unpack
-from trainkit.data.transforms import base as transforms
+from trainkit.data import transforms
 from trainkit.support import registry
 from trainkit.support.arguments import parameters_of
 

@@ -22,7 +22,7 @@ from trainkit.checkpoint.objects import (
     unpack,
     unpack_state,
 )
-from trainkit.data.transforms.base import Normalize
+from trainkit.data.transforms import Normalize
 
 
 class Doubling(nn.Module):

@@ -2,7 +2,7 @@
 
 from trainkit.checkpoint.objects.code.sources import CodeCache
 from trainkit.checkpoint.objects.description import Packed
-from trainkit.checkpoint.objects.listing import libraries, outline, stored_code
+from trainkit.checkpoint.objects.listing import libraries, outline, stored_code, without_our_paths
 from trainkit.checkpoint.objects.packing import pack, pack_state, unpack, unpack_state
 from trainkit.checkpoint.objects.trust import UntrustedCode, needs_trust
 from trainkit.checkpoint.objects.user_files import import_file
@@ -22,4 +22,5 @@ __all__ = [
     "stored_code",
     "unpack",
     "unpack_state",
+    "without_our_paths",
 ]

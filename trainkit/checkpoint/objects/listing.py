@@ -7,11 +7,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from trainkit._aliases import ALIASES
 from trainkit.checkpoint.objects.description import Graph, Node, errors_as_malformed, expect, named, tag_of, tagged_in
+from trainkit.checkpoint.objects.origins import is_ours
 from trainkit.checkpoint.objects.trust import built_in
 from trainkit.checkpoint.objects.writer import Writer
 from trainkit.errors import InputError, printable
 from trainkit.support.arguments import default_arguments
+from trainkit.support.registry import classes_of
 
 LIBRARY_USES = "(libraries)"
 _DESCRIPTORS = {"builtins.property", "builtins.staticmethod", "builtins.classmethod", "functools.cached_property"}
@@ -24,6 +27,25 @@ def libraries(description: Any) -> dict[str, str]:
     with errors_as_malformed():
         found = expect(expect(description, dict).get("libraries", {}), dict).values()
         return dict(sorted((expect(name, str), expect(version, str)) for name, version in found))
+
+
+def without_our_paths(part: Any) -> Any:
+    """Return a copy of a description that reads the same whichever release wrote it, to compare with another.
+
+    trainkit's modules move between releases, and its classes may come to be registered.
+    """
+    match part:
+        case {"library": [str(module), str(name)]} if is_ours(module):
+            is_transform = name in (cls.__name__ for cls in classes_of("transform"))
+            return {"builtin": ["transform", name]} if is_transform else {"library": ["trainkit", name]}
+        case {"import": [str(module), *_]} if is_ours(module):
+            path = module.removeprefix("trainkit.")
+            return {"import": [f"trainkit.{ALIASES[path].split()[0]}" if path in ALIASES else module]}
+        case dict():
+            return {key: without_our_paths(item) for key, item in part.items()}
+        case list():
+            return list(map(without_our_paths, part))
+    return part
 
 
 def _name(graph: Graph, value: Any) -> str:

@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     from trainkit.checkpoint.folder import BEST, open_checkpoint
-    from trainkit.inference.validation_data import assess
+    from trainkit.inference.assessment import assess
 
     shared.use_threads(options)
     found = assess(world().from_first(lambda: open_checkpoint(options.run, BEST)), options.data, options.trust_code)

@@ -28,7 +28,9 @@ def run(options: argparse.Namespace) -> None:
     taken = InputError(f"{out} exists already, and init replaces nothing; name a new file with -o")
     if out.exists() or out.is_symlink():
         raise taken
-    text = starter_recipe(options.data, out, options.target, options.pretrained, options.encoding)
+    text = starter_recipe(
+        options.data, out, {"target": options.target, "encoding": options.encoding}, options.pretrained
+    )
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
         with out.open("x", encoding="utf-8") as file:

@@ -43,7 +43,7 @@ def _confusion(run: Path, trust_code: bool) -> Any:
 
     from trainkit.checkpoint.folder import BEST, open_checkpoint
     from trainkit.history.plots import ConfusionMatrix
-    from trainkit.inference.validation_data import assess
+    from trainkit.inference.assessment import assess
 
     try:
         found = assess(open_checkpoint(run, BEST), trust_code=trust_code)

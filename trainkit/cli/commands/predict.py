@@ -2,7 +2,9 @@
 
 import argparse
 import csv
+import functools
 import io
+import operator
 import os
 import sys
 from pathlib import Path
@@ -10,6 +12,7 @@ from typing import Any, TextIO
 
 from trainkit.cli import options as shared
 from trainkit.errors import InputError
+from trainkit.support.nested import leaves_by_path, name_of_path
 from trainkit.support.notices import notify
 
 _MOST_VALUES_IN_A_CELL = 64
@@ -35,9 +38,11 @@ def run(options: argparse.Namespace) -> None:
         _check_destination(out, options.inputs)
     predictions = predict(options.run, options.inputs, options.trust_code)
     is_raw = out is not None and out.suffix.lower() == ".npy"
-    first = predictions[0].label
-    if not is_raw and isinstance(first, np.ndarray) and first.size > _MOST_VALUES_IN_A_CELL:
-        raise InputError(f"each prediction has the shape {first.shape}, too much for a CSV; add -o FILE.npy")
+    if is_raw and not isinstance(predictions.outputs, np.ndarray):
+        raise InputError("the model has several outputs, and a .npy file holds one; write a .csv, or use tk.predict")
+    for label in _by_output(predictions[0].label, predictions.outputs).values():
+        if not is_raw and isinstance(label, np.ndarray) and label.size > _MOST_VALUES_IN_A_CELL:
+            raise InputError(f"each prediction has the shape {label.shape}, too much for a CSV; add -o FILE.npy")
     if out is None:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8")  # as in a file, whatever the locale
@@ -68,11 +73,27 @@ def _write_csv(predictions: Any, file: TextIO) -> None:
     from trainkit.support.text import spreadsheet_text
 
     writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(["input", "label", "confidence"])
-    for name, label, confidence in predictions:
-        text = f"{label:.9g}" if isinstance(label, float) else spreadsheet_text(_as_text(label))
-        writer.writerow([spreadsheet_text(name), text, "" if confidence is None else f"{confidence:.6f}"])
+    prefixes = list(_by_output(predictions[0].label, predictions.outputs))
+    header = [spreadsheet_text(prefix + column) for prefix in prefixes for column in ("label", "confidence")]
+    writer.writerow(["input", *header])
+    for name, *found in predictions:
+        row = [spreadsheet_text(name)]
+        labels, confidences = (_by_output(values, predictions.outputs).values() for values in found)
+        for label, confidence in zip(labels, confidences, strict=True):
+            row.append(f"{label:.9g}" if isinstance(label, float) else spreadsheet_text(_as_text(label)))
+            row.append("" if confidence is None else f"{confidence:.6f}")
+        writer.writerow(row)
+
+
+def _by_output(values: Any, outputs: Any) -> dict[str, Any]:
+    """Return a sample's value for each of the model's outputs, under the prefix of that output's columns."""
+    found = {}
+    for path in leaves_by_path(outputs):
+        found[f"{name_of_path(path, 'output')}_" if path else ""] = functools.reduce(operator.getitem, path, values)
+    return found
 
 
 def _as_text(label: Any) -> str:
-    return " ".join(map(str, label.flat if hasattr(label, "flat") else label if isinstance(label, list) else [label]))
+    if isinstance(label, str | int):
+        return str(label)
+    return " ".join(map(str, getattr(label, "flat", label)))

@@ -1,13 +1,14 @@
-"""Random changes of colour."""
+"""Transforms that change the values of pixels and leave them in place."""
 
 from typing import Annotated, Any
 
 import numpy as np
 
 from trainkit.core.dtypes import FLOATS, NDArray, float32, uint8
+from trainkit.core.tensor import Tensor
 from trainkit.data.transforms.base import Transform, scaled
 from trainkit.errors import ShapeError
-from trainkit.support.arguments import NON_NEGATIVE, Rule, checked, either, real, several
+from trainkit.support.arguments import NON_NEGATIVE, NUMBER, POSITIVE, Rule, checked, either, one_of, real, several
 from trainkit.support.registry import register
 
 _FIXED_POINT = 1 << 20
@@ -31,7 +32,7 @@ _Turn = Annotated[
 
 
 def _grey(image: NDArray) -> NDArray:
-    """Luma, by ITU-R BT.601."""
+    """Return the luma of ITU-R BT.601."""
     return image[0] * 0.299 + image[1] * 0.587 + image[2] * 0.114 if len(image) == 3 else image[0]
 
 
@@ -106,3 +107,51 @@ class ColorJitter(Transform):
             if not least == most == (0 if change is _hue else 1):
                 image = change(image, least + (most - least) * draws[place])
         return image
+
+
+@register("transform")
+class Grayscale(Transform):
+    """Turns images grey, in one channel or in three equal ones."""
+
+    @checked
+    def __init__(self, num_output_channels: Annotated[int, one_of(1, 3)] = 1) -> None:
+        self.num_output_channels = num_output_channels
+
+    def _apply(self, batch: NDArray, draws: NDArray) -> NDArray:
+        if batch.ndim != 4 or batch.shape[1] not in (1, 3):
+            raise ShapeError(f"Grayscale takes images of shape (1, H, W) or (3, H, W), got {batch.shape[1:]}")
+        grey = _grey(batch.swapaxes(0, 1))
+        grey = grey if batch.dtype in FLOATS else np.rint(grey)
+        return grey.astype(batch.dtype)[:, None].repeat(self.num_output_channels, 1)
+
+
+def _per_channel(item: Rule) -> Rule:
+    """Return a rule for a value or one for each channel. It takes tensors, as scripts compute them from data."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return [part.tolist() if isinstance(part, Tensor) else part for part in value]
+        return value.tolist() if isinstance(value, Tensor) else value
+
+    rule = several(item)
+    return Rule(rule.expected, lambda x: rule.accepts(plain(x)), lambda x: rule.convert(plain(x)), rule.schema)
+
+
+@register("transform")
+class Normalize(Transform):
+    """Computes (x - mean) / std, with one value for all channels or one for each. Pixels are scaled to 0-1 first."""
+
+    @checked
+    def __init__(self, mean: Annotated[Any, _per_channel(NUMBER)], std: Annotated[Any, _per_channel(POSITIVE)]) -> None:
+        self.mean, self.std = mean, std
+
+    def _apply(self, batch: NDArray, draws: NDArray) -> NDArray:
+        channels = batch.shape[1] if batch.ndim > 1 else 1
+        if {len(self.mean), len(self.std)} - {1, channels}:
+            raise ShapeError(
+                f"Normalize has {len(self.mean)} means and {len(self.std)} stds for samples of shape "
+                f"{batch.shape[1:]}; give one of each, or one for each of the {channels} channels"
+            )
+        mean, std = (np.array(item, float32).reshape(-1, *[1] * (batch.ndim - 2)) for item in (self.mean, self.std))
+        centered = np.subtract(scaled(batch), mean, dtype=float32)
+        return np.divide(centered, std, out=centered)

@@ -34,8 +34,14 @@ _Antialias = Annotated[bool, only(True, "shrinking always averages, as in Pillow
 _log = functools.cache(portable_math.log)
 
 
+class InterpolationMode:
+    """The names that `interpolation` takes, as torchvision spells them."""
+
+    NEAREST, BILINEAR, BICUBIC = "nearest", "bilinear", "bicubic"
+
+
 def resampled(batch: NDArray, size: Size, interpolation: str) -> NDArray:
-    """uint8 stays uint8, and floats become float32."""
+    """Resize a batch of images. uint8 stays uint8, and floats become float32."""
     if batch.shape[-2:] == size:
         return batch.astype(float32, copy=False) if batch.dtype in FLOATS else batch
     if size[0] * size[1] > PIXEL_LIMIT:
@@ -60,7 +66,7 @@ def resampled(batch: NDArray, size: Size, interpolation: str) -> NDArray:
 
 
 def _resampled_rows(values: NDArray, count: int, interpolation: str) -> NDArray:
-    """Pillow's filters, added in a fixed order. Its own float sums may be fused on one CPU and not on another."""
+    """Resize to `count` rows with Pillow's filters, in a fixed order. Pillow's own float sums differ between CPUs."""
     step = values.shape[-2] / count
     stretch = max(step, 1.0)
     reach = stretch * (2 if interpolation == "bicubic" else 1)
@@ -79,7 +85,9 @@ def _resampled_rows(values: NDArray, count: int, interpolation: str) -> NDArray:
 
 @register("transform")
 class Resize(Transform):
-    """To (height, width). One number is the shorter side's length: the proportions stay, within `max_size`."""
+    """Resizes to (height, width). One number is the shorter side's length: proportions stay, within `max_size`."""
+
+    _moves_pixels = True
 
     @checked
     def __init__(
@@ -106,7 +114,7 @@ class Resize(Transform):
         return resampled(batch, self._size_after((batch.shape[-2], batch.shape[-1])), self.interpolation)
 
     def _apply_to_decoded(self, image: Image.Image) -> NDArray:
-        """The same pixels, without copying the large image out of Pillow and back."""
+        """Give the pixels that `_apply` would, without copying the large image out of Pillow and back."""
         height, width = self._size_after((image.height, image.width))
         if self.interpolation in _FILTERS and height * width <= PIXEL_LIMIT:
             return planes(image.resize((width, height), _FILTERS[self.interpolation]))
@@ -115,9 +123,9 @@ class Resize(Transform):
 
 @register("transform")
 class RandomResizedCrop(Transform):
-    """A random window, resized to `size`. `scale` bounds its share of the area, and `ratio` its width / height."""
+    """Resizes a random window to `size`. `scale` bounds its share of the area, and `ratio` its width / height."""
 
-    _draws, _is_crop = 2 + 2 * _CROP_ATTEMPTS, True
+    _draws, _moves_pixels, _is_crop = 2 + 2 * _CROP_ATTEMPTS, True, True
 
     @checked
     def __init__(

@@ -7,7 +7,7 @@ from typing import Any
 from trainkit.amp import GradientScaling
 from trainkit.amp.policy import POLICIES
 from trainkit.recipe.reference.catalogue import KINDS, Argument, arguments_of, entries
-from trainkit.recipe.sections.settings import Recipe, Section, is_section
+from trainkit.recipe.sections.settings import Section, is_section, recipe_section
 from trainkit.tasks.metrics import METRICS
 
 _INTRODUCTION = """\
@@ -63,7 +63,7 @@ def recipe_reference() -> str:
     scaling = ", ".join(map(_argument, arguments_of(GradientScaling, "precision")))
     parts = [
         _INTRODUCTION,
-        f"## Keys\n\n{_table(['key', 'default', ''], _keys(Recipe))}",
+        f"## Keys\n\n{_table(['key', 'default', ''], _keys(recipe_section()))}",
         f"## Components\n\n{_HOW_TO_READ}",
         *map(_components, KINDS),
         f"## Metrics\n\n{_names(sorted(METRICS))}.",

@@ -9,7 +9,7 @@ from trainkit.amp.policy import POLICIES
 from trainkit.recipe.reference.catalogue import Argument, Entry, arguments_of, entries
 from trainkit.recipe.sections.model import MODEL_KEYS, MOST_LAYERS
 from trainkit.recipe.sections.optimizer import SCHEDULE_KEYS
-from trainkit.recipe.sections.settings import Recipe
+from trainkit.recipe.sections.settings import recipe_section
 from trainkit.run.schedule import Schedule
 from trainkit.support.arguments import Rule, rules_of
 from trainkit.tasks.metrics import METRICS
@@ -117,7 +117,7 @@ def _definitions() -> dict[str, Schema]:
 
 def recipe_schema() -> Schema:
     """Return the content of docs/recipe.schema.json."""
-    schema = Recipe.model_json_schema()
+    schema = recipe_section().model_json_schema()
     sections = schema["$defs"]
     shapes = {name: _by_type("null", {}, _ref(name)) for name in ("loss", "optimizer", "schedule", "precision")}
     shapes |= {"model": _ref("layer"), "metrics": _listed(_ref("metric")), "callbacks": _listed(_ref("callback"))}

@@ -1,110 +1,113 @@
-"""The `data` section, and what the data says about the task."""
+"""The `data` section: opening the data and building its transforms."""
 
 import contextlib
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from trainkit.core.dtypes import NDArray
 from trainkit.core.tensor import Tensor
 from trainkit.data import opening
-from trainkit.data.kinds.images.folders import ImageFolder
-from trainkit.data.kinds.tables.reading import is_table, read_table
-from trainkit.data.kinds.tables.table import Table
-from trainkit.data.loader import Loader, with_augmentation
+from trainkit.data.kinds import DataKind, all_kinds
+from trainkit.data.kinds.arrays.kind import BUILT_IN_NAMES
+from trainkit.data.loader import Loader
 from trainkit.data.sources import Source
-from trainkit.data.splitting import are_labels, split
-from trainkit.data.transforms.base import Transform
-from trainkit.errors import InputError, ShapeError, brief
-from trainkit.evaluation.checks import probe
+from trainkit.data.splitting import split
+from trainkit.data.transforms import Compose, RandomApply, Transform
+from trainkit.data.transforms.applying import with_augmentation
+from trainkit.data.transforms.base import refuse_channels_last
+from trainkit.errors import InputError, brief
 from trainkit.recipe.components import Component, Components
 from trainkit.recipe.sections.settings import Data
 from trainkit.recipe.text.document import Document
 from trainkit.recipe.text.hints import respelling
 from trainkit.recipe.text.yaml_text import Key
-from trainkit.support.notices import notify
-
-_IMAGE_KEYS = "image_mode", "skip_damaged", "cache_mb"
-_TABLE_KEYS = "target", "drop", "categorical", "task", "decimal", "encoding"
+from trainkit.tasks.base import count_classes
 
 
 @dataclass
-class Prepared:
-    """Whatever has a mistake is missing."""
+class RecipeData:
+    """The recipe's data, opened. A part is empty or None if its settings had a mistake."""
 
-    filled: dict[str, Any]
-    sources: dict[str, Source] = field(default_factory=dict)
+    filled: dict[str, Any]  # the section, with every default written out
+    sources: dict[str, Source] = field(default_factory=dict)  # "train", and perhaps "val"
     transforms: list[Any] = field(default_factory=list)
     augment: list[Any] = field(default_factory=list)
     example: Tensor | None = None  # a small batch of training inputs
 
     @property
-    def targets(self) -> NDArray | None:
-        return self.sources["train"].targets if self.sources else None
-
-    @property
     def class_count(self) -> int | None:
-        """None unless the targets are classes."""
-        targets = self.targets
-        if targets is not None and are_labels(targets):
-            return max(len(self.sources["train"].classes or ()), int(targets.max()) + 1, 1)
-        return targets.shape[1] if targets is not None and _are_probabilities(targets) else None
+        """The number of classes, or None if the targets are not classes."""
+        train = self.sources.get("train")
+        return None if train is None else count_classes(train.targets, train.classes)
 
     def loader(self, part: str, seed: int) -> Loader:
+        """Return the loader of "train" or "val"."""
         transforms = with_augmentation(self.transforms, self.augment) if part == "train" else self.transforms
         return Loader(self.sources[part], transforms, seed)
 
 
-def _are_probabilities(targets: NDArray) -> bool:
-    return (
-        targets.ndim == 2 and targets.shape[1] > 1 and targets.min() >= 0 and np.allclose(targets.sum(1), 1, atol=1e-3)
-    )
-
-
-def prepare_data(
+def read_data(
     settings: Data, seed: int, components: Components, default_transforms: Callable[[Source], list[Any]] | None = None
-) -> Prepared:
-    document, prepared = components.document, Prepared(dict(settings))
-    sources: dict[str, Source] = {}
-    for part in "train", "val":
-        if isinstance(text := getattr(settings, part), str):
-            with document.blaming(("data", part)):
-                location = _location(text, part, document)
-                prepared.filled[part] = location if isinstance(location, str) else os.path.abspath(location)
-                sources[part] = _checked(_opened(location, settings, sources), sources.get("train"))
-    if default_transforms is not None and "train" in sources and "transforms" not in document.data["data"]:
-        settings = settings.model_copy(update={"transforms": default_transforms(sources["train"])})
-    keys: dict[int, Key] = {}
-    for name in "transforms", "augment":
-        found = components.read_list(getattr(settings, name), ("data", name), "transform")
-        prepared.filled[name] = [component.filled() for component in found]
-        setattr(prepared, name, build_all(found, document))
-        keys |= {id(item): component.key for item, component in zip(getattr(prepared, name), found, strict=False)}
-    if "train" not in sources:
-        return prepared
-    prepared.sources = sources
-    _settle_image_keys(prepared, settings, document)
+) -> RecipeData:
+    """Open the data and try its transforms. `default_transforms` gives those for a recipe that has none."""
+    document, data = components.document, RecipeData(dict(settings))
+    kinds = _open_sources(data, document)
+    if default_transforms is not None and data.sources and "transforms" not in document.data["data"]:
+        data.filled["transforms"] = default_transforms(data.sources["train"])
+    keys: dict[int, Key] = {}  # where the recipe has each transform
+    data.transforms, data.filled["transforms"] = _read_transforms(
+        data.filled["transforms"], ("data", "transforms"), components, keys
+    )
+    data.augment, data.filled["augment"] = _read_transforms(settings.augment, ("data", "augment"), components, keys)
+    if not data.sources:
+        return data
     if isinstance(settings.val, float):
         with document.blaming(("data", "val")):
-            sources["train"], sources["val"] = split(sources["train"], settings.val, seed)
-    _settle_table_keys(prepared, document)
+            data.sources["train"], data.sources["val"] = split(data.sources["train"], settings.val, seed)
+    _drop_keys_of_other_kinds(data, kinds, document)
+    data.filled |= kinds[0].report_choices(data.sources["train"])
     if document.is_sound("data", "transforms") and document.is_sound("data", "augment"):
         with np.errstate(all="ignore"):
-            prepared.example = _example(prepared, seed, keys, document)
-        if prepared.example is not None and not np.isfinite(prepared.example.numpy()).all():
-            key = "data", "transforms" if prepared.transforms else "augment"
+            data.example = _example(data, seed, keys, document)
+        if data.example is not None and not np.isfinite(data.example.numpy()).all():
+            key = "data", "transforms" if data.transforms else "augment"
             document.report(key, "make NaN or infinite values of the first samples; look for a division by 0")
-            prepared.example = None
-    return prepared
+            data.example = None
+    return data
+
+
+def _open_sources(data: RecipeData, document: Document) -> list[DataKind]:
+    """Open `train` and `val` into `data.sources`, and return their kinds. If `train` has a mistake, neither is kept."""
+    kinds, train = [], None
+    for part in ("train", "val"):
+        if not isinstance(text := data.filled[part], str):
+            continue
+        with document.blaming(("data", part)):
+            given = _location(text, part, document)
+            data.filled[part] = given if isinstance(given, str) else os.path.abspath(given)
+            location = opening.as_location(given)
+            kind = (
+                opening.kind_to_train_on(location)
+                if train is None
+                else opening.kind_for_model(location, train.preprocessing)
+            )
+            own = {name: data.filled[name] for name in kind.keys}
+            source = kind.open(location, own) if train is None else kind.open_validation(location, own, train)
+            _check(opening.not_empty(source), train)
+            train = source if part == "train" else train
+            if train is not None:
+                data.sources[part] = source
+                kinds.append(kind)
+    return kinds
 
 
 def _location(text: str, part: str, document: Document) -> str | Path:
-    if text.lower() in opening.NAMES:
+    if text.lower() in BUILT_IN_NAMES:
         return text.lower()
     path = document.path(text, ("data", part))
     if part == "val" and not os.path.exists(path) and re.fullmatch(r"[0-9.,]+ ?%?|none|no", text.lower()):
@@ -112,92 +115,66 @@ def _location(text: str, part: str, document: Document) -> str | Path:
     return path
 
 
-def _opened(location: str | Path, settings: Data, sources: dict[str, Source]) -> Source:
-    if opening.is_image_folder(location) and not isinstance(sources.get("train"), Table):
-        return _image_folder(location, settings, sources.get("train"))
-    if "train" in sources:
-        return opening.as_source_like(location, sources["train"].preprocessing)
-    if not is_table(location):
-        return opening.as_source(location)
-    opening.check_location(location)
-    drop, categorical = ([str(name) for name in names] for names in (settings.drop, settings.categorical))
-    return read_table(location, settings.target, drop, categorical, settings.task, settings.decimal, settings.encoding)
-
-
-def _image_folder(location: str | Path, settings: Data, train: Source | None) -> ImageFolder:
-    mode = train.mode if isinstance(train, ImageFolder) else settings.image_mode
-    folder = ImageFolder(location, mode=mode, skip_damaged=settings.skip_damaged, cache_mb=settings.cache_mb)
-    if isinstance(train, ImageFolder):
-        folder.cache = train.cache  # one budget for the run
-    return folder
-
-
-def _settle_image_keys(prepared: Prepared, settings: Data, document: Document) -> None:
-    if not any(isinstance(source, ImageFolder) for source in prepared.sources.values()):
-        for name in _IMAGE_KEYS:
-            if prepared.filled.pop(name) != type(settings).model_fields[name].default:
-                document.report(("data", name), "is for image folders, and the data is not one; remove it")
-
-
-def _settle_table_keys(prepared: Prepared, document: Document) -> None:
-    train = prepared.sources["train"]
-    if isinstance(train, Table):
-        prepared.filled |= {"target": train.preprocessing["target"]["name"], "task": train.preprocessing["task"]}
-        notify(train.describe())
-        return
-    for name in _TABLE_KEYS:
-        if prepared.filled.pop(name):
-            document.report(("data", name), f"is for tables, and {train.name} is not one; remove it")
-
-
-def _checked(source: Source, train: Source | None) -> Source:
+def _check(source: Source, train: Source | None) -> None:
+    """Check a source, and number its classes as the training set does."""
     source.check()
     if train is not None and train.classes:
         source.number_classes(train.classes)
     elif train is not None and source.labels_are_names:
         raise InputError(f"{source.name} names its classes and {train.name} numbers them; label both in one way")
-    return source
 
 
-def _example(data: Prepared, seed: int, keys: dict[int, Key], document: Document) -> Tensor | None:
-    """If the transforms fail, they are tried one more at a time to find the one to blame."""
+def _drop_keys_of_other_kinds(data: RecipeData, kinds: list[DataKind], document: Document) -> None:
+    in_use = {name for kind in kinds for name in kind.keys}
+    for kind in all_kinds():
+        for name, default in kind.default_settings().items():
+            if name not in in_use and data.filled.pop(name, default) != default:
+                problem = f"is for {kind.plural}, and {data.sources['train'].name} is not one; remove it"
+                document.report(("data", name), problem)
+
+
+def _read_transforms(
+    given: list[Any], key: Key, components: Components, keys: dict[int, Key]
+) -> tuple[list[Any], list[Any]]:
+    """Return the transforms, and their section filled in. Each one's place in the recipe is noted in `keys`."""
+    built, filled = [], []
+    for component in components.read_list(given, key, "transform"):
+        filled.append(component.filled())
+        if component.target in (Compose, RandomApply):
+            inner = component.arguments["transforms"]
+            inner, filled[-1]["transforms"] = _read_transforms(
+                inner if isinstance(inner, list) else [inner], (*component.key, "transforms"), components, keys
+            )
+            component = replace(component, arguments=component.arguments | {"transforms": inner})
+        for transform in build_all([component], components.document):
+            built.append(transform)
+            keys[id(transform)] = component.key
+    return built, filled
+
+
+def _example(data: RecipeData, seed: int, keys: dict[int, Key], document: Document) -> Tensor | None:
+    """Return a small batch of inputs. If the transforms fail, they are added one at a time to find the one to blame."""
     source, chain = data.sources["train"], with_augmentation(data.transforms, data.augment)
     with document.blaming(("data", "train")):
         if chain and isinstance(chain[0], Transform):
-            refuse_channels_last(source.fetch(np.arange(1), (seed, 0))[0][0].shape)
+            refuse_channels_last(source._first_input().shape)
         with contextlib.suppress(Exception) if chain else contextlib.nullcontext():
-            return probe(Loader(source, chain, seed))[0]
+            return Loader(source, chain, seed).probe().inputs
         for length, transform in enumerate(chain, start=1):
             with document.blaming(keys[id(transform)]):
                 Loader(source, chain[:length], seed).load(np.arange(1))
-                continue
-            return None
-        return probe(Loader(source, chain, seed))[0]
+            if not document.is_sound(*keys[id(transform)]):
+                return None
+        return (
+            Loader(source, chain, seed).probe().inputs
+        )  # each sample gets through, so it is their stacking that fails
     return None
 
 
-def refuse_channels_last(shape: tuple[int, ...]) -> None:
-    """`shape` is one sample's."""
-    if len(shape) == 3 and shape[2] in (1, 3, 4) and min(shape[:2]) > 4:
-        raise ShapeError(
-            f"the images have shape {shape}, with the channels last, and trainkit takes (C, H, W); "
-            "save x.transpose(0, 3, 1, 2)"
-        )
-
-
 def build_all(components: list[Component], document: Document) -> list[Any]:
+    """Build the components, and report and leave out those that fail."""
     built = []
     for component in components:
         with document.blaming(component.key):
             built.append(component.build())
     return built
-
-
-def balanced_weights(data: Prepared, classes: int) -> list[float]:
-    """samples / (classes * the class's samples), so that every class counts equally."""
-    targets = data.targets
-    if targets is None or not are_labels(targets):
-        raise InputError("`balanced` weighs classes, so it needs one whole-number label for each sample")
-    counts = np.bincount(targets[(targets >= 0) & (targets < classes)].astype(np.int64), minlength=classes)
-    present = np.count_nonzero(counts)
-    return [int(counts.sum()) / (present * int(count)) if count else 1.0 for count in counts]

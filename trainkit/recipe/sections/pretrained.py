@@ -5,11 +5,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from trainkit import data, nn
 from trainkit.checkpoint.folder import open_checkpoint
-from trainkit.data.kinds.images.folders import ImageFolder
 from trainkit.data.sources import Source
 from trainkit.errors import InputError, brief
 from trainkit.history.run_folder import RunFolder
@@ -24,8 +21,8 @@ from trainkit.support.notices import warn
 _WEIGHTS, _TRAINABLE = ("model", "weights"), ("model", "trainable")
 
 
-class Start:
-    """Where a recipe's model starts. If `resumed` holds a run, that has it all, and the weights stay unread."""
+class StartingWeights:
+    """The weights that a recipe's model starts from. They stay unread if the folder `resumed` holds a run."""
 
     def __init__(self, document: Document, resumed: Path | None) -> None:
         section = document.data.get("model")
@@ -40,13 +37,14 @@ class Start:
             self.weights = os.path.abspath(document.path(self.weights, _WEIGHTS))
 
     def transforms(self, train: Source) -> list[Any]:
-        """For a recipe that gives none."""
+        """Return the transforms that the weights were trained with, for a recipe that gives none."""
         if self.weights is not None and hub.is_on_hub(self.weights):
             with self._document.blaming(_WEIGHTS):
                 return _stored_transforms(self._run) if self._run else _published_transforms(self.weights, train)
         return []
 
     def apply_to(self, model: nn.Module) -> None:
+        """Load the weights into the model, and freeze what is not to be trained."""
         if self.weights is not None and self._run is None and self._document.is_sound(*_WEIGHTS):
             with self._document.blaming(_WEIGHTS):
                 load_weights(model, self.weights)
@@ -56,7 +54,7 @@ class Start:
 
 
 def _stored_transforms(run: Path) -> list[Any]:
-    """The built-in ones alone: a checkpoint must not name a file to run."""
+    """Return a run's transforms, but the built-in ones alone: a checkpoint must not name a file to run."""
     checkpoint = open_checkpoint(run)
     with checkpoint.interpreting():
         text = checkpoint.metadata.get("run", {}).get("recipe")
@@ -73,10 +71,7 @@ def _published_transforms(source: str, train: Source) -> list[Any]:
     if not isinstance(settings, dict) or not settings.keys() & {"input_size", "mean"}:
         warn(f"{source} does not state its preprocessing, so the inputs get none. Write data.transforms.")
         return []
-    if isinstance(train, ImageFolder):
-        is_grey = train.mode == "L"
-    else:
-        is_grey = train.fetch(np.arange(1), (0,))[0][0].shape[:1] == (1,)
+    is_grey = train._first_input().shape[:1] == (1,)
     try:
         transforms = _transforms_in(settings, is_grey)
         for item in transforms:
@@ -89,7 +84,7 @@ def _published_transforms(source: str, train: Source) -> list[Any]:
 
 
 def _transforms_in(settings: dict[str, Any], is_grey: bool) -> list[dict[str, Any]]:
-    """`settings` has timm's keys. `crop_pct` is the share of each side that the crop keeps."""
+    """Turn timm's settings into transforms. `crop_pct` is the share of each side that the crop keeps."""
     transforms: list[dict[str, Any]] = []
     if "input_size" in settings:
         _, height, width = settings["input_size"]

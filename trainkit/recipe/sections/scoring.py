@@ -1,4 +1,4 @@
-"""The `loss`, `step` and `metrics` sections, whose defaults follow the targets."""
+"""The `loss`, `step` and `metrics` sections, whose defaults follow the task."""
 
 import inspect
 from typing import Any
@@ -6,20 +6,23 @@ from typing import Any
 import numpy as np
 
 from trainkit import nn
+from trainkit.amp import Precision
 from trainkit.data.splitting import are_labels
 from trainkit.errors import InputError
-from trainkit.evaluation.objective import main_output
-from trainkit.nn.modes import dry_run
+from trainkit.evaluation.checks import try_model
+from trainkit.evaluation.objective import Objective
 from trainkit.recipe.components import Components
-from trainkit.recipe.sections.data import Prepared, balanced_weights
+from trainkit.recipe.sections.data import RecipeData
 from trainkit.recipe.sections.settings import Recipe
 from trainkit.recipe.text.hints import nearest
 from trainkit.recipe.text.yaml_text import Key
+from trainkit.tasks import Task
+from trainkit.tasks.base import LABEL_LOSSES, QUANTITY_LOSSES
 from trainkit.tasks.metrics import METRICS, Metric, find_metric, find_metrics
 
 
 def read_step(given: str | None, components: Components) -> tuple[Any, str | None]:
-    """Like the other functions here, it returns the thing itself and its section filled in."""
+    """Return the step function, and its section filled in."""
     if given is not None:
         with components.document.blaming(("step",)):
             name, function = components.find(given, ("step",), ())
@@ -31,15 +34,18 @@ def read_step(given: str | None, components: Components) -> tuple[Any, str | Non
     return None, None
 
 
-def _output_width(model: nn.Module | None, data: Prepared) -> int | None:
+def _task(data: RecipeData, model: nn.Module | None, loss: Any = None) -> Task | None:
+    """Return the task that the data, the model and any loss show, or None if a mistake hides it."""
     if model is None or data.example is None:
         return None
-    with dry_run(model):
-        output = main_output(model(data.example))
-    return output.shape[1] if output.ndim > 1 else 1
+    objective, loader = Objective(model, loss, None, (), Precision()), data.loader("train", 0)
+    objective.learn_from(loader.source)
+    try_model(objective, loader, decides_tasks=True)
+    return objective.heads[0].task
 
 
-def read_loss(recipe: Recipe, data: Prepared, model: nn.Module | None, components: Components) -> tuple[Any, Any]:
+def read_loss(recipe: Recipe, data: RecipeData, model: nn.Module | None, components: Components) -> tuple[Any, Any]:
+    """Return the loss, and its section filled in."""
     given, key = recipe.loss, ("loss",)
     if recipe.step is not None:
         if given is not None:
@@ -47,50 +53,41 @@ def read_loss(recipe: Recipe, data: Prepared, model: nn.Module | None, component
         return None, None
     with components.document.blaming(key):
         if given is None or (isinstance(given, dict) and "type" not in given):
-            given = {"type": _default_loss(data, model), **(given or {})}
+            task = _task(data, model)
+            given = {"type": task.default_loss() if task else "CrossEntropyLoss", **(given or {})}
         component = components.read(given, key, ("loss",), {})
         if component is None:
             return None, None
         if not component.is_balanced:
             return component.build(), component.filled()
-        if (width := _output_width(model, data)) is not None:
-            weights = balanced_weights(data, max(width, 2))
+        if (task := _task(data, model)) is not None:
+            weights = _balanced_weights(task.evidence.targets, max(task.evidence.output_width or 0, 2))
             if component.target is nn.BCEWithLogitsLoss:
                 return component.build(weight=None, pos_weight=weights[1] / weights[0]), component.filled()
             return component.build(weight=weights), component.filled()
     return None, None
 
 
-def _default_loss(data: Prepared, model: nn.Module | None) -> str:
-    targets = data.targets
-    if targets is None:
-        return "MSELoss" if data.sources else "CrossEntropyLoss"
-    is_whole, has_one_output = targets.dtype.kind in "biu", _output_width(model, data) == 1
-    if data.class_count is None:
-        if targets.ndim == 2 and ((targets == 0) | (targets == 1)).all():  # any number of labels for each sample
-            return "BCEWithLogitsLoss"
-        if not is_whole or targets.ndim < 3:
-            return "MSELoss"
-        return "BCEWithLogitsLoss" if has_one_output else "CrossEntropyLoss"  # a label for each pixel
-    if not has_one_output or not are_labels(targets):
-        return "CrossEntropyLoss"
-    if data.sources["train"].classes or ((targets == targets.min()) | (targets == targets.max())).all():
-        return "BCEWithLogitsLoss"
-    if targets.min() == 0 and len(np.unique(targets)) == data.class_count:
-        raise InputError(
-            f"the labels go from 0 to {targets.max()}, and the model has one output. Give it {data.class_count} "
-            "outputs, one for each class; or, if the targets are quantities, write `loss: MSELoss`"
-        )
-    return "MSELoss"
+def _balanced_weights(targets: Any, classes: int) -> list[float]:
+    """Return samples / (classes * the class's samples) for each class, so that all count equally."""
+    if not are_labels(targets):
+        raise InputError("`balanced` weighs classes, so it needs one whole-number label for each sample")
+    counts = np.bincount(targets[(targets >= 0) & (targets < classes)].astype(np.int64), minlength=classes)
+    present = np.count_nonzero(counts)
+    return [int(counts.sum()) / (present * int(count)) if count else 1.0 for count in counts]
 
 
-def read_metrics(recipe: Recipe, data: Prepared, loss: Any, components: Components) -> tuple[list[Metric], list[Any]]:
+def read_metrics(
+    recipe: Recipe, data: RecipeData, model: nn.Module | None, loss: Any, components: Components
+) -> tuple[list[Metric], list[Any]]:
+    """Return the metrics, and their section filled in."""
     given, found = recipe.metrics, []
-    if given is None:
-        on_classes = isinstance(loss, nn.CrossEntropyLoss | nn.NLLLoss | nn.BCEWithLogitsLoss)
-        on_numbers = isinstance(loss, nn.MSELoss | nn.L1Loss | nn.HuberLoss)
-        has_classes = recipe.step is None and data.class_count
-        given = ["mae"] if on_numbers else ["accuracy"] if on_classes or has_classes else []
+    if given is None and isinstance(loss, (*LABEL_LOSSES, *QUANTITY_LOSSES, nn.BCEWithLogitsLoss)):
+        with components.document.blaming(("loss",)):
+            task = _task(data, model, loss)
+            given = list(task.default_metrics) if task else None
+    if given is None:  # the user's own loss says little about the task
+        given = ["accuracy"] if recipe.step is None and data.class_count else []
     for place, entry in enumerate(given):
         with components.document.blaming(("metrics", place)):
             found += _metric(entry, ("metrics", place), components)
@@ -101,7 +98,7 @@ def read_metrics(recipe: Recipe, data: Prepared, loss: Any, components: Componen
 
 
 def _metric(given: Any, key: Key, components: Components) -> list[tuple[Metric, Any]]:
-    """One, or none if it has mistakes."""
+    """Return a list of the metric with its entry filled in, or an empty list if the entry has mistakes."""
     name = given.get("type") if isinstance(given, dict) else given
     if isinstance(name, str) and ":" not in name:
         if name.lower() not in METRICS:

@@ -1,10 +1,10 @@
 """A recipe's keys. Their descriptions make the reference in docs/."""
 
-from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
-from trainkit.data.kinds.images.folders import CACHE_MB
+from trainkit.data.kinds import all_kinds
 from trainkit.errors import brief
 from trainkit.recipe.text.document import Document, in_yaml_words
 from trainkit.recipe.text.hints import nearest, respelling
@@ -14,7 +14,6 @@ Count = Annotated[int, Field(ge=1, le=2**31 - 1), "a whole number from 1 to 2,14
 Seed = Annotated[int, Field(ge=0, lt=2**64), "a whole number of 0 or more, below 2**64"]
 Positive = Annotated[float, Field(gt=0, le=1e38), "a number above 0"]
 Share = Annotated[float, Field(gt=0, lt=1), "a share between 0 and 1, such as 0.1"]
-Megabytes = Annotated[int, Field(ge=0, le=2**31 - 1), "a whole number of megabytes, 0 or more"]
 Location = Annotated[str, Field(min_length=1, max_length=4096), "the path or name of a data set"]
 Text = Annotated[str, Field(min_length=1), "a name"]
 
@@ -24,33 +23,13 @@ class Section(BaseModel):
 
 
 class Data(Section):
+    # Each kind of data adds its own keys to these: see `recipe_section`.
     train: Location = Field(
         description="An image folder, a table, a .npz file with `x` and `y`, or a name such as `fashion-mnist:train`."
     )
     val: Location | Share | None = Field(default=None, description="Likewise, or the share of `train` to set aside.")
     transforms: list[Any] = Field(default=[], description="Applied to every input, and stored with the model.")
     augment: list[Any] = Field(default=[], description="Applied in training only, before `Normalize`.")
-    image_mode: Literal["L", "RGB"] | None = Field(
-        default=None, description="For image folders: grey (`L`) or `RGB`; inferred from the training images."
-    )
-    skip_damaged: bool = Field(default=False, description="Leave out images that cannot be read, and name them.")
-    cache_mb: Megabytes = Field(default=CACHE_MB, description="Memory for resized images; the rest is read each epoch.")
-    target: Text | None = Field(
-        default=None, description="A table's column to predict: `target`, `label` or `class`, or else the last."
-    )
-    drop: list[Any] = Field(default=[], description="A table's columns to leave out.")
-    categorical: list[Any] = Field(
-        default=[], description="A table's columns that hold categories, whatever they look like."
-    )
-    task: Literal["classification", "regression"] | None = Field(
-        default=None, description="For a table; inferred from its target."
-    )
-    decimal: Literal[".", ","] | None = Field(
-        default=None, description="A table's decimal mark, if its numbers do not show it."
-    )
-    encoding: Text | None = Field(
-        default=None, description="A table's encoding, such as `windows-1251`, if it is not Unicode or Windows-1252."
-    )
 
 
 class Fit(Section):
@@ -100,15 +79,26 @@ class Recipe(Section):
     callbacks: list[Any] = Field(default=[], description="Components with methods such as `on_epoch_end`.")
 
 
+def recipe_section() -> type[Recipe]:
+    """Return the class of whole recipes, whose `data` has the keys of every kind of data."""
+    keys: dict[str, Any] = {
+        name: (key.annotation, Field(default=key.default, description=key.description))
+        for kind in all_kinds()
+        for name, key in kind.keys.items()
+    }
+    return create_model("Recipe", __base__=Recipe, data=(create_model("Data", __base__=Data, **keys), ...))
+
+
 SomeSection = TypeVar("SomeSection", bound=Section)
 
 
 def is_section(kind: Any) -> bool:
+    """Say whether a field's annotation is a section with keys of its own."""
     return isinstance(kind, type) and issubclass(kind, Section)
 
 
 def read_section(cls: type[SomeSection], given: Any, key: Key, document: Document) -> SomeSection:
-    """Report the section's mistakes. A value that is wrong gets its default, or None, so that checks can go on."""
+    """Read a section and report its mistakes. A wrong value gets its default, or None, so that checks can go on."""
     fields = cls.model_fields
     if not isinstance(given, dict | None):
         first = next(iter(fields))
@@ -134,7 +124,7 @@ def read_section(cls: type[SomeSection], given: Any, key: Key, document: Documen
 
 
 def _listed(cls: type[Section], name: str, value: Any) -> Any:
-    """One item stands for a list of one, and nothing for an empty list."""
+    """Where a key takes a list, let one item stand for a list of one, and nothing for an empty list."""
     field = cls.model_fields.get(name)
     if field is None or isinstance(value, list) or "list[" not in str(field.annotation):
         return value
@@ -147,7 +137,9 @@ def _message(cls: type[Section], name: str, details: list[Any]) -> str:
     if details[0]["type"] == "extra_forbidden":
         return f"is not a key. {_place_of(name) or nearest(name, cls.model_fields)}"
     value = details[0]["input"]
-    return in_yaml_words(f"must be {_expected(cls.__annotations__[name])}, got {brief(value)}{respelling(value)}")
+    return in_yaml_words(
+        f"must be {_expected(get_type_hints(cls, include_extras=True)[name])}, got {brief(value)}{respelling(value)}"
+    )
 
 
 def _expected(annotation: Any) -> str:
@@ -161,7 +153,7 @@ def _expected(annotation: Any) -> str:
 
 def _place_of(name: str) -> str | None:
     homes = {"lr": "optimizer", "learning_rate": "optimizer` as `lr", "layers": "model"}
-    for section, field in Recipe.model_fields.items():
+    for section, field in recipe_section().model_fields.items():
         if is_section(field.annotation):
             homes |= dict.fromkeys(field.annotation.model_fields, section)  # type: ignore[union-attr]
     if name in Recipe.model_fields:

@@ -10,10 +10,10 @@ from typing import Any
 from trainkit import nn
 from trainkit.core.dtypes import Shape
 from trainkit.core.tensor import Tensor
+from trainkit.data.transforms.base import refuse_channels_last
 from trainkit.errors import ArgumentError, InputError, ShapeError
 from trainkit.nn.input_spec import InputSpec, input_spec_of
 from trainkit.recipe.components import Component
-from trainkit.recipe.sections.data import refuse_channels_last
 from trainkit.support.registry import classes_of, kind_of
 
 # The advice for a layer that takes batches in this layout, and gets an input of that rank.

@@ -1,48 +1,114 @@
-"""A first recipe for some data: `trainkit init`. docs/commands.md lists the rules that it follows."""
+"""A first recipe for some data: `trainkit init`. docs/commands.md lists the rules that it follows.
 
+The data's kind gives the `data` section, its task gives the outputs and metrics, and its shape picks the network.
+"""
+
+import math
 import os
 from pathlib import Path
 
-from trainkit.data import opening
-from trainkit.data.kinds.tables.reading import is_table
+import numpy as np
+
+from trainkit.data.kinds import DataKind, all_kinds
+from trainkit.data.kinds.arrays.kind import BUILT_IN_NAMES
+from trainkit.data.kinds.base import Location, Settings
+from trainkit.data.opening import as_location, kind_to_train_on
+from trainkit.data.transforms.base import refuse_channels_last
 from trainkit.errors import InputError
-from trainkit.recipe.starter.arrays import draft_for_arrays
-from trainkit.recipe.starter.draft import Draft, Location
-from trainkit.recipe.starter.images import draft_for_folder
+from trainkit.recipe.starter.draft import Draft, as_yaml, with_comment
+from trainkit.recipe.starter.networks import add_convolutional_network, add_dense_network
 from trainkit.recipe.starter.pretrained import use_pretrained
-from trainkit.recipe.starter.tables import draft_for_table
+from trainkit.recipe.starter.transforms import add_augmentation, add_transforms
+from trainkit.support.notices import notify
+from trainkit.tasks import Classification, Evidence, Regression, Task, infer_task
 
 _TRAINING_NAMES = "train", "training"
 _VALIDATION_NAMES = "val", "valid", "validation", "dev", "test", "testing"
+_IMBALANCE = 3  # the commonest class's samples over the rarest one's
 
 
-def starter_recipe(
-    data: str, destination: Path, target: str | None = None, pretrained: bool = False, encoding: str | None = None
-) -> str:
-    """The text of a recipe that is to be saved at `destination`."""
-    draft = draft_for(data, target, encoding)
+def starter_recipe(data: str, destination: Path, options: Settings, pretrained: bool = False) -> str:
+    """Return the text of a recipe to be saved at `destination`. `options` are data keys, or None if not given."""
+    train, val = _locations(data)
+    kind = kind_to_train_on(train)
+    starter = kind.starter(train, val, _settings(kind, options, data))
+    source = starter.source
+    source.check()
+    draft = Draft([], train, val or (0.2 if len(source) < 10_000 else 0.1))
+    draft.data = [with_comment(key and f"{key}: {as_yaml(value)}", comment) for key, value, comment in starter.lines]
+    shape = source._first_input().shape
+    if not shape or len(source) < 2:
+        raise InputError(
+            f"{train} needs x of shape (N, features, ...) with N of 2 or more; save a column as x[:, None]"
+        )
+    if source.targets is not None and source.targets.ndim > 2:
+        raise InputError(f"init has no model for targets of shape {source.targets.shape}; see docs/recipes.md")
+    if not kind.encodes_inputs:
+        if not starter.resizing:
+            refuse_channels_last(shape)
+        shape = add_transforms(draft, starter)
+    stated = Regression.name if source.targets is None else (source.preprocessing or {}).get("task")
+    task = infer_task(Evidence(source.targets, source.classes, source.preprocessing, shape, stated=stated))
+    draft.about.append(starter.about or f"{len(source):,} samples of shape {shape}, {task.describe()}.")
+    _add_model_and_scores(draft, task, len(source))
+    notify("\n".join(draft.about))
     if pretrained:
         use_pretrained(draft)
     return draft.text(destination.parent)
 
 
-def draft_for(data: str, target: str | None, encoding: str | None = None) -> Draft:
-    train, val = _locations(data)
-    if isinstance(train, Path) and is_table(train):
-        return draft_for_table(train, target, encoding)
-    if encoding is not None:
-        raise InputError(f"--encoding is for tables, and {data} is not a table; leave it out")
-    if target is not None:
-        raise InputError(f"--target names a column, and {data} is not a table; leave it out")
-    return draft_for_folder(train, val) if isinstance(train, Path) and train.is_dir() else draft_for_arrays(train, val)
+def _settings(kind: DataKind, options: Settings, data: str) -> Settings:
+    given = {name: value for name, value in options.items() if value is not None}
+    for name in given.keys() - kind.keys.keys():
+        owner = next(other for other in all_kinds() if name in other.keys)
+        raise InputError(f"--{name} is for {owner.plural}, and {data} is not a {owner.name}; leave it out")
+    return kind.default_settings() | given
+
+
+def _add_model_and_scores(draft: Draft, task: Task, samples: int) -> None:
+    shape, targets, target_size = task.evidence.input_shape, task.evidence.targets, 1.0
+    is_image = len(shape) == 3 and min(shape[1:]) >= 4 and targets is not None
+    draft.metrics = list(task.report_metrics())
+    if isinstance(task, Classification):
+        _add_scores_for_classes(draft, [count for count in task.samples_by_class() if count])
+        if is_image:
+            draft.monitor = "val_accuracy"
+            add_augmentation(draft, shape)
+    elif isinstance(task, Regression) and task.evidence.stated is None:
+        target_size = _add_loss_for_quantities(draft, np.asarray(targets, np.float64))
+    if is_image:
+        add_convolutional_network(draft, samples, shape, task.outputs_needed())
+        return
+    add_dense_network(draft, samples, task.outputs_needed(), flatten=len(shape) > 1, size=target_size)
+    if targets is None and len(shape) > 1:
+        draft.model.append(f"  - {{type: Unflatten, dim: 1, unflattened_size: {list(shape)}}}")
+
+
+def _add_scores_for_classes(draft: Draft, counts: list[int]) -> None:
+    if len(counts) < 2:
+        raise InputError(f"{draft.train} has one class only, so there is nothing to tell apart; it needs two")
+    if max(counts) >= _IMBALANCE * min(counts):
+        draft.metrics.append("balanced_accuracy")
+        draft.other.append("# loss: {weight: balanced}  # some classes are rare: this makes all count equally")
+
+
+def _add_loss_for_quantities(draft: Draft, targets: np.ndarray) -> float:
+    """Name the loss, since whole numbers could pass for classes. Return the targets' root mean square."""
+    draft.other.append("loss: MSELoss  # for classes, number them from 0 and run init again")
+    if not 0.1 <= (size := math.sqrt(np.square(targets).mean())) <= 10:
+        draft.about.append(
+            f"Warning: the targets' typical size is {size:.3g}, and a network learns best near 1. "
+            "Scale y, or give the data as a CSV table, whose target is scaled for you."
+        )
+    return size
 
 
 def _locations(data: str) -> tuple[Location, Location | None]:
-    """Of the training data, and of validation data that comes with it."""
+    """Return the place of the training data, and of any validation data that comes with it."""
     name = data.lower() if ":" in data or os.path.exists(data) else f"{data.lower()}:train"
-    if name in opening.NAMES:
+    if name in BUILT_IN_NAMES:
         return name, name.replace(":train", ":test") if name.endswith(":train") else None
-    opening.check_location(data)
+    as_location(data)
     parts = _subfolders(Path(data))
     train = next((parts[name] for name in _TRAINING_NAMES if name in parts and _subfolders(parts[name])), None)
     if train is None:  # a folder of pictures named "train" is a class

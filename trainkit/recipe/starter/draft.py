@@ -1,25 +1,23 @@
 """A recipe in the making, and its text with comments."""
 
+import json
 import math
 import os
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import yaml
 
-from trainkit.errors import InputError, printable
+from trainkit.data.kinds.base import Location
+from trainkit.errors import printable
 from trainkit.recipe.text import yaml_text
-
-Location = str | Path
-"""A built-in data set's name, or a path."""
-
-_IMBALANCE = 3  # the commonest class's samples over the rarest one's
 
 
 class Images(NamedTuple):
+    """What a network for images must be sized for."""
+
     samples: int
     shape: tuple[int, ...]  # after resizing
     outputs: int
@@ -27,13 +25,15 @@ class Images(NamedTuple):
 
 @dataclass
 class Draft:
-    """`model`, `data` and `other` are lines of YAML: of those two sections, and of the top level."""
+    """A recipe in the making. Its lists hold lines of YAML for those sections, and `other` for the top level."""
 
     about: list[str]
     train: Location
     val: Location | float
     model: list[str] = field(default_factory=list)
     data: list[str] = field(default_factory=list)
+    transforms: list[str] = field(default_factory=list)
+    augment: list[str] = field(default_factory=list)
     other: list[str] = field(default_factory=list)
     metrics: list[str] = field(default_factory=list)
     monitor: str = "val_loss"
@@ -43,16 +43,13 @@ class Draft:
     batch_size: int = 32
     images: Images | None = None
 
-    def score_classes(self, counts: Sequence[int]) -> None:
-        present = [count for count in counts if count]
-        if len(present) < 2:
-            raise InputError(f"{self.train} has one class only, so there is nothing to tell apart; it needs two")
-        self.metrics = ["accuracy"]
-        if max(present) >= _IMBALANCE * min(present):
-            self.metrics.append("balanced_accuracy")
-            self.other.append("# loss: {weight: balanced}  # some classes are rare: this makes all count equally")
-
     def text(self, folder: Path) -> str:
+        """Return the recipe as the text of a file in this folder."""
+        data = list(self.data)
+        if self.transforms:
+            data += ["transforms:  # for every input; stored with the model", *_indented(self.transforms)]
+        if self.augment:
+            data += ["augment:  # in training only", *_indented(self.augment)]
         if isinstance(self.val, float):
             val = f"{self.val}  # this share of train is set aside; or give other data like it"
         else:
@@ -60,20 +57,20 @@ class Draft:
             note = "  # it picks the best epoch; write 0.1 to keep it unseen" if is_test else ""
             val = _location(self.val, folder) + note
         lines = [
-            *map(comment, self.about),
+            *(with_comment("", sentence) for sentence in self.about),
             "# Train with `trainkit fit THIS_FILE`. Overrides try other values: fit.epochs=50 optimizer.lr=1e-3",
             "seed: 0  # the same seed gives the same weights",
             "",
             "data:  # paths are relative to this file",
             f"  train: {_location(self.train, folder)}",
             f"  val: {val}",
-            *(f"  {line}" for line in self.data),
+            *_indented(data),
             "",
             "model:  # each layer's input size is inferred; `trainkit summary THIS_FILE` shows the shapes",
-            *(f"  {line}" for line in self.model),
+            *_indented(self.model),
             "",
             *self.other,
-            *([f"metrics: [{', '.join(self.metrics)}]"] if self.metrics else []),
+            f"metrics: [{', '.join(self.metrics)}]",
             "# If training scores are far better than validation's, raise weight_decay or Dropout's p.",
             f"optimizer: {{type: AdamW, lr: {self.rate}, weight_decay: {self.weight_decay}}}",
             "schedule: OneCycleLR  # the rate rises to lr, then falls to nearly 0 by the last epoch",
@@ -83,27 +80,30 @@ class Draft:
         return "\n".join(lines) + "\n"
 
 
-def validation_share(samples: int) -> float:
-    return 0.2 if samples < 10_000 else 0.1
+def _indented(lines: list[str]) -> list[str]:
+    return [f"  {line}" for line in lines]
 
 
-def comment(text: str) -> str:
-    """Names from the data must not end the line."""
-    return "# " + printable(text).replace("\n", "\\n")
+def with_comment(line: str, comment: str) -> str:
+    """Add a comment to a line of YAML. It may hold names from the data, which must not end the line."""
+    return (f"{line}  # " + printable(comment).replace("\n", "\\n")).removeprefix("  ") if comment else line
 
 
-def quoted(text: str) -> str:
-    if re.fullmatch(r"[A-Za-z_./][\w./-]*(:[a-z]+)?", text) and yaml_text.scalar(text) == text:
-        return text
-    return yaml.safe_dump(text, default_style='"', allow_unicode=True, width=math.inf).strip()
+def as_yaml(value: Any) -> str:
+    """Return a value as YAML on one line. Text gets quotes unless it is a plain name or path."""
+    if not isinstance(value, str):
+        return json.dumps(value)
+    if re.fullmatch(r"[A-Za-z_./][\w./-]*(:[a-z]+)?", value) and yaml_text.scalar(value) == value:
+        return value
+    return yaml.safe_dump(value, default_style='"', allow_unicode=True, width=math.inf).strip()
 
 
 def _location(location: Location, folder: Path) -> str:
-    """Relative, so that a project can move; absolute if the two share no folder. `..` follows links, so we do too."""
+    """Return a path relative to the recipe's folder, so that a project can move, unless the two share no folder."""
     if isinstance(location, str):
-        return quoted(location)
-    path, folder = location.parent.resolve() / location.name, folder.resolve()
+        return as_yaml(location)
+    path, folder = location.parent.resolve() / location.name, folder.resolve()  # as `..` follows links
     if path.parts[:2] != folder.parts[:2]:
-        return quoted(path.as_posix())
+        return as_yaml(path.as_posix())
     relative = Path(os.path.relpath(path, folder)).as_posix()
-    return quoted(f"./{relative}" if relative.startswith("~") else relative)
+    return as_yaml(f"./{relative}" if relative.startswith("~") else relative)

@@ -3,11 +3,11 @@
 import math
 from pathlib import Path
 
+from trainkit.data.kinds.images.kind import LARGEST_SMALL_SIDE
 from trainkit.errors import InputError
 from trainkit.recipe.starter.draft import Draft
 
 _WEIGHTS, _ITS_SIDE = "hf:timm/resnet18.a1_in1k", 224
-_LARGEST_SMALL_SIDE = 64
 _SMALLEST_SIDE = 112  # the network shrinks its input 32 times, and at 64 pixels its weights were of no help
 _SAMPLES_TO_SEE = 6_000
 
@@ -17,23 +17,19 @@ def use_pretrained(draft: Draft) -> None:
     if draft.images is None or draft.images.shape[0] not in (1, 3):
         raise InputError(f"--pretrained is for grey or colour images with labels, unlike {draft.train}; leave it out")
     samples, (_, height, width), outputs = draft.images
-    normalizing = [line for line in draft.data if "type: Normalize" in line]
-    draft.data = [line for line in draft.data if line.startswith("skip_damaged")]
-    if isinstance(draft.train, Path) and draft.train.is_dir() and height == width > _LARGEST_SMALL_SIDE:
-        draft.data += [
-            "# With no `transforms`, the size, crop and normalisation are those that the weights were trained with.",
-            "augment:  # in training only",
-            f"  - {{type: RandomResizedCrop, size: {_ITS_SIDE}, scale: [0.5, 1.0], interpolation: bicubic}}",
-            "  - RandomHorizontalFlip  # remove it if a mirror image may be of another class, as with text",
-        ]
+    if isinstance(draft.train, Path) and draft.train.is_dir() and height == width > LARGEST_SMALL_SIDE:
+        draft.data.append(
+            "# With no `transforms`, the size, crop and normalisation are those that the weights were trained with."
+        )
+        draft.transforms = []
+        draft.augment[0] = (
+            f"- {{type: RandomResizedCrop, size: {_ITS_SIDE}, scale: [0.5, 1.0], interpolation: bicubic}}"
+        )
     else:
         scale = min(max(_SMALLEST_SIDE / min(height, width), 2), _ITS_SIDE / math.sqrt(height * width))
         size = [max(round(side * scale), 1) for side in (height, width)]
-        draft.data += [
-            "transforms:  # for every input; stored with the model",
-            f"  - {{type: Resize, size: {size}}}  # larger sizes suit the weights better, and take longer",
-            *normalizing,
-        ]
+        resize = f"- {{type: Resize, size: {size}}}  # larger sizes suit the weights better, and take longer"
+        draft.transforms, draft.augment = [resize, draft.transforms[-1]], []  # the last one is Normalize
     draft.model = [
         "type: ResNet18",
         f"num_classes: {outputs}",

@@ -39,8 +39,6 @@ def nearest(name: str, choices: Collection[str], after_list: str = "") -> str:
     word = name.lower()
     if word == "none":
         return "To have none, write null."
-    if word == "totensor":
-        return "Leave it out: uint8 pixels are scaled to 0-1 already."
     if word.isdecimal():
         return "A comma ends a value; write decimals with a point, and lists in [brackets]."
     if glued := _GLUED.fullmatch(name[:100]):

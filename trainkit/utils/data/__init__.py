@@ -1,7 +1,8 @@
 """Data for hand-written loops, with the names and arguments of torch.utils.data."""
 
+from trainkit.data.collate import default_collate
 from trainkit.utils.data.datasets import ConcatDataset, Dataset, Subset, TensorDataset, random_split
-from trainkit.utils.data.loader import DataLoader, default_collate
+from trainkit.utils.data.loader import DataLoader
 from trainkit.utils.data.samplers import RandomSampler, SequentialSampler, SubsetRandomSampler, WeightedRandomSampler
 
 __all__ = [

@@ -29,7 +29,7 @@ class Dataset(Generic[Sample]):
 
 
 class TensorDataset(Dataset[tuple[Tensor, ...]]):
-    """Sample i is row i of each tensor."""
+    """A data set whose sample i is row i of each tensor."""
 
     def __init__(self, *tensors: Tensor) -> None:
         if not tensors or not all(isinstance(item, Tensor) and item.ndim for item in tensors):
@@ -67,7 +67,7 @@ class Subset(Dataset[Any]):
 
 
 class ConcatDataset(Dataset[Any]):
-    """One data set after another."""
+    """A data set that has the samples of several others, one after another."""
 
     def __init__(self, datasets: Iterable[Any]) -> None:
         self.datasets = list(datasets)
@@ -85,7 +85,7 @@ class ConcatDataset(Dataset[Any]):
 
 
 def random_split(dataset: Any, lengths: Sequence[float], generator: Generator | None = None) -> list[Subset]:
-    """Disjoint random parts. `lengths` are counts that add up to the data set's, or shares that add up to 1."""
+    """Split a data set at random. `lengths` are counts that add up to its length, or shares that add up to 1."""
     total, counts = len(dataset), list(lengths)
     if all(is_real(share) and 0 <= share <= 1 for share in counts) and math.isclose(sum(counts), 1):
         floors = [math.floor(total * share) for share in counts]

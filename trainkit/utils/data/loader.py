@@ -1,18 +1,14 @@
-"""`DataLoader`: batches for a hand-written loop."""
+"""`DataLoader`: PyTorch's way to ask trainkit's loader for batches, in a hand-written loop."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Annotated, Any
 
-import numpy as np
-
-from trainkit.core.determinism import guarding
-from trainkit.core.dtypes import as_array
 from trainkit.core.random import Generator, rng
-from trainkit.core.tensor import Tensor, as_tensor, wrap
-from trainkit.data.sources import batched, for_each_sample
-from trainkit.errors import InputError, ShapeError
-from trainkit.ops.shape import stack
+from trainkit.data.collate import default_collate
+from trainkit.data.loader import Loader
+from trainkit.data.sources import Samples, batched
+from trainkit.errors import InputError
 from trainkit.support.arguments import FLAG, Count, Flag, Natural, OptionalCount, checked, only
 from trainkit.utils.data.samplers import RandomSampler, SequentialSampler
 
@@ -20,8 +16,9 @@ _NO_WORKERS = "samples are loaded in this process"
 
 
 class DataLoader:
-    """Shuffling and augmentation follow `tk.manual_seed`, or `generator`.
+    """Gives a data set's samples in batches, each stacked by `collate_fn`.
 
+    Shuffling and augmentation follow `tk.manual_seed`, or `generator`.
     `num_workers`, `pin_memory`, `prefetch_factor` and `persistent_workers` are hints for speed, and change nothing.
     """
 
@@ -64,52 +61,15 @@ class DataLoader:
 
     def __iter__(self) -> Iterator[Any]:
         own = (self.generator or rng()).spawn()
-        source = batched(self.dataset) if self.collate_fn is default_collate else None
+        whole_batches = batched(self.dataset) if self.collate_fn is default_collate else None
+        loader = Loader(Samples(self.dataset) if whole_batches is None else whole_batches, (), own.seed)
         for number, indices in enumerate(self._batches()):
-            position = own.seed, *own.position, number
-            if source is not None:
-                yield [wrap(np.asarray(column)) for column in source.fetch(np.asarray(indices), position)]
-                continue
-            with guarding("the data set {}", self.dataset):
-                samples = for_each_sample(self.dataset.__getitem__, indices, np.arange(len(indices)), position)
-            yield self.collate_fn(samples)
+            yield loader.load_as_given(indices, (own.seed, *own.position, number), self.collate_fn)
 
     def _batches(self) -> Iterator[Sequence[int]]:
         if self.batch_sampler is not None:
             yield from self.batch_sampler
             return
-        order = iter(self.sampler)
-        while len(batch := list(itertools.islice(order, self.batch_size))) >= (
-            self.batch_size if self.drop_last else 1
-        ):
+        order, fewest = iter(self.sampler), self.batch_size if self.drop_last else 1
+        while len(batch := list(itertools.islice(order, self.batch_size))) >= fewest:
             yield batch
-
-
-def default_collate(batch: Sequence[Any]) -> Any:
-    """Stack samples into tensors, keeping the lists and dicts that they come in. Text stays as it is."""
-    first = batch[0]
-    if isinstance(first, str | bytes):
-        return batch
-    if isinstance(first, Tensor | np.ndarray):
-        if other := next(([tuple(item.shape)] for item in batch if item.shape != first.shape), None):
-            raise ShapeError(
-                f"a batch has samples of the shapes {tuple(first.shape)} and {other[0]}; "
-                "bring them to one with Resize or CenterCrop, or give a collate_fn"
-            )
-        tensors = list(map(as_tensor, batch))
-        if any(tensor.requires_grad for tensor in tensors):
-            return stack(tensors)
-        return wrap(as_array(np.stack([tensor.numpy() for tensor in tensors])))
-    if isinstance(first, int | float | np.number | np.bool_):
-        return wrap(as_array(batch))
-    if isinstance(first, Mapping):
-        return {key: default_collate([sample[key] for sample in batch]) for key in first}
-    if isinstance(first, tuple | list):
-        if len(set(map(len, batch))) > 1:
-            raise ShapeError("a batch has lists of different lengths; pad them, or give a collate_fn")
-        columns = [default_collate(column) for column in zip(*batch, strict=True)]
-        return type(first)(*columns) if hasattr(first, "_fields") else columns
-    raise InputError(
-        f"cannot make a batch of {type(first).__name__}; samples are tensors, arrays, numbers or text, "
-        "or lists and dicts of them. For images, end the data set's transform with transforms.ToTensor()"
-    )

@@ -13,6 +13,8 @@ _RESOLUTION = 1 << 53
 
 
 class SequentialSampler:
+    """Takes every sample, in order."""
+
     def __init__(self, data_source: Sized) -> None:
         self.data_source = data_source
 
@@ -24,6 +26,8 @@ class SequentialSampler:
 
 
 class RandomSampler:
+    """Takes every sample once, in a random order."""
+
     def __init__(self, data_source: Sized, *, generator: Generator | None = None) -> None:
         self.data_source, self.generator = data_source, generator
 
@@ -35,6 +39,8 @@ class RandomSampler:
 
 
 class SubsetRandomSampler:
+    """Takes the samples at `indices`, in a random order."""
+
     def __init__(self, indices: Sequence[int], generator: Generator | None = None) -> None:
         self.indices, self.generator = indices, generator
 
@@ -46,7 +52,7 @@ class SubsetRandomSampler:
 
 
 class WeightedRandomSampler:
-    """`num_samples` draws, each sample with a chance in proportion to its weight."""
+    """Draws `num_samples` samples, each with a chance in proportion to its weight."""
 
     @checked
     def __init__(

@@ -3,22 +3,25 @@
 import collections
 import os
 import threading
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 
 from trainkit.core import fingerprints
 from trainkit.core.dtypes import NDArray, int64
 from trainkit.data.image_decoding import decode, planes
+from trainkit.data.kinds.images.reading import ImageReader
 from trainkit.data.kinds.images.search import entries, files_under, plain_name, readable
-from trainkit.data.sources import Column, Position, Source, renumbered
+from trainkit.data.sources import Column, Position, Source
+from trainkit.data.sources.base import renumbered
 from trainkit.data.transforms.base import Transform
+from trainkit.data.transforms.colour import Normalize
 from trainkit.data.transforms.resizing import Resize
-from trainkit.errors import InputError, brief, listing
+from trainkit.errors import InputError, ShapeError, brief, listing
 from trainkit.support.arguments import Flag, NonNegative, checked, one_of
-from trainkit.support.notices import notify
+from trainkit.support.notices import notify, warn
 
 CACHE_MB = 1024
 
@@ -30,7 +33,7 @@ _NO_DRAWS = np.empty((1, 0))
 
 
 class ImageCache:
-    """Keeps what comes first, until it is full. Every epoch reads every image, so replacing one would gain nothing."""
+    """Keeps resized images until it is full. Every epoch reads every image, so replacing one would gain nothing."""
 
     def __init__(self, megabytes: float) -> None:
         self.budget, self.used = int(megabytes * 2**20), 0
@@ -97,14 +100,15 @@ class ImageFiles(Source):
         return [[planes(decode(self._folder / self.paths[i], self.mode)) for i in indices], *self.labels(indices)]
 
     def read_in(self, mode: str) -> None:
-        """Take the training set's mode."""
+        """Read the images in this mode from now on, which is the training set's."""
         self.mode, self.preprocessing = mode, (self.preprocessing or {}) | {"mode": mode}
 
     def labels(self, indices: NDArray) -> list[Column]:
+        """Return the columns that follow the images: their labels, or none."""
         return [] if self.targets is None else [self.targets[indices]]
 
     def resized(self, indices: NDArray, steps: Sequence[Transform]) -> Iterable[NDArray]:
-        """Each image after `steps`, which draw nothing. The arrays may be the cache's own, so leave them unchanged."""
+        """Yield each image after `steps`, which draw nothing. The arrays may be the cache's own: never change them."""
         how = f"{self.mode} {steps} {self._folder}"
         for index in indices.tolist():
             key = how, self.paths[index]
@@ -123,8 +127,28 @@ class ImageFiles(Source):
             image = step._apply(image[None], _NO_DRAWS)[0]
         return image
 
+    def _sample_names(self) -> Iterator[str]:
+        return map(str, self.paths)
+
+    def _reader(self, transforms: Sequence[Any], rows: NDArray | None = None) -> ImageReader | None:
+        return ImageReader(self, rows, transforms) if type(self).fetch is ImageFiles.fetch else None
+
+    def _check_against_training(self, input_shape: tuple[int, ...], transforms: Sequence[Any]) -> None:
+        """Whoever predicts cannot add a transform, so the remedy for another size is to resize the files."""
+        may_resize = any(not isinstance(step, Normalize) for step in transforms)
+        others = [(size, path) for size, path in self.first_of_size.items() if size != input_shape[1:]]
+        if others and len(input_shape) == 3 and not may_resize:
+            (height, width), path = others[0]
+            problem = (
+                f"{path} is {height} x {width}, and the model was trained on {input_shape[1]} x {input_shape[2]} with "
+                "no Resize. Resize the files, or train with Resize in data.transforms"
+            )
+            if len(self.sizes) > 1:
+                raise ShapeError(problem)
+            warn(f"{problem}.")
+
     def fingerprint(self) -> str:
-        """Of the files' contents and their labels, so the folder may move."""
+        """Return a hash of the files' contents and their labels, so that the folder may move."""
         return fingerprints.fingerprint(
             {self.mode: self._digests} | ({} if self.targets is None else {"y": self.targets})
         )

@@ -1,31 +1,36 @@
-"""Batches of image files, decoded and transformed on threads ahead of their use."""
+"""Decoding and transforming image files in a way that any thread can do, ahead of their use."""
 
-import collections
 import itertools
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, Protocol
 
 import numpy as np
 
 from trainkit.core.dtypes import NDArray
-from trainkit.data.kinds.images.folders import ImageFiles
-from trainkit.data.sources import Column, Source, Subset
-from trainkit.data.transforms.base import CenterCrop, Size, Transform
+from trainkit.data.sources import Column
+from trainkit.data.transforms.base import Size, Transform
+from trainkit.data.transforms.geometry import CenterCrop
 from trainkit.data.transforms.resizing import Resize
 from trainkit.errors import ShapeError
-from trainkit.kernels.workers import get_num_threads
+from trainkit.support.registry import kind_of
 
-_MOST_THREADS = 8  # each holds a batch in memory
 
-Job = Callable[[], list[Column]]
+class Images(Protocol):
+    """What the reader needs of `ImageFiles`."""
+
+    name: str
+    first_of_size: dict[Size, Path]
+
+    def labels(self, indices: NDArray) -> list[Column]: ...
+    def resized(self, indices: NDArray, steps: Sequence[Transform]) -> Iterable[NDArray]: ...
 
 
 class ImageReader:
-    """Does the leading built-in transforms, `steps`. The user's own stay on the main thread, as they may hold state."""
+    """Applies the leading built-in transforms. The user's own stay on the main thread, as they may hold state."""
 
-    def __init__(self, images: ImageFiles, subsets: list[Subset], transforms: Sequence[Any]) -> None:
-        self._images, self._subsets = images, subsets
+    def __init__(self, images: Images, rows: NDArray | None, transforms: Sequence[Any]) -> None:
+        self._images, self._rows = images, rows
         self.steps: list[Transform] = list(itertools.takewhile(_is_ours, transforms))
         self._does_all = len(self.steps) == len(transforms)
         self._cached = len(list(itertools.takewhile(lambda step: isinstance(step, Resize | CenterCrop), self.steps)))
@@ -33,17 +38,8 @@ class ImageReader:
         self._singly = max((place + 1 for place, step in enumerate(self.steps) if hasattr(step, "size")), default=0)
         self._are_sizes_checked = False
 
-    @classmethod
-    def of(cls, source: Source, transforms: Sequence[Any]) -> "ImageReader | None":
-        subsets = []
-        while isinstance(source, Subset):
-            subsets.append(source)
-            source = source.source
-        is_plain = isinstance(source, ImageFiles) and type(source).fetch is ImageFiles.fetch
-        return cls(source, subsets, transforms) if isinstance(source, ImageFiles) and is_plain else None
-
     def check_sizes(self) -> None:
-        """That every image gets through the transforms, and that all come out in one size."""
+        """Check that every image gets through the transforms, and that all come out in one size."""
         if self._are_sizes_checked:
             return
         examples = {}
@@ -54,9 +50,9 @@ class ImageReader:
                 raise ShapeError(f"{path}: {error}") from None
         if len(examples) > 1 and self._does_all:
             shown = " and ".join(f"{path} is {h} x {w}" for (h, w), path in sorted(examples.items())[:2])
-            side = min(224, *map(min, examples))
+            side, when = min(224, *map(min, examples)), " after the transforms" if self._singly else ""
             raise ShapeError(
-                f"the images of {self._images.name} differ in size{' after the transforms' * bool(self._singly)}: "
+                f"the images of {self._images.name} differ in size{when}: "
                 f"{shown}. Bring them to one with the transform {{type: Resize, size: [{side}, {side}]}}, "
                 "or with Resize and then CenterCrop"
             )
@@ -68,9 +64,8 @@ class ImageReader:
         return size
 
     def read(self, indices: NDArray, draws: list[NDArray]) -> list[Column]:
-        """`draws` has those of each step. This launches no kernel, so any thread may call it."""
-        for subset in self._subsets:
-            indices = subset.indices[indices]
+        """Return these samples' columns. This launches no kernel, so any thread may call it."""
+        indices = indices if self._rows is None else self._rows[indices]
         singly = self._singly if self._does_all else len(self.steps)
         images = []
         for row, image in enumerate(self._images.resized(indices, self.steps[: self._cached])):
@@ -88,33 +83,4 @@ class ImageReader:
 
 
 def _is_ours(transform: Any) -> bool:
-    return isinstance(transform, Transform) and type(transform).__module__.startswith("trainkit.")
-
-
-class ReadAhead:
-    """Keeps the next few batches in the making."""
-
-    def __init__(self, batches: Iterable[NDArray], epoch: int, job_for: Callable[[NDArray, int], Job]) -> None:
-        self._batches, self._epoch, self._job_for = iter(batches), epoch, job_for
-        self._threads = min(get_num_threads(), _MOST_THREADS)
-        self._pool = ThreadPoolExecutor(self._threads, "trainkit-images")
-        self._pending: collections.deque[tuple[NDArray, Future[list[Column]]]] = collections.deque()
-
-    def take(self, indices: NDArray, epoch: int) -> list[Column] | None:
-        """None if that batch is not among the next. Those before it are dropped."""
-        self._top_up()
-        for place, (planned, future) in enumerate(self._pending if epoch == self._epoch else ()):
-            if np.array_equal(planned, indices):
-                for _ in range(place):
-                    self._pending.popleft()[1].cancel()
-                self._pending.popleft()
-                self._top_up()
-                return future.result()
-        return None
-
-    def _top_up(self) -> None:
-        for indices in itertools.islice(self._batches, self._threads + 1 - len(self._pending)):
-            self._pending.append((indices, self._pool.submit(self._job_for(indices, self._epoch))))
-
-    def close(self) -> None:
-        self._pool.shutdown(cancel_futures=True)
+    return isinstance(transform, Transform) and kind_of(type(transform)) is not None

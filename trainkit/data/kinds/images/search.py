@@ -23,12 +23,12 @@ _SMALL_FILE_BYTES = 8192
 
 
 def plain_name(path: Path) -> str:
-    """The same on every system: macOS stores an accent apart from its letter."""
+    """Return a file's name, spelled alike on every system: macOS stores an accent apart from its letter."""
     return unicodedata.normalize("NFC", os.fsencode(path.name).decode("utf-8", "backslashreplace"))
 
 
 def entries(folder: Path) -> list[Path]:
-    """In order of name, without what systems, archives and notebooks leave behind."""
+    """List a folder in order of name, without what systems, archives and notebooks leave behind."""
     try:
         names = os.listdir(folder)
     except OSError as error:
@@ -38,17 +38,17 @@ def entries(folder: Path) -> list[Path]:
 
 
 def files_under(folder: Path, above: tuple[str, ...] = ()) -> Iterator[Path]:
-    """Links are followed, unless they lead back up."""
+    """Yield the files at any depth. Links are followed, unless they lead back up."""
     if (real := os.path.realpath(folder)) not in above:
         for path in entries(folder):
             yield from files_under(path, (*above, real)) if os.path.isdir(path) else (path,)
 
 
 def readable(paths: list[Path], owner: str, skip_damaged: bool, remedy: str) -> dict[Path, Facts]:
-    """The facts of each sound image. Every damaged one is named."""
+    """Return the facts of each image that can be read. Damaged ones are refused, or skipped with a notice."""
     found = dict(zip(paths, _examined(paths), strict=True))
     if damaged := [printable(f"\n  {path}: {facts}") for path, facts in found.items() if isinstance(facts, str)]:
-        count = f"{len(damaged):,} image{'s' * (len(damaged) > 1)}"
+        count = f"{len(damaged):,} images" if len(damaged) > 1 else "1 image"
         if not skip_damaged:
             raise InputError(f"{owner} has {count} that cannot be read. {remedy}:{''.join(damaged)}")
         notify(f"Skipping {count} of {owner} that cannot be read:{''.join(damaged)}")
@@ -75,6 +75,6 @@ def _examined(paths: list[Path]) -> list[Facts | str | None]:
 
 
 def _are_small(paths: list[Path]) -> bool:
-    """Small files spend their time in Python, where more threads only wait for each other."""
+    """Say whether the files are so small that their time goes to Python, where threads only wait for each other."""
     some = paths[:: max(1, len(paths) // 16)]
     return all(os.path.getsize(path) < _SMALL_FILE_BYTES for path in some if os.path.isfile(path))

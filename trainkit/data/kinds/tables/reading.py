@@ -3,12 +3,12 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from trainkit.data.kinds.tables import columns
-from trainkit.data.kinds.tables.cells import SUFFIXES, Cells, read_cells
+from trainkit.data.kinds.tables.cells import Cells, read_cells
 from trainkit.data.kinds.tables.columns import Values
 from trainkit.data.kinds.tables.table import Table
 from trainkit.data.kinds.tables.values import (
@@ -24,11 +24,6 @@ from trainkit.errors import InputError, brief, listing
 from trainkit.support.notices import notify
 
 PathLike = str | os.PathLike[str]
-
-
-def is_table(path: PathLike) -> bool:
-    """Return whether `path` is named like a table's file. Its content is not read."""
-    return Path(path).suffix.lower() in SUFFIXES and not os.path.isdir(path)
 
 
 def read_table(
@@ -169,32 +164,3 @@ def read_table_like(path: PathLike, preprocessing: dict[str, Any], with_targets:
                     "They count as none of its categories."
                 )
     return Table(str(path), parsed, cells.lines, np.arange(len(cells.lines)), preprocessing)
-
-
-class TableFacts(NamedTuple):
-    """What was inferred about a table, for `trainkit init` to write a recipe from."""
-
-    target: str
-    task: str  # classification or regression
-    columns: dict[str, str]  # each input column's name, and its description
-    left_out: dict[str, str]  # likewise, with the reason
-    classes: list[str] | None
-    class_counts: list[int] | None
-    rows: int
-    inputs: int  # the width of the model's input
-
-
-def describe_table(path: PathLike, **settings: Any) -> TableFacts:
-    """Return what `read_table` infers with these settings."""
-    table = read_table(path, **settings)
-    found = table.preprocessing
-    return TableFacts(
-        found["target"]["name"],
-        found["task"],
-        {fitted["name"]: columns.describe_column(fitted) for fitted in found["columns"]},
-        found["left_out"],
-        table.classes,
-        np.bincount(table.targets).tolist() if table.classes and table.targets is not None else None,
-        len(table),
-        sum(map(columns.width_of, found["columns"])),
-    )

@@ -1,6 +1,6 @@
 """A table as a data set: its columns scaled and encoded as the training rows say. See docs/tables.md."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,12 @@ from trainkit.core.dtypes import NDArray, float32, int64
 from trainkit.data.kinds.tables import columns
 from trainkit.data.kinds.tables.columns import Values
 from trainkit.data.kinds.tables.values import Categories, Numbers, counted
-from trainkit.data.sources import Column, Position, Source, refuse_non_finite
+from trainkit.data.sources import Column, Position, Source
+from trainkit.data.sources.base import refuse_non_finite
 
 
 class Table(Source):
-    """Some `rows` of parsed columns. `preprocessing` is plain JSON, as docs/checkpoints.md describes it."""
+    """A data set of some `rows` of a file's parsed columns. docs/checkpoints.md describes `preprocessing`."""
 
     preprocessing: dict[str, Any]
 
@@ -37,7 +38,7 @@ class Table(Source):
     def fitted(
         cls, name: str, parsed: Mapping[str, Values], lines: NDArray, rows: NDArray, facts: dict[str, Any]
     ) -> "Table":
-        """With statistics of `rows` alone. `facts` is the rest of `preprocessing`, and names the target."""
+        """Make a table with statistics of `rows` alone. `facts` is the rest of `preprocessing`, with the target."""
         target = facts["target"]["name"]
         inputs = [columns.fit_column(key, values, rows) for key, values in parsed.items() if key != target]
         if isinstance(values := parsed[target], Categories):
@@ -48,7 +49,7 @@ class Table(Source):
         return cls(name, parsed, lines, rows, facts | {"columns": inputs, "target": output})
 
     def _encoded(self, fitted: columns.Fitted) -> NDArray:
-        """One value a row. Categories are spread out for a batch at a time, to save memory."""
+        """Return a column as one value a row. Categories are spread out for a batch at a time, to save memory."""
         column = self._parsed[fitted["name"]]
         if isinstance(column, Numbers):
             return columns.standardized(column.values[self._rows], fitted)
@@ -56,10 +57,13 @@ class Table(Source):
 
     def parts(self, kept: NDArray, held: NDArray) -> tuple[Source, Source]:
         train = Table.fitted(self.name, self._parsed, self._all_lines, self._rows[kept], self.preprocessing)
-        return train, self.part(held, train.preprocessing)
+        return train, Table(self.name, self._parsed, self._all_lines, self._rows[held], train.preprocessing)
 
-    def part(self, rows: NDArray, preprocessing: dict[str, Any]) -> "Table":
-        return Table(self.name, self._parsed, self._all_lines, self._rows[rows], preprocessing)
+    def _subset(self, indices: NDArray) -> "Table":
+        return Table(self.name, self._parsed, self._all_lines, self._rows[indices], self.preprocessing)
+
+    def _sample_names(self) -> Iterator[str]:
+        return (f"{self.name}:{line}" for line in self.lines.tolist())
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -76,7 +80,7 @@ class Table(Source):
                 known = np.flatnonzero(values >= 0)
                 x[known, first + values[known]] = 1
             first += width
-        refuse_non_finite(x, indices, 0, self.name)
+        refuse_non_finite(x, indices, (0,), self.name)
         return [x] if self.targets is None else [x, self.targets[indices]]
 
     def fingerprint(self) -> str:
@@ -84,7 +88,7 @@ class Table(Source):
         return fingerprints.fingerprint({str(place): array for place, array in enumerate(arrays)})
 
     def describe(self) -> str:
-        """What was inferred, a line a column."""
+        """Return what was inferred, as text with a line for each column."""
         target, left_out = self.preprocessing["target"], self.preprocessing["left_out"]
         shown = {fitted["name"]: columns.describe_column(fitted) for fitted in self.preprocessing["columns"]}
         shown |= {name: f"left out: {reason}" for name, reason in left_out.items()}

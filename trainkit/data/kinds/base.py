@@ -1,0 +1,95 @@
+"""`DataKind`: all that trainkit knows about one way of keeping data on the disk."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+from trainkit.data.sources import Source
+from trainkit.errors import InputError
+
+Location = str | Path
+"""A path, or the name of a built-in data set."""
+Settings = dict[str, Any]
+"""Values for a kind's recipe keys."""
+Preprocessing = dict[str, Any]
+"""What was learned from the training data, as JSON. Its "kind" is the name of the kind that wrote it."""
+
+
+class RecipeKey(NamedTuple):
+    """A key that a kind adds to the `data` section of recipes."""
+
+    annotation: Any
+    default: Any
+    description: str
+
+
+class Line(NamedTuple):
+    """A line of the `data` section that `trainkit init` writes. With no key, it is a comment alone."""
+
+    key: str = ""
+    value: Any = None
+    comment: str = ""
+
+
+@dataclass
+class Starter:
+    """A kind's part of a first recipe. The model and the metrics then follow from the samples and their task."""
+
+    source: Source
+    about: str | None = None  # a sentence on what was found; by default, the number of samples and their shape
+    lines: list[Line] = field(default_factory=list)
+    resizing: list[tuple[Any, str]] = field(default_factory=list)  # transforms that have a size, each with a comment
+
+
+class DataKind:
+    """A kind of data, such as tables. A subclass with `@register("data kind")` serves every command.
+
+    It sets `name` and `plural`, and defines `recognises`, `open` and `reopen`.
+    """
+
+    name: ClassVar[str]  # checkpoints hold it, so it never changes
+    plural: ClassVar[str]  # for messages, such as "image folders"
+    keys: ClassVar[dict[str, RecipeKey]] = {}
+    # Whether inputs are encoded by what the training set held. If so, no other kind of data can stand in for this one.
+    encodes_inputs: ClassVar[bool] = True
+
+    def recognises(self, location: Location) -> bool:
+        """Say whether the data at this location, which exists, is of this kind."""
+        raise NotImplementedError
+
+    def open(self, location: Location, settings: Settings) -> Source:
+        """Open data to train on. `settings` has a value for each of `keys`."""
+        raise NotImplementedError
+
+    def reopen(self, location: Location, preprocessing: Preprocessing, with_targets: bool) -> Source:
+        """Open data for a model whose training set had this preprocessing."""
+        raise NotImplementedError
+
+    def open_validation(self, location: Location, settings: Settings, train: Source) -> Source:
+        """Open a recipe's validation data."""
+        return self.reopen(location, train.preprocessing or {}, with_targets=True)
+
+    def open_to_predict(self, locations: Sequence[Location], preprocessing: Preprocessing) -> list[Source]:
+        """Open what is given to `predict`, which needs no targets."""
+        return [self.reopen(location, preprocessing, with_targets=False) for location in locations]
+
+    def adapt(self, source: Source, preprocessing: Preprocessing) -> None:
+        """Make data that is open already suit a model that was trained on this kind, or refuse it."""
+        if self.encodes_inputs and source.preprocessing != preprocessing:
+            raise InputError(f"{source.name} is not scaled as the training {self.name} was; give the path of a file")
+
+    def check_stored(self, preprocessing: Preprocessing) -> None:
+        """Raise a LookupError, TypeError or ValueError if a checkpoint's preprocessing is not what this kind writes."""
+
+    def report_choices(self, train: Source) -> Settings:
+        """Tell the user what was inferred from the training data, and return it as settings for the run's recipe."""
+        return {}
+
+    def starter(self, train: Location, val: Location | None, settings: Settings) -> Starter:
+        """Look at the data for `trainkit init`."""
+        return Starter(self.open(train, settings))
+
+    def default_settings(self) -> Settings:
+        """Return the default of each of `keys`."""
+        return {name: key.default for name, key in self.keys.items()}

@@ -1,0 +1,107 @@
+"""Image folders as a kind of data, and the size that a first recipe gives their images."""
+
+import math
+import os
+import statistics
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar, Literal
+
+from annotated_types import Interval
+
+from trainkit.data.kinds.base import DataKind, Line, Location, Preprocessing, RecipeKey, Settings, Starter
+from trainkit.data.kinds.images.folders import CACHE_MB, ImageFiles, ImageFolder
+from trainkit.data.sources import Source
+from trainkit.data.transforms import CenterCrop, Resize
+from trainkit.data.transforms.base import Size
+from trainkit.errors import InputError, listing
+from trainkit.support.registry import register
+
+LARGEST_SMALL_SIDE = 64
+_SMALLEST_SIDE, _PHOTO_SIDE = 4, 96
+_Megabytes = Annotated[int, Interval(ge=0, le=2**31 - 1), "a whole number of megabytes, 0 or more"]
+
+
+@register("data kind")
+class ImageKind(DataKind):
+    """A folder has a subfolder of images for each class. To predict, any image files and folders will do."""
+
+    name, plural, encodes_inputs = "images", "image folders", False
+    keys: ClassVar = {
+        "image_mode": RecipeKey(
+            Literal["L", "RGB"] | None,
+            None,
+            "For image folders: grey (`L`) or `RGB`; inferred from the training images.",
+        ),
+        "skip_damaged": RecipeKey(bool, False, "Leave out images that cannot be read, and name them."),
+        "cache_mb": RecipeKey(_Megabytes, CACHE_MB, "Memory for resized images; the rest is read each epoch."),
+    }
+
+    def recognises(self, location: Location) -> bool:
+        return os.path.isdir(location)
+
+    def open(self, location: Location, settings: Settings) -> ImageFolder:
+        return ImageFolder(
+            location, mode=settings["image_mode"], skip_damaged=settings["skip_damaged"], cache_mb=settings["cache_mb"]
+        )
+
+    def reopen(self, location: Location, preprocessing: Preprocessing, with_targets: bool) -> Source:
+        return ImageFolder(location, **_stored_options(preprocessing))
+
+    def open_validation(self, location: Location, settings: Settings, train: Source) -> Source:
+        if not isinstance(train, ImageFolder):
+            return self.open(location, settings)
+        folder = self.open(location, settings | {"image_mode": train.mode})
+        folder.cache = train.cache  # the run has one budget
+        return folder
+
+    def open_to_predict(self, locations: Sequence[Location], preprocessing: Preprocessing) -> list[Source]:
+        return [ImageFiles(locations, **_stored_options(preprocessing))]
+
+    def adapt(self, source: Source, preprocessing: Preprocessing) -> None:
+        if isinstance(source, ImageFiles) and "mode" in preprocessing:
+            source.read_in(preprocessing["mode"])
+
+    def starter(self, train: Location, val: Location | None, settings: Settings) -> Starter:
+        folder, *others = folders = [_skipping_if_needed(part) for part in (train, val) if part is not None]
+        for other in others:
+            other.number_classes(folder.classes)
+        colour = "grey" if folder.mode == "L" else "colour"
+        about = f"{len(folder):,} {colour} images in {len(folder.classes)} classes: {listing(folder.classes)}."
+        starter = Starter(folder, about)
+        if any(_stored_options(item.preprocessing or {})["skip_damaged"] for item in folders):
+            starter.lines.append(Line("skip_damaged", True, "some files cannot be read; each run names them"))
+        size, *other_sizes = {size for item in folders for size in item.sizes}
+        if other_sizes or max(size) > LARGEST_SMALL_SIDE:
+            starter.resizing = _resizing(list(folder.sizes.elements()))
+        else:
+            starter.resizing = [(Resize(size), "only changes new images of another size")]
+        return starter
+
+
+def preprocessing_for_shape(shape: tuple[int, ...]) -> Preprocessing | None:
+    """Say how to read image files for a model that was trained on arrays of this shape: in grey or in colour."""
+    return {"kind": ImageKind.name, "mode": "L" if shape[0] == 1 else "RGB"} if len(shape) == 3 else None
+
+
+def _stored_options(preprocessing: Preprocessing) -> dict[str, Any]:
+    return {"mode": preprocessing.get("mode"), "skip_damaged": bool(preprocessing.get("skip_damaged"))}
+
+
+def _skipping_if_needed(path: Location) -> ImageFolder:
+    """Open a folder, and skip damaged files if it has any. Any other fault comes up again in the second try."""
+    try:
+        return ImageFolder(path)
+    except InputError:
+        return ImageFolder(path, skip_damaged=True)
+
+
+def _resizing(sizes: list[Size]) -> list[tuple[Any, str]]:
+    """Choose the transforms that bring images of these sizes to one small size."""
+    height, width = (statistics.median_low(lengths) for lengths in zip(*sizes, strict=True))
+    note = "larger sizes show more detail and take longer"
+    if max(height, width) >= 2 * min(height, width) and len({tall > wide for tall, wide in sizes}) == 1:
+        scale = min(1, _PHOTO_SIDE / math.sqrt(height * width))  # a square crop would miss half of such a strip
+        return [(Resize([max(round(length * scale), _SMALLEST_SIDE) for length in (height, width)]), note)]
+    side = max(min(statistics.median_low(map(min, sizes)), _PHOTO_SIDE), _SMALLEST_SIDE)
+    shorter = side * 8 // 7 if side > LARGEST_SMALL_SIDE else side
+    return [(Resize(shorter), f"the shorter side; {note}"), (CenterCrop(side), "")]

@@ -1,0 +1,51 @@
+"""Transforms between Pillow's images and tensors."""
+
+from typing import Any
+
+from PIL import Image
+
+from trainkit.core.dtypes import FLOATS, NDArray, as_array, uint8
+from trainkit.core.tensor import Tensor, wrap
+from trainkit.data.image_decoding import pixels_of
+from trainkit.data.transforms.base import Transform, as_image, scaled
+from trainkit.errors import ShapeError
+from trainkit.support.arguments import Configured
+from trainkit.support.registry import register
+
+
+def _channels_first(image: Any, owner: str) -> NDArray:
+    """Return an image as (C, H, W). Arrays come as (H, W, C) or (H, W), and tensors as (C, H, W) or (H, W)."""
+    if isinstance(image, Image.Image):
+        return pixels_of(image)
+    pixels = as_array(image)
+    if pixels.ndim not in (2, 3):
+        raise ShapeError(f"{owner} takes one image, got the shape {pixels.shape}")
+    return pixels[None] if pixels.ndim == 2 else pixels if isinstance(image, Tensor) else pixels.transpose(2, 0, 1)
+
+
+@register("transform")
+class ToTensor(Transform):
+    """Turns a Pillow image or an (H, W, C) array into a (C, H, W) tensor. Bytes become floats from 0 to 1."""
+
+    def __init__(self) -> None:
+        pass
+
+    def _apply(self, batch: NDArray, draws: NDArray) -> NDArray:
+        return scaled(batch)
+
+    def __call__(self, image: Any) -> Tensor:
+        return wrap(scaled(_channels_first(image, "ToTensor")))
+
+
+@register("transform")
+class ToPILImage(Configured):
+    """Turns a (C, H, W) tensor or an (H, W, C) array into a Pillow image. Floats go from 0 to 1."""
+
+    def __init__(self) -> None:
+        pass
+
+    def __call__(self, image: Any) -> Image.Image:
+        pixels = _channels_first(image, "ToPILImage")
+        if len(pixels) > 4:
+            raise ShapeError(f"ToPILImage takes an image of up to four channels, got {len(pixels)}")
+        return as_image((pixels * 255 if pixels.dtype in FLOATS else pixels).clip(0, 255).astype(uint8))

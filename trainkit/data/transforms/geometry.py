@@ -1,0 +1,172 @@
+"""Transforms that move pixels without mixing them: flips, crops, borders and turns."""
+
+from typing import Annotated, Any
+
+import numpy as np
+from PIL import Image
+
+from trainkit.core.dtypes import FLOATS, NDArray
+from trainkit.data.transforms.base import Size, Transform
+from trainkit.errors import ShapeError
+from trainkit.support import arguments
+from trainkit.support.arguments import Flag, Number, Probability, SizePair, checked, either, one_of, several, whole
+from trainkit.support.registry import register
+
+_MARGINS = either(several(whole(0, 4096), 2), several(whole(0, 4096), 4))
+_PaddingMode = Annotated[str, one_of("constant", "edge", "reflect", "symmetric")]
+_Degrees = Annotated[Any, either(arguments.NON_NEGATIVE, several(arguments.NUMBER, 2, single=False))]
+
+
+class _Flip(Transform):
+    _draws, _moves_pixels = 1, True
+    _axis: int
+
+    @checked
+    def __init__(self, p: Probability = 0.5) -> None:
+        self.p = p
+
+    def _apply(self, batch: NDArray, draws: NDArray) -> NDArray:
+        self._check_images(batch)
+        chosen, result = draws[:, 0] < self.p, batch.copy("K")
+        result[chosen] = np.flip(batch[chosen], self._axis)
+        return result
+
+
+@register("transform")
+class RandomHorizontalFlip(_Flip):
+    """Mirrors a share p of the images."""
+
+    _axis = -1
+
+
+@register("transform")
+class RandomVerticalFlip(_Flip):
+    """Turns a share p of the images upside down."""
+
+    _axis = -2
+
+
+def _four_sides(padding: tuple[int, ...] | None) -> tuple[int, ...]:
+    """Return the margins as (left, top, right, bottom)."""
+    padding = padding or (0, 0)
+    return padding if len(padding) == 4 else (*padding, *padding)
+
+
+def _padded(batch: NDArray, margins: tuple[int, ...], mode: Any = "constant", fill: float = 0) -> NDArray:
+    if not any(margins):
+        return batch
+    left, top, right, bottom = margins
+    widths = [(0, 0)] * (batch.ndim - 2) + [(top, bottom), (left, right)]
+    return np.pad(batch, widths, constant_values=fill) if mode == "constant" else np.pad(batch, widths, mode)
+
+
+@register("transform")
+class RandomCrop(Transform):
+    """Cuts out `size` pixels at a random place. `padding` is one width, (sides, ends) or (left, top, right, bottom)."""
+
+    _draws, _moves_pixels, _is_crop = 2, True, True
+
+    @checked
+    def __init__(
+        self,
+        size: SizePair,
+        padding: Annotated[Any, _MARGINS.or_none()] = None,
+        pad_if_needed: Flag = False,
+        fill: Number = 0,
+        padding_mode: _PaddingMode = "constant",
+    ) -> None:
+        self.size, self.padding, self.pad_if_needed = size, padding, pad_if_needed
+        self.fill, self.padding_mode = fill, padding_mode
+
+    def _size_after(self, size: Size) -> Size:
+        left, top, right, bottom = _four_sides(self.padding)
+        if not self.pad_if_needed and (size[0] + top + bottom < self.size[0] or size[1] + left + right < self.size[1]):
+            raise self._too_small(size)
+        return self.size
+
+    def _too_small(self, shape: tuple[int, ...]) -> ShapeError:
+        return ShapeError(
+            f"RandomCrop cannot take {self.size[0]} x {self.size[1]} pixels from an image of shape {shape}; "
+            "use a smaller size, more padding, or pad_if_needed"
+        )
+
+    def _apply(self, batch: NDArray, draws: NDArray) -> NDArray:
+        self._check_images(batch)
+        (height, width), shape = self.size, batch.shape[1:]
+        fill = self.fill if batch.dtype in FLOATS else min(max(self.fill, 0), 255)
+        batch = _padded(batch, _four_sides(self.padding), self.padding_mode, fill)
+        if self.pad_if_needed:
+            missing = max(width - batch.shape[-1], 0), max(height - batch.shape[-2], 0)
+            batch = _padded(batch, _four_sides(missing), self.padding_mode, fill)
+        room = np.array(batch.shape[-2:]) - self.size + 1
+        if room.min() < 1:
+            raise self._too_small(shape)
+        tops, lefts = (draws.astype(np.float64) * room).astype(np.int64).T
+        windows = np.lib.stride_tricks.sliding_window_view(batch, self.size, axis=(-2, -1))
+        return windows[np.arange(len(batch)), ..., tops, lefts, :, :]
+
+
+@register("transform")
+class CenterCrop(Transform):
+    """Cuts `size` pixels out of the middle of each image. Smaller images get a black border."""
+
+    _moves_pixels = True
+
+    @checked
+    def __init__(self, size: SizePair) -> None:
+        self.size = size
+
+    def _size_after(self, size: Size) -> Size:
+        return self.size
+
+    def _apply(self, batch: NDArray, draws: NDArray) -> NDArray:
+        self._check_images(batch)
+        height, width = self.size
+        down, across = max(height - batch.shape[-2], 0), max(width - batch.shape[-1], 0)
+        batch = _padded(batch, (across // 2, down // 2, (across + 1) // 2, (down + 1) // 2))
+        top, left = round((batch.shape[-2] - height) / 2), round((batch.shape[-1] - width) / 2)
+        return batch[..., top : top + height, left : left + width]
+
+
+@register("transform")
+class Pad(Transform):
+    """Adds a border. `padding` is one width, (sides, ends) or (left, top, right, bottom)."""
+
+    _moves_pixels = True
+
+    @checked
+    def __init__(
+        self,
+        padding: Annotated[Any, _MARGINS],
+        fill: Annotated[int, whole(0, 255)] = 0,
+        padding_mode: _PaddingMode = "constant",
+    ) -> None:
+        self.padding, self.fill, self.padding_mode = padding, fill, padding_mode
+
+    def _size_after(self, size: Size) -> Size:
+        left, top, right, bottom = _four_sides(self.padding)
+        return size[0] + top + bottom, size[1] + left + right
+
+    def _apply(self, batch: NDArray, draws: NDArray) -> NDArray:
+        self._check_images(batch)
+        return _padded(batch, _four_sides(self.padding), self.padding_mode, self.fill)
+
+
+@register("transform")
+class RandomRotation(Transform):
+    """Turns anticlockwise by up to `degrees` either way, or within (least, most). It takes the nearest pixel."""
+
+    _draws, _moves_pixels = 1, True
+
+    @checked
+    def __init__(self, degrees: _Degrees, *, fill: Annotated[int, whole(0, 255)] = 0) -> None:
+        self.degrees, self.fill = degrees if isinstance(degrees, tuple) else (-degrees, degrees), fill
+
+    def _apply(self, batch: NDArray, draws: NDArray) -> NDArray:
+        self._check_images(batch)
+        (least, most), result = self.degrees, np.empty(batch.shape, batch.dtype)
+        for place in np.ndindex(batch.shape[:-2]):
+            angle = least + (most - least) * float(draws[place[0], 0])
+            plane = Image.fromarray(batch[place].astype(np.float32))
+            result[place] = np.asarray(plane.rotate(angle, fillcolor=self.fill))
+        return result

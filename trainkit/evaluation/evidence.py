@@ -1,0 +1,57 @@
+"""Gathering what the data and the model show about each output, so that its task can be inferred."""
+
+from typing import Any
+
+import numpy as np
+
+from trainkit import nn
+from trainkit.data.batch import Batch
+from trainkit.data.sources import Source
+from trainkit.evaluation.heads import Head, main_output
+from trainkit.evaluation.objective import Objective
+from trainkit.support.nested import Nested, is_container, leaves
+from trainkit.tasks import Evidence, Regression, infer_task
+
+
+def infer_tasks(objective: Objective, source: Source, batch: Batch, output: Nested) -> None:
+    """Give each head its task. `batch` is a probe of the source, and `output` the model's for it, or None."""
+    objective.takes_several_inputs |= isinstance(batch.inputs, tuple)
+    for head in objective.heads:
+        head.task = infer_task(gather_evidence(objective, head, source, batch, output))
+
+
+def gather_evidence(objective: Objective, head: Head, source: Source, batch: Batch, output: Nested) -> Evidence:
+    """Return the evidence for one head."""
+    targets = source.targets
+    if targets is None and objective.step is None:  # a data set object shows its targets only as they are loaded
+        targets = batch.targets
+    if targets is not None and not isinstance(head.loss, nn.ReconstructionLoss):
+        targets = head.part_of(targets, "the targets have")
+        targets = None if is_container(targets) else np.asarray(targets)
+    else:
+        targets = None
+    stated = head.stated_task or (objective.preprocessing or {}).get("task")
+    if stated is None and batch.targets is None and objective.step is None:
+        stated = Regression.name  # the input is its own target
+    return Evidence(
+        targets=targets,
+        classes=None if head.path else objective.classes,
+        preprocessing=objective.preprocessing,
+        input_shape=tuple(leaves(batch.inputs)[0].shape[1:]),
+        output_shape=None if output is None else _shape_of(head.part_of(output, "the model returns")),
+        last_layer=last_layer(objective.model),
+        loss=objective.step if head.loss is None else head.loss,
+        metrics=head.metrics,
+        stated=stated,
+    )
+
+
+def _shape_of(output: Nested) -> tuple[int, ...] | None:
+    return None if isinstance(output, dict) else tuple(main_output(output).shape[1:])
+
+
+def last_layer(model: nn.Module) -> Any:
+    """Return the layer that ends a Sequential. Any other model is its own last layer."""
+    while isinstance(model, nn.Sequential) and len(model):
+        model = model[-1]
+    return model

@@ -1,0 +1,53 @@
+"""Checking, before the first step, that masks and their images stay together."""
+
+from trainkit.core.determinism import name_of
+from trainkit.data.loader import Loader, images_and_masks
+from trainkit.data.transforms import Transform
+from trainkit.data.transforms.composition import unwrapped
+from trainkit.errors import listing
+from trainkit.evaluation.objective import Objective
+from trainkit.nn.modes import dry_run
+from trainkit.support.nested import leaves, leaves_by_path
+from trainkit.support.notices import warn
+from trainkit.support.registry import kind_of
+
+_SMALLEST_PICTURE = 5  # smaller targets are more likely boxes or matrices
+
+
+def match_masks_to_model(objective: Objective, loader: Loader) -> None:
+    """Spare the masks the images' Resize if the model gives back the earlier size, as in super-resolution."""
+    if not loader.transforms or objective.step is not None:
+        return
+    before = loader.untransformed_probe()
+    if masks := images_and_masks(before)[1]:
+        batch = loader.probe()
+        old_size, new_size = before[masks[0]][0].shape[-2:], leaves_by_path(batch.columns())[masks[0]].shape[-2:]
+        if old_size != new_size:
+            with dry_run(objective.model):
+                sizes = {getattr(leaf, "shape", ())[-2:] for leaf in leaves(objective.forward(batch.inputs))}
+            loader.masks_keep_their_size = old_size in sizes and new_size not in sizes
+
+
+def warn_of_unmoved_masks(loader: Loader) -> None:
+    """Warn where an image may be flipped or cropped, and a target that looks like a picture is not."""
+    transforms = unwrapped(loader.transforms)
+    own = [name_of(item) for item in transforms if kind_of(type(item)) is None]
+    random = [
+        name_of(item) for item in transforms if isinstance(item, Transform) and item._moves_pixels and item._draws
+    ]
+    if not own and not random:
+        return
+    parts = loader.untransformed_probe()
+    images, masks = images_and_masks(parts)
+    if masks and own:
+        warn(
+            f"masks follow trainkit's own flips, crops and resizes, and nothing else that {listing(own)} does to an "
+            "image. If it moves pixels itself, move the image and the mask together in your data set's __getitem__."
+        )
+    for path, rows in parts.items():
+        shape = rows[0].shape
+        if random and path[0] == 1 and path not in masks and len(shape) > 1 and min(shape[-2:]) >= _SMALLEST_PICTURE:
+            warn(
+                f"targets of shape {shape} do not get {listing(random)}, as their images have another size, "
+                f"{parts[images[0]][0].shape}. If they are masks, save them in their images' size."
+            )

@@ -1,0 +1,61 @@
+"""What the tasks about classes share: the classes' names, the checks of labels, and the threshold for a yes."""
+
+from typing import Any
+
+import numpy as np
+
+from trainkit import nn
+from trainkit.core.dtypes import NDArray
+from trainkit.core.tensor import Tensor
+from trainkit.errors import InputError, ShapeError
+from trainkit.tasks.base import LABEL_LOSSES, Task
+from trainkit.tasks.metrics import Metric
+
+
+class LabellingTask(Task):
+    """The base of the tasks whose outputs are scores for classes."""
+
+    default_metrics = ("accuracy",)
+
+    @property
+    def threshold(self) -> float:
+        """The score above which a yes-or-no output means yes, in training, `evaluate` and `predict` alike."""
+        return 0.5 if isinstance(self.evidence.last_layer, nn.Sigmoid) else 0.0
+
+    def class_names(self, count: int) -> list[str]:
+        """Return `count` names. Classes that the data does not name go by their numbers."""
+        names = self.evidence.classes or []
+        return [*names[:count], *map(str, range(len(names), count))]
+
+    def tally(self, metric: Metric, output: Tensor, target: Tensor) -> Any:
+        return metric.tally(output - self.threshold if metric.on_classes and self.threshold else output, target)
+
+    def check_targets(self, owner: str, sample_numbers: NDArray | None) -> None:
+        targets, loss, shape = self.evidence.targets, self.evidence.loss, self.evidence.output_shape
+        if targets is None:
+            return
+        if isinstance(loss, nn.BCEWithLogitsLoss) and not 0 <= targets.min() <= targets.max() <= 1:
+            raise InputError(
+                f"{owner} has labels from {targets.min()} to {targets.max()}, and BCEWithLogitsLoss takes 0 to 1; "
+                "number two classes 0 and 1. For more, give the model an output for each and use CrossEntropyLoss"
+            )
+        if not isinstance(loss, LABEL_LOSSES) or not shape or targets.shape[1:] == shape != (1,):
+            return
+        if len(shape) > targets.ndim:
+            raise ShapeError(
+                f"the model's output has shape {_with_n(shape)} for labels of shape {_with_n(targets.shape[1:])}, and "
+                f"{type(loss).__name__} needs (N, classes); end the model with Flatten and a Linear layer"
+            )
+        outside = ((targets < 0) | (targets >= shape[0])) & (targets != np.int64(loss.ignore_index))
+        if outside.any():
+            first = np.unravel_index(outside.argmax(), outside.shape)
+            sample = first[0] if sample_numbers is None else sample_numbers[first[0]]
+            raise InputError(
+                f"{owner} has the label {targets[first]} (sample {sample}, counting from 0), but the model's "
+                f"{shape[0]} outputs stand for classes 0 to {shape[0] - 1}. Its labels go from {targets.min()} to "
+                f"{targets.max()}: give the last layer an output for each class, and number the classes from 0"
+            )
+
+
+def _with_n(shape: tuple[int, ...]) -> str:
+    return f"({', '.join(['N', *map(str, shape)])})"

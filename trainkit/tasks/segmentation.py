@@ -1,0 +1,61 @@
+"""Segmentation: each pixel belongs to one class."""
+
+import math
+from collections.abc import Iterator
+
+from trainkit import nn
+from trainkit.core.dtypes import NDArray, float32, int64
+from trainkit.core.tensor import Tensor
+from trainkit.errors import InputError
+from trainkit.support.registry import register
+from trainkit.tasks.base import LABEL_LOSSES, Answer, Evidence, are_zeros_and_ones
+from trainkit.tasks.labelling import LabellingTask
+
+
+@register("task")
+class Segmentation(LabellingTask):
+    """The model gives scores of shape (N, classes, H, W), or one channel for the second of two classes.
+
+    Targets are masks of shape (N, H, W) or (N, 1, H, W), as integers or as floats.
+    """
+
+    name, has_confusion_matrix = "segmentation", True
+
+    @classmethod
+    def recognises(cls, evidence: Evidence) -> bool:
+        targets, shape = evidence.targets, evidence.output_shape
+        if not evidence.is_per_pixel or evidence.means_classes is not None:
+            return evidence.is_per_pixel and bool(evidence.means_classes)
+        if targets is None or targets.ndim < 3:
+            return False
+        has_class_axis = shape is not None and math.prod(shape) > targets[0].size
+        return targets.dtype.kind in "biu" or are_zeros_and_ones(targets) or (has_class_axis and _are_whole(targets))
+
+    def default_loss(self) -> str:
+        return "BCEWithLogitsLoss" if self.evidence.output_width == 1 else "CrossEntropyLoss"
+
+    def check_targets(self, owner: str, sample_numbers: NDArray | None) -> None:
+        targets, loss = self.evidence.targets, self.evidence.loss
+        are_masks = targets is not None and targets.shape[1:] != self.evidence.output_shape
+        if targets is not None and are_masks and isinstance(loss, LABEL_LOSSES) and not _are_whole(targets):
+            raise InputError(
+                f"{owner} has masks with fractions, and {type(loss).__name__} takes the numbers of classes"
+            )
+        super().check_targets(owner, sample_numbers)
+
+    def target_for_loss(self, target: Tensor) -> Tensor:
+        loss, axes = self.evidence.loss, 1 + len(self.evidence.output_shape or ())
+        if isinstance(loss, nn.BCEWithLogitsLoss) and self.evidence.output_width == 1 and target.ndim != axes:
+            return target.unsqueeze(1) if target.ndim < axes else target.squeeze(1)
+        if not isinstance(loss, LABEL_LOSSES):
+            return target
+        if target.ndim == axes and target.shape[1] > 1:  # one-hot
+            return target.to(float32)
+        return (target.squeeze(1) if target.ndim == axes else target).to(int64)
+
+    def decode(self, outputs: NDArray) -> Iterator[Answer]:
+        return (Answer(row.argmax(0) if len(row) > 1 else row > self.threshold) for row in outputs)
+
+
+def _are_whole(targets: NDArray) -> bool:
+    return targets.dtype.kind != "f" or not (targets % 1).any()
