@@ -79,3 +79,17 @@ def test_bad_weights_are_refused_before_the_first_step(weight, message):
     with pytest.raises(tk.InputError, match=message):
         trainer.fit((X, NUMBERS, np.where(np.arange(12) == 9, weight, 1)), batch_size=2, shuffle=False)
     assert trainer.step == 0
+
+
+def test_a_run_that_began_before_weights_counted_says_so(tmp_path, monkeypatch, capsys):
+    def fit(**options):
+        model = nn.Linear(4, 3)
+        trainer = tk.Trainer(model, nn.MSELoss(), optim.SGD(model.parameters()), out=tmp_path, verbose=False)
+        trainer.fit((X, NUMBERS, COUNTS + 0.5), batch_size=2, resume=True, **options)
+        return capsys.readouterr().err
+
+    with monkeypatch.context() as first_release:
+        first_release.setattr("trainkit.history.about._newer_uses", lambda run, loader: [])
+        fit(stop_after=1)
+    assert "began without sample weights" in fit(stop_after=2)
+    assert not fit()

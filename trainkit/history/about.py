@@ -5,6 +5,7 @@ from typing import Any
 from trainkit.core.tensor import Tensor
 from trainkit.data.loader import Loader, images_and_masks
 from trainkit.data.sources import Source
+from trainkit.data.transforms.composition import unwrapped
 from trainkit.evaluation.heads import Head
 from trainkit.run.record import Run
 from trainkit.run.settings import FitPlan
@@ -16,7 +17,7 @@ def about_model(run: Run, plan: FitPlan, train: Source) -> dict[str, Any]:
     """Describe what the run's model takes and gives. The keys are file format, and the first update sets the tasks."""
     heads, loader = run.updates[0].objective.heads, Loader(train, run.transforms, run.seed)
     inputs = loader.probe().inputs
-    about = {
+    about: dict[str, Any] = {
         "classes": train.classes,
         "input_shape": list(inputs.shape[1:]) if isinstance(inputs, Tensor) else [],
         "metrics": [],
@@ -36,7 +37,20 @@ def about_model(run: Run, plan: FitPlan, train: Source) -> dict[str, Any]:
             {"path": list(path), "shape": list(x.shape[1:]), "dtype": x.dtype.name, "transformed": (0, *path) in images}
             for path, x in leaves_by_path(inputs).items()
         ]
+    if uses := _newer_uses(run, loader):
+        about["uses"] = uses
     return about
+
+
+def _newer_uses(run: Run, loader: Loader) -> list[str]:
+    """Name what the run does with its columns that the first release left undone, so that a resume can say so."""
+    uses = []
+    if loader.probe().weights is not None and run.updates[0].objective.step is None:
+        uses.append("sample weights")
+    moves_pixels = any(getattr(item, "_moves_pixels", False) for item in unwrapped([*run.transforms, *run.augment]))
+    if moves_pixels and images_and_masks(loader.untransformed_probe())[1]:
+        uses.append("masks that move with their images")
+    return uses
 
 
 def _about_head(head: Head) -> dict[str, Any]:

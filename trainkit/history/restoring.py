@@ -17,7 +17,7 @@ from trainkit.nn.state import WeightsMismatchError
 from trainkit.run.record import Update
 from trainkit.run.state import RunState
 from trainkit.support.arguments import problems_with, rules_of, whole
-from trainkit.support.notices import notify
+from trainkit.support.notices import notify, warn
 
 
 def restore(builder: CheckpointBuilder, checkpoint: Checkpoint, allowed: bool | str) -> None:
@@ -34,9 +34,8 @@ def restore(builder: CheckpointBuilder, checkpoint: Checkpoint, allowed: bool | 
                 f"{checkpoint.path} was written under numerics version {version} and this is {NUMERICS_VERSION}. "
                 "The run goes on, but its last bits may differ from here on."
             )
-        task = checkpoint.metadata["about"].get("task")
-        if builder.about["task"] == "segmentation" and task in ("classification", "multilabel") and not changed:
-            builder.about["task"] = task  # early checkpoints have these names for masks, and a run keeps its own
+        if not changed:
+            _follow_earlier_release(builder.about, checkpoint.metadata["about"])
         for name, module in builder.modules().items():
             if name == "model" or not _has_changed(name, changed):  # another loss keeps its own weights
                 _load_module(checkpoint, name, module)
@@ -56,6 +55,15 @@ def restore(builder: CheckpointBuilder, checkpoint: Checkpoint, allowed: bool | 
         if (epochs_before := checkpoint.metadata["run"]["epochs"]) != builder.plan.epochs:
             effects = " ".join(_stretch_schedule(update, builder.plan.epochs) for update in run.updates)
             notify(f"fit.epochs was {epochs_before} and is now {builder.plan.epochs}. {effects}")
+
+
+def _follow_earlier_release(about: dict[str, Any], stored: dict[str, Any]) -> None:
+    """Keep the name that the first release gave a task of masks, and warn of what that release left undone."""
+    if about["task"] == "segmentation" and stored.get("task") in ("classification", "multilabel"):
+        about["task"] = stored["task"]
+    for use in about.get("uses", ()):
+        if use not in stored.get("uses", ()):
+            warn(f"this run began without {use}, which it has from here on. For a sound result, start it afresh.")
 
 
 def _has_changed(section: str, changed: Collection[str]) -> bool:
