@@ -1,13 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal
 
-.PHONY: reference demo test test-peer lint
+.PHONY: reference demo test test-slow test-peer lint
 
 demo: .venv/has-core
 	$(BIN)/trainkit fit recipes/demo.yaml --resume
 
 test: .venv/has-test
-	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal
+	$(PYTEST) -m "not slow"
+
+# The end-to-end tests: fresh processes, kills, MPI ranks, other instruction sets, the examples and an install.
+test-slow: .venv/has-test
+	$(PYTEST) -m slow
 
 # The comparison with PyTorch, which nothing else needs.
 test-peer: .venv/has-test .venv/has-peer

@@ -8,6 +8,8 @@ from tests.recipe.support import rows_of
 from tests.support import ROOT
 from trainkit.data.opening import as_source
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.stem)
 def test_the_example_learns(example, capsys, tmp_path, monkeypatch):

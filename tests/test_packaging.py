@@ -9,6 +9,7 @@ import pytest
 
 from tests.support import ROOT
 
+pytestmark = pytest.mark.slow
 RECIPE = """\
 model: {layers: [Flatten, {type: Linear, out_features: 10}]}
 data: {train: "fashion-mnist-mini:train", val: "fashion-mnist-mini:test"}

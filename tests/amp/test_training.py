@@ -175,6 +175,7 @@ def test_stats_show_everywhere_and_survive_a_resume(trainkit, tmp_path):
     assert "6.weight" in trainkit("diagnose", recipe, "--loss-scale", 8).out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", POLICIES)
 def test_the_same_bytes_across_threads_instruction_sets_and_resumes(policy, trainkit, tmp_path):
     recipe = write_tiny_project(tmp_path)

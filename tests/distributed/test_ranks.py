@@ -17,6 +17,7 @@ from tests.support import ROOT, pictures, start_trainkit, write_tiny_project
 from tests.training import two_heads
 from trainkit.distributed import launched_ranks
 
+pytestmark = pytest.mark.slow
 MPIEXEC = shlex.split(os.environ.get("TRAINKIT_TEST_MPIEXEC", "")) or [str(Path(sys.executable).with_name("mpiexec"))]
 TRAINKIT = sys.executable, "-m", "trainkit"
 # 70 samples: four batches of four micro-batches, then one of six samples in two.

@@ -5,6 +5,7 @@ import pytest
 from tests.kernels.support import output_of, run_python, start_python
 from trainkit.kernels import compiler
 
+pytestmark = pytest.mark.slow
 ANNOUNCEMENT = "Compiling kernels"
 # It prints whether each of its steps compiled anything.
 SCRIPT = """

@@ -50,6 +50,7 @@ print(json.dumps([INSTRUCTION_SET, digests()]))
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="these are paths for x86")
 @pytest.mark.parametrize(
     ("path", "cpu", "features"), [("avx2", "haswell", "+avx2,+fma,+f16c"), ("generic", "x86-64", "+sse2")]

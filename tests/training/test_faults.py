@@ -39,6 +39,7 @@ def wait_for_step(process, step):
         time.sleep(0.002)
 
 
+@pytest.mark.slow
 def test_kills_at_random_moments(project, trainkit):
     command = "fit", "recipe.yaml", "fit.epochs=40", "checkpoint.every_steps=1", "--resume", "--out"
     trainkit(*command, "whole")
@@ -82,6 +83,7 @@ def test_a_crash_at_each_rename(tmp_path, monkeypatch):
         assert run(str(count)) == whole
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="AVX2 is an x86 instruction set")
 def test_threads_and_instruction_sets_give_the_same_bytes(project, trainkit):
     for threads in 1, 2, 5:

@@ -45,6 +45,7 @@ def project(trainkit, tmp_path):
     (tmp_path / "own.py").write_text(CODE)
 
 
+@pytest.mark.slow
 def test_a_sound_recipe_reproduces_and_leaves_nothing(project, trainkit, tmp_path):
     assert trainkit("verify", "recipe.yaml", "fit.micro_batch_size=6").out.startswith("Reproduces: 10 steps")
     assert not (tmp_path / "runs").exists()
