@@ -128,14 +128,15 @@ class TrainingLoop:
         """Work out whether to pause or stop. Whatever makes one rank do so does it for all."""
         plan, state = self._plan, self._run.state
         out_of_time = plan.max_seconds is not None and time.monotonic() - self._started >= plan.max_seconds
-        pause = (
+        self._pause = (
             (bool(self._signals.received) and state.step > 0)  # before the first step there is nothing to go on from
             or (plan.stop_after is not None and state.step >= plan.stop_after)
             or (out_of_time and state.step > self._first_step)
         )
-        wishes = world().gather((pause, state.stopped, self._signals.received))
-        self._pause, state.stopped, signal = map(max, zip(*wishes, strict=True))
-        self._signals.received = self._signals.received or signal
+        if world().size > 1:
+            wishes = world().gather((self._pause, state.stopped, self._signals.received))
+            self._pause, state.stopped, signal = map(max, zip(*wishes, strict=True))
+            self._signals.received = self._signals.received or signal
 
     def _training_scores(self) -> dict[str, float]:
         return {"loss": np.nan} | self._run.scores(self._run.state.totals)
