@@ -127,17 +127,17 @@ def through_alias(x):
 
 calls = itertools.count()
 REFUSED = [
-    (lambda x: x if x.sum() > 0 else -x, "<lambda> reads values .*`if`"),
+    (lambda x: x if x.sum() > 0 else -x, "Own.forward reads values .*`if`"),
     (lambda x: x / x.max().item(), r"\(item\)"),
     (lambda x: x if x.detach().numpy().sum() else -x, r"\(numpy\)"),
     (lambda x: x if x.array.sum() else -x, "reads values"),
     (lambda x: tk.tensor(np.sin(x)), "NumPy"),
-    (lambda x: x[:, : (x > -1).sum()], "getitem"),
+    (lambda x: x[:, : (x > -1).sum()], "as an index"),
     (lambda x: (x > 0).nonzero(), "nonzero"),
     (lambda x: F.one_hot(x.argmax(1)), "one_hot"),
     (lambda x: x[x > -1], "boolean mask"),
     (ThroughNumPy.apply, "ThroughNumPy.forward reads"),
-    (swallowing, "swallowing reads"),
+    (swallowing, r"Own.forward reads .*\(item\)"),
     (through_alias, "detached alias"),
     (lambda x: tk.stack([sample * 2 for sample in x]), "other ops"),
     (lambda x: x if len(x) == 1 else x.relu(), "other ops"),

@@ -23,13 +23,13 @@ class RunningUpdate(NamedTuple):
     def commit(self) -> None:
         """Change the running statistics, and count the batch."""
         if self.batches is not None:
-            self.batches.array += 1
+            self.batches._array += 1
         share = self.momentum
         if share is None:
             share = 0.0 if self.batches is None else 1 / int(self.batches)
         unbiasing = self.values_per_channel / (self.values_per_channel - 1)
-        _move(self.mean.array, self.batch_statistics[0], 1, share)
-        _move(self.variance.array, self.batch_statistics[1], unbiasing, share)
+        _move(self.mean._array, self.batch_statistics[0], 1, share)
+        _move(self.variance._array, self.batch_statistics[1], unbiasing, share)
 
 
 def _move(running: NDArray, new: NDArray, correction: float, share: float) -> None:

@@ -1,15 +1,15 @@
 """Recording ops as they run, and running their gradients in reverse."""
 
-import contextlib
 import functools
 import heapq
 import inspect
 import threading
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
+from trainkit.core import observers
 from trainkit.core.dtypes import FLOATS, DType, NDArray, Shape, cast
 from trainkit.core.tensor import Tensor, wrap
 from trainkit.core.writes import any_written_since, note_write, share_memory, tick, written_since
@@ -24,7 +24,6 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 class _Mode(threading.local):
     recording = True
-    watcher: Callable[["Op", tuple[Any, ...]], None] | None = None
 
 
 _mode = _Mode()
@@ -32,16 +31,6 @@ _mode = _Mode()
 
 def is_grad_enabled() -> bool:
     return _mode.recording
-
-
-@contextlib.contextmanager
-def watching(watcher: Callable[["Op", tuple[Any, ...]], None]) -> Iterator[None]:
-    """In this block, watcher(op, its arguments) is called before each op runs."""
-    outer, _mode.watcher = _mode.watcher, watcher
-    try:
-        yield
-    finally:
-        _mode.watcher = outer
 
 
 class set_grad_enabled:
@@ -141,17 +130,61 @@ class Op:
         values, op.needs = list(args), [False] * len(args)
         for place, arg in enumerate(args):
             if isinstance(arg, Tensor):
-                values[place] = arg.array if arg._view is None else arg.numpy()
+                values[place] = arg._array if arg._view is None else arg._values()
                 if recording and arg._requires_grad:
                     op.needs[place], parents[place] = True, arg.grad_fn or arg
-        if _mode.watcher is not None:
-            _mode.watcher(op, args)
+        if observers.active:
+            observers.send("before_forward", op, args)
         array = np.asarray(op.forward(*values))
         result = wrap(array)
         if True in op.needs and array.dtype in FLOATS:
             op.parents, op.shape, op.dtype, op.time = parents, array.shape, array.dtype, tick()
             result.grad_fn, result._requires_grad = op, True
+        if observers.active:
+            observers.send("after_forward", op, args, (result,))
         return result
+
+
+class MultiOutputOp(Op):
+    """An op whose `forward` returns a sequence of arrays, and whose `apply` returns a tuple of tensors.
+
+    `backward` runs once, and gets a list with each output's gradient, or None where an output was not used.
+    """
+
+    output_count: int
+
+    forward: Callable[..., Any]
+    backward: Callable[..., Gradients]
+
+    @classmethod
+    def apply(cls, *args: Any) -> tuple[Tensor, ...]:  # type: ignore[override]
+        op = cls()
+        values = [arg._values() if isinstance(arg, Tensor) else arg for arg in args]
+        op.needs = [_mode.recording and isinstance(arg, Tensor) and arg._requires_grad for arg in args]
+        parents = [(arg.grad_fn or arg) if needed else None for arg, needed in zip(args, op.needs, strict=True)]
+        if observers.active:
+            observers.send("before_forward", op, args)
+        results = tuple([wrap(np.asarray(array)) for array in op.forward(*values)])
+        if True in op.needs:
+            op.parents, op.output_count, op.time = parents, len(results), tick()
+            for place, result in enumerate(results):
+                if result.dtype in FLOATS:
+                    result.grad_fn, result._requires_grad = Output(op, place, result._array), True
+        if observers.active:
+            observers.send("after_forward", op, args, results)
+        return results
+
+
+class Output(Op):
+    """The `grad_fn` of one output of a `MultiOutputOp`, which is its only parent.
+
+    It gives that output its own sum of gradients and its own hooks. It is later on the tape than its parent, so all
+    outputs have their gradients by the time the parent runs backward.
+    """
+
+    def __init__(self, op: MultiOutputOp, place: int, array: NDArray) -> None:
+        self.parents, self.place = [op], place
+        self.shape, self.dtype, self.time = array.shape, array.dtype, tick()
 
 
 def propagate(
@@ -166,14 +199,14 @@ def propagate(
     Ops run from the latest to the earliest, so gradients are always added in the same order. The leaves in
     `last_uses[op]`, which must have no hooks, are delivered as soon as that op has run.
     """
-    pending: dict[Op, NDArray] = {}
+    pending: dict[Op, Any] = {}  # a gradient, or a list of them for an op with several outputs
     queue: list[tuple[int, Op]] = []
     leaves: dict[int, tuple[Tensor, NDArray, bool]] = {}
 
-    def send(target: Any, gradient: NDArray, incoming: NDArray) -> None:
+    def send(target: Any, gradient: NDArray, incoming: Any) -> None:
         is_leaf = isinstance(target, Tensor)
-        like = target.array if is_leaf else target
-        unshared = is_leaf and not share_memory(gradient, incoming)
+        like = target._array if is_leaf else target
+        unshared = is_leaf and type(incoming) is not list and not share_memory(gradient, incoming)
         if gradient.shape != like.shape or gradient.dtype is not like.dtype:
             gradient = _fitted(gradient, like.shape, like.dtype)
         if is_leaf:
@@ -193,9 +226,16 @@ def propagate(
             grad = _through_hooks(op, pending.pop(op)) if op._hooks else pending.pop(op)
             if op.saved is None or any_written_since(op.time):
                 _check_saved(op)
-            for parent, gradient in zip(op.parents, op.backward(grad), strict=False):
-                if parent is not None and gradient is not None:
-                    send(parent, np.asarray(gradient), grad)
+            if observers.active:
+                observers.send("before_backward", op, grad)
+            if type(op) is Output:
+                _hand_to_parent(op, grad, pending, queue)
+            else:
+                for parent, gradient in zip(op.parents, op.backward(grad), strict=False):
+                    if parent is not None and gradient is not None:
+                        send(parent, np.asarray(gradient), grad)
+            if observers.active:
+                observers.send("after_backward", op)
             if not retain_graph and op.saved:
                 op.saved = None
             for leaf in last_uses.get(op, ()) if last_uses else ():
@@ -205,6 +245,14 @@ def propagate(
             if leaf._hooks:
                 gradient, unshared = _through_hooks(leaf, gradient), False
             deliver(leaf, gradient, unshared)
+
+
+def _hand_to_parent(output: Output, grad: NDArray, pending: dict[Op, Any], queue: list[tuple[int, Op]]) -> None:
+    (op,) = output.parents
+    if op not in pending:
+        pending[op] = [None] * op.output_count
+        heapq.heappush(queue, (-op.time, op))
+    pending[op][output.place] = grad
 
 
 def accumulate(leaf: Tensor, gradient: NDArray, unshared: bool) -> None:
@@ -217,10 +265,10 @@ def accumulate(leaf: Tensor, gradient: NDArray, unshared: bool) -> None:
             note_write(elementwise.add(total, gradient, out=total))
         else:
             leaf.grad = wrap(elementwise.add(total, gradient))
-    elif unshared and gradient.flags.writeable and gradient.transpose(order_of(leaf.array)).flags.c_contiguous:
+    elif unshared and gradient.flags.writeable and gradient.transpose(order_of(leaf._array)).flags.c_contiguous:
         leaf.grad = wrap(gradient)
     else:
-        leaf.grad = wrap(copy_into(empty_like(leaf.array), gradient))
+        leaf.grad = wrap(copy_into(empty_like(leaf._array), gradient))
 
 
 def _fitted(gradient: NDArray, shape: Shape, dtype: DType) -> NDArray:

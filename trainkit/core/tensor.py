@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from trainkit.core import dtypes
+from trainkit.core import dtypes, observers
 from trainkit.core.dtypes import DType, NDArray
 from trainkit.core.writes import written_since
 from trainkit.errors import InputError, ShapeError, brief
@@ -46,9 +46,13 @@ class View(NamedTuple):
 
 
 class Tensor:
-    """An array that records what is done with it. `Tensor(data)` is float32; see also `tk.tensor`."""
+    """An array that records what is done with it. `Tensor(data)` is float32; see also `tk.tensor`.
 
-    array: NDArray
+    Every public way to the values tells the observers, so that export can refuse a model that branches on them. Ops
+    therefore look at `_array` for a shape or a dtype, and at `_values()` to check values that they do not compute with.
+    """
+
+    _array: NDArray
     grad: Tensor | None = None
     grad_fn: Any = None
     device, is_cuda = Device(), False
@@ -60,7 +64,7 @@ class Tensor:
     def __init__(self, data: Any = (), requires_grad: bool = False) -> None:
         if isinstance(data, int):
             raise InputError(f"Tensor takes values, not a size: use tk.tensor({data}) or tk.zeros({data})")
-        self.array = dtypes.as_array(data).astype(dtypes.float32)
+        self._array = dtypes.as_array(data).astype(dtypes.float32)
         self.requires_grad = requires_grad
 
     if TYPE_CHECKING:  # `trainkit.ops` binds these
@@ -121,15 +125,24 @@ class Tensor:
 
     @property
     def shape(self) -> Size:
-        return Size(self.array.shape)
+        return Size(self._array.shape)
 
     @property
     def dtype(self) -> DType:
-        return self.array.dtype
+        return self._array.dtype
 
     @property
     def ndim(self) -> int:
-        return self.array.ndim
+        return self._array.ndim
+
+    @property
+    def array(self) -> NDArray:
+        """The values as a NumPy array, like `numpy()`."""
+        return self._read("array")
+
+    @array.setter
+    def array(self, array: NDArray) -> None:
+        self._array = array
 
     @property
     def data(self) -> Tensor:
@@ -137,74 +150,94 @@ class Tensor:
 
     @data.setter
     def data(self, value: Tensor) -> None:
-        self.array, self._view = value.numpy(), None
+        self._array, self._view = value.numpy(), None
 
     def size(self, dim: int | None = None) -> Any:
-        return self.shape if dim is None else self.array.shape[dim]
+        return self.shape if dim is None else self._array.shape[dim]
 
     def dim(self) -> int:
-        return self.array.ndim
+        return self._array.ndim
 
     def numel(self) -> int:
-        return self.array.size
+        return self._array.size
 
     def element_size(self) -> int:
-        return self.array.itemsize
+        return self._array.itemsize
 
     def is_floating_point(self) -> bool:
         return self.dtype in dtypes.FLOATS
 
     def numpy(self) -> NDArray:
-        """The values, in the same memory. The array may not be C-contiguous."""
-        if self._view is not None:
-            self._catch_up()
-        return self.array
+        """Return the values as a NumPy array in the same memory. It may not be C-contiguous."""
+        return self._read("numpy") if observers.active or self._view is not None else self._array
 
     def detach(self) -> Tensor:
-        """The same memory, off the tape."""
-        return wrap(self.numpy())
+        """Return a tensor in the same memory that is off the tape."""
+        return wrap(self._values())
 
     def item(self) -> Any:
-        if self.array.size != 1:
-            raise ShapeError(f"a tensor of shape {self.array.shape} is not one number; reduce it, or use .tolist()")
-        return self.numpy().item()
+        """Return the only value as a Python number."""
+        return self._number("item")
 
     def tolist(self) -> Any:
-        return self.numpy().tolist()
+        """Return the values as nested lists of Python numbers."""
+        return self._read("tolist").tolist()
+
+    def _values(self) -> NDArray:
+        """Return the up-to-date array without telling the observers."""
+        if self._view is not None:
+            self._catch_up()
+        return self._array
+
+    def _read(self, how: str) -> NDArray:
+        """Return the up-to-date array, and tell the observers of every thread how it is being read."""
+        if self._view is not None:
+            self._catch_up()
+        if observers.active:
+            for _, observer in observers.active.copy():
+                observer.values_read(self, how)
+        return self._array
+
+    def _number(self, how: str) -> Any:
+        if self._array.size != 1:
+            raise ShapeError(f"a tensor of shape {self._array.shape} is not one number; reduce it, or use .tolist()")
+        return (self._read(how) if observers.active or self._view is not None else self._array).item()
 
     def _catch_up(self) -> None:
         """Derive this view again if its root has changed since, and before it the views that it came from."""
         stale, tensor = [], self
-        while (view := tensor._view) is not None and written_since(view.root.array, view.time):
+        while (view := tensor._view) is not None and written_since(view.root._array, view.time):
             stale.append((tensor, view))
             tensor = view.parent
         for tensor, view in reversed(stale):
             fresh = view.derive(view.parent)
-            tensor.array, tensor._view = fresh.array, fresh._view
+            tensor._array, tensor._view = fresh._array, fresh._view
             tensor.grad_fn, tensor._requires_grad = fresh.grad_fn, fresh._requires_grad
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
-        return np.array(self.numpy(), dtype, copy=copy)
+        return np.array(self._read("NumPy"), dtype, copy=copy)
 
     def __len__(self) -> int:
-        return len(self.array)
+        return len(self._array)
 
     def __iter__(self) -> Iterator[Tensor]:
-        return (self[i] for i in range(len(self)))
+        # Indexing is lazy, but each index would cost backward a whole array of zeros.
+        rows = range(len(self))
+        return iter(self.unbind()) if self.requires_grad else (self[row] for row in rows)
 
     def __bool__(self) -> bool:
-        return bool(self.item())
+        return bool(self._number("`if` or bool"))
 
     def __float__(self) -> float:
-        return float(self.item())
+        return float(self._number("float"))
 
     def __int__(self) -> int:
-        return int(self.item())
+        return int(self._number("int"))
 
     def __index__(self) -> int:
-        if self.is_floating_point() or self.array.size != 1:
+        if self.is_floating_point() or self._array.size != 1:
             raise TypeError("only a tensor of one whole number can be an index")
-        return int(self.item())
+        return int(self._number("as an index"))
 
     def __hash__(self) -> int:
         return id(self)
@@ -213,7 +246,7 @@ class Tensor:
         return format(self.item(), spec) if spec or not self.ndim else repr(self)
 
     def __repr__(self) -> str:
-        values = self.numpy().astype(np.float32) if self.is_floating_point() else self.numpy()
+        values = self._values().astype(np.float32) if self.is_floating_point() else self._values()
         parts = [np.array2string(values, separator=", ", prefix="tensor(", precision=4)]
         if self.dtype not in (dtypes.float32, dtypes.int64, dtypes.boolean):
             parts.append(f"dtype={self.dtype}")
@@ -226,19 +259,23 @@ class Tensor:
         self._catch_up()
         return {name: value for name, value in vars(self).items() if name not in ("grad_fn", "_view", "_hooks")}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Older pickles hold the values under "array"."""
+        vars(self).update({"_array" if name == "array" else name: value for name, value in state.items()})
+
 
 class Parameter(Tensor):
     """A tensor that a module lists among its parameters. It shares `data`'s memory."""
 
     def __init__(self, data: Any, requires_grad: bool = True) -> None:
-        self.array = dtypes.as_array(data)
+        self._array = dtypes.as_array(data)
         self.requires_grad = requires_grad
 
 
 def wrap(array: NDArray) -> Tensor:
     """A tensor around an array that is known to be fit for one."""
     tensor = Tensor.__new__(Tensor)
-    tensor.array = array
+    tensor._array = array
     return tensor
 
 

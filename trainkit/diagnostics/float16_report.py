@@ -7,13 +7,12 @@ import numpy as np
 
 from trainkit.amp import Precision
 from trainkit.core.dtypes import NDArray
-from trainkit.core.random import Generator, drawing_from
-from trainkit.core.running_statistics import collecting
-from trainkit.core.tape import enable_grad, propagate
+from trainkit.core.observers import observing
+from trainkit.core.tape import propagate
 from trainkit.data.batch import Batch
 from trainkit.diagnostics.layer_values import Watch
 from trainkit.evaluation.objective import Objective
-from trainkit.nn.modes import in_mode
+from trainkit.nn.modes import dry_run
 from trainkit.support.text import table
 
 _ROUNDS_TO_ZERO, _ROUNDS_TO_INFINITY = 2.0**-25, 65520.0
@@ -73,7 +72,7 @@ def report(objective: Objective, batch: Batch, scale: float) -> Float16Report:
     exact = Objective(model, objective.loss, objective.step, [], Precision(), objective.loss_weights)
     for head, known in zip(exact.heads, objective.heads, strict=False):
         head.task = known.task
-    with in_mode(model, True), collecting(), drawing_from(Generator()), enable_grad(), Watch(model, summarize) as watch:
+    with dry_run(model, training=True, gradients=True), observing(Watch(model, summarize)) as watch:
         loss = exact.measure(batch).loss
         assert loss is not None
         seed = np.ones(loss.shape, loss.dtype)

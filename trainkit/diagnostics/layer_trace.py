@@ -1,17 +1,18 @@
 """One pass through a model, as a list of its layers with their shapes, costs and times."""
 
-import contextlib
-import functools
 import itertools
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from trainkit.core.dtypes import NDArray, Shape
-from trainkit.core.tape import Op, watching
+from trainkit.core.observers import Observer
+from trainkit.core.tape import Op
 from trainkit.core.tensor import Parameter, Tensor
 from trainkit.nn.module import Module
+from trainkit.ops.autograd import FunctionCall
 from trainkit.support.registry import kind_of
 
 # The multiplications of a product by its definition, from its first two arguments and its result.
@@ -47,76 +48,79 @@ class _Call:
     weights: list[str] = field(default_factory=list)
 
 
-class LayerTrace:
-    """Follows ops and not only modules, so that it sees inside the user's `forward` and a functional model."""
+class LayerTrace(Observer):
+    """Fills `layers` as the model runs, and adds their backward times if it still observes during backward.
+
+    It follows ops and not only modules, so that it sees inside the user's `forward` and a functional model.
+    """
 
     def __init__(self, model: Module) -> None:
         self.layers: list[Layer] = []
-        self._model, self._calls = model, [_Call("", model)]
+        self._names = {id(module): name for name, module in model.named_modules()}
+        self._calls = [_Call("", model)]
         self._unused = {id(parameter): name for name, parameter in model.named_parameters()}
-        self._from_weights: dict[int, NDArray] = {}
+        self._from_weights: dict[int, NDArray] = {}  # held, so that their ids are not reused
+        self._layer_of: WeakKeyDictionary[Op, Layer] = WeakKeyDictionary()
+        self._starts: list[float] = []  # more than one while ops run inside a user's Function
 
-    @contextlib.contextmanager
-    def recording(self) -> Iterator[None]:
-        with contextlib.ExitStack() as hooks, watching(self._watch):
-            for name, module in self._model.named_modules():
-                hooks.enter_context(module.register_forward_pre_hook(functools.partial(self._enter, name)))
-                hooks.enter_context(module.register_forward_hook(self._leave))
-            yield
+    def module_entered(self, module: Module, args: tuple[Any, ...]) -> None:
+        if id(module) in self._names:
+            self._calls[-1].layer = None
+            self._calls.append(_Call(self._names[id(module)], module))
 
-    def _enter(self, name: str, module: Module, inputs: Any) -> None:
-        self._calls[-1].layer = None
-        self._calls.append(_Call(name, module))
-
-    def _leave(self, module: Module, inputs: Any, output: Any) -> None:
-        call = self._calls.pop()
-        if _is_plain_layer(module) and isinstance(output, Tensor):
-            layer = call.layer or self._begin(call)
-            layer.shape, layer.output_bytes = tuple(output.shape), output.array.nbytes
+    def module_left(self, module: Module, output: Any) -> None:
+        if id(module) in self._names:
+            call = self._calls.pop()
+            if _is_plain_layer(module) and isinstance(output, Tensor):
+                layer = call.layer or self._begin(call)
+                layer.shape, layer.output_bytes = tuple(output.shape), output.array.nbytes
 
     def _begin(self, call: _Call) -> Layer:
         call.layer, call.ops, call.weights = Layer(call.name, type(call.module).__name__), [], []
         self.layers.append(call.layer)
         return call.layer
 
-    def _watch(self, op: Op, args: tuple[Any, ...]) -> None:
+    def _is_weight(self, tensor: Tensor) -> bool:
+        return isinstance(tensor, Parameter) or id(tensor.array) in self._from_weights
+
+    def _only_prepares_weights(self, args: tuple[Any, ...]) -> bool:
+        return {self._is_weight(item) for item in args if isinstance(item, Tensor)} == {True}
+
+    def before_forward(self, op: Op, args: tuple[Any, ...]) -> None:
         call, kind = self._calls[-1], type(op).__name__
         tensors = [item for item in args if isinstance(item, Tensor)]
-        are_weights = [isinstance(item, Parameter) or id(item.array) in self._from_weights for item in tensors]
-        is_plain, prepares_weights = _is_plain_layer(call.module), bool(tensors) and all(are_weights)
-        begins = not is_plain and call.ops and (any(are_weights) or kind in _MULTIPLICATIONS)
-        layer = self._begin(call) if call.layer is None or begins else call.layer
+        is_plain = _is_plain_layer(call.module)
+        begins = not is_plain and call.ops and (any(map(self._is_weight, tensors)) or kind in _MULTIPLICATIONS)
+        layer = self._layer_of[op] = self._begin(call) if call.layer is None or begins else call.layer
         for tensor in tensors:
             if id(tensor) in self._unused:
                 call.weights.append(self._unused.pop(id(tensor)))
                 layer.parameters += tensor.numel()
         if not is_plain:
-            call.ops += [] if prepares_weights or kind.startswith("_") else [kind]
+            if not self._only_prepares_weights(args) and not isinstance(op, FunctionCall):
+                call.ops.append(kind)
             _describe(layer, call)
-        forward, backward = op.forward, op.backward
+        self._starts.append(time.perf_counter())
 
-        def timed_forward(*values: Any) -> NDArray:
-            start = time.perf_counter()
-            result = forward(*values)
-            layer.forward_seconds += time.perf_counter() - start
-            del op.forward  # else the op would hold itself, and its buffers would wait for the collector
-            layer.shape, layer.output_bytes = result.shape, result.nbytes
-            if kind in _MULTIPLICATIONS:
-                flops = 2 * _MULTIPLICATIONS[kind](values[0], values[1], result)
-                layer.flops += flops
-                layer.backward_flops += flops * sum(op.needs[:2])
-            if prepares_weights:
-                self._from_weights[id(result)] = result
-            return result
+    def after_forward(self, op: Op, args: tuple[Any, ...], outputs: tuple[Tensor, ...]) -> None:
+        layer = self._layer_of[op]
+        layer.forward_seconds += time.perf_counter() - self._starts.pop()
+        if outputs:
+            layer.shape, layer.output_bytes = tuple(outputs[-1].shape), outputs[-1].array.nbytes
+        if count := _MULTIPLICATIONS.get(type(op).__name__):
+            flops = 2 * count(args[0].array, args[1].array, outputs[0].array)
+            layer.flops += flops
+            layer.backward_flops += flops * sum(op.needs[:2])
+        if self._only_prepares_weights(args):
+            self._from_weights |= {id(output.array): output.array for output in outputs}
 
-        def timed_backward(grad: NDArray) -> Any:
-            start = time.perf_counter()
-            gradients = backward(grad)
-            layer.backward_seconds += time.perf_counter() - start
-            del op.backward
-            return gradients
+    def before_backward(self, op: Op, grad: Any) -> None:
+        self._starts.append(time.perf_counter())
 
-        vars(op).update({"forward": timed_forward} | ({"backward": timed_backward} if any(op.needs) else {}))
+    def after_backward(self, op: Op) -> None:
+        seconds = time.perf_counter() - self._starts.pop()
+        if op in self._layer_of:
+            self._layer_of[op].backward_seconds += seconds
 
 
 def _is_plain_layer(module: Module) -> bool:

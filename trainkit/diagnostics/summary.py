@@ -11,6 +11,7 @@ import numpy as np
 
 from trainkit.core.dtypes import float32, int64
 from trainkit.core.memory_limit import in_units
+from trainkit.core.observers import observing
 from trainkit.core.random import Generator, drawing_from
 from trainkit.core.running_statistics import collecting
 from trainkit.core.tape import enable_grad, propagate
@@ -156,10 +157,10 @@ def _rehearsing(model: Module) -> Iterator[None]:
 
 def _traced(model: Module, x: Tensor, with_backward: bool) -> list[Layer]:
     trace = LayerTrace(model)
-    with trace.recording(), drawing_from(Generator()):
+    with observing(trace), drawing_from(Generator()):
         output = main_output(model(x))
-    if with_backward:
-        _backward(output)
+        if with_backward:
+            _backward(output)
     return trace.layers
 
 

@@ -61,7 +61,7 @@ class SlicedSum(GradientSum):
         everywhere = self._world.gather(self._had_gradient)
         for place, parameter in enumerate(self._parameters):
             if any(had[place] for had in everywhere):
-                shape, order = parameter.array.shape, order_of(parameter.array)
+                shape, order = parameter._array.shape, order_of(parameter._array)
                 parameter.grad = wrap(self._flat[place].reshape([shape[a] for a in order]).transpose(inverse(order)))
 
     def _round(self, own_share: float, readiness: Readiness) -> None:
@@ -113,6 +113,6 @@ class SlicedSum(GradientSum):
         gradient, parameter.grad = parameter.grad, None
         if gradient is None:
             return np.full(parameter.numel(), _NOTHING, float32)
-        self._had_gradient[place], order = True, order_of(parameter.array)
+        self._had_gradient[place], order = True, order_of(parameter._array)
         flat = in_order(cast(gradient.numpy(), float32), order).transpose(order).reshape(-1)
         return flat if place in self._from_backward and flat.flags.writeable else flat.copy()

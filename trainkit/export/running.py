@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from trainkit.core.dtypes import DType, NDArray, Shape, float32
+from trainkit.core.observers import observing
 from trainkit.core.precision import autocast
 from trainkit.core.random import Generator, drawing_from
 from trainkit.core.tape import no_grad
 from trainkit.core.tensor import Tensor, wrap
 from trainkit.data.transforms import Normalize
-from trainkit.export.interception import recording
 from trainkit.export.tracing import NotExportable, Recorder, Trace
 from trainkit.nn.embedding import Embedding
 from trainkit.nn.module import Module
@@ -61,7 +61,7 @@ class Pipeline:
     def trace(self, batch: int, weights: Mapping[int, str]) -> Trace:
         x = self.sample(batch)
         recorder = Recorder(x, weights)
-        with recording(recorder):
+        with observing(recorder):
             return recorder.finish(self.run(x))
 
 

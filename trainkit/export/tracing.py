@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from trainkit.core.dtypes import DType, NDArray, Shape, boolean
+from trainkit.core.observers import Observer
 from trainkit.core.tape import Op
 from trainkit.core.tensor import Tensor
 from trainkit.core.writes import tick, written_since
@@ -19,7 +20,6 @@ from trainkit.kernels.pooling import Windows
 from trainkit.ops import autograd, conv, indexing, normalization, reduction, shape
 
 _SAME_VALUES = {shape.Contiguous, normalization.ChannelsLast, reduction.Detach}
-_AROUND_USER_FUNCTIONS = {autograd._Link, autograd._Output}  # the ops inside are recorded
 
 
 class NotExportable(InputError):
@@ -52,14 +52,20 @@ class _Known(NamedTuple):
     time: int
 
 
-class Recorder:
-    """`weights` has the ids of the arrays that need no copy, as they never change."""
+class Recorder(Observer):
+    """Records the ops that depend on the input, and refuses what a graph could not repeat.
+
+    `weights` has the ids of the arrays that need no copy, as they never change.
+    """
+
+    needs_every_layer, needs_writes_as_ops = False, True
 
     def __init__(self, x: NDArray, weights: Mapping[int, str]) -> None:
         self._steps, self._weights = [Step(Op, (), x.shape, x.dtype)], weights
         self._known: dict[int, _Known] = {}
         self._memory: set[int] = set()
         self._refusal: NotExportable | None = None
+        self._running: list[str] = []  # the modules and the user's Functions that have begun and not ended
         self.bind(x, Result(0))
 
     def refuse(self, problem: str) -> NoReturn:
@@ -67,14 +73,14 @@ class Recorder:
         raise self._refusal
 
     def follows_input(self, value: Any) -> bool:
-        return isinstance(value, Tensor) and id(owner_of(value.array)) in self._memory
+        return isinstance(value, Tensor) and id(owner_of(value._array)) in self._memory
 
     def bind(self, array: NDArray, result: Result) -> None:
         self._known[id(array)] = _Known(array, result, tick())
         self._memory.add(id(owner_of(array)))
 
     def result_of(self, tensor: Tensor) -> Result:
-        known = self._known.get(id(tensor.array))
+        known = self._known.get(id(tensor._array))
         if known is None or written_since(known.array, known.time):
             self.refuse("a tensor is changed in place through a detached alias; .clone() it first")
         return known.result
@@ -83,35 +89,62 @@ class Recorder:
         if self.follows_input(value):
             return self.result_of(value)
         if isinstance(value, Tensor | np.ndarray):
-            array = value.array if isinstance(value, Tensor) else value
+            array = value._array if isinstance(value, Tensor) else value
             return array if id(array) in self._weights else array.copy()
         if isinstance(value, Windows):
             return value.inputs, *value.padded()
         return (value.groups, *value.axes) if isinstance(value, conv.Plan) else value
 
-    def watch(self, op: Op, args: tuple[Any, ...]) -> None:
-        kind, forward = type(op), op.forward
-        if kind in _AROUND_USER_FUNCTIONS or not any(map(self.follows_input, args)):
-            return
-        if kind is indexing.Index and any(self.follows_input(part) and part.dtype == boolean for part in args[1:]):
+    def module_entered(self, module: Any, args: tuple[Any, ...]) -> None:
+        self._running.append(type(module).__name__)
+
+    def module_left(self, module: Any, output: Any) -> None:
+        self._running.pop()
+
+    def before_forward(self, op: Op, args: tuple[Any, ...]) -> None:
+        if isinstance(op, autograd.FunctionCall):
+            self._running.append(args[-1].function.__name__)
+        elif isinstance(op, indexing.Index) and any(self._is_computed_mask(part) for part in args[1:]):
             self.refuse("a boolean mask selects a number of values that depends on the data; use tk.where")
+
+    def _is_computed_mask(self, part: Any) -> bool:
+        return self.follows_input(part) and part.dtype == boolean
+
+    def after_forward(self, op: Op, args: tuple[Any, ...], outputs: tuple[Tensor, ...]) -> None:
+        if isinstance(op, autograd.FunctionCall):  # the ops inside it have been recorded
+            self._running.pop()
+        elif isinstance(op, shape.Split):
+            for key, part in zip(args[1], outputs, strict=True):
+                self._record(indexing.Index, (args[0], *key), part._array)
+        else:
+            for output in outputs:
+                self._record(type(op), args, output._array)
+
+    def _record(self, op: type[Op], args: tuple[Any, ...], array: NDArray) -> None:
+        if not any(map(self.follows_input, args)):
+            return
         recorded = tuple(map(self.argument, args))
-        if kind is normalization.ChannelNorm:  # measured statistics are no constants, and rows follow the batch
+        if op is normalization.ChannelNorm:  # measured statistics are no constants, and rows follow the batch
             x, weight, bias, grouping, statistics, measured, *rest = recorded
             group_size = grouping.group_size if grouping.outer > 1 else None
             recorded = x, weight, bias, group_size, None if measured else statistics, *rest
+        if op in _SAME_VALUES:
+            self.bind(array, recorded[0])
+        else:
+            self.bind(array, Result(len(self._steps)))
+            self._steps.append(Step(op, recorded, array.shape, array.dtype))
 
-        def forward_and_record(*values: Any) -> NDArray:
-            array = np.asarray(forward(*values))
-            if kind in _SAME_VALUES:
-                self.bind(array, recorded[0])
-            else:
-                self.bind(array, Result(len(self._steps)))
-                self._steps.append(Step(kind, recorded, array.shape, array.dtype))
-            del op.forward  # the cycle would keep the op's arrays
-            return array
+    def values_read(self, tensor: Tensor, how: str) -> None:
+        if self.follows_input(tensor):
+            reader = f"{self._running[-1]}.forward" if self._running else "a hook"
+            self.refuse(
+                f"{reader} reads values that depend on the input ({how}), and a graph would freeze them. "
+                "Keep to tensor ops, with tk.where in place of `if`"
+            )
 
-        op.forward = forward_and_record
+    def changed_in_place(self, tensor: Tensor, source: Tensor) -> None:
+        if self.follows_input(source):
+            self.bind(tensor._array, self.result_of(source))
 
     def finish(self, outputs: dict[str, Tensor]) -> Trace:
         if self._refusal is not None:

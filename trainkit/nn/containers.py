@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
+from trainkit.core import observers
 from trainkit.core.tensor import Parameter, Tensor
 from trainkit.errors import ShapeError
 from trainkit.nn.activation import ReLU
@@ -124,6 +125,8 @@ def _run(layers: list[tuple[str, Module]], x: Any) -> Any:
     """Run the layers one by one, except that a neighbour's kernel applies a ReLU, which gives the same bits."""
     # A layer is not fused if something watches or replaces its forward.
     kinds = [None if it._hooks or it._pre_hooks or "forward" in vars(it) else type(it) for _, it in layers]
+    if observers.active and not observers.may_fuse_layers():
+        kinds = [None] * len(layers)
     kinds += None, None
     place = 0
     while place < len(layers):

@@ -24,7 +24,7 @@ class UninitializedParameter(Parameter):
         self.requires_grad = True
 
     @property
-    def array(self) -> NoReturn:  # type: ignore[override]
+    def _array(self) -> NoReturn:  # type: ignore[override]
         """Reading the values is an error, as there are none yet."""
         raise InputError("a lazy layer has no parameters yet; run one batch through the model first")
 
@@ -35,7 +35,7 @@ class UninitializedParameter(Parameter):
     def materialize(self, array: NDArray) -> None:
         """Turn into a `Parameter` that holds `array`."""
         self.__class__ = Parameter  # type: ignore[assignment]
-        vars(self)["array"] = array
+        vars(self)["_array"] = array
 
     def __repr__(self) -> str:
         return "UninitializedParameter()"
@@ -78,7 +78,7 @@ class Lazy(Module):
         del self._generator, self._arguments
         for name, parameter in built._own_parameters().items():
             if isinstance(held := vars(self).get(name), UninitializedParameter):
-                held.materialize(parameter.array)
+                held.materialize(parameter._array)
         vars(self).update(built._own_buffers())
         setattr(self, self.input_spec.size_argument, size)
         self.__class__ = type(built)  # type: ignore[assignment]

@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
 
+from trainkit.core import observers
 from trainkit.core.determinism import guarding, switch
 from trainkit.core.dtypes import Shape, as_dtype, bfloat16, float16, float32
 from trainkit.core.hooks import Handle
@@ -36,6 +37,8 @@ class Module(Configured):
         for hook in list(self._pre_hooks.values()) if self._pre_hooks else ():
             changed = hook(self, args)
             args = args if changed is None else changed if isinstance(changed, tuple) else (changed,)
+        if observers.active:
+            observers.send("module_entered", self, args)
         try:
             if not switch.enabled or getattr(self.forward, "__module__", "").startswith("trainkit."):
                 output = self.forward(*args, **kwargs)
@@ -48,6 +51,8 @@ class Module(Configured):
         for hook in list(self._hooks.values()) if self._hooks else ():
             changed = hook(self, args, output)
             output = output if changed is None else changed
+        if observers.active:
+            observers.send("module_left", self, output)
         return output
 
     def _locate(self, error: ShapeError) -> None:

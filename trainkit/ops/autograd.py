@@ -1,6 +1,7 @@
 """Asking for gradients, and ops that the user writes."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from trainkit.core.determinism import guarding, report
 from trainkit.core.dtypes import FLOATS, NDArray
 from trainkit.core.hooks import Handle
-from trainkit.core.tape import Gradients, Op, accumulate, no_grad, propagate
+from trainkit.core.tape import Gradients, MultiOutputOp, accumulate, no_grad, propagate
 from trainkit.core.tensor import Tensor, as_tensor, wrap
 from trainkit.errors import InputError, ShapeError
 from trainkit.kernels.layout import clone
@@ -75,7 +76,7 @@ def register_hook(tensor: Tensor, hook: Callable[..., Any]) -> Handle:
 def retain_grad(tensor: Tensor) -> None:
     """Fill `.grad` of this tensor too, though it is no leaf."""
     if not tensor.is_leaf:
-        _hooks_of(tensor)["retain_grad"] = lambda gradient: accumulate(tensor, gradient.array, False)
+        _hooks_of(tensor)["retain_grad"] = lambda gradient: accumulate(tensor, gradient._array, False)
 
 
 def _hooks_of(tensor: Tensor) -> dict[object, Callable[..., Any]]:
@@ -113,69 +114,68 @@ class Function:
     def apply(cls, *args: Any) -> Any:
         if not cls.deterministic:
             report(f"{cls.__name__} declares deterministic = False", "Use a form of it that does reproduce.")
-        call = _Call(cls, args)
-        link = _Link.apply(*args, call)
-        results = [
-            _Output.apply(link, call, place) if call.has_gradient(output) else output
-            for place, output in enumerate(call.outputs)
-        ]
-        call.outputs = call.args = ()
+        call = _Call(cls, args, [])
+        on_tape = iter(FunctionCall.apply(*args, call))
+        results = [next(on_tape) if has_gradient else output for output, has_gradient in call.outputs]
         return tuple(results) if call.returns_tuple else results[0]
 
 
+@dataclass
 class _Call:
-    """One use of a `Function`."""
+    """What `Function.apply` and its op hand each other besides arrays. The tape does not keep it."""
 
-    def __init__(self, function: type[Function], args: tuple[Any, ...]) -> None:
-        self.function, self.args, self.context = function, args, Context()
-        self.shapes = [np.shape(arg) if isinstance(arg, Tensor) else None for arg in args]
-        self.gradients: dict[int, NDArray] = {}
-
-    def run(self, needs: Sequence[bool]) -> None:
-        self.context.needs_input_grad = tuple(needs)
-        with no_grad(), guarding("{}.forward", self.function):
-            if hasattr(self.function, "setup_context"):
-                result = self.function.forward(*self.args)
-                self.function.setup_context(self.context, self.args, result)
-            else:
-                result = self.function.forward(self.context, *self.args)
-        self.returns_tuple = isinstance(result, tuple)
-        outputs = result if self.returns_tuple else (result,)
-        self.outputs = tuple(as_tensor(item) if isinstance(item, np.ndarray) else item for item in outputs)
-        self.kinds = [(item.shape, item.dtype) if isinstance(item, Tensor) else None for item in self.outputs]
-
-    def has_gradient(self, output: Any) -> bool:
-        excluded = any(output is item for item in self.context._without_gradient)
-        return isinstance(output, Tensor) and output.dtype in FLOATS and not excluded
+    function: type[Function]
+    args: tuple[Any, ...]
+    outputs: list[tuple[Any, bool]]  # each with whether it has a gradient
+    returns_tuple: bool = False
 
 
-class _Link(Op):
-    """Stands for the call on the tape. Its outputs come later, so all have reported when it runs backward."""
+class FunctionCall(MultiOutputOp):
+    """One use of a `Function`. The op's outputs are those of the function's that have a gradient."""
 
     runs_user_code = True
 
-    def forward(self, *args: Any) -> NDArray:
-        self.call: _Call = args[-1]
-        self.call.run(self.needs[:-1])
-        self.saved = [item.array for item in self.call.context.saved_tensors if isinstance(item, Tensor)]
-        return np.zeros((), np.float32)
+    def forward(self, *values: Any) -> list[NDArray]:
+        call: _Call = values[-1]
+        self.function, self.context = call.function, Context()
+        self.context.needs_input_grad = tuple(self.needs[:-1])
+        self.shapes = [arg.shape if isinstance(arg, Tensor) else None for arg in call.args]
+        with no_grad(), guarding("{}.forward", self.function):
+            if hasattr(self.function, "setup_context"):
+                result = self.function.forward(*call.args)
+                self.function.setup_context(self.context, call.args, result)
+            else:
+                result = self.function.forward(self.context, *call.args)
+        call.returns_tuple = isinstance(result, tuple)
+        for item in result if call.returns_tuple else (result,):
+            output = as_tensor(item) if isinstance(item, np.ndarray) else item
+            call.outputs.append((output, self._has_gradient(output)))
+        self.kinds = [(item.shape, item.dtype) if isinstance(item, Tensor) else None for item, _ in call.outputs]
+        self.places = [place for place, (_, has_gradient) in enumerate(call.outputs) if has_gradient]
+        self.saved = [item._array for item in self.context.saved_tensors if isinstance(item, Tensor)]
+        return [call.outputs[place][0]._values() for place in self.places]
 
-    def backward(self, grad: NDArray) -> Gradients:
-        call, name = self.call, self.call.function.__name__
+    def _has_gradient(self, output: Any) -> bool:
+        excluded = any(output is item for item in self.context._without_gradient)
+        return isinstance(output, Tensor) and output.dtype in FLOATS and not excluded
+
+    def backward(self, grads: list[NDArray | None]) -> Gradients:
+        name = self.function.__name__
+        given = {place: clone(grad) for place, grad in zip(self.places, grads, strict=True) if grad is not None}
         incoming = [
-            wrap(clone(call.gradients.pop(place)) if place in call.gradients else np.zeros(*kind)) if kind else None
-            for place, kind in enumerate(call.kinds)
+            wrap(given[place] if place in given else np.zeros(*kind)) if kind else None
+            for place, kind in enumerate(self.kinds)
         ]
-        with guarding("{}.backward", call.function):
-            result = call.function.backward(call.context, *incoming)
+        with guarding("{}.backward", self.function):
+            result = self.function.backward(self.context, *incoming)
         results = result if isinstance(result, tuple | list) else (result,)
-        if len(results) < len(call.shapes) or any(item is not None for item in results[len(call.shapes) :]):
+        if len(results) < len(self.shapes) or any(item is not None for item in results[len(self.shapes) :]):
             raise RuntimeError(
-                f"{name}.backward must return a gradient or None for each of forward's {len(call.shapes)} "
+                f"{name}.backward must return a gradient or None for each of forward's {len(self.shapes)} "
                 f"arguments, and returned {len(results)}"
             )
         gradients = [None if item is None else clone(as_tensor(item).numpy()) for item in results]
-        for gradient, shape in zip(gradients, call.shapes, strict=False):
+        for gradient, shape in zip(gradients, self.shapes, strict=False):
             if gradient is not None and shape is not None and not _sums_to(gradient.shape, shape):
                 raise ShapeError(f"{name}.backward returned shape {gradient.shape} for an argument of shape {shape}")
         return gradients
@@ -185,13 +185,3 @@ def _sums_to(shape: Sequence[int], wanted: Sequence[int]) -> bool:
     return len(shape) >= len(wanted) and all(
         new in (1, old) for old, new in zip(shape[::-1], wanted[::-1], strict=False)
     )
-
-
-class _Output(Op):
-    def forward(self, link: NDArray, call: _Call, place: int) -> NDArray:
-        self.call, self.place = call, place
-        return call.outputs[place].numpy()
-
-    def backward(self, grad: NDArray) -> Gradients:
-        self.call.gradients[self.place] = grad
-        return (np.zeros((), np.float32),)

@@ -105,8 +105,8 @@ def fused_conv(
     x = spatial_input(owner, input, rank)
     weight = float_input(f"{owner}'s weight", weight, rank + 2, layout="(out_channels, in_channels / groups, *kernel)")
     settings = per_axis(rank, stride, padding, dilation)
-    plan = _plan(owner, x.array.shape, weight.array.shape, *settings, groups, product_dtype(x.array, weight.array))
-    check_shape(owner, "bias", bias, weight.array.shape[:1])
+    plan = _plan(owner, x._array.shape, weight._array.shape, *settings, groups, product_dtype(x._array, weight._array))
+    check_shape(owner, "bias", bias, weight._array.shape[:1])
     return apply_to_images(Conv, rank, x, weight if rank == 2 else weight.unsqueeze(2), bias, plan, relu)
 
 

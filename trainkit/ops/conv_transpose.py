@@ -99,4 +99,4 @@ def conv_transpose2d(
         raise ShapeError(f"ConvTranspose2d's padding of {padding} leaves no output for an input of shape ", x.shape)
     if any(missing := [axis.outputs - size for axis, size in zip(axes, x.shape[-2:], strict=True)]):
         x = pad(x, (0, missing[1], 0, missing[0]))  # output padding of a whole stride makes room for more windows
-    return apply_to_images(ConvTranspose, 2, x, weight, bias, groups, axes, product_dtype(x.array, weight.array))
+    return apply_to_images(ConvTranspose, 2, x, weight, bias, groups, axes, product_dtype(x._array, weight._array))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from trainkit.core.dtypes import FLOATS, NDArray, as_array, boolean, cast, float32, int64
+from trainkit.core.dtypes import FLOATS, DType, NDArray, as_array, boolean, cast, float32, int64
 from trainkit.core.tape import Gradients, Op
 from trainkit.core.tensor import Tensor, as_tensor, wrap
 from trainkit.errors import InputError, ShapeError
@@ -35,8 +35,12 @@ def _whole_numbers_first(parts: tuple[Any, ...]) -> tuple[tuple[Any, ...], tuple
         if type(part) is int or part is Ellipsis:
             first.append(part)
         elif part is not None:
-            first += [slice(None)] * (np.ndim(part) if np.asarray(part).dtype == boolean else 1)
+            first += [slice(None)] * (np.ndim(part) if _dtype_of(part) == boolean else 1)
     return tuple(first), tuple(part for part in parts if type(part) is not int)
+
+
+def _dtype_of(part: Any) -> DType:
+    return part.dtype if isinstance(part, Tensor) else np.asarray(part).dtype
 
 
 class Index(Op):
@@ -84,8 +88,13 @@ def getitem(input: Tensor, key: Any) -> Tensor:
         return getitem(getitem(input, keys[0]), keys[1])
     if not _is_basic(parts):
         return Index.apply(input, *parts)
+    return view_at(input, parts)
+
+
+def view_at(input: Tensor, key: tuple[Any, ...], part: Tensor | None = None) -> Tensor:
+    """Return input[key] as a view, for a key of numbers and slices. Pass it as `part` if it is computed already."""
     return tied(
-        input, lambda parent: Index.apply(parent, *parts), lambda parent, new: Replace.apply(parent, new, *parts)
+        input, lambda parent: Index.apply(parent, *key), lambda parent, new: Replace.apply(parent, new, *key), part
     )
 
 
@@ -135,7 +144,7 @@ def gather(input: Tensor, dim: int, index: Any) -> Tensor:
     index, axis = whole_numbers("gather", "indices", index), axis_of(dim, input.ndim)
     if index.ndim != input.ndim or any(index.shape[i] > input.shape[i] for i in range(input.ndim) if i != axis):
         raise ShapeError(f"gather along dim {dim} cannot use an index of shape {index.shape} on {input.shape}")
-    if input.ndim and (bad := first_outside(index.numpy(), input.shape[axis])) is not None:
+    if input.ndim and (bad := first_outside(index._values(), input.shape[axis])) is not None:
         raise IndexError(f"gather: index {bad} is outside dim {dim} of shape {input.shape}")
     return Gather.apply(input, index, axis)
 
@@ -165,7 +174,7 @@ def index_select(input: Tensor, dim: int, index: Any) -> Tensor:
 
 @method
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
-    places = wrap(as_array(np.argwhere(input.numpy())))
+    places = wrap(as_array(np.argwhere(input._read("nonzero"))))
     return places.unbind(1) if as_tuple else places
 
 
@@ -190,7 +199,7 @@ def embedding(input: Any, weight: Tensor, padding_idx: int | None = None) -> Ten
     indices = whole_numbers("embedding", "indices", input)
     if weight.ndim != 2:
         raise ShapeError(f"embedding takes a weight of shape (rows, length), got {weight.shape}")
-    if (bad := first_outside(indices.numpy(), len(weight))) is not None:
+    if (bad := first_outside(indices._values(), len(weight))) is not None:
         raise IndexOutOfRange(f"embedding has rows 0 to {len(weight) - 1}, got index {bad}; raise num_embeddings")
     if padding_idx is not None and not -len(weight) <= padding_idx < len(weight):
         raise IndexOutOfRange(f"embedding has rows 0 to {len(weight) - 1}, got padding_idx {padding_idx}")
@@ -199,8 +208,8 @@ def embedding(input: Any, weight: Tensor, padding_idx: int | None = None) -> Ten
 
 def one_hot(tensor: Any, num_classes: int = -1) -> Tensor:
     labels = whole_numbers("one_hot", "labels", tensor)
-    count = int(labels.max()) + 1 if num_classes == -1 else num_classes
-    if (bad := first_outside(labels.numpy(), count)) is not None:
+    count = labels.max()._number("one_hot without num_classes") + 1 if num_classes == -1 else num_classes
+    if (bad := first_outside(labels._values(), count)) is not None:
         raise IndexOutOfRange(f"one_hot has classes 0 to {count - 1}, got label {bad}")
     return labels.unsqueeze(-1).eq(np.arange(count)).to(int64)
 

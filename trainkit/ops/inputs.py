@@ -31,15 +31,15 @@ def operand(value: Any) -> Any:
 def floating(x: Any) -> Tensor:
     """A tensor of floats: whole numbers become float32."""
     tensor = as_tensor(x)
-    return tensor if tensor.array.dtype in FLOATS else tensor.to(float32)
+    return tensor if tensor._array.dtype in FLOATS else tensor.to(float32)
 
 
 def float_input(owner: str, x: Any, *ranks: int, layout: str = "") -> Tensor:
     """A layer's input, which must be floats already, so that 0-255 pixels are never taken by mistake."""
     x = x if isinstance(x, Tensor) else as_tensor(x)
-    if x.array.dtype not in FLOATS:
+    if x._array.dtype not in FLOATS:
         raise ShapeError(f"{owner} takes floats, got {x.dtype}; convert with .float(), and scale pixels to 0-1")
-    if ranks and x.array.ndim not in ranks:
+    if ranks and x._array.ndim not in ranks:
         raise ShapeError(f"{owner} takes an input of shape {layout}, got ", x.shape)
     return x
 
@@ -96,5 +96,5 @@ def broadcast_shape(*operands: Any) -> Shape:
 
 
 def check_shape(owner: str, name: str, tensor: Tensor | None, shape: Shape) -> None:
-    if tensor is not None and tensor.array.shape != shape:
+    if tensor is not None and tensor._array.shape != shape:
         raise ShapeError(f"{owner} needs a {name} of shape {shape} for this input, got {tensor.shape}")

@@ -69,8 +69,8 @@ def linear(input: Any, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 def fused_linear(input: Any, weight: Tensor, bias: Tensor | None, relu: bool) -> Tensor:
-    input, shape = float_input("Linear", input), weight.array.shape
-    if len(shape) != 2 or input.array.shape[-1:] != shape[1:]:
+    input, shape = float_input("Linear", input), weight._array.shape
+    if len(shape) != 2 or input._array.shape[-1:] != shape[1:]:
         hint = "; put Flatten before it" if input.ndim > 2 else ""
         takes = f"Linear with a weight of shape {shape} takes an input of shape (..., {shape[-1]})"
         raise ShapeError(f"{takes}, got ", input.shape, hint)

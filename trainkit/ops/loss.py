@@ -85,15 +85,15 @@ def _pair(owner: str, input: Any, target: Any) -> tuple[Tensor, Tensor]:
 def _classes_last(owner: str, input: Any, weight: Tensor | None) -> Tensor:
     scores = float_input(owner, input, *_ANY_RANK, layout="(N, classes, ...) or (classes,)")
     scores = scores.movedim(1, -1) if scores.ndim > 2 else scores
-    check_shape(owner, "class weight", weight, scores.array.shape[-1:])
+    check_shape(owner, "class weight", weight, scores._array.shape[-1:])
     return scores
 
 
 def _labels(owner: str, scores: Tensor, target: Any, ignored: int) -> Tensor:
-    labels, (*places, classes) = whole_numbers(owner, "labels", target), scores.array.shape
-    if labels.array.shape == (*places, 1):
+    labels, (*places, classes) = whole_numbers(owner, "labels", target), scores._array.shape
+    if labels._array.shape == (*places, 1):
         labels = labels.squeeze(-1)
-    if labels.array.shape != tuple(places):
+    if labels._array.shape != tuple(places):
         hint = "; is a Flatten missing?" if len(places) > labels.ndim else ""
         raise ShapeError(
             f"{owner} takes labels of shape {tuple(places)} for an output with {classes} classes, "
@@ -145,7 +145,7 @@ def cross_entropy(
     """The input holds raw scores. The target holds labels, or probabilities in the input's shape."""
     owner, target = "CrossEntropyLoss", as_tensor(target)
     scores = _classes_last(owner, input, weight)
-    classes = scores.array.shape[-1]
+    classes = scores._array.shape[-1]
     if target.dtype in FLOATS and target.shape == np.shape(input):
         wanted = _classes_last(owner, target, None).to(float32)
         if label_smoothing:

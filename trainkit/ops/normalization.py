@@ -74,10 +74,10 @@ class ChannelsLast(Op):
 def _channels_last(owner: str, input: Any, **per_channel: Tensor | None) -> Tensor:
     x = float_input(owner, input, *_WITH_CHANNELS, layout="(N, C, ...)")
     for name, tensor in per_channel.items():
-        if tensor is not None and tensor.array.shape != x.array.shape[1:2]:
+        if tensor is not None and tensor._array.shape != x._array.shape[1:2]:
             wanted = f"(N, {tensor.numel()}, ...)"
             raise ShapeError(f"{owner}, whose {name} has shape {tensor.shape}, takes {wanted}, got ", x.shape)
-    return x if x.numpy().transpose(channels_last(x.ndim)).flags.c_contiguous else ChannelsLast.apply(x)
+    return x if x._values().transpose(channels_last(x.ndim)).flags.c_contiguous else ChannelsLast.apply(x)
 
 
 @checked
@@ -108,14 +108,14 @@ def fused_batch_norm(
     relu: bool,
 ) -> Tensor:
     x = _channels_last("BatchNorm", input, weight=weight, bias=bias, running_mean=mean, running_var=variance)
-    batch, channels, *sizes = x.array.shape
+    batch, channels, *sizes = x._array.shape
     grouping = Grouping(1, batch * math.prod(sizes), channels, 1)
     if mean is not None and variance is not None and not (training and grouping.rows > 1):
         stored = dense_floats(mean.numpy()), dense_floats(variance.numpy())
         return ChannelNorm.apply(x, weight, bias, grouping, stored, False, eps, relu)
     if not training:
         raise InputError("batch_norm needs running_mean and running_var unless training=True")
-    statistics = channel_norm.moments(x.array, grouping)
+    statistics = channel_norm.moments(x._array, grouping)
     if mean is not None and variance is not None:
         submit(RunningUpdate(mean, variance, batches, momentum, statistics, grouping.rows))
     return ChannelNorm.apply(x, weight, bias, grouping, statistics, True, eps, relu)
@@ -126,11 +126,11 @@ def group_norm(
     input: Any, num_groups: Count, weight: Tensor | None = None, bias: Tensor | None = None, eps: NonNegative = 1e-5
 ) -> Tensor:
     x = _channels_last("GroupNorm", input, weight=weight, bias=bias)
-    batch, channels, *sizes = x.array.shape
+    batch, channels, *sizes = x._array.shape
     if channels % num_groups or not channels:
         raise ShapeError(f"GroupNorm cannot divide the {channels} channels of ", x.shape, f" into {num_groups} groups")
     grouping = Grouping(batch, math.prod(sizes), channels, channels // num_groups)
-    return ChannelNorm.apply(x, weight, bias, grouping, channel_norm.moments(x.array, grouping), True, eps, False)
+    return ChannelNorm.apply(x, weight, bias, grouping, channel_norm.moments(x._array, grouping), True, eps, False)
 
 
 class LayerNorm(Op):
@@ -155,7 +155,7 @@ def layer_norm(
     eps: NonNegative = 1e-5,
 ) -> Tensor:
     x = float_input("LayerNorm", input)
-    if x.array.shape[-len(normalized_shape) :] != normalized_shape:
+    if x._array.shape[-len(normalized_shape) :] != normalized_shape:
         raise ShapeError(f"LayerNorm takes an input whose shape ends in {normalized_shape}, got ", x.shape)
     check_shape("LayerNorm", "weight", weight, normalized_shape)
     check_shape("LayerNorm", "bias", bias, normalized_shape)

@@ -46,7 +46,11 @@ _CONVERSIONS = {
 @method
 def copy_(target: Tensor, source: Any) -> Tensor:
     source = as_tensor(source)
-    if source.shape == target.shape and is_plain_write(target, source) and not share_memory(source.array, target.array):
+    if (
+        source.shape == target.shape
+        and is_plain_write(target, source)
+        and not share_memory(source._array, target._array)
+    ):
         copy_into(writable(target), source.numpy())
     else:
         target[...] = source

@@ -95,7 +95,7 @@ def fused_max_pool(
     """Max-pool along `rank` axes, then apply ReLU in the same pass if asked. The settings must be valid already."""
     owner = f"MaxPool{rank}d"
     x = spatial_input(owner, input, rank)
-    down, across = _axes(owner, x.array.shape, *per_axis(rank, kernel, stride, padding, dilation), ceil_mode)
+    down, across = _axes(owner, x._array.shape, *per_axis(rank, kernel, stride, padding, dilation), ceil_mode)
     return apply_to_images(MaxPool, rank, x, down, across, relu)
 
 
@@ -104,7 +104,7 @@ def _avg_pool(
 ) -> Tensor:
     owner, rank = f"AvgPool{len(kernel)}d", len(kernel)
     x = spatial_input(owner, input, rank)
-    down, across = _axes(owner, x.array.shape, kernel, stride, padding, (1,) * rank, ceil_mode)
+    down, across = _axes(owner, x._array.shape, kernel, stride, padding, (1,) * rank, ceil_mode)
     columns = _averages(across, count_padding, 1 if divisor else None)  # the rows alone divide by `divisor`
     return apply_to_images(Resample, rank, x, _averages(down, count_padding, divisor), columns)
 
@@ -112,7 +112,7 @@ def _avg_pool(
 def _adaptive_avg_pool(input: Any, output_size: tuple[int | None, ...]) -> Tensor:
     rank = len(output_size)
     x = spatial_input(f"AdaptiveAvgPool{rank}d", input, rank)
-    sizes = [(1, 1), *zip(x.array.shape[-rank:], output_size, strict=True)][-2:]  # a sequence is one pixel high
+    sizes = [(1, 1), *zip(x._array.shape[-rank:], output_size, strict=True)][-2:]  # a sequence is one pixel high
     return apply_to_images(Resample, rank, x, *[_adaptive_averages(size, wanted or size) for size, wanted in sizes])
 
 

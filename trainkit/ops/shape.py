@@ -8,11 +8,12 @@ from typing import Annotated, Any
 import numpy as np
 
 from trainkit.core.dtypes import NDArray, Shape, promote
-from trainkit.core.tape import Gradients, Op
+from trainkit.core.tape import Gradients, MultiOutputOp, Op
 from trainkit.core.tensor import Tensor, as_tensor
 from trainkit.core.writes import share_memory
 from trainkit.errors import ShapeError
 from trainkit.kernels import layout
+from trainkit.ops.indexing import view_at
 from trainkit.ops.inputs import Dims, axes_of, axis_of, method, sizes_of
 from trainkit.ops.views import refuse_write, tied
 from trainkit.support.arguments import checked, one_of
@@ -76,6 +77,24 @@ class Concatenate(Op):
         return None, *(grad[place] for place in self.places)
 
 
+class Split(MultiOutputOp):
+    """The views x[key] for keys that do not overlap. Backward fills one array for all of them."""
+
+    def forward(self, x: NDArray, keys: list[tuple[Any, ...]]) -> list[NDArray]:
+        self.input_shape, self.keys = x.shape, [(*key, ...) for key in keys]  # so that one value is a view too
+        return [x[key] for key in self.keys]
+
+    def backward(self, grads: list[NDArray | None]) -> Gradients:
+        out = layout.empty_in_order(self.input_shape, layout.canonical_order(len(self.input_shape)))
+        out.fill(0)
+        used = [(key, grad) for key, grad in zip(self.keys, grads, strict=True) if grad is not None]
+        for key, grad in used:
+            out[key] = grad
+        if len(used) > 1:
+            out += 0  # turns -0.0 into 0.0, for the same bits as the sum of each part's own `Index` gradient
+        return (out,)
+
+
 class Pad(Op):
     def forward(self, x: NDArray, widths: list[tuple[int, int]], value: float) -> NDArray:
         self.inside = tuple(slice(before, before + size) for size, (before, _) in zip(x.shape, widths, strict=True))
@@ -114,7 +133,7 @@ def reshape(input: Tensor, shape: Any = (), *more: int) -> Tensor:
 
 
 def _view_or_copy(result: Tensor) -> Tensor:
-    if result._view is not None and not share_memory(result.array, result._view.parent.array):
+    if result._view is not None and not share_memory(result._array, result._view.parent._array):
         result._view = None
     return result
 
@@ -126,7 +145,7 @@ def view_as(input: Tensor, other: Tensor) -> Tensor:
 
 @method
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
-    shape = input.array.shape
+    shape = input._array.shape
     first, last = axis_of(start_dim, len(shape)), axis_of(end_dim, len(shape))
     if first > last:
         raise ShapeError(f"flatten: start_dim {start_dim} comes after end_dim {end_dim} in shape ", shape)
@@ -183,7 +202,7 @@ def movedim(input: Tensor, source: int, destination: int) -> Tensor:
 @method
 def contiguous(input: Tensor) -> Tensor:
     """A tensor whose `.numpy()` is C-contiguous. No op needs this."""
-    return input if input.array.flags.c_contiguous else Contiguous.apply(input)
+    return input if input._array.flags.c_contiguous else Contiguous.apply(input)
 
 
 @method
@@ -240,14 +259,19 @@ def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
 
 @method
 def split(input: Tensor, split_size_or_sections: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
-    total, sizes = input.shape[axis_of(dim, input.ndim)], split_size_or_sections
+    """Return views of consecutive parts along `dim`: all of one size but the last, or of the listed sizes."""
+    axis = axis_of(dim, input.ndim)
+    total, sizes = input.shape[axis], split_size_or_sections
     if not isinstance(sizes, Sequence):
         sizes = [min(sizes, total - start) for start in range(0, total, sizes)] if sizes > 0 else []
-    if sum(sizes) != total:
+    if sum(sizes) != total or min(sizes, default=0) < 0:
         raise ShapeError(f"dim {dim} of shape {input.shape} cannot be split into {split_size_or_sections}")
-    return tuple(
-        narrow(input, dim, end - size, size) for size, end in zip(sizes, itertools.accumulate(sizes), strict=True)
-    )
+    spans = itertools.pairwise([0, *itertools.accumulate(sizes)])
+    return _views_at(input, [(slice(None),) * axis + (slice(*span),) for span in spans])
+
+
+def _views_at(input: Tensor, keys: list[tuple[Any, ...]]) -> tuple[Tensor, ...]:
+    return tuple([view_at(input, key, part) for key, part in zip(keys, Split.apply(input, keys), strict=True)])
 
 
 @method
@@ -259,7 +283,9 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
 
 @method
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
-    return tuple(movedim(input, dim, 0))
+    """Return a view of each slice along `dim`, without that dim."""
+    rows = movedim(input, dim, 0)
+    return _views_at(rows, [(row,) for row in range(len(rows))])
 
 
 @method

@@ -10,6 +10,7 @@ from typing import NoReturn
 
 import numpy as np
 
+from trainkit.core import observers
 from trainkit.core.dtypes import FLOATS, boolean
 from trainkit.core.tape import Op, is_grad_enabled, set_grad_enabled
 from trainkit.core.tensor import Tensor, View, wrap
@@ -20,15 +21,23 @@ from trainkit.kernels.memory import buffers
 from trainkit.ops.arithmetic import Cast
 
 
-def tied(parent: Tensor, derive: Callable[[Tensor], Tensor], merge: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
-    """derive(parent), as a view. `merge(parent, value)` is what the parent becomes if the view is set to `value`."""
+def tied(
+    parent: Tensor,
+    derive: Callable[[Tensor], Tensor],
+    merge: Callable[[Tensor, Tensor], Tensor],
+    derived: Tensor | None = None,
+) -> Tensor:
+    """Return derive(parent) as a view of `parent`. Pass it as `derived` if it has been computed already.
+
+    `merge(parent, value)` is what the parent becomes if the view is set to `value`.
+    """
     recording = is_grad_enabled()
 
     def derive_again(source: Tensor) -> Tensor:
         with set_grad_enabled(recording):
             return tied(source, derive, merge)
 
-    result = derive(parent)
+    result = derive(parent) if derived is None else derived
     result._view = View(parent, _root_of(parent), derive_again, merge, tick())
     return result
 
@@ -38,10 +47,14 @@ def _root_of(tensor: Tensor) -> Tensor:
 
 
 def is_plain_write(target: Tensor, value: object) -> bool:
-    """Whether writing to the target's memory is all there is to do."""
-    if is_grad_enabled() and (target.requires_grad or (isinstance(value, Tensor) and value.requires_grad)):
+    """Return whether writing to the target's memory is all there is to do."""
+    if _needs_history(target, value) or (observers.active and not observers.may_write_directly()):
         return False
-    return share_memory(target.numpy(), _root_of(target).array)
+    return share_memory(target._values(), _root_of(target)._array)
+
+
+def _needs_history(target: Tensor, value: object) -> bool:
+    return is_grad_enabled() and (target.requires_grad or (isinstance(value, Tensor) and value.requires_grad))
 
 
 def refuse_write(*_: Tensor) -> NoReturn:
@@ -49,7 +62,7 @@ def refuse_write(*_: Tensor) -> NoReturn:
 
 
 def writable(target: Tensor) -> np.ndarray:
-    array = target.numpy()
+    array = target._values()
     if not array.flags.writeable:
         refuse_write()
     note_write(array)
@@ -67,34 +80,37 @@ def in_place(target: Tensor, compute: Callable[[], Tensor]) -> Tensor:
     if result.dtype != target.dtype:
         result = Cast.apply(result, target.dtype)
     _overwrite(target, result, start)
-    target.numpy()  # a view takes its new history from its parent
+    target._catch_up()  # a view takes its new history from its parent
     return target
 
 
 def _overwrite(target: Tensor, result: Tensor, start: int) -> None:
-    while not (plain := is_plain_write(target, result)) and (view := target._view) is not None:
+    while not is_plain_write(target, result) and (view := target._view) is not None:
         target, result = view.parent, Cast.apply(view.merge(view.parent, result), view.parent.dtype)
-    if not plain and target.requires_grad and target.is_leaf:
+    needs_history = _needs_history(target, result)
+    if needs_history and target.requires_grad and target.is_leaf:
         raise RuntimeError("a leaf that requires a gradient cannot change in place; do it under tk.no_grad()")
     if not (target.requires_grad and target.is_leaf) and _holds_memory_alone(target):
-        target.array = result.array  # nobody can tell this from a copy
-        note_write(result.array, start)  # after any view was taken, and before the op saved its result
+        target._array = result._array  # nobody can tell this from a copy
+        note_write(result._array, start)  # after any view was taken, and before the op saved its result
     else:
         _spare_saved_values(result, target, start)
-        copy_into(writable(target), result.array)
-    if not plain:
+        copy_into(writable(target), result._array)
+    if needs_history:
         target.grad_fn, target._requires_grad = result.grad_fn, result.requires_grad
+    if observers.active and not observers.may_write_directly():
+        observers.send("changed_in_place", target, result)
 
 
 def _references(tensor: Tensor) -> int:
-    return sys.getrefcount(tensor.array)
+    return sys.getrefcount(tensor._array)
 
 
 _ONE_REFERENCE = _references(wrap(np.empty(0)))
 
 
 def _holds_memory_alone(tensor: Tensor) -> bool:
-    return _references(tensor) == _ONE_REFERENCE and buffers.is_only_view(tensor.array)
+    return _references(tensor) == _ONE_REFERENCE and buffers.is_only_view(tensor._array)
 
 
 def _ops_since(result: Tensor, start: int) -> list[Op]:
@@ -111,6 +127,6 @@ def _spare_saved_values(result: Tensor, target: Tensor, start: int) -> None:
     """Give the ops that computed `result` their own copy of what is about to be overwritten."""
     for op in _ops_since(result, start):
         op.saved = [
-            clone(item) if isinstance(item, np.ndarray) and share_memory(item, target.array) else item
+            clone(item) if isinstance(item, np.ndarray) and share_memory(item, target._array) else item
             for item in op.saved
         ]

@@ -25,7 +25,7 @@ _ONE_PIXEL = Axis(size=1, kernel=1, stride=1, dilation=1, before=0, after=0)
 def spatial_input(owner: str, input: Any, rank: int) -> Tensor:
     """Return the input as a tensor, after checking that it is floats of shape (N, C, *sides) or (C, *sides)."""
     x = float_input(owner, input, rank + 1, rank + 2, layout=_LAYOUTS[rank])
-    if 0 in x.array.shape[-rank:]:
+    if 0 in x._array.shape[-rank:]:
         raise ShapeError(f"{owner} takes sides of one value or more, got shape ", x.shape)
     return x
 
@@ -51,6 +51,6 @@ def image_axes(owner: str, shape: Shape, axes: Sequence[Axis]) -> list[Axis]:
 
 def apply_to_images(op: type[Op], rank: int, x: Tensor, *arguments: Any) -> Tensor:
     """Apply an op that takes (N, C, H, W), adding the axes that `x` lacks and taking them off the result."""
-    if x.array.ndim == rank + 1:
+    if x._array.ndim == rank + 1:
         return apply_to_images(op, rank, x.unsqueeze(0), *arguments).squeeze(0)
     return op.apply(x, *arguments) if rank == 2 else op.apply(x.unsqueeze(2), *arguments).squeeze(2)

@@ -122,7 +122,7 @@ def _own_copy(value: Any, parameter: Tensor) -> Any:
     if not isinstance(value, Tensor | np.ndarray):
         return value
     array = as_tensor(value).numpy()
-    like = parameter.array if array.shape == parameter.shape else array
+    like = parameter._array if array.shape == parameter.shape else array
     return wrap(copy_into(empty_like(like, array.dtype), array))
 
 
@@ -131,7 +131,7 @@ class Update:
 
     def __init__(self, parameter: Any, state: dict[str, Any], group: Group) -> None:
         self.parameter, self.state, self._sign = parameter, state, -1.0 if group["maximize"] else 1.0
-        stored = parameter.array
+        stored = parameter._array
         self._weights = stored if stored.flags.forc else in_order(stored, order_of(stored))
 
     def buffer(self, name: str, wanted: bool = True) -> NDArray | None:
@@ -139,8 +139,8 @@ class Update:
         if not wanted:
             return None
         if (held := self.state.get(name)) is None:
-            held = self.state[name] = wrap(zeros_like(self.parameter.array, float32))
-        array = held.array = self._fitted(name, held.array)
+            held = self.state[name] = wrap(zeros_like(self.parameter._array, float32))
+        array = held._array = self._fitted(name, held._array)
         return array
 
     def count_step(self) -> int:
@@ -150,7 +150,7 @@ class Update:
 
     def run(self, kernel: Kernel, *settings: Any) -> None:
         """Update the weights in place with a kernel, which gets `settings` after the weights and the gradient."""
-        stored = self.parameter.array
+        stored = self.parameter._array
         if not stored.flags.writeable:
             raise InputError("a parameter's memory is read-only; make the parameter from a copy of the array")
         weights, grad = self._weights, self._fitted("gradient", self.parameter.grad.numpy())

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from trainkit.core.determinism import guarding
 from trainkit.core.dtypes import NDArray
+from trainkit.core.observers import observing
 from trainkit.core.random import Generator, drawing_from
 from trainkit.core.running_statistics import RunningUpdate, collecting
 from trainkit.core.tape import enable_grad
@@ -168,7 +169,7 @@ class TrainingStep:
         """Run the batch again, watching every layer, and name the first place whose values are not finite."""
         for number in range(len(self._parts)):
             self._run.model.zero_grad()
-            with Watch(self._run.model) as watch:
+            with observing(Watch(self._run.model)) as watch:
                 self._forward_and_backward(update, number)
             if place := watch.first_not_finite():
                 return place

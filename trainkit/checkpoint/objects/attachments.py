@@ -65,7 +65,7 @@ def build_handle(reader: Reader, node: Node, number: int) -> Any:
 
 def belongs_to_tensors(name: str) -> bool:
     """Return whether every tensor has this attribute, as opposed to one that the user added."""
-    return name == "array" or hasattr(Tensor, name)
+    return name == "_array" or hasattr(Tensor, name)
 
 
 def describe_whole_tensor(writer: Writer, tensor: Tensor, path: str) -> Node:

@@ -92,7 +92,7 @@ def _is_setting(value: Any) -> bool:
         size += item.nbytes if isinstance(item, np.ndarray) else 8 * len(parts)
         if size > _LARGEST_SETTING:
             return False
-        waiting += [vars(item).get("array")] if isinstance(item, Tensor) else parts
+        waiting += [vars(item).get("_array")] if isinstance(item, Tensor) else parts
     return True
 
 
