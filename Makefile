@@ -24,10 +24,11 @@ lint: .venv/has-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The files that are generated from the recipe's settings and the components' constructors.
+# The files that are generated from the recipe's settings, the components' constructors and the ops' declarations.
 reference: .venv/has-core
 	$(BIN)/trainkit schema > docs/recipe.schema.json
 	$(BIN)/trainkit schema --markdown > docs/recipe-reference.md
+	$(BIN)/python scripts/write_stubs.py
 
 .venv/has-core: pyproject.toml
 	$(PYTHON) -m venv .venv

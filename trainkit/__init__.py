@@ -7,23 +7,28 @@ from typing import TYPE_CHECKING, Any
 from trainkit._aliases import AliasImporter
 from trainkit._version import __version__ as __version__
 
-if TYPE_CHECKING:
-    from trainkit._api import *  # noqa: F403
-
 sys.meta_path.insert(0, AliasImporter())
 
 
-def __getattr__(name: str) -> Any:
-    """Import on first use, so that `trainkit --help` does not wait for Numba."""
-    if name == "__all__" or not name.startswith("_"):
-        if name.isidentifier() and importlib.util.find_spec(f"{__name__}.{name}"):
-            return importlib.import_module(f"{__name__}.{name}")
-        api = importlib.import_module(f"{__name__}._api")
-        if name == "__all__" or name in api.__all__:
-            globals()[name] = getattr(api, name)
-            return globals()[name]
+def _import_on_first_use(name: str) -> Any:
+    """Return a public name or a subpackage. Importing them late spares `trainkit --help` the wait for Numba."""
+    if name == "__all__":
+        return sorted(key for key in vars(importlib.import_module("trainkit._api")) if not key.startswith("_"))
+    if name.isidentifier() and not name.startswith("_"):
+        if importlib.util.find_spec(f"trainkit.{name}"):
+            return importlib.import_module(f"trainkit.{name}")
+        if name in (api := vars(importlib.import_module("trainkit._api"))):
+            globals()[name] = api[name]
+            return api[name]
     raise AttributeError(f"module 'trainkit' has no attribute {name!r}")
 
 
-def __dir__() -> list[str]:
-    return list(__getattr__("__all__"))
+def __dir__() -> Any:
+    return _import_on_first_use("__all__")
+
+
+if TYPE_CHECKING:
+    from trainkit._api import *  # noqa: F403
+    from trainkit._api_ops import *  # noqa: F403
+else:  # type checkers would accept any name if they saw this
+    __getattr__ = _import_on_first_use

@@ -46,6 +46,7 @@ ALIASES = {
     "nn.sequences": "nn.conv nn.pooling",
     "nn.upsampling": "nn.upsampling nn.conv",
     "ops.common": "ops.inputs",
+    "ops.operators": "ops.filling",
     "ops.sequences": "ops.windows ops.conv ops.pooling",
     "ops.spellings": "ops.legacy",
     "optim.rules": "optim.algorithms",

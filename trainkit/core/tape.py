@@ -30,6 +30,7 @@ _mode = _Mode()
 
 
 def is_grad_enabled() -> bool:
+    """Return whether this thread records ops for `backward`, which it does except under `no_grad`."""
     return _mode.recording
 
 
@@ -90,13 +91,13 @@ class _Recording:
 
 
 class no_grad(_Recording):
-    """Record nothing in this block or function."""
+    """Record no ops in this `with` block or decorated function, so that its results require no gradient."""
 
     wanted = False
 
 
 class enable_grad(_Recording):
-    """Record again, inside `no_grad`."""
+    """Record ops again in this `with` block or decorated function, inside `no_grad`."""
 
     wanted = True
 
@@ -121,10 +122,12 @@ class Op:
     forward: Callable[..., NDArray]
 
     def backward(self, grad: NDArray) -> Gradients:
+        """Return the gradient of each leading argument, or None, from `grad`, the gradient of the result."""
         raise NotImplementedError
 
     @classmethod
     def apply(cls, *args: Any) -> Tensor:
+        """Run `forward` on the arguments' arrays, and return the result as a tensor, recorded if that is needed."""
         op, recording = cls(), _mode.recording
         parents: list[Any] = [None] * len(args)
         values, op.needs = list(args), [False] * len(args)
@@ -185,6 +188,13 @@ class Output(Op):
     def __init__(self, op: MultiOutputOp, place: int, array: NDArray) -> None:
         self.parents, self.place = [op], place
         self.shape, self.dtype, self.time = array.shape, array.dtype, tick()
+
+
+class PassesGradient(Op):
+    """This is the base of ops that only copy, convert or broadcast their first argument."""
+
+    def backward(self, grad: NDArray) -> Gradients:
+        return (grad,)
 
 
 def propagate(

@@ -1,4 +1,4 @@
-"""`Tensor`: a NumPy array and its place on the tape. `trainkit.ops` adds the operators and most methods."""
+"""A `Tensor` is a NumPy array and its place on the tape. `trainkit.ops` declares its operators and most methods."""
 
 from __future__ import annotations
 
@@ -12,20 +12,26 @@ from trainkit.core.dtypes import DType, NDArray
 from trainkit.core.writes import written_since
 from trainkit.errors import InputError, ShapeError, brief
 
+if TYPE_CHECKING:  # a generated stub, which lists the methods that `trainkit.ops` sets on `Tensor` when it is imported
+    from trainkit.core.tensor_methods import TensorMethods
+else:
+    TensorMethods = object
+
 
 class Size(tuple[int, ...]):
-    """A shape."""
+    """A tensor's shape is this tuple of ints."""
 
     def __getitem__(self, index: Any) -> Any:
         found = tuple.__getitem__(self, index)
         return Size(found) if isinstance(index, slice) else found
 
     def numel(self) -> int:
+        """Return the number of values in a tensor of this shape, which is the product of the sizes."""
         return int(np.prod(self, dtype=np.int64))
 
 
 class Device(str):
-    """Always the CPU. It is here so that code written for PyTorch can say so."""
+    """A device is always the CPU. The class exists so that code written for PyTorch can say so."""
 
     type, index = "cpu", None  # type: ignore[assignment]
 
@@ -36,7 +42,7 @@ class Device(str):
 
 
 class View(NamedTuple):
-    """How a tensor was derived from `parent`, so that a change to either reaches the other."""
+    """This record says how a tensor was derived from `parent`, so that a change to either reaches the other."""
 
     parent: Tensor
     root: Tensor  # the first ancestor that is no view; every change in the family reaches its memory
@@ -45,7 +51,7 @@ class View(NamedTuple):
     time: int
 
 
-class Tensor:
+class Tensor(TensorMethods):
     """An array that records what is done with it. `Tensor(data)` is float32; see also `tk.tensor`.
 
     Every public way to the values tells the observers, so that export can refuse a model that branches on them. Ops
@@ -67,38 +73,9 @@ class Tensor:
         self._array = dtypes.as_array(data).astype(dtypes.float32)
         self.requires_grad = requires_grad
 
-    if TYPE_CHECKING:  # `trainkit.ops` binds these
-
-        def __add__(self, other: Any) -> Tensor: ...
-        def __radd__(self, other: Any) -> Tensor: ...
-        def __sub__(self, other: Any) -> Tensor: ...
-        def __rsub__(self, other: Any) -> Tensor: ...
-        def __mul__(self, other: Any) -> Tensor: ...
-        def __rmul__(self, other: Any) -> Tensor: ...
-        def __truediv__(self, other: Any) -> Tensor: ...
-        def __rtruediv__(self, other: Any) -> Tensor: ...
-        def __floordiv__(self, other: Any) -> Tensor: ...
-        def __mod__(self, other: Any) -> Tensor: ...
-        def __pow__(self, other: Any) -> Tensor: ...
-        def __rpow__(self, other: Any) -> Tensor: ...
-        def __matmul__(self, other: Any) -> Tensor: ...
-        def __rmatmul__(self, other: Any) -> Tensor: ...
-        def __and__(self, other: Any) -> Tensor: ...
-        def __or__(self, other: Any) -> Tensor: ...
-        def __xor__(self, other: Any) -> Tensor: ...
-        def __lt__(self, other: Any) -> Tensor: ...
-        def __le__(self, other: Any) -> Tensor: ...
-        def __gt__(self, other: Any) -> Tensor: ...
-        def __ge__(self, other: Any) -> Tensor: ...
-        def __neg__(self) -> Tensor: ...
-        def __abs__(self) -> Tensor: ...
-        def __invert__(self) -> Tensor: ...
-        def __getitem__(self, key: Any) -> Tensor: ...
-        def __setitem__(self, key: Any, value: Any) -> None: ...
-        def __getattr__(self, name: str) -> Any: ...
-
     @property
     def requires_grad(self) -> bool:
+        """This is True if ops on the tensor are recorded, so that `backward` reaches it. Only a leaf's can be set."""
         self._catch_up()  # a view may have gained a history through its parent
         return self._requires_grad
 
@@ -115,24 +92,29 @@ class Tensor:
             self._view = None
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Set `requires_grad`, and return this tensor."""
         self.requires_grad = requires_grad
         return self
 
     @property
     def is_leaf(self) -> bool:
+        """This is True unless the tensor is the result of a recorded op. `backward` fills `.grad` of leaves only."""
         self._catch_up()
         return self.grad_fn is None
 
     @property
     def shape(self) -> Size:
+        """The shape holds the size of each dim."""
         return Size(self._array.shape)
 
     @property
     def dtype(self) -> DType:
+        """The dtype is the type of the values, such as `tk.float32`."""
         return self._array.dtype
 
     @property
     def ndim(self) -> int:
+        """This is the number of dims."""
         return self._array.ndim
 
     @property
@@ -145,7 +127,18 @@ class Tensor:
         self._array = array
 
     @property
+    def T(self) -> Tensor:
+        """This view has all dims in reverse order."""
+        return self.permute(range(self.ndim)[::-1])
+
+    @property
+    def mT(self) -> Tensor:
+        """This view has the last two dims swapped, which transposes each matrix of a batch."""
+        return self.transpose(-2, -1)
+
+    @property
     def data(self) -> Tensor:
+        """Reading this is the same as `detach()`. Setting it makes the tensor use another tensor's memory."""
         return self.detach()
 
     @data.setter
@@ -153,18 +146,23 @@ class Tensor:
         self._array, self._view = value.numpy(), None
 
     def size(self, dim: int | None = None) -> Any:
+        """Return the shape, or the size of one dim."""
         return self.shape if dim is None else self._array.shape[dim]
 
     def dim(self) -> int:
+        """Return the number of dims."""
         return self._array.ndim
 
     def numel(self) -> int:
+        """Return the number of values."""
         return self._array.size
 
     def element_size(self) -> int:
+        """Return the number of bytes that one value takes."""
         return self._array.itemsize
 
     def is_floating_point(self) -> bool:
+        """Return whether the dtype is float32, float16 or bfloat16."""
         return self.dtype in dtypes.FLOATS
 
     def numpy(self) -> NDArray:
@@ -273,14 +271,14 @@ class Parameter(Tensor):
 
 
 def wrap(array: NDArray) -> Tensor:
-    """A tensor around an array that is known to be fit for one."""
+    """Return a tensor around an array, without checking that its dtype and alignment are fit for one."""
     tensor = Tensor.__new__(Tensor)
     tensor._array = array
     return tensor
 
 
 def as_tensor(data: Any, dtype: DType | None = None, device: str | None = None) -> Tensor:
-    """The data as a tensor, without a copy where that is possible."""
+    """Return the data as a tensor, in `dtype` if that is given, without a copy where that is possible."""
     if device is not None:
         Device(device)
     tensor = data if isinstance(data, Tensor) else wrap(dtypes.as_array(data))

@@ -8,7 +8,7 @@ import numpy as np
 
 from trainkit.core.dtypes import NDArray
 from trainkit.export.tracing import NotExportable, Step, Trace
-from trainkit.ops import arithmetic, shape
+from trainkit.ops import conversion, shape
 
 SIZES = 2, 3, 7  # two fix a line, and the third tests it. Not 1, which broadcasts and squeezes
 _REMEDY = "Replace loops over samples, and branches on the batch size or on chance, with ops on the whole batch"
@@ -58,7 +58,7 @@ def for_any_batch(traces: Sequence[Trace], single: Trace | None) -> Trace:
 
 def _work(steps: list[Step]) -> list[Step]:
     """Without the ops that come and go with a dim of 1."""
-    return [step for step in steps if step.op not in (shape.Reshape, shape.Permute, arithmetic.Cast)]
+    return [step for step in steps if step.op not in (shape.Reshape, shape.Permute, conversion.Cast)]
 
 
 def _holds_for_one(general: Step, alone: Step) -> bool:

@@ -17,9 +17,9 @@ from trainkit.core.writes import tick, written_since
 from trainkit.errors import InputError
 from trainkit.kernels.memory import owner_of
 from trainkit.kernels.pooling import Windows
-from trainkit.ops import autograd, conv, indexing, normalization, reduction, shape
+from trainkit.ops import autograd, conv, indexing, normalization, shape
 
-_SAME_VALUES = {shape.Contiguous, normalization.ChannelsLast, reduction.Detach}
+_SAME_VALUES = {shape.Contiguous, normalization.ChannelsLast}
 
 
 class NotExportable(InputError):

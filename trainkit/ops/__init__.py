@@ -1,4 +1,10 @@
-"""Differentiable functions of tensors. They check their arguments, and importing them completes `Tensor`."""
+"""Differentiable functions of tensors. `declaration.py` explains how they get their public names.
 
-from trainkit.ops import legacy as legacy
-from trainkit.ops import operators as operators
+Importing this package imports all its modules, which completes `Tensor`.
+"""
+
+import importlib
+import pkgutil
+
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")

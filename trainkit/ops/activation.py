@@ -1,6 +1,5 @@
 """Activation functions, softmax and dropout."""
 
-from collections.abc import Callable
 from typing import Annotated, Any
 
 from trainkit.core.dtypes import DType, NDArray
@@ -14,57 +13,44 @@ from trainkit.kernels.layout import contiguous
 from trainkit.kernels.softmax import softmax as softmax_rows
 from trainkit.kernels.softmax import softmax_gradient
 from trainkit.ops.creation import ones
-from trainkit.ops.inputs import axis_of, float_input, floating, method
+from trainkit.ops.declaration import public
+from trainkit.ops.inputs import axis_of, float_input, floating
+from trainkit.ops.pointwise import Elementwise
 from trainkit.ops.views import in_place
-from trainkit.support.arguments import Probability, checked, one_of
+from trainkit.support.arguments import Probability, one_of
 
 Approximation = Annotated[str, one_of("none", "tanh")]
 
 
-class Activation(Op):
-    """A subclass names its two kernels, and says whether the gradient's reads the output or the input."""
-
-    kernels: tuple[Callable[..., NDArray], Callable[..., NDArray]]
-    saves_output = False
-
-    def forward(self, x: NDArray, *settings: float) -> NDArray:
-        y = self.kernels[0](x, *settings)
-        self.saved, self.settings = (y if self.saves_output else x,), settings
-        return y
-
-    def backward(self, grad: NDArray) -> Gradients:
-        return (self.kernels[1](self.saved[0], grad, *self.settings),)
-
-
-class ReLU(Activation):
+class ReLU(Elementwise):
     kernels, saves_output = (kernels.relu, kernels.relu_gradient), True
 
 
-class Hardtanh(Activation):
+class Hardtanh(Elementwise):
     kernels, saves_output = (kernels.hardtanh, kernels.hardtanh_gradient), True
 
 
-class Tanh(Activation):
+class Tanh(Elementwise):
     kernels, saves_output = (kernels.tanh, kernels.tanh_gradient), True
 
 
-class Sigmoid(Activation):
+class Sigmoid(Elementwise):
     kernels, saves_output = (kernels.sigmoid, kernels.sigmoid_gradient), True
 
 
-class LeakyReLU(Activation):
+class LeakyReLU(Elementwise):
     kernels = kernels.leaky_relu, kernels.leaky_relu_gradient
 
 
-class SiLU(Activation):
+class SiLU(Elementwise):
     kernels = kernels.silu, kernels.silu_gradient
 
 
-class GELU(Activation):
+class GELU(Elementwise):
     kernels = kernels.gelu, kernels.gelu_gradient
 
 
-class TanhGELU(Activation):
+class TanhGELU(Elementwise):
     kernels = kernels.tanh_gelu, kernels.tanh_gelu_gradient
 
 
@@ -73,49 +59,64 @@ def _apply(op: type[Op], input: Any, inplace: bool, *settings: Any) -> Tensor:
     return in_place(x, lambda: op.apply(x, *settings)) if inplace else op.apply(x, *settings)
 
 
-@method
+@public("tk", "F", "Tensor", in_place=True)
 def relu(input: Any, inplace: bool = False) -> Tensor:
+    """Return max(input, 0). With `inplace`, overwrite the input."""
     x = as_tensor(input)
     if not x.is_floating_point():  # whole numbers stay whole
         return x.clamp_(min=0) if inplace else x.clamp(min=0)
     return _apply(ReLU, x, inplace)
 
 
+@public("F")
 def hardtanh(input: Any, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> Tensor:
+    """Clamp each value between `min_val` and `max_val`. With `inplace`, overwrite the input."""
     if not min_val <= max_val:
         raise ArgumentError("hardtanh", {"min_val": f"must be at most max_val, got {min_val} and {max_val}"})
     return _apply(Hardtanh, input, inplace, min_val, max_val)
 
 
+@public("F")
 def relu6(input: Any, inplace: bool = False) -> Tensor:
+    """Return min(max(input, 0), 6). With `inplace`, overwrite the input."""
     return hardtanh(input, 0.0, 6.0, inplace)
 
 
+@public("F")
 def leaky_relu(input: Any, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
+    """Multiply negative values by `negative_slope`, and keep the others. With `inplace`, overwrite the input."""
     return _apply(LeakyReLU, input, inplace, negative_slope)
 
 
+@public("F")
 def silu(input: Any, inplace: bool = False) -> Tensor:
+    """Return input * sigmoid(input), which is also called swish. With `inplace`, overwrite the input."""
     return _apply(SiLU, input, inplace)
 
 
-@checked
+@public("F")
 def gelu(input: Any, approximate: Approximation = "none") -> Tensor:
+    """Return input * P(input), where P is the standard normal distribution function.
+
+    With `approximate="tanh"`, P(x) is taken as (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x**3))) / 2.
+    """
     return (TanhGELU if approximate == "tanh" else GELU).apply(floating(input))
 
 
-@method
+@public("tk", "F", "Tensor", in_place=True)
 def tanh(input: Any) -> Tensor:
+    """Return the hyperbolic tangent of each value, which lies between -1 and 1."""
     return Tanh.apply(floating(input))
 
 
-@method
+@public("tk", "F", "Tensor", in_place=True)
 def sigmoid(input: Any) -> Tensor:
+    """Return 1 / (1 + exp(-input)), which lies between 0 and 1."""
     return Sigmoid.apply(floating(input))
 
 
 class Softmax(Op):
-    """Softmax or its logarithm, in float32."""
+    """This op computes softmax or its logarithm, in float32."""
 
     def forward(self, x: NDArray, axis: int, logarithm: bool) -> NDArray:
         self.axis, self.logarithm = axis, logarithm
@@ -135,18 +136,23 @@ def _softmax(input: Any, dim: int | None, dtype: DType | None, logarithm: bool) 
     return as_tensor(Softmax.apply(x, axis_of(default if dim is None else dim, x.ndim), logarithm), dtype)
 
 
-@method
+@public("tk", "F", "Tensor")
 def softmax(input: Any, dim: int | None = None, dtype: DType | None = None) -> Tensor:
+    """Turn scores into probabilities that sum to 1 along `dim`: exp(input) / sum(exp(input)).
+
+    Without `dim`, it is 0 for an input of one or three dims and 1 otherwise. The result is float32 or else `dtype`.
+    """
     return _softmax(input, dim, dtype, False)
 
 
-@method
+@public("tk", "F", "Tensor")
 def log_softmax(input: Any, dim: int | None = None, dtype: DType | None = None) -> Tensor:
+    """Return the logarithm of `softmax` along `dim`, computed so that small probabilities keep their precision."""
     return _softmax(input, dim, dtype, True)
 
 
 class Dropout(Op):
-    """Keeps no mask: backward draws the same one again."""
+    """This op keeps no mask for its gradient: backward draws the same one again."""
 
     def forward(self, x: NDArray, p: float) -> NDArray:
         self.settings = rng().stream(), p
@@ -156,14 +162,15 @@ class Dropout(Op):
         return (random.dropout(grad, *self.settings),)
 
 
-@checked
+@public("F")
 def dropout(input: Any, p: Probability = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """Zero each value with probability `p`, and multiply the others by 1 / (1 - p). Do nothing unless `training`."""
     return _apply(Dropout, input, inplace, p) if training and p else as_tensor(input)
 
 
-@checked
+@public("F")
 def dropout2d(input: Any, p: Probability = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
-    """Drops whole channels."""
+    """Apply `dropout` to whole channels of images (N, C, H, W), so that a channel's pixels stay or go together."""
     x = float_input("Dropout2d", input, 3, 4, layout="(N, C, H, W)")
     if not (training and p):
         return x

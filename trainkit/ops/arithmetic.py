@@ -5,22 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from trainkit.core.dtypes import FLOATS, DType, NDArray, as_dtype, boolean, cast, float32, promote
+from trainkit.core.dtypes import FLOATS, DType, NDArray, boolean, float32, promote
 from trainkit.core.tape import Gradients, Op
-from trainkit.core.tensor import Device, Tensor, as_tensor, wrap
+from trainkit.core.tensor import Tensor, as_tensor
 from trainkit.errors import InputError
 from trainkit.kernels import elementwise
-from trainkit.kernels.layout import clone as copy_of
 from trainkit.kernels.layout import empty_like
 from trainkit.kernels.memory import empty
-from trainkit.ops.inputs import broadcast_shape, method, operand, wide, working_dtype
+from trainkit.ops.conversion import Cast, clone, to  # noqa: F401 (stored code may import them from here)
+from trainkit.ops.declaration import named, public
+from trainkit.ops.inputs import broadcast_shape, operand, wide, working_dtype
 
 _THREADED = {np.add: elementwise.add, np.multiply: elementwise.multiply}
 _SMALLEST_THREADED = 1 << 14
 
 
 def compute(function: np.ufunc, *operands: Any, dtype: DType | None = None) -> NDArray:
-    """A NumPy function with PyTorch's dtypes, into pooled memory that lies as the operands do."""
+    """Apply a NumPy function with PyTorch's dtypes, into pooled memory that is laid out as the operands are."""
     shape, dtype = broadcast_shape(*operands), dtype or promote(*operands)
     whole = [item for item in operands if isinstance(item, np.ndarray) and item.shape == shape]
     if function in _THREADED and sum(item.size >= _SMALLEST_THREADED and item.dtype in FLOATS for item in whole) == 2:
@@ -79,33 +80,27 @@ class Remainder(Op):
         return grad, compute(np.multiply, grad, -compute(np.floor_divide, *self.saved)) if self.needs[1] else None
 
 
-class Cast(Op):
-    """A copy, in any dtype."""
-
-    def forward(self, x: NDArray, dtype: DType) -> NDArray:
-        return copy_of(x) if dtype == x.dtype else cast(x, dtype)
-
-    def backward(self, grad: NDArray) -> Gradients:
-        return (grad,)
-
-
-@method
+@public("tk", "Tensor", operator="add", in_place=True)
 def add(input: Any, other: Any, *, alpha: float = 1) -> Tensor:
+    """Return input + alpha * other, with broadcasting."""
     return Add.apply(operand(input), operand(other) if alpha == 1 else mul(other, alpha))
 
 
-@method
+@public("tk", "Tensor", operator="sub", in_place=True)
 def sub(input: Any, other: Any, *, alpha: float = 1) -> Tensor:
+    """Return input - alpha * other, with broadcasting."""
     return Subtract.apply(operand(input), operand(other) if alpha == 1 else mul(other, alpha))
 
 
-@method
+@public("tk", "Tensor", operator="mul", in_place=True)
 def mul(input: Any, other: Any) -> Tensor:
+    """Return input * other for each pair of values, with broadcasting."""
     return Multiply.apply(operand(input), operand(other))
 
 
-@method
+@public("tk", "Tensor", operator="truediv", in_place=True)
 def div(input: Any, other: Any, *, rounding_mode: str | None = None) -> Tensor:
+    """Return input / other as floats, with broadcasting. With `rounding_mode="floor"`, return input // other."""
     if rounding_mode is None:
         return Divide.apply(operand(input), operand(other))
     if rounding_mode != "floor":
@@ -113,36 +108,21 @@ def div(input: Any, other: Any, *, rounding_mode: str | None = None) -> Tensor:
     return floor_divide(input, other)
 
 
-@method
+@public("tk", "Tensor", "Tensor.__neg__", in_place=True)
 def neg(input: Any) -> Tensor:
+    """Return -input."""
     input = as_tensor(input)
     return mul(input, -1) if input.is_floating_point() else sub(0, input)  # -1 is no uint8
 
 
-@method
+@public("tk", "Tensor", operator="mod", in_place=True)
 def remainder(input: Any, other: Any) -> Tensor:
+    """Return input % other, with broadcasting. As in Python, the result has the sign of `other`."""
     return Remainder.apply(operand(input), operand(other))
 
 
-@method
-def clone(input: Tensor) -> Tensor:
-    return Cast.apply(input, input.dtype)
-
-
-@method
-def to(input: Tensor, *targets: Any, dtype: Any = None, device: Any = None, non_blocking: bool = False) -> Tensor:
-    """The tensor in another dtype. A device must be the CPU."""
-    for target in *targets, dtype, device:
-        if isinstance(target, str):
-            Device(target)
-        elif target is not None:
-            wanted = target.dtype if isinstance(target, Tensor) else as_dtype(target)
-            input = input if wanted == input.dtype else Cast.apply(input, wanted)
-    return input
-
-
 class Stepwise(Op):
-    """A function whose result has no gradient."""
+    """This op applies a NumPy function whose result has no gradient. If it `gives_flags`, the result is boolean."""
 
     def forward(self, function: np.ufunc, gives_flags: bool, *operands: Any) -> NDArray:
         self.needs = []
@@ -156,41 +136,57 @@ class Stepwise(Op):
             return np.asarray(function(*operands), boolean)
 
 
-def _stepwise(name: str, function: np.ufunc, gives_flags: bool = True) -> Callable[..., Tensor]:
+def _stepwise(name: str, function: np.ufunc, docstring: str, operator: str | None = None) -> Any:
+    """Declare a NumPy function that has no gradient as `tk.name`, as a method and perhaps as an operator."""
+    gives_flags = function(*np.ones(function.nin, np.int8)).dtype == boolean
+
     def call(input: Any, *other: Any) -> Tensor:
         if len(other) != function.nin - 1:
             raise TypeError(f"{name} takes {function.nin} tensors, got {len(other) + 1}")
         return Stepwise.apply(function, gives_flags, operand(input), *map(operand, other))
 
-    call.__name__ = call.__qualname__ = name
-    return method(call)
+    has_twin = operator is not None and not gives_flags
+    return public("tk", "Tensor", operator=operator, in_place=has_twin)(named(call, name, docstring))
 
 
-eq, ne = _stepwise("eq", np.equal), _stepwise("ne", np.not_equal)
-lt, le = _stepwise("lt", np.less), _stepwise("le", np.less_equal)
-gt, ge = _stepwise("gt", np.greater), _stepwise("ge", np.greater_equal)
-isnan, isinf, isfinite = _stepwise("isnan", np.isnan), _stepwise("isinf", np.isinf), _stepwise("isfinite", np.isfinite)
-logical_and, logical_or = _stepwise("logical_and", np.logical_and), _stepwise("logical_or", np.logical_or)
-logical_not = _stepwise("logical_not", np.logical_not)
-bitwise_and = _stepwise("bitwise_and", np.bitwise_and, False)
-bitwise_or = _stepwise("bitwise_or", np.bitwise_or, False)
-bitwise_xor = _stepwise("bitwise_xor", np.bitwise_xor, False)
-bitwise_not = _stepwise("bitwise_not", np.invert, False)
-floor_divide, sign = _stepwise("floor_divide", np.floor_divide, False), _stepwise("sign", np.sign, False)
-floor, ceil = _stepwise("floor", np.floor, False), _stepwise("ceil", np.ceil, False)
+Unary = Callable[[Any], Tensor]
+Binary = Callable[[Any, Any], Tensor]
+
+eq: Binary = _stepwise("eq", np.equal, "Return input == other for each pair of values.", "eq")
+ne: Binary = _stepwise("ne", np.not_equal, "Return input != other for each pair of values.", "ne")
+lt: Binary = _stepwise("lt", np.less, "Return input < other for each pair of values.", "lt")
+le: Binary = _stepwise("le", np.less_equal, "Return input <= other for each pair of values.", "le")
+gt: Binary = _stepwise("gt", np.greater, "Return input > other for each pair of values.", "gt")
+ge: Binary = _stepwise("ge", np.greater_equal, "Return input >= other for each pair of values.", "ge")
+isnan: Unary = _stepwise("isnan", np.isnan, "Return whether each value is NaN.")
+isinf: Unary = _stepwise("isinf", np.isinf, "Return whether each value is infinite, of either sign.")
+isfinite: Unary = _stepwise("isfinite", np.isfinite, "Return whether each value is neither infinite nor NaN.")
+logical_and: Binary = _stepwise("logical_and", np.logical_and, "Return whether both of each pair are nonzero.")
+logical_or: Binary = _stepwise("logical_or", np.logical_or, "Return whether either of each pair is nonzero.")
+logical_not: Unary = _stepwise("logical_not", np.logical_not, "Return whether each value is zero.")
+bitwise_and: Binary = _stepwise("bitwise_and", np.bitwise_and, "Return input & other, bit by bit.", "and")
+bitwise_or: Binary = _stepwise("bitwise_or", np.bitwise_or, "Return input | other, bit by bit.", "or")
+bitwise_xor: Binary = _stepwise("bitwise_xor", np.bitwise_xor, "Return input ^ other, bit by bit.", "xor")
+bitwise_not: Unary = public("Tensor.__invert__")(_stepwise("bitwise_not", np.invert, "Flip every bit."))
+floor_divide: Binary = _stepwise("floor_divide", np.floor_divide, "Divide, and round down.", "floordiv")
+sign: Unary = _stepwise("sign", np.sign, "Return -1, 0 or 1 for each value, by its sign.")
+floor: Unary = _stepwise("floor", np.floor, "Round each value down to a whole number.")
+ceil: Unary = _stepwise("ceil", np.ceil, "Round each value up to a whole number.")
 
 
-@method
+@public("tk", "Tensor")
 def round(input: Tensor) -> Tensor:
-    return Stepwise.apply(np.rint, False, input) if input.is_floating_point() else wrap(copy_of(input.numpy()))
+    """Round each value to the nearest whole number. A half goes to the even one."""
+    return Stepwise.apply(np.rint, False, input) if input.is_floating_point() else clone(input)
 
 
-@method
+@public("tk", "Tensor")
 def equal(input: Any, other: Any) -> bool:
-    """Whether shapes and values are the same."""
+    """Return True if the two have the same shape and the same values."""
     return bool(np.array_equal(as_tensor(input).numpy(), as_tensor(other).numpy()))
 
 
-@method
+@public("tk", "Tensor")
 def allclose(input: Any, other: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> bool:
+    """Return True if |input - other| <= atol + rtol * |other| everywhere. NaNs differ unless `equal_nan`."""
     return bool(np.allclose(wide(as_tensor(input).numpy()), wide(as_tensor(other).numpy()), rtol, atol, equal_nan))

@@ -13,7 +13,7 @@ from trainkit.core.tape import Gradients, MultiOutputOp, accumulate, no_grad, pr
 from trainkit.core.tensor import Tensor, as_tensor, wrap
 from trainkit.errors import InputError, ShapeError
 from trainkit.kernels.layout import clone
-from trainkit.ops.inputs import method
+from trainkit.ops.declaration import public
 
 
 def _start(root: Tensor, gradient: Any, create_graph: bool) -> NDArray:
@@ -33,9 +33,13 @@ def _start(root: Tensor, gradient: Any, create_graph: bool) -> NDArray:
     return as_tensor(gradient).numpy()
 
 
-@method
+@public("Tensor")
 def backward(tensor: Tensor, gradient: Any = None, retain_graph: bool = False, create_graph: bool = False) -> None:
-    """Add this tensor's gradient to `.grad` of every leaf that it depends on."""
+    """Add this tensor's gradient to `.grad` of every leaf that it depends on.
+
+    A tensor of more than one value needs `gradient`, of its own shape, to start from. What the ops saved is freed
+    afterwards, unless `retain_graph`. `create_graph` is not supported.
+    """
     propagate(tensor, _start(tensor, gradient, create_graph), retain_graph, accumulate)
 
 
@@ -47,7 +51,11 @@ def grad(
     create_graph: bool = False,
     allow_unused: bool = False,
 ) -> tuple[Tensor | None, ...]:
-    """The gradient of one tensor by each input. It leaves `.grad` alone."""
+    """Return the gradient of the tensor `outputs` with respect to each of `inputs`, and leave `.grad` alone.
+
+    `grad_outputs` is `backward`'s `gradient`. With `allow_unused`, an input that the output does not depend on gets
+    None.
+    """
     wanted = [inputs] if isinstance(inputs, Tensor) else list(inputs)
     found: dict[int, Tensor] = {}
     handles = [
@@ -64,7 +72,7 @@ def grad(
     return tuple(map(found.get, range(len(wanted))))
 
 
-@method
+@public("Tensor")
 def register_hook(tensor: Tensor, hook: Callable[..., Any]) -> Handle:
     """Call hook(gradient) in backward. What it returns, unless None, takes the gradient's place."""
     if not tensor.requires_grad:
@@ -72,9 +80,9 @@ def register_hook(tensor: Tensor, hook: Callable[..., Any]) -> Handle:
     return Handle(_hooks_of(tensor), hook)
 
 
-@method
+@public("Tensor")
 def retain_grad(tensor: Tensor) -> None:
-    """Fill `.grad` of this tensor too, though it is no leaf."""
+    """Make `backward` fill `.grad` of this tensor too, although it is not a leaf."""
     if not tensor.is_leaf:
         _hooks_of(tensor)["retain_grad"] = lambda gradient: accumulate(tensor, gradient._array, False)
 
@@ -87,16 +95,18 @@ def _hooks_of(tensor: Tensor) -> dict[object, Callable[..., Any]]:
 
 
 class Context:
-    """What a `Function`'s forward leaves for its backward. It takes any attribute."""
+    """A context carries what a `Function`'s forward leaves for its backward. It takes any attribute."""
 
     saved_tensors: tuple[Any, ...] = ()
     needs_input_grad: tuple[bool, ...]
     _without_gradient: tuple[Tensor, ...] = ()
 
     def save_for_backward(self, *tensors: Tensor | None) -> None:
+        """Keep tensors for backward, which finds them in `saved_tensors`."""
         self.saved_tensors = tensors
 
     def mark_non_differentiable(self, *outputs: Tensor) -> None:
+        """Declare that these outputs have no gradient."""
         self._without_gradient = outputs
 
 
@@ -112,6 +122,7 @@ class Function:
 
     @classmethod
     def apply(cls, *args: Any) -> Any:
+        """Run `forward` on the arguments, and record the call so that `backward` gives its gradients."""
         if not cls.deterministic:
             report(f"{cls.__name__} declares deterministic = False", "Use a form of it that does reproduce.")
         call = _Call(cls, args, [])

@@ -12,9 +12,10 @@ from trainkit.kernels.conv import Convolution
 from trainkit.kernels.geometry import Axis
 from trainkit.kernels.layout import CHANNELS_LAST, in_order
 from trainkit.kernels.reduce import through_relu
+from trainkit.ops.declaration import public
 from trainkit.ops.inputs import check_shape, dense_floats, float_input
 from trainkit.ops.windows import SIDES, Length, apply_to_images, image_axes, per_axis, spatial_input
-from trainkit.support.arguments import Count, SizePair, checked, either, one_of, several, whole
+from trainkit.support.arguments import Count, SizePair, either, one_of, several, whole
 
 ConvMargin = Annotated[Any, either(several(whole(0), 1), one_of("same", "valid"))]
 ConvPadding = Annotated[Any, either(several(whole(0), 2), one_of("same", "valid"))]
@@ -59,7 +60,7 @@ def padding_of(padding: Shape | str, kernel: Shape, stride: Shape, dilation: Sha
     return [(total // 2, total - total // 2) for total in totals]
 
 
-@checked
+@public("F")
 def conv1d(
     input: Any,
     weight: Tensor,
@@ -76,7 +77,7 @@ def conv1d(
     return fused_conv(1, input, weight, bias, stride, padding, dilation, groups, False)
 
 
-@checked
+@public("F")
 def conv2d(
     input: Any,
     weight: Tensor,

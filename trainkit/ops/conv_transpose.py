@@ -14,10 +14,11 @@ from trainkit.kernels.geometry import Axis
 from trainkit.kernels.layout import CHANNELS_LAST, empty_in_order, in_order
 from trainkit.kernels.memory import dry_run
 from trainkit.kernels.reduce import through_relu
+from trainkit.ops.declaration import public
 from trainkit.ops.inputs import check_shape, float_input, wide
 from trainkit.ops.shape import pad
 from trainkit.ops.windows import apply_to_images, spatial_input
-from trainkit.support.arguments import Count, PaddingPair, SizePair, checked
+from trainkit.support.arguments import Count, PaddingPair, SizePair
 
 _convolution = functools.lru_cache(256)(Convolution)
 
@@ -64,7 +65,7 @@ def smallest_output(sizes: Shape, kernel: Shape, stride: Shape, padding: Shape, 
     return [(sizes[i] - 1) * stride[i] - 2 * padding[i] + dilation[i] * (kernel[i] - 1) + 1 for i in range(2)]
 
 
-@checked
+@public("F")
 def conv_transpose2d(
     input: Tensor,
     weight: Tensor,

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
@@ -12,13 +12,26 @@ from trainkit.core.tensor import Device, Tensor, wrap
 from trainkit.errors import InputError, ShapeError
 from trainkit.kernels.layout import canonical_order, empty_in_order, weight_order
 from trainkit.kernels.memory import dry_run
+from trainkit.ops.declaration import named, public
 from trainkit.ops.inputs import operand, sizes_of
+
+
+class Options(TypedDict, total=False):
+    """Every constructor takes these options. The device must be the CPU."""
+
+    device: str | None
+    requires_grad: bool
+
+
+class OptionsWithDType(Options, total=False):
+    """These are the options of constructors that take `dtype` by name only."""
+
+    dtype: DType | None
 
 
 def _finish(
     array: NDArray, dtype: DType | None = None, device: str | None = None, requires_grad: bool = False
 ) -> Tensor:
-    """Every constructor takes these three options."""
     Device(device or "cpu")
     return wrap(array if dtype is None else cast(array, as_dtype(dtype))).requires_grad_(requires_grad)
 
@@ -30,22 +43,29 @@ def _shape(sizes: tuple[Any, ...]) -> Shape:
     return shape
 
 
-def tensor(data: Any, dtype: DType | None = None, **options: Any) -> Tensor:
-    """A copy of the data. float64 becomes float32."""
+@public("tk")
+def tensor(data: Any, dtype: DType | None = None, **options: Unpack[Options]) -> Tensor:
+    """Return a new tensor with a copy of `data`: a number, nested lists, an array or a tensor.
+
+    Without `dtype` it keeps the data's, except that float64 becomes float32.
+    """
     values = np.asarray(data)
     if dtype is None or values.dtype != np.float64:  # going through float32 would round twice
         values = np.array(as_array(values), order="K")
     return _finish(values, dtype, **options)
 
 
+@public("tk")
 def from_numpy(array: NDArray) -> Tensor:
-    """A tensor in the array's own memory. float64 is copied to float32."""
+    """Return a tensor that shares the array's memory. An array of float64 is copied to float32."""
     if not isinstance(array, np.ndarray):
         raise TypeError(f"from_numpy takes a NumPy array, got {type(array).__name__}; use tk.tensor for other data")
     return wrap(as_array(array))
 
 
-def full(size: Any, fill_value: Any, dtype: DType | None = None, **options: Any) -> Tensor:
+@public("tk")
+def full(size: Any, fill_value: Any, dtype: DType | None = None, **options: Unpack[Options]) -> Tensor:
+    """Return a tensor of shape `size` that holds `fill_value` everywhere. The dtype defaults to the value's."""
     value, shape = operand(fill_value), _shape((size,))
     value = value.item() if isinstance(value, Tensor) else value
     out = empty_in_order(shape, tuple(range(len(shape))), as_dtype(dtype or promote(value)))
@@ -54,29 +74,38 @@ def full(size: Any, fill_value: Any, dtype: DType | None = None, **options: Any)
     return _finish(out, **options)
 
 
-def zeros(size: Any = (), *more: int, dtype: DType | None = None, **options: Any) -> Tensor:
+@public("tk")
+def zeros(size: Any = (), *more: int, dtype: DType | None = None, **options: Unpack[Options]) -> Tensor:
+    """Return a tensor of zeros, float32 by default. Give the sizes one by one or as one sequence."""
     return full(_shape((size, *more)), 0.0, dtype, **options)
 
 
-def ones(size: Any = (), *more: int, dtype: DType | None = None, **options: Any) -> Tensor:
+@public("tk")
+def ones(size: Any = (), *more: int, dtype: DType | None = None, **options: Unpack[Options]) -> Tensor:
+    """Return a tensor of ones, float32 by default. Give the sizes one by one or as one sequence."""
     return full(_shape((size, *more)), 1.0, dtype, **options)
 
 
-def empty(*size: Any, **options: Any) -> Tensor:
-    """Zeros: leftover memory could make a run differ from the last."""
+@public("tk")
+def empty(*size: Any, **options: Unpack[OptionsWithDType]) -> Tensor:
+    """Return zeros, as `zeros` does, because leftover memory could make a run differ from the last."""
     return zeros(*size, **options)
 
 
 def empty_weight(*shape: int) -> Tensor:
-    """A weight to be initialised, laid out as the kernels read it."""
+    """Return a weight that is yet to be initialised, laid out as the kernels read it."""
     return wrap(empty_in_order(shape, weight_order(len(shape)) if len(shape) > 1 else canonical_order(1)))
 
 
-def eye(n: int, m: int | None = None, **options: Any) -> Tensor:
+@public("tk")
+def eye(n: int, m: int | None = None, **options: Unpack[OptionsWithDType]) -> Tensor:
+    """Return a matrix of shape (n, m) with ones on its diagonal and zeros elsewhere. `m` defaults to `n`."""
     return _finish(np.eye(n, m, dtype=float32), **options)
 
 
-def arange(start: Any, end: Any = None, step: Any = 1, **options: Any) -> Tensor:
+@public("tk")
+def arange(start: Any, end: Any = None, step: Any = 1, **options: Unpack[OptionsWithDType]) -> Tensor:
+    """Return the numbers from `start` up to, but not, `end`, `step` apart. `arange(n)` gives 0 to n - 1."""
     start, end = (0, start) if end is None else (start, end)
     start, end, step = (np.asarray(value).item() for value in (start, end, step))
     if step == 0:
@@ -85,21 +114,35 @@ def arange(start: Any, end: Any = None, step: Any = 1, **options: Any) -> Tensor
     return _finish(values.astype(promote(start, end, step)), **options)
 
 
-def linspace(start: float, end: float, steps: int, **options: Any) -> Tensor:
+@public("tk")
+def linspace(start: float, end: float, steps: int, **options: Unpack[OptionsWithDType]) -> Tensor:
+    """Return `steps` evenly spaced numbers from `start` to `end`, both included."""
     along = np.arange(steps) / max(steps - 1, 1)
     return _finish((start * (1 - along) + end * along).astype(float32), **options)
 
 
-def rand(size: Any = (), *more: int, generator: Generator | None = None, **options: Any) -> Tensor:
+@public("tk")
+def rand(size: Any = (), *more: int, generator: Generator | None = None, **options: Unpack[OptionsWithDType]) -> Tensor:
+    """Return a tensor of the given sizes, drawn uniformly from 0 up to, but not, 1."""
     return _finish((generator or rng()).random(_shape((size, *more))), **options)
 
 
-def randn(size: Any = (), *more: int, generator: Generator | None = None, **options: Any) -> Tensor:
+@public("tk")
+def randn(
+    size: Any = (), *more: int, generator: Generator | None = None, **options: Unpack[OptionsWithDType]
+) -> Tensor:
+    """Return a tensor of the given sizes, drawn from the normal distribution with mean 0 and variance 1."""
     return _finish((generator or rng()).normal(size=_shape((size, *more))), **options)
 
 
-def randint(*bounds: Any, size: Any = None, generator: Generator | None = None, **options: Any) -> Tensor:
-    """randint(high, size) or randint(low, high, size)."""
+@public("tk")
+def randint(
+    *bounds: Any, size: Any = None, generator: Generator | None = None, **options: Unpack[OptionsWithDType]
+) -> Tensor:
+    """Return whole numbers drawn uniformly from `low` up to, but not, `high`.
+
+    Call it as `randint(low, high, size)`, or as `randint(high, size)` to start from 0.
+    """
     if size is None:
         *limits, size = bounds
         bounds = tuple(limits)
@@ -107,7 +150,9 @@ def randint(*bounds: Any, size: Any = None, generator: Generator | None = None, 
     return _finish((generator or rng()).integers(low, high, _shape((size,))), **options)
 
 
-def randperm(n: int, generator: Generator | None = None, **options: Any) -> Tensor:
+@public("tk")
+def randperm(n: int, generator: Generator | None = None, **options: Unpack[OptionsWithDType]) -> Tensor:
+    """Return the whole numbers from 0 to n - 1 in a random order."""
     return _finish((generator or rng()).permutation(n).astype(int64), **options)
 
 
@@ -115,9 +160,18 @@ def _like(make: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def make_like(input: Tensor, *args: Any, dtype: DType | None = None, **options: Any) -> Tensor:
         return make(input.shape, *args, dtype=dtype or input.dtype, **options)
 
-    make_like.__name__ = make_like.__qualname__ = f"{make.__name__}_like"
-    return make_like
+    docstring = f"Call `{make.__name__}` with the input's shape and, unless `dtype` is given, its dtype."
+    return public("tk")(named(make_like, f"{make.__name__}_like", docstring))
+
+
+def _new(make: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def make_new(input: Tensor, *args: Any, dtype: DType | None = None, **options: Any) -> Tensor:
+        return make(*args, dtype=dtype or input.dtype, **options)
+
+    docstring = f"Call `tk.{make.__name__}` with this tensor's dtype, unless `dtype` is given."
+    return public("Tensor")(named(make_new, f"new_{make.__name__}", docstring))
 
 
 zeros_like, ones_like, empty_like, full_like = _like(zeros), _like(ones), _like(empty), _like(full)
 rand_like, randn_like = _like(rand), _like(randn)
+new_zeros, new_ones, new_full, new_tensor = _new(zeros), _new(ones), _new(full), _new(tensor)

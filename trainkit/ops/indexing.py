@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from trainkit.core.dtypes import FLOATS, DType, NDArray, as_array, boolean, cast, float32, int64
+from trainkit.core.dtypes import FLOATS, DType, NDArray, Shape, as_array, boolean, cast, float32, int64
 from trainkit.core.tape import Gradients, Op
 from trainkit.core.tensor import Tensor, as_tensor, wrap
 from trainkit.errors import InputError, ShapeError
 from trainkit.kernels.layout import canonical_order, clone, contiguous, empty_in_order
 from trainkit.kernels.scatter import scatter_rows
-from trainkit.ops.inputs import axis_of, method, operand
+from trainkit.ops.declaration import public
+from trainkit.ops.inputs import axis_of, operand
 from trainkit.ops.views import in_place, is_plain_write, tied, writable
 
 
@@ -27,7 +28,7 @@ def _key_parts(key: Any) -> tuple[Any, ...]:
 
 
 def _whole_numbers_first(parts: tuple[Any, ...]) -> tuple[tuple[Any, ...], tuple[Any, ...]] | None:
-    """A key that mixes ints with arrays, as two keys. NumPy would take the ints for arrays, and move dims."""
+    """Split a key that mixes ints with arrays into two keys. NumPy would take the ints for arrays, and move dims."""
     if _is_basic(parts) or not any(type(part) is int for part in parts):
         return None
     first: list[Any] = []
@@ -60,7 +61,7 @@ class Index(Op):
 
 
 class Replace(Op):
-    """x, with `value` at the key."""
+    """This op gives a copy of x with `value` at the key."""
 
     def forward(self, x: NDArray, value: Any, *key: Any) -> NDArray:
         self.key, self.saved = key, () if _is_basic(key) else key
@@ -82,7 +83,9 @@ def _assign(array: NDArray, key: tuple[Any, ...], value: Any) -> NDArray:
     return array
 
 
+@public("Tensor.__getitem__")
 def getitem(input: Tensor, key: Any) -> Tensor:
+    """Return input[key]. Ints, slices, None and ... give a view; masks and arrays of indices give a copy."""
     parts = _key_parts(key)
     if keys := _whole_numbers_first(parts):
         return getitem(getitem(input, keys[0]), keys[1])
@@ -98,7 +101,9 @@ def view_at(input: Tensor, key: tuple[Any, ...], part: Tensor | None = None) -> 
     )
 
 
+@public("Tensor.__setitem__")
 def setitem(input: Tensor, key: Any, value: Any) -> None:
+    """Set input[key] to `value`, a number or a tensor, which is broadcast."""
     parts, value = _key_parts(key), operand(value)
     if keys := _whole_numbers_first(parts):
         setitem(getitem(input, keys[0]), keys[1], value)
@@ -110,6 +115,7 @@ def setitem(input: Tensor, key: Any, value: Any) -> None:
 
 
 def whole_numbers(owner: str, name: str, values: Any) -> Tensor:
+    """Return the values as an int64 tensor. Floats and booleans are refused."""
     tensor = as_tensor(values)
     if tensor.dtype in FLOATS or tensor.dtype == boolean:
         raise ShapeError(f"{owner} takes {name} that are whole numbers, got {tensor.dtype}; convert with .long()")
@@ -117,7 +123,7 @@ def whole_numbers(owner: str, name: str, values: Any) -> Tensor:
 
 
 def first_outside(values: NDArray, limit: int, ignored: int | None = None) -> int | None:
-    """The first of the int64 values that is not in range(limit)."""
+    """Return the first of the int64 values that is not in range(limit) and not `ignored`, or None."""
     if not values.size or values.view(np.uint64).max() < limit:
         return None
     outside = values[((values < 0) | (values >= limit)) & (values != ignored)]
@@ -139,26 +145,35 @@ class Gather(Op):
         return tuple(index if axis == self.axis else grid for axis, grid in enumerate(grids))
 
 
-@method
+def _check_index(owner: str, shape: Shape, dim: int, index: NDArray) -> None:
+    axis = axis_of(dim, len(shape))
+    if index.ndim != len(shape) or any(index.shape[i] > shape[i] for i in range(len(shape)) if i != axis):
+        raise ShapeError(f"{owner} along dim {dim} cannot use an index of shape {index.shape} on {shape}")
+    if shape and (bad := first_outside(index, shape[axis])) is not None:
+        raise IndexError(f"{owner}: index {bad} is outside dim {dim} of shape {shape}")
+
+
+@public("tk", "Tensor")
 def gather(input: Tensor, dim: int, index: Any) -> Tensor:
-    index, axis = whole_numbers("gather", "indices", index), axis_of(dim, input.ndim)
-    if index.ndim != input.ndim or any(index.shape[i] > input.shape[i] for i in range(input.ndim) if i != axis):
-        raise ShapeError(f"gather along dim {dim} cannot use an index of shape {index.shape} on {input.shape}")
-    if input.ndim and (bad := first_outside(index._values(), input.shape[axis])) is not None:
-        raise IndexError(f"gather: index {bad} is outside dim {dim} of shape {input.shape}")
-    return Gather.apply(input, index, axis)
+    """Pick a value along `dim` for each place of `index`, which has as many dims as the input.
+
+    result[i, j] = input[i, index[i, j]]  # for a matrix and dim=1
+    """
+    index = whole_numbers("gather", "indices", index)
+    _check_index("gather", input.shape, dim, index._values())
+    return Gather.apply(input, index, axis_of(dim, input.ndim))
 
 
-@method
+@public("Tensor")
 def scatter_(input: Tensor, dim: int, index: Any, src: Any = None, *, value: Any = None) -> Tensor:
-    """The reverse of `gather`, in place: write `src`, a tensor or a number, at `index` along `dim`."""
+    """Write `src`, a tensor or a number, at `index` along `dim`, in place. This is the reverse of `gather`.
+
+    input[i, index[i, j]] = src[i, j]  # for a matrix and dim=1
+    """
     index, axis = np.atleast_1d(whole_numbers("scatter_", "indices", index).numpy()), axis_of(dim, input.ndim)
     if (src is None) == (value is None):
         raise TypeError("scatter_ takes either src or value")
-    if index.ndim != input.ndim or any(index.shape[i] > input.shape[i] for i in range(input.ndim) if i != axis):
-        raise ShapeError(f"scatter_ along dim {dim} cannot use an index of shape {index.shape} on {input.shape}")
-    if (bad := first_outside(index, input.shape[axis])) is not None:
-        raise IndexError(f"scatter_: index {bad} is outside dim {dim} of shape {input.shape}")
+    _check_index("scatter_", input.shape, dim, index)
     places = list(np.indices(index.shape))
     places[axis] = index
     if isinstance(src, Tensor) and src.ndim:
@@ -167,13 +182,15 @@ def scatter_(input: Tensor, dim: int, index: Any, src: Any = None, *, value: Any
     return input
 
 
-@method
+@public("tk", "Tensor")
 def index_select(input: Tensor, dim: int, index: Any) -> Tensor:
+    """Return a copy of the slices along `dim` that the vector `index` lists."""
     return input[(slice(None),) * axis_of(dim, input.ndim) + (whole_numbers("index_select", "indices", index),)]
 
 
-@method
+@public("tk", "Tensor")
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
+    """Return the indices of the nonzero values as (count, ndim), or with `as_tuple` as one vector for each dim."""
     places = wrap(as_array(np.argwhere(input._read("nonzero"))))
     return places.unbind(1) if as_tuple else places
 
@@ -194,8 +211,12 @@ class IndexOutOfRange(InputError, IndexError):
     """An index in the data is too large or negative."""
 
 
+@public("F")
 def embedding(input: Any, weight: Tensor, padding_idx: int | None = None) -> Tensor:
-    """The rows of `weight` at the indices. Row `padding_idx` gets no gradient."""
+    """Look up rows of `weight` (rows, length) for indices of any shape, giving (*shape, length).
+
+    Row `padding_idx` gets no gradient.
+    """
     indices = whole_numbers("embedding", "indices", input)
     if weight.ndim != 2:
         raise ShapeError(f"embedding takes a weight of shape (rows, length), got {weight.shape}")
@@ -206,7 +227,12 @@ def embedding(input: Any, weight: Tensor, padding_idx: int | None = None) -> Ten
     return Embedding.apply(weight, indices, padding_idx)
 
 
+@public("F")
 def one_hot(tensor: Any, num_classes: int = -1) -> Tensor:
+    """Turn labels of any shape into (*shape, num_classes), with a 1 at each label and zeros elsewhere, as int64.
+
+    By default `num_classes` is one more than the largest label.
+    """
     labels = whole_numbers("one_hot", "labels", tensor)
     count = labels.max()._number("one_hot without num_classes") + 1 if num_classes == -1 else num_classes
     if (bad := first_outside(labels._values(), count)) is not None:
@@ -220,11 +246,13 @@ def _lower_triangle(owner: str, input: Tensor, diagonal: int) -> NDArray:
     return np.tri(input.shape[-2], input.shape[-1], diagonal, boolean)
 
 
-@method
+@public("tk", "Tensor")
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:
+    """Return a copy of the matrices (..., m, n) with zeros above a diagonal. 0 is the main one, and 1 the next up."""
     return input.masked_fill(~_lower_triangle("tril", input, diagonal), 0)
 
 
-@method
+@public("tk", "Tensor")
 def triu(input: Tensor, diagonal: int = 0) -> Tensor:
+    """Return a copy of the matrices (..., m, n) with zeros below a diagonal. 0 is the main one, and 1 the next up."""
     return input.masked_fill(_lower_triangle("triu", input, diagonal - 1), 0)

@@ -1,8 +1,8 @@
-"""What the ops share."""
+"""Checking and converting what ops are given: tensors, dims, sizes and shapes."""
 
 import operator
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -11,31 +11,27 @@ from trainkit.core.tensor import Tensor, as_tensor
 from trainkit.errors import ShapeError
 from trainkit.kernels.layout import contiguous
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 Dims = int | Sequence[int] | None
 
 
-def method(function: Function) -> Function:
-    """Make the function a method of `Tensor` too."""
-    setattr(Tensor, function.__name__, function)
-    return function
-
-
 def operand(value: Any) -> Any:
-    """A tensor, or a Python number, which takes its dtype from the tensor beside it."""
+    """Return a tensor, or else a Python number, which will take its dtype from the tensor beside it."""
     if isinstance(value, np.generic):
         return value.item()
     return value if isinstance(value, Tensor | int | float) else as_tensor(value)
 
 
 def floating(x: Any) -> Tensor:
-    """A tensor of floats: whole numbers become float32."""
+    """Return `x` as a tensor of floats. Whole numbers become float32."""
     tensor = as_tensor(x)
     return tensor if tensor._array.dtype in FLOATS else tensor.to(float32)
 
 
 def float_input(owner: str, x: Any, *ranks: int, layout: str = "") -> Tensor:
-    """A layer's input, which must be floats already, so that 0-255 pixels are never taken by mistake."""
+    """Return a layer's input as a tensor. It must be floats already, so that 0-255 pixels are never taken by mistake.
+
+    If `ranks` are given, it must have one of those numbers of dims. An error names `owner` and the wanted `layout`.
+    """
     x = x if isinstance(x, Tensor) else as_tensor(x)
     if x._array.dtype not in FLOATS:
         raise ShapeError(f"{owner} takes floats, got {x.dtype}; convert with .float(), and scale pixels to 0-1")
@@ -45,22 +41,24 @@ def float_input(owner: str, x: Any, *ranks: int, layout: str = "") -> Tensor:
 
 
 def wide(array: NDArray) -> NDArray:
-    """16-bit floats as float32, which is what arithmetic is done in."""
+    """Return 16-bit floats as float32, which arithmetic is done in, and any other array as it is."""
     return cast(array, working_dtype(array.dtype))
 
 
 def dense_floats(array: NDArray | None) -> NDArray | None:
-    """An optional bias or weight as kernels read it: float32, with no gaps."""
+    """Return an optional bias or weight as kernels read it: float32, with no gaps."""
     if array is None or (array.dtype is float32 and array.flags.c_contiguous):
         return array
     return contiguous(cast(array, float32))
 
 
 def working_dtype(dtype: DType) -> DType:
+    """Return the dtype in which a result of this dtype is computed."""
     return float32 if dtype in FLOATS else dtype
 
 
 def axis_of(dim: int, ndim: int) -> int:
+    """Return the axis, counted from 0, that `dim` names. A negative `dim` counts from the end."""
     if isinstance(dim, bool):
         raise TypeError(f"a dim is a whole number, got {dim}; pass flags by name, as in unbiased={dim}")
     limit = max(ndim, 1)
@@ -70,8 +68,10 @@ def axis_of(dim: int, ndim: int) -> int:
 
 
 def axes_of(dims: Dims, ndim: int) -> Shape:
-    """The axes in rising order. None, or no dims, means all."""
-    listed = [] if dims is None else list(dims) if isinstance(dims, Sequence) else [dims]
+    """Return the axes that `dims` name, in rising order. None, or no dims, means all of them."""
+    if dims is None:
+        return tuple(range(ndim))
+    listed = dims if isinstance(dims, Sequence) else [dims]
     axes = sorted(axis_of(dim, ndim) for dim in listed)
     if len(set(axes)) < len(axes):
         raise ShapeError(f"dims {tuple(listed)} name one dimension twice")
@@ -79,12 +79,13 @@ def axes_of(dims: Dims, ndim: int) -> Shape:
 
 
 def sizes_of(sizes: tuple[Any, ...]) -> Shape:
-    """Sizes given one by one, or as one sequence."""
+    """Return the shape for sizes that were given one by one, or as one sequence."""
     listed = sizes[0] if len(sizes) == 1 and isinstance(sizes[0], Sequence) else sizes
     return tuple([operator.index(size) for size in listed])
 
 
 def broadcast_shape(*operands: Any) -> Shape:
+    """Return the shape that the operands broadcast to. Numbers and None are passed over."""
     shapes = [item.shape for item in operands if isinstance(item, np.ndarray | Tensor)]
     if all(shape == shapes[0] for shape in shapes):
         return tuple(shapes[0]) if shapes else ()
@@ -96,5 +97,6 @@ def broadcast_shape(*operands: Any) -> Shape:
 
 
 def check_shape(owner: str, name: str, tensor: Tensor | None, shape: Shape) -> None:
+    """Refuse `owner`'s optional argument `name` if it does not have this shape."""
     if tensor is not None and tensor._array.shape != shape:
         raise ShapeError(f"{owner} needs a {name} of shape {shape} for this input, got {tensor.shape}")

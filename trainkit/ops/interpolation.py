@@ -1,7 +1,6 @@
 """Resizing images and sequences."""
 
 import functools
-import math
 from typing import Annotated, Any
 
 import numpy as np
@@ -9,9 +8,10 @@ import numpy as np
 from trainkit.core.tensor import Tensor
 from trainkit.errors import ArgumentError, ShapeError
 from trainkit.kernels.pooling import Windows
+from trainkit.ops.declaration import public
 from trainkit.ops.inputs import float_input
 from trainkit.ops.pooling import Resample
-from trainkit.support.arguments import FLAG, POSITIVE, checked, one_of, only, several, whole
+from trainkit.support.arguments import FLAG, POSITIVE, one_of, only, several, whole
 
 Sizes = Annotated[Any, several(whole(1)).or_none()]
 Factors = Annotated[Any, several(POSITIVE).or_none()]
@@ -24,7 +24,7 @@ _LONGEST_SIDE = 1 << 20
 
 @functools.lru_cache(256)
 def _sources(inputs: int, outputs: int, factor: float | None, mode: str, align_corners: bool) -> Windows:
-    """Positions are float32, as PyTorch's are, so that a tie picks the same pixel."""
+    """Return the inputs that each output reads. Positions are float32, as PyTorch's are, so that ties agree."""
     places, half = np.arange(outputs, dtype=np.float32), np.float32(0.5)
     step = np.float32(1 / factor) if factor else np.float32(inputs) / np.float32(outputs)
     if mode.startswith("nearest"):
@@ -34,11 +34,15 @@ def _sources(inputs: int, outputs: int, factor: float | None, mode: str, align_c
         places *= np.float32(inputs - 1) / np.float32(max(outputs - 1, 1))
     elif inputs != outputs:
         places = (places + half) * step - half
-    shares = (math.modf(place) for place in np.clip(places, 0, inputs - 1).tolist())
-    return Windows(inputs, [[(int(left), 1 - part), (int(left) + 1, part)][: 1 + (part > 0)] for part, left in shares])
+    windows = []
+    for place in np.clip(places, 0, inputs - 1).tolist():
+        left, part = int(place), place % 1
+        windows.append([(left, 1 - part), (left + 1, part)] if part else [(left, 1.0)])
+    return Windows(inputs, windows)
 
 
 def check_resizing(owner: str, size: Any, scale_factor: Any, mode: str, align_corners: Any, recompute: Any) -> None:
+    """Refuse settings of `interpolate` that contradict each other."""
     if (size is None) == (scale_factor is None):
         raise ArgumentError(owner, {"scale_factor": "or size must be given, and not both"})
     if align_corners is not None and mode.startswith("nearest"):
@@ -47,7 +51,7 @@ def check_resizing(owner: str, size: Any, scale_factor: Any, mode: str, align_co
         raise ArgumentError(owner, {"recompute_scale_factor": "has no meaning beside size; leave it out"})
 
 
-@checked
+@public("F")
 def interpolate(
     input: Any,
     size: Sizes = None,
@@ -57,7 +61,12 @@ def interpolate(
     recompute_scale_factor: OptionalFlag = None,
     antialias: Annotated[bool, only(False, "there is no filter")] = False,
 ) -> Tensor:
-    """(N, C, H, W) or (N, C, L) at another `size`, or with its sides times `scale_factor`, rounded down."""
+    """Resize images (N, C, H, W) or sequences (N, C, L) to `size`, or by `scale_factor`, rounding down.
+
+    `mode` is "nearest", "nearest-exact" (measured from the pixels' centres), "linear" for sequences or "bilinear" for
+    images. With `align_corners`, the first and last outputs lie on the first and last inputs. With
+    `recompute_scale_factor`, positions follow the rounded sizes instead of the factor.
+    """
     check_resizing("interpolate", size, scale_factor, mode, align_corners, recompute_scale_factor)
     owner, layouts = f"Resizing in mode {mode!r}", _LAYOUTS.get(mode, _LAYOUTS["bilinear"] | _LAYOUTS["linear"])
     x = float_input(owner, input, *layouts, layout=" or ".join(layouts.values()))

@@ -6,12 +6,11 @@ import numpy as np
 
 from trainkit.core.dtypes import DType, as_array, float32, int64
 from trainkit.core.tensor import Size, Tensor, wrap
-from trainkit.errors import InputError
-from trainkit.ops.inputs import method
+from trainkit.ops.declaration import public
 
 
 class TensorType:
-    """Makes a tensor from values or from sizes, and stands for its dtype in `x.type(...)`."""
+    """Calling it makes a tensor from values or from sizes. In `x.type(...)` it stands for its dtype."""
 
     def __init__(self, dtype: DType) -> None:
         self.dtype = dtype
@@ -27,23 +26,18 @@ class TensorType:
 FloatTensor, LongTensor = TensorType(float32), TensorType(int64)
 
 
+@public("tk")
 def is_tensor(obj: Any) -> bool:
+    """Return whether `obj` is a `Tensor`."""
     return isinstance(obj, Tensor)
 
 
-@method
-def double(input: Tensor) -> Tensor:
-    """Counts as float32, as scripts ask before they divide. Floats are refused: they would gain no precision."""
-    if input.is_floating_point():
-        raise InputError("trainkit has no float64; use .float(), or .numpy().astype('float64')")
-    return input.float()
-
-
-@method
+@public("Tensor", "tk.numel")
 def nelement(input: Tensor) -> int:
+    """Return the number of values in the tensor."""
     return input.numel()
 
 
 def Variable(data: Tensor, requires_grad: bool = False) -> Tensor:
-    """The same values as a new leaf."""
+    """Return a new leaf tensor that shares `data`'s values."""
     return data.detach().requires_grad_(requires_grad)

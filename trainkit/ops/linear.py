@@ -13,7 +13,8 @@ from trainkit.errors import ShapeError
 from trainkit.kernels import matmul as kernels
 from trainkit.kernels.layout import contiguous
 from trainkit.kernels.reduce import through_relu
-from trainkit.ops.inputs import check_shape, dense_floats, float_input, method
+from trainkit.ops.declaration import public
+from trainkit.ops.inputs import check_shape, dense_floats, float_input
 from trainkit.ops.shape import reshaped
 
 
@@ -22,7 +23,7 @@ def _as_rows(x: NDArray) -> NDArray:
 
 
 class Linear(Op):
-    """x @ weight.T + bias, then ReLU if asked."""
+    """This op computes x @ weight.T + bias, then applies ReLU if asked."""
 
     def forward(self, x: NDArray, weight: NDArray, bias: NDArray | None, relu: bool) -> NDArray:
         self.input_shape = x.shape
@@ -42,7 +43,7 @@ class Linear(Op):
 
 
 class MatMul(Op):
-    """(..., m, k) @ (..., k, n), with the leading axes broadcast."""
+    """This op computes (..., m, k) @ (..., k, n), with the leading axes broadcast."""
 
     def forward(self, a: NDArray, b: NDArray) -> NDArray:
         if a.dtype not in FLOATS and b.dtype not in FLOATS:
@@ -63,12 +64,17 @@ def _batched(a: NDArray, b: NDArray) -> NDArray:
     return kernels.matmul(a, b)
 
 
+@public("F")
 def linear(input: Any, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """input @ weight.T + bias, for an input of shape (..., in_features)."""
+    """Return input @ weight.T + bias, from (..., in_features) to (..., out_features).
+
+    `weight` is (out_features, in_features), and `bias` is (out_features,).
+    """
     return fused_linear(input, weight, bias, False)
 
 
 def fused_linear(input: Any, weight: Tensor, bias: Tensor | None, relu: bool) -> Tensor:
+    """Compute `linear`, then apply ReLU in the same pass if asked."""
     input, shape = float_input("Linear", input), weight._array.shape
     if len(shape) != 2 or input._array.shape[-1:] != shape[1:]:
         hint = "; put Flatten before it" if input.ndim > 2 else ""
@@ -78,8 +84,12 @@ def fused_linear(input: Any, weight: Tensor, bias: Tensor | None, relu: bool) ->
     return Linear.apply(input, weight if weight.dtype in FLOATS else weight.to(float32), bias, relu)
 
 
-@method
+@public("tk", "Tensor", operator="matmul")
 def matmul(input: Any, other: Any) -> Tensor:
+    """Multiply matrices (..., m, k) and (..., k, n) into (..., m, n), with the leading dims broadcast.
+
+    A vector counts as a row on the left and as a column on the right, and the result lacks that dim.
+    """
     a, b = as_tensor(input), as_tensor(other)
     leading = zip(a.shape[-3::-1], b.shape[-3::-1], strict=False)
     if not (a.ndim and b.ndim) or a.shape[-1] != b.shape[-2:][0] or any(1 != m != n != 1 for m, n in leading):
@@ -97,16 +107,19 @@ def _of_rank(name: str, rank: int, a: Tensor, b: Tensor) -> Tensor:
     return matmul(a, b)
 
 
-@method
+@public("tk", "Tensor")
 def dot(input: Tensor, other: Tensor) -> Tensor:
+    """Return the sum of the products of two vectors' values."""
     return _of_rank("dot", 1, input, other)
 
 
-@method
+@public("tk", "Tensor")
 def mm(input: Tensor, mat2: Tensor) -> Tensor:
+    """Multiply matrices (m, k) and (k, n) into (m, n)."""
     return _of_rank("mm", 2, input, mat2)
 
 
-@method
+@public("tk", "Tensor")
 def bmm(input: Tensor, mat2: Tensor) -> Tensor:
+    """Multiply batches of matrices (b, m, k) and (b, k, n) into (b, m, n)."""
     return _of_rank("bmm", 3, input, mat2)

@@ -13,17 +13,18 @@ from trainkit.kernels.layout import contiguous
 from trainkit.kernels.reduce import row_sums
 from trainkit.kernels.softmax import label_losses, label_losses_gradient, softmax
 from trainkit.ops.activation import log_softmax
+from trainkit.ops.declaration import public
 from trainkit.ops.indexing import IndexOutOfRange, first_outside, whole_numbers
 from trainkit.ops.inputs import broadcast_shape, check_shape, dense_floats, float_input
 from trainkit.ops.pointwise import where
-from trainkit.support.arguments import Integer, Positive, Probability, checked, one_of
+from trainkit.support.arguments import Integer, Positive, Probability, one_of
 
 Reduction = Annotated[str, one_of("mean", "sum", "none")]
 _ANY_RANK = tuple(range(1, 33))
 
 
 class NegativeLogLikelihood(Op):
-    """Of scores whose last axis is the classes. If they are `raw`, their log-softmax comes first."""
+    """This op picks each label's score from the last axis. Scores that are `raw` go through log-softmax first."""
 
     def forward(
         self, scores: NDArray, labels: NDArray, weight: NDArray | None, ignored: int, reduction: str, raw: bool
@@ -61,11 +62,13 @@ class BinaryCrossEntropy(Op):
 
 
 def _reduced(losses: Tensor, reduction: str) -> Tensor:
-    return losses if reduction == "none" else losses.sum() if reduction == "sum" else losses.mean()
+    if reduction == "none":
+        return losses
+    return losses.sum() if reduction == "sum" else losses.mean()
 
 
 def aligned(owner: str, input: Tensor, target: Any) -> Tensor:
-    """The target, in the input's shape."""
+    """Return the target in the input's shape. The two may differ only by a last dim of size 1."""
     target = as_tensor(target)
     if input.shape == target.shape:
         return target
@@ -108,7 +111,7 @@ def _labels(owner: str, scores: Tensor, target: Any, ignored: int) -> Tensor:
 
 
 def label_denominator(target: Any, weight: Tensor | None, ignored: int) -> float:
-    """What the mean over these labels divides by."""
+    """Return what the mean loss over these labels divides by: their count, or the sum of their class weights."""
     labels = as_tensor(target).numpy().reshape(-1)
     is_counted = labels != ignored
     if weight is None or not is_counted.any():
@@ -117,7 +120,7 @@ def label_denominator(target: Any, weight: Tensor | None, ignored: int) -> float
     return float(row_sums(cast(weight.numpy(), float32)[counted.astype(np.int64)], 1, counted.size)[0])
 
 
-@checked
+@public("F")
 def nll_loss(
     input: Any,
     target: Any,
@@ -126,13 +129,16 @@ def nll_loss(
     ignore_index: Integer = -100,
     reduction: Reduction = "mean",
 ) -> Tensor:
-    """The input holds log-probabilities."""
+    """Return the negative log-likelihood, -input[label], of log-probabilities such as `log_softmax` gives.
+
+    The shapes and the other arguments are those of `cross_entropy` with labels.
+    """
     scores = _classes_last("NLLLoss", input, weight).to(float32)
     labels = _labels("NLLLoss", scores, target, ignore_index)
     return NegativeLogLikelihood.apply(scores, labels, weight, ignore_index, reduction, False)
 
 
-@checked
+@public("F")
 def cross_entropy(
     input: Any,
     target: Any,
@@ -142,7 +148,13 @@ def cross_entropy(
     reduction: Reduction = "mean",
     label_smoothing: Probability = 0.0,
 ) -> Tensor:
-    """The input holds raw scores. The target holds labels, or probabilities in the input's shape."""
+    """Return the cross-entropy, -log(softmax(input)[label]), of raw scores (N, classes, ...) or (classes,).
+
+    `target` holds labels (N, ...), or probabilities in the input's shape. `weight` is (classes,) and scales each
+    class's losses; the mean over labels then divides by their total weight. Labels equal to `ignore_index` do not
+    count. `label_smoothing` spreads that share of each target evenly over all classes. `reduction` is "mean", "sum" or
+    "none".
+    """
     owner, target = "CrossEntropyLoss", as_tensor(target)
     scores = _classes_last(owner, input, weight)
     classes = scores._array.shape[-1]
@@ -163,26 +175,32 @@ def cross_entropy(
     return loss * (1 - label_smoothing) + spread * (label_smoothing / classes)
 
 
-@checked
+@public("F")
 def mse_loss(input: Any, target: Any, *, reduction: Reduction = "mean") -> Tensor:
+    """Return the squared errors (input - target) ** 2, reduced by "mean", "sum" or "none"."""
     input, target = _pair("MSELoss", input, target)
     return _reduced((input - target).square(), reduction)
 
 
-@checked
+@public("F")
 def l1_loss(input: Any, target: Any, *, reduction: Reduction = "mean") -> Tensor:
+    """Return the absolute errors |input - target|, reduced by "mean", "sum" or "none"."""
     input, target = _pair("L1Loss", input, target)
     return _reduced((input - target).abs(), reduction)
 
 
-@checked
+@public("F")
 def huber_loss(input: Any, target: Any, reduction: Reduction = "mean", delta: Positive = 1.0) -> Tensor:
+    """Return a loss that is quadratic for small errors and linear for large ones, reduced by "mean", "sum" or "none".
+
+    With e = |input - target|, it is e**2 / 2 where e < delta, and delta * (e - delta / 2) elsewhere.
+    """
     input, target = _pair("HuberLoss", input, target)
     error = (input - target).abs()
     return _reduced(where(error < delta, error.square() * 0.5, (error - delta / 2) * delta), reduction)
 
 
-@checked
+@public("F")
 def binary_cross_entropy_with_logits(
     input: Any,
     target: Any,
@@ -191,6 +209,12 @@ def binary_cross_entropy_with_logits(
     reduction: Reduction = "mean",
     pos_weight: Tensor | None = None,
 ) -> Tensor:
+    """Return the cross-entropy of raw yes-or-no scores against targets from 0 to 1 of the same shape.
+
+        -weight * (pos_weight * target * log(sigmoid(input)) + (1 - target) * log(sigmoid(-input)))
+
+    Both weights are broadcast to the input's shape. `reduction` is "mean", "sum" or "none".
+    """
     input, target = _pair("BCEWithLogitsLoss", input, target)
     if broadcast_shape(input, weight, pos_weight) != input.shape:
         raise ShapeError(f"BCEWithLogitsLoss needs weights that broadcast to the output's shape, {input.shape}")

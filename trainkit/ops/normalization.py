@@ -7,15 +7,16 @@ import numpy as np
 
 from trainkit.core.dtypes import NDArray, Shape, cast, float32
 from trainkit.core.running_statistics import RunningUpdate, submit
-from trainkit.core.tape import Gradients, Op
+from trainkit.core.tape import Gradients, Op, PassesGradient
 from trainkit.core.tensor import Tensor
 from trainkit.errors import InputError, ShapeError
 from trainkit.kernels import activations, channel_norm, channel_statistics, row_norm
 from trainkit.kernels.channel_statistics import Grouping
 from trainkit.kernels.layout import channels_last, contiguous, in_order
 from trainkit.kernels.reduce import sum_of_rows
+from trainkit.ops.declaration import public
 from trainkit.ops.inputs import Dims, check_shape, dense_floats, float_input
-from trainkit.support.arguments import PROBABILITY, Count, NonNegative, Number, checked, several, whole
+from trainkit.support.arguments import PROBABILITY, Count, NonNegative, Number, several, whole
 
 Momentum = Annotated[float | None, PROBABILITY.or_none()]
 NormalizedShape = Annotated[Any, several(whole(1))]
@@ -23,7 +24,7 @@ _WITH_CHANNELS = range(2, 33)
 
 
 class ChannelNorm(Op):
-    """(x - mean) / sqrt(variance + eps) * weight + bias, then ReLU if asked.
+    """This op computes (x - mean) / sqrt(variance + eps) * weight + bias, then applies ReLU if asked.
 
     `statistics` is (mean, variance). If they are `measured` on x, the gradient goes through them too.
     """
@@ -61,14 +62,11 @@ class ChannelNorm(Op):
         return to_input, *to_parameters
 
 
-class ChannelsLast(Op):
-    """The same values, in the memory order that `ChannelNorm` and `LocalResponseNorm` read."""
+class ChannelsLast(PassesGradient):
+    """This op puts the same values in the memory order that `ChannelNorm` and `LocalResponseNorm` read."""
 
     def forward(self, x: NDArray) -> NDArray:
         return in_order(x, channels_last(x.ndim))
-
-    def backward(self, grad: NDArray) -> Gradients:
-        return (grad,)
 
 
 def _channels_last(owner: str, input: Any, **per_channel: Tensor | None) -> Tensor:
@@ -80,7 +78,7 @@ def _channels_last(owner: str, input: Any, **per_channel: Tensor | None) -> Tens
     return x if x._values().transpose(channels_last(x.ndim)).flags.c_contiguous else ChannelsLast.apply(x)
 
 
-@checked
+@public("F")
 def batch_norm(
     input: Any,
     running_mean: Tensor | None,
@@ -91,7 +89,12 @@ def batch_norm(
     momentum: Momentum = 0.1,
     eps: NonNegative = 1e-5,
 ) -> Tensor:
-    """A batch with one value a channel has no variance, so it uses the running statistics and leaves them be."""
+    """Normalise each channel of (N, C, ...) as (input - mean) / sqrt(variance + eps) * weight + bias.
+
+    If `training`, the mean and variance are the batch's, and `running_mean` and `running_var` move towards them by the
+    share `momentum`. Otherwise the running ones are used. All four tensors are (C,). A batch with one value for each
+    channel has no variance, so it uses the running statistics and leaves them as they are.
+    """
     return fused_batch_norm(input, running_mean, running_var, None, weight, bias, training, momentum, eps, False)
 
 
@@ -107,6 +110,7 @@ def fused_batch_norm(
     eps: float,
     relu: bool,
 ) -> Tensor:
+    """Compute `batch_norm`, counting the batch in `batches`, then apply ReLU in the same pass if asked."""
     x = _channels_last("BatchNorm", input, weight=weight, bias=bias, running_mean=mean, running_var=variance)
     batch, channels, *sizes = x._array.shape
     grouping = Grouping(1, batch * math.prod(sizes), channels, 1)
@@ -121,10 +125,14 @@ def fused_batch_norm(
     return ChannelNorm.apply(x, weight, bias, grouping, statistics, True, eps, relu)
 
 
-@checked
+@public("F")
 def group_norm(
     input: Any, num_groups: Count, weight: Tensor | None = None, bias: Tensor | None = None, eps: NonNegative = 1e-5
 ) -> Tensor:
+    """Normalise each sample of (N, C, ...) to mean 0 and variance 1 within each of `num_groups` groups of channels.
+
+    `eps` is added to the variance. The result is then scaled by `weight` and shifted by `bias`, which are (C,).
+    """
     x = _channels_last("GroupNorm", input, weight=weight, bias=bias)
     batch, channels, *sizes = x._array.shape
     if channels % num_groups or not channels:
@@ -146,7 +154,7 @@ class LayerNorm(Op):
         return row_norm.layer_norm_gradient(x, contiguous(grad), weight, statistics)
 
 
-@checked
+@public("F")
 def layer_norm(
     input: Any,
     normalized_shape: NormalizedShape,
@@ -154,6 +162,10 @@ def layer_norm(
     bias: Tensor | None = None,
     eps: NonNegative = 1e-5,
 ) -> Tensor:
+    """Normalise the input to mean 0 and variance 1 over its last dims, whose sizes are `normalized_shape`.
+
+    `eps` is added to the variance. The result is then scaled by `weight` and shifted by `bias`, which have that shape.
+    """
     x = float_input("LayerNorm", input)
     if x._array.shape[-len(normalized_shape) :] != normalized_shape:
         raise ShapeError(f"LayerNorm takes an input whose shape ends in {normalized_shape}, got ", x.shape)
@@ -171,15 +183,19 @@ class LocalResponseNorm(Op):
         return (row_norm.local_response_norm(self.saved[0], in_order(grad, channels_last(grad.ndim)), *self.settings),)
 
 
-@checked
+@public("F")
 def local_response_norm(input: Any, size: Count, alpha: Number = 1e-4, beta: Number = 0.75, k: Number = 1.0) -> Tensor:
-    """x * (k + alpha * the mean square over `size` neighbouring channels) ** -beta."""
+    """Damp each value of (N, C, ...) by its neighbours in `size` adjacent channels.
+
+    input * (k + alpha * the mean of their squares) ** -beta
+    """
     x = _channels_last("LocalResponseNorm", input)
     if x.shape[1] + size > row_norm.LONGEST_RESPONSE_ROW:
         raise ShapeError(f"LocalResponseNorm takes channels and a size up to {row_norm.LONGEST_RESPONSE_ROW:,} in all")
     return LocalResponseNorm.apply(x, size, alpha, beta, k)
 
 
+@public("F")
 def normalize(input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12) -> Tensor:
-    """The input over its p-norm along `dim`."""
+    """Divide the input by its p-norm along `dim`, or by `eps` where that is larger."""
     return input / input.to(float32).norm(p, dim, True).clamp(min=eps)

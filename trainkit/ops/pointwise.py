@@ -1,5 +1,7 @@
 """Mathematical functions, and choosing between values."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,72 +12,57 @@ from trainkit.core.tensor import Tensor, as_tensor
 from trainkit.errors import InputError, ShapeError
 from trainkit.kernels import elementwise
 from trainkit.ops.arithmetic import compute, div, gt, isnan, logical_or, lt, mul
-from trainkit.ops.inputs import broadcast_shape, floating, method, operand, wide
+from trainkit.ops.declaration import public
+from trainkit.ops.inputs import broadcast_shape, floating, operand, wide
 
 _LONGEST_PRODUCT = 64
 
 
-class Exp(Op):
-    def forward(self, x: NDArray) -> NDArray:
-        self.saved = (elementwise.exp(x),)
-        return self.saved[0]
+class Elementwise(Op):
+    """This is the base of ops that apply one function to each value.
+
+    `kernels` holds function(x, *settings) and gradient(saved, grad, *settings), where `saved` is the output if
+    `saves_output`, and the input otherwise.
+    """
+
+    kernels: tuple[Callable[..., NDArray], Callable[..., NDArray]]
+    saves_output = False
+
+    def forward(self, x: NDArray, *settings: float) -> NDArray:
+        y = self.kernels[0](x, *settings)
+        self.saved, self.settings = (y if self.saves_output else x,), settings
+        return y
 
     def backward(self, grad: NDArray) -> Gradients:
-        return (compute(np.multiply, grad, self.saved[0]),)
+        return (self.kernels[1](self.saved[0], grad, *self.settings),)
 
 
-class Log(Op):
-    def forward(self, x: NDArray) -> NDArray:
-        self.saved = (x,)
-        return elementwise.log(x)
-
-    def backward(self, grad: NDArray) -> Gradients:
-        return (compute(np.divide, grad, self.saved[0]),)
+class Exp(Elementwise):
+    kernels, saves_output = (elementwise.exp, lambda y, grad: compute(np.multiply, grad, y)), True
 
 
-class Log1p(Op):
-    def forward(self, x: NDArray) -> NDArray:
-        self.saved = (x,)
-        return elementwise.log1p(x)
-
-    def backward(self, grad: NDArray) -> Gradients:
-        return (compute(np.divide, grad, wide(self.saved[0]) + 1),)
+class Log(Elementwise):
+    kernels = elementwise.log, lambda x, grad: compute(np.divide, grad, x)
 
 
-class Sqrt(Op):
-    def forward(self, x: NDArray) -> NDArray:
-        self.saved = (compute(np.sqrt, x),)
-        return self.saved[0]
-
-    def backward(self, grad: NDArray) -> Gradients:
-        return (compute(np.divide, grad, wide(self.saved[0]) * 2),)
+class Log1p(Elementwise):
+    kernels = elementwise.log1p, lambda x, grad: compute(np.divide, grad, wide(x) + 1)
 
 
-class Sin(Op):
-    def forward(self, x: NDArray) -> NDArray:
-        self.saved = (x,)
-        return elementwise.sin(x)
-
-    def backward(self, grad: NDArray) -> Gradients:
-        return (compute(np.multiply, grad, elementwise.cos(self.saved[0])),)
+class Sqrt(Elementwise):
+    kernels, saves_output = (partial(compute, np.sqrt), lambda y, grad: compute(np.divide, grad, wide(y) * 2)), True
 
 
-class Cos(Op):
-    def forward(self, x: NDArray) -> NDArray:
-        self.saved = (x,)
-        return elementwise.cos(x)
-
-    def backward(self, grad: NDArray) -> Gradients:
-        return (compute(np.multiply, grad, -elementwise.sin(self.saved[0])),)
+class Sin(Elementwise):
+    kernels = elementwise.sin, lambda x, grad: compute(np.multiply, grad, elementwise.cos(x))
 
 
-class Abs(Op):
-    def forward(self, x: NDArray) -> NDArray:
-        self.saved = (x,)
-        return compute(np.absolute, x)
+class Cos(Elementwise):
+    kernels = elementwise.cos, lambda x, grad: compute(np.multiply, grad, -elementwise.sin(x))
 
-    def backward(self, grad: NDArray) -> Gradients:
-        return (compute(np.multiply, grad, compute(np.sign, self.saved[0])),)
+
+class Abs(Elementwise):
+    kernels = partial(compute, np.absolute), lambda x, grad: compute(np.multiply, grad, compute(np.sign, x))
 
 
 class Power(Op):
@@ -100,7 +87,7 @@ class Power(Op):
 
 
 def _power(base: Any, exponent: Any) -> NDArray:
-    """In float32. Small whole exponents are multiplied out, so that 3 ** 2 is exactly 9."""
+    """Return the power in float32. Small whole exponents are multiplied out, so that 3 ** 2 is exactly 9."""
     base, exponent = np.asarray(base, float32), np.asarray(exponent, float32)
     shape = broadcast_shape(base, exponent)
     if exponent.ndim == 0 and exponent == 0.5:
@@ -130,7 +117,7 @@ class Where(Op):
 
 
 class Extreme(Op):
-    """The larger or the smaller of two values. NaN wins, and a tie shares the gradient."""
+    """This op takes the larger or the smaller of two values. NaN wins, and a tie shares the gradient."""
 
     def forward(self, a: Any, b: Any, beats: np.ufunc) -> NDArray:
         broadcast_shape(a, b)
@@ -146,81 +133,105 @@ class Extreme(Op):
         return np.where(first_wins | tied, shared, 0), np.where(first_wins, 0, shared)
 
 
-@method
+@public("tk", "Tensor", in_place=True)
 def exp(input: Any) -> Tensor:
+    """Return e to the power of each value."""
     return Exp.apply(floating(input))
 
 
-@method
+@public("tk", "Tensor", in_place=True)
 def log(input: Any) -> Tensor:
+    """Return the natural logarithm of each value."""
     return Log.apply(floating(input))
 
 
-@method
+@public("tk", "Tensor")
 def log1p(input: Any) -> Tensor:
+    """Return log(1 + input), which stays precise for values near 0."""
     return Log1p.apply(floating(input))
 
 
-@method
+@public("tk", "Tensor", in_place=True)
 def sqrt(input: Any) -> Tensor:
+    """Return the square root of each value."""
     return Sqrt.apply(floating(input))
 
 
-@method
+@public("tk", "Tensor")
 def rsqrt(input: Any) -> Tensor:
+    """Return 1 / sqrt(input)."""
     return div(1.0, sqrt(input))
 
 
-@method
+@public("tk", "Tensor")
 def sin(input: Any) -> Tensor:
+    """Return the sine of each value, which is in radians."""
     return Sin.apply(floating(input))
 
 
-@method
+@public("tk", "Tensor")
 def cos(input: Any) -> Tensor:
+    """Return the cosine of each value, which is in radians."""
     return Cos.apply(floating(input))
 
 
-@method
+@public("tk", "Tensor", "Tensor.__abs__", in_place=True)
 def abs(input: Any) -> Tensor:
+    """Return the absolute value of each value."""
     return Abs.apply(as_tensor(input))
 
 
-@method
+@public("tk", "Tensor", operator="pow", in_place=True)
 def pow(input: Any, exponent: Any) -> Tensor:
+    """Return input ** exponent, with broadcasting. Whole numbers have no negative powers."""
     return Power.apply(operand(input), operand(exponent))
 
 
-@method
+@public("tk", "Tensor")
 def square(input: Any) -> Tensor:
+    """Return input * input."""
     return mul(input, input)
 
 
+@public("tk")
 def where(condition: Any, input: Any, other: Any) -> Tensor:
+    """Take `input`'s values where the boolean `condition` is true and `other`'s elsewhere, with broadcasting."""
     condition = as_tensor(condition)
     if condition.dtype != boolean:
         raise ShapeError(f"where takes a condition of booleans, got {condition.dtype}; compare first, as in x > 0")
     return Where.apply(condition, operand(input), operand(other))
 
 
-@method
+@public("Tensor.where")
+def keep_where(input: Tensor, condition: Any, other: Any) -> Tensor:
+    """Keep this tensor's values where `condition` is true, and take `other`'s elsewhere."""
+    return where(condition, input, other)
+
+
+@public("Tensor", in_place=True)
 def masked_fill(input: Tensor, mask: Any, value: Any) -> Tensor:
+    """Return a copy with `value` wherever the boolean `mask`, which is broadcast, is true."""
     return where(mask, value, input).to(input.dtype)
 
 
-@method
+@public("tk", "Tensor")
 def maximum(input: Any, other: Any) -> Tensor:
+    """Return the larger of each pair of values, with broadcasting. NaN counts as the larger."""
     return Extreme.apply(operand(input), operand(other), np.greater)
 
 
-@method
+@public("tk", "Tensor")
 def minimum(input: Any, other: Any) -> Tensor:
+    """Return the smaller of each pair of values, with broadcasting. NaN counts as the smaller."""
     return Extreme.apply(operand(input), operand(other), np.less)
 
 
-@method
+@public("tk", "Tensor", "tk.clip", "Tensor.clip", in_place=True)
 def clamp(input: Any, min: Any = None, max: Any = None) -> Tensor:
-    """Bounds are numbers or tensors. A value that equals a bound keeps its gradient."""
+    """Limit each value to the range from `min` to `max`. Each bound is a number, a tensor or None.
+
+    A value that equals a bound keeps its gradient.
+    """
     if min is None and max is None:
         raise InputError("clamp needs `min`, `max` or both")
     for bound, exceeds in (min, lt), (max, gt):
@@ -228,3 +239,15 @@ def clamp(input: Any, min: Any = None, max: Any = None) -> Tensor:
             outside = exceeds(input, bound)
             input = where(logical_or(outside, isnan(bound)) if isinstance(bound, Tensor) else outside, bound, input)
     return input
+
+
+@public("Tensor")
+def clamp_min(input: Any, min: Any) -> Tensor:
+    """Raise values that are below `min` to it."""
+    return clamp(input, min=min)
+
+
+@public("Tensor")
+def clamp_max(input: Any, max: Any) -> Tensor:
+    """Lower values that are above `max` to it."""
+    return clamp(input, max=max)

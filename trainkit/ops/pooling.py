@@ -9,8 +9,9 @@ from trainkit.core.tensor import Tensor
 from trainkit.errors import ArgumentError
 from trainkit.kernels.geometry import Axis
 from trainkit.kernels.pooling import Windows, window_maxima, window_maxima_gradient, window_sums
+from trainkit.ops.declaration import public
 from trainkit.ops.windows import Length, Margin, apply_to_images, image_axes, per_axis, spatial_input
-from trainkit.support.arguments import Flag, OptionalCount, PaddingPair, SizePair, checked, only, several, whole
+from trainkit.support.arguments import Flag, OptionalCount, PaddingPair, SizePair, only, several, whole
 
 OptionalLength = Annotated[Any, several(whole(1), 1).or_none()]
 PoolStride = Annotated[Any, several(whole(1), 2).or_none()]
@@ -116,7 +117,7 @@ def _adaptive_avg_pool(input: Any, output_size: tuple[int | None, ...]) -> Tenso
     return apply_to_images(Resample, rank, x, *[_adaptive_averages(size, wanted or size) for size, wanted in sizes])
 
 
-@checked
+@public("F")
 def max_pool1d(
     input: Any,
     kernel_size: Length,
@@ -130,7 +131,7 @@ def max_pool1d(
     return fused_max_pool(1, input, kernel_size, stride, padding, dilation, ceil_mode, False)
 
 
-@checked
+@public("F")
 def max_pool2d(
     input: Any,
     kernel_size: SizePair,
@@ -150,7 +151,7 @@ def max_pool2d(
     return fused_max_pool(2, input, kernel_size, stride, padding, dilation, ceil_mode, False)
 
 
-@checked
+@public("F")
 def avg_pool1d(
     input: Any,
     kernel_size: Length,
@@ -163,7 +164,7 @@ def avg_pool1d(
     return _avg_pool(input, kernel_size, stride, padding, ceil_mode, count_include_pad, None)
 
 
-@checked
+@public("F")
 def avg_pool2d(
     input: Any,
     kernel_size: SizePair,
@@ -181,13 +182,13 @@ def avg_pool2d(
     return _avg_pool(input, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
 
 
-@checked
+@public("F")
 def adaptive_avg_pool1d(input: Any, output_size: Length) -> Tensor:
     """Average sequences (N, C, L) or (C, L) over `output_size` evenly spread windows, whatever L is."""
     return _adaptive_avg_pool(input, output_size)
 
 
-@checked
+@public("F")
 def adaptive_avg_pool2d(input: Any, output_size: OutputSize) -> Tensor:
     """Average images (N, C, H, W) or (C, H, W) over evenly spread windows, whatever H and W are.
 

@@ -1,8 +1,12 @@
-"""Sums, means, extremes and sorting."""
+"""Sums, means, extremes and sorting.
+
+Where a function takes `dim` and `keepdim`, `dim` is one dim, several, or None for all. The result lacks those dims, or
+has them with size 1 if `keepdim`.
+"""
 
 import builtins
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 
@@ -11,18 +15,21 @@ from trainkit.core.tape import Gradients, Op
 from trainkit.core.tensor import Tensor, as_tensor
 from trainkit.errors import InputError, ShapeError
 from trainkit.kernels.reduce import sum_over
+from trainkit.ops.declaration import public
 from trainkit.ops.indexing import gather
-from trainkit.ops.inputs import Dims, axes_of, axis_of, floating, method, wide
+from trainkit.ops.inputs import Dims, axes_of, axis_of, floating, wide
 from trainkit.ops.pointwise import maximum, minimum, where
 
 
 class ValuesAndIndices(NamedTuple):
+    """This pair holds values that were picked along a dim, and their places along it."""
+
     values: Tensor
     indices: Tensor
 
 
 class Sum(Op):
-    """The sum over `axes`, or the mean."""
+    """This op takes the sum or the mean over `axes`."""
 
     def forward(self, x: NDArray, axes: Shape, keepdim: bool, average: bool) -> NDArray:
         self.input_shape, self.divisor = x.shape, math.prod(x.shape[axis] for axis in axes) if average else 1
@@ -40,7 +47,7 @@ class Sum(Op):
 
 
 class Peak(Op):
-    """The largest or smallest value over `axes`. Ties share the gradient."""
+    """This op takes the largest or the smallest value over `axes`. Ties share the gradient."""
 
     def forward(self, x: NDArray, axes: Shape, keepdim: bool, largest: bool) -> NDArray:
         _check_not_empty(x, axes)
@@ -73,7 +80,7 @@ class RunningSum(Op):
 
 
 class Ranking(Op):
-    """The indices that sort along an axis. Equal values keep their order, and NaN is the largest."""
+    """This op gives the indices that sort along an axis. Equal values keep their order, and NaN is the largest."""
 
     def forward(self, x: NDArray, axis: int, descending: bool) -> NDArray:
         if not descending:
@@ -91,22 +98,32 @@ def _check_not_empty(x: NDArray, axes: Shape) -> None:
         raise ShapeError(f"a tensor of shape {x.shape} has no largest or smallest value along dims {axes}")
 
 
-@method
+@public("tk", "Tensor")
 def sum(input: Any, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
+    """Add up the values along `dim`, which is one dim, several, or None for all.
+
+    The result lacks those dims, or has them with size 1 if `keepdim`. The input is first converted to `dtype`, if that
+    is given. Booleans and whole numbers give int64.
+    """
     input = as_tensor(input, dtype)
     return Sum.apply(input, axes_of(dim, input.ndim), keepdim, False)
 
 
-@method
+@public("tk", "Tensor")
 def mean(input: Any, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
+    """Return the mean along `dim`. The arguments are those of `sum`."""
     input = floating(as_tensor(input, dtype))
     return Sum.apply(input, axes_of(dim, input.ndim), keepdim, True)
 
 
-@method
+@public("tk", "Tensor")
 def var(
     input: Any, dim: Dims = None, unbiased: bool = True, keepdim: bool = False, *, correction: float | None = None
 ) -> Tensor:
+    """Return the variance along `dim`: sum((input - mean) ** 2) / (count - correction).
+
+    `correction` defaults to 1 if `unbiased`, and to 0 otherwise. `dim` and `keepdim` are as in `sum`.
+    """
     input = floating(input)
     count = math.prod(input.shape[axis] for axis in axes_of(dim, input.ndim))
     freedom = builtins.max(0, count - (int(unbiased) if correction is None else correction))
@@ -114,15 +131,17 @@ def var(
     return (sum((values - mean(values, dim, True)).square(), dim, keepdim) / freedom).to(input.dtype)
 
 
-@method
+@public("tk", "Tensor")
 def std(
     input: Any, dim: Dims = None, unbiased: bool = True, keepdim: bool = False, *, correction: float | None = None
 ) -> Tensor:
+    """Return the standard deviation along `dim`, which is the square root of `var` with the same arguments."""
     return _root(var(input, dim, unbiased, keepdim, correction=correction), 2)
 
 
-@method
+@public("tk", "Tensor")
 def norm(input: Any, p: float | str = 2, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """Return sum(|input| ** p) ** (1 / p) along `dim`, for p above 0. inf gives max(|input|), and "fro" means 2."""
     order = 2 if p == "fro" else p
     if isinstance(order, str) or not order > 0:
         raise InputError(f"norm: p must be a number above 0, inf or 'fro', got {p!r}")
@@ -132,48 +151,48 @@ def norm(input: Any, p: float | str = 2, dim: Dims = None, keepdim: bool = False
 
 
 def _root(x: Tensor, order: float) -> Tensor:
-    """With a gradient of 0 at 0, where it would be infinite."""
+    """Return x ** (1 / order), with a gradient of 0 at 0, where it would be infinite."""
     zero = x.eq(0)
     return x if order == 1 else where(zero, 0.0, where(zero, 1.0, x).pow(1 / order))
 
 
-@method
+@public("tk", "Tensor")
 def logsumexp(input: Any, dim: Dims, keepdim: bool = False) -> Tensor:
+    """Return log(sum(exp(input))) along `dim`, computed so that large values do not overflow."""
     input = floating(input)
     peak = amax(input, dim, True)
-    peak = Detach.apply(where(peak.isfinite(), peak, 0.0))
+    peak = where(peak.isfinite(), peak, 0.0).detach()
     result = sum((input - peak).exp(), dim, True).log() + peak
     return result if keepdim else result.squeeze(axes_of(dim, input.ndim))
 
 
-class Detach(Op):
-    def forward(self, x: NDArray) -> NDArray:
-        self.needs = []
-        return x
-
-
-@method
+@public("tk", "Tensor")
 def cumsum(input: Tensor, dim: int) -> Tensor:
+    """Return the running totals along `dim`, in the input's shape."""
     return RunningSum.apply(input, axis_of(dim, input.ndim))
 
 
-@method
+@public("tk", "Tensor")
 def amax(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """Return the largest value along `dim`, which is one dim, several, or None for all. Ties share the gradient."""
     return Peak.apply(input, axes_of(dim, input.ndim), keepdim, True)
 
 
-@method
+@public("tk", "Tensor")
 def amin(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """Return the smallest value along `dim`, which is one dim, several, or None for all. Ties share the gradient."""
     return Peak.apply(input, axes_of(dim, input.ndim), keepdim, False)
 
 
-@method
+@public("tk", "Tensor")
 def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    """Return the index of the first largest value along `dim`, or in the flattened input if `dim` is None."""
     return ArgPeak.apply(input, None if dim is None else axis_of(dim, input.ndim), keepdim, True)
 
 
-@method
+@public("tk", "Tensor")
 def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    """Return the index of the first smallest value along `dim`, or in the flattened input if `dim` is None."""
     return ArgPeak.apply(input, None if dim is None else axis_of(dim, input.ndim), keepdim, False)
 
 
@@ -182,44 +201,58 @@ def _with_indices(input: Tensor, dim: int, keepdim: bool, indices: Tensor) -> Va
     return ValuesAndIndices(*(item if keepdim else item.squeeze(dim) for item in found))
 
 
-@method
+@overload
+def max(input: Tensor, dim: Tensor | None = None) -> Tensor: ...
+@overload
+def max(input: Tensor, dim: int, keepdim: bool = False) -> ValuesAndIndices: ...
+@public("tk", "Tensor")
 def max(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
-    """The largest value; with `dim`, the values and their indices; with a second tensor, `maximum`."""
+    """Return the largest value, or (values, indices) along `dim`. Given a second tensor, return their `maximum`."""
     if isinstance(dim, Tensor):
         return maximum(input, dim)
     return amax(input) if dim is None else _with_indices(input, dim, keepdim, argmax(input, dim, True))
 
 
-@method
+@overload
+def min(input: Tensor, dim: Tensor | None = None) -> Tensor: ...
+@overload
+def min(input: Tensor, dim: int, keepdim: bool = False) -> ValuesAndIndices: ...
+@public("tk", "Tensor")
 def min(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
+    """Return the smallest value, or (values, indices) along `dim`. Given a second tensor, return their `minimum`."""
     if isinstance(dim, Tensor):
         return minimum(input, dim)
     return amin(input) if dim is None else _with_indices(input, dim, keepdim, argmin(input, dim, True))
 
 
-@method
+@public("tk", "Tensor")
 def argsort(input: Tensor, dim: int = -1, descending: bool = False) -> Tensor:
+    """Return the indices that sort the input along `dim`. Equal values keep their order, and NaN is the largest."""
     return Ranking.apply(input, axis_of(dim, input.ndim), descending)
 
 
-@method
+@public("tk", "Tensor")
 def sort(input: Tensor, dim: int = -1, descending: bool = False) -> ValuesAndIndices:
+    """Sort along `dim` as `argsort` does, and return (values, indices)."""
     return _with_indices(input, dim, True, argsort(input, dim, descending))
 
 
-@method
+@public("tk", "Tensor")
 def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> ValuesAndIndices:
+    """Return (values, indices) of the `k` largest values along `dim`, or of the smallest. They are always sorted."""
     if not 0 <= k <= input.shape[dim]:
         raise ShapeError(f"topk cannot take {k} values along dim {dim} of shape {input.shape}")
     first = (slice(None),) * axis_of(dim, input.ndim) + (slice(k),)
     return _with_indices(input, dim, True, argsort(input, dim, largest)[first])
 
 
-@method
+@public("tk", "Tensor")
 def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """Return whether any value along `dim` is nonzero. `dim` and `keepdim` are as in `sum`."""
     return Truth.apply(input, axes_of(dim, input.ndim), keepdim, False)
 
 
-@method
+@public("tk", "Tensor")
 def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """Return whether every value along `dim` is nonzero. `dim` and `keepdim` are as in `sum`."""
     return Truth.apply(input, axes_of(dim, input.ndim), keepdim, True)

@@ -8,15 +8,16 @@ from typing import Annotated, Any
 import numpy as np
 
 from trainkit.core.dtypes import NDArray, Shape, promote
-from trainkit.core.tape import Gradients, MultiOutputOp, Op
+from trainkit.core.tape import Gradients, MultiOutputOp, Op, PassesGradient
 from trainkit.core.tensor import Tensor, as_tensor
 from trainkit.core.writes import share_memory
 from trainkit.errors import ShapeError
 from trainkit.kernels import layout
+from trainkit.ops.declaration import public
 from trainkit.ops.indexing import view_at
-from trainkit.ops.inputs import Dims, axes_of, axis_of, method, sizes_of
+from trainkit.ops.inputs import Dims, axes_of, axis_of, sizes_of
 from trainkit.ops.views import refuse_write, tied
-from trainkit.support.arguments import checked, one_of
+from trainkit.support.arguments import one_of
 
 
 class Reshape(Op):
@@ -29,7 +30,7 @@ class Reshape(Op):
 
 
 def reshaped(x: NDArray, shape: Shape) -> NDArray:
-    """In PyTorch's order of values: a view if the strides allow it."""
+    """Reshape an array in PyTorch's order of values. The result is a view if the strides allow it."""
     if x.flags.c_contiguous:
         return x.reshape(shape)
     try:
@@ -47,20 +48,14 @@ class Permute(Op):
         return (grad.transpose(layout.inverse(self.order)),)
 
 
-class Expand(Op):
+class Expand(PassesGradient):
     def forward(self, x: NDArray, shape: Shape) -> NDArray:
         return np.broadcast_to(x, shape)
 
-    def backward(self, grad: NDArray) -> Gradients:
-        return (grad,)
 
-
-class Contiguous(Op):
+class Contiguous(PassesGradient):
     def forward(self, x: NDArray) -> NDArray:
         return layout.contiguous(x)
-
-    def backward(self, grad: NDArray) -> Gradients:
-        return (grad,)
 
 
 class Concatenate(Op):
@@ -116,9 +111,12 @@ def _full_shape(input: Tensor, shape: Shape) -> Shape:
     return full
 
 
-@method
+@public("Tensor")
 def view(input: Tensor, *shape: Any) -> Tensor:
-    """Another shape for the same values: a change to either tensor shows in the other."""
+    """Return the same values in another shape. A change to either tensor shows in the other.
+
+    Give the sizes one by one or as one sequence. One of them may be -1, which stands for whatever is left.
+    """
     return _view(input, _full_shape(input, sizes_of(shape)))
 
 
@@ -126,9 +124,9 @@ def _view(input: Tensor, full: Shape) -> Tensor:
     return tied(input, lambda parent: Reshape.apply(parent, full), lambda parent, value: value.reshape(parent.shape))
 
 
-@method
+@public("tk", "Tensor")
 def reshape(input: Tensor, shape: Any = (), *more: int) -> Tensor:
-    """Like `view`, but the result may be a copy."""
+    """Return the values in another shape, as `view` does, except that the result may be a copy."""
     return _view_or_copy(view(as_tensor(input), shape, *more))
 
 
@@ -138,13 +136,21 @@ def _view_or_copy(result: Tensor) -> Tensor:
     return result
 
 
-@method
+@public("Tensor")
 def view_as(input: Tensor, other: Tensor) -> Tensor:
+    """Return a `view` in the shape of `other`."""
     return view(input, other.shape)
 
 
-@method
+@public("Tensor")
+def reshape_as(input: Tensor, other: Tensor) -> Tensor:
+    """Return `reshape` to the shape of `other`."""
+    return reshape(input, other.shape)
+
+
+@public("tk", "F", "Tensor")
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+    """Merge the dims from `start_dim` to `end_dim`, both included, into one. The result may be a copy."""
     shape = input._array.shape
     first, last = axis_of(start_dim, len(shape)), axis_of(end_dim, len(shape))
     if first > last:
@@ -152,26 +158,30 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     return _view_or_copy(_view(input, (*shape[:first], math.prod(shape[first : last + 1]), *shape[last + 1 :])))
 
 
-@method
+@public("tk", "Tensor")
 def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
+    """Return a view in which `dim` is split into dims of these `sizes`, of which one may be -1."""
     axis = axis_of(dim, input.ndim)
     return view(input, *input.shape[:axis], *sizes, *input.shape[axis + 1 :])
 
 
-@method
+@public("tk", "Tensor")
 def squeeze(input: Tensor, dim: Dims = None) -> Tensor:
+    """Return a view without the dims of size 1: all of them, or only those that `dim` names."""
     axes = axes_of(dim, input.ndim)
     return view(input, [size for axis, size in enumerate(input.shape) if size != 1 or axis not in axes])
 
 
-@method
+@public("tk", "Tensor")
 def unsqueeze(input: Tensor, dim: int) -> Tensor:
+    """Return a view with a new dim of size 1 at place `dim`."""
     axis = axis_of(dim, input.ndim + 1)
     return view(input, *input.shape[:axis], 1, *input.shape[axis:])
 
 
-@method
+@public("tk", "Tensor")
 def permute(input: Tensor, dims: Any = (), *more: int) -> Tensor:
+    """Return a view whose dims are the input's in the given order, one by one or as one sequence."""
     order = tuple(axis_of(dim, input.ndim) for dim in sizes_of((dims, *more)))
     if sorted(order) != list(range(input.ndim)):
         raise ShapeError(f"permute needs each of the {input.ndim} dims of shape {input.shape} once, got {order}")
@@ -179,34 +189,41 @@ def permute(input: Tensor, dims: Any = (), *more: int) -> Tensor:
     return tied(input, lambda parent: Permute.apply(parent, order), lambda _, value: Permute.apply(value, back))
 
 
-@method
+@public("tk", "Tensor")
 def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
+    """Return a view with `dim0` and `dim1` swapped."""
     a, b = axis_of(dim0, input.ndim), axis_of(dim1, input.ndim)
     return permute(input, [{a: b, b: a}.get(axis, axis) for axis in range(input.ndim)])
 
 
-@method
+@public("tk", "Tensor")
 def t(input: Tensor) -> Tensor:
+    """Return the transpose of a matrix, as a view. A vector or a single number stays as it is."""
     if input.ndim > 2:
         raise ShapeError(f"t() takes a matrix, got shape {input.shape}; use transpose or permute")
     return transpose(input, 0, -1)
 
 
-@method
+@public("tk", "Tensor")
 def movedim(input: Tensor, source: int, destination: int) -> Tensor:
+    """Return a view with dim `source` moved to place `destination`. The other dims keep their order."""
     order = list(range(input.ndim))
     order.insert(axis_of(destination, input.ndim), order.pop(axis_of(source, input.ndim)))
     return permute(input, order)
 
 
-@method
+@public("Tensor")
 def contiguous(input: Tensor) -> Tensor:
-    """A tensor whose `.numpy()` is C-contiguous. No op needs this."""
+    """Return a tensor whose `.numpy()` is C-contiguous, copying only if it must. No op needs this."""
     return input if input._array.flags.c_contiguous else Contiguous.apply(input)
 
 
-@method
+@public("Tensor")
 def expand(input: Tensor, *sizes: Any) -> Tensor:
+    """Return a read-only view in which dims of size 1 are repeated to the given sizes, with no copy.
+
+    A size of -1 keeps the dim as it is, and extra sizes add dims in front.
+    """
     wanted = sizes_of(sizes)
     present = (1,) * (len(wanted) - input.ndim) + input.shape
     shape = tuple(old if new == -1 else new for old, new in zip(present, wanted, strict=False))
@@ -215,13 +232,15 @@ def expand(input: Tensor, *sizes: Any) -> Tensor:
     return tied(input, lambda parent: Expand.apply(parent, shape), refuse_write)
 
 
-@method
+@public("Tensor")
 def expand_as(input: Tensor, other: Tensor) -> Tensor:
+    """Return `expand` to the shape of `other`."""
     return expand(input, other.shape)
 
 
-@method
+@public("Tensor")
 def repeat(input: Tensor, *counts: Any) -> Tensor:
+    """Return a copy in which the whole tensor is tiled the given number of times along each dim."""
     times = sizes_of(counts)
     if len(times) < input.ndim:
         raise ShapeError(f"repeat needs a count for each dim of shape {input.shape}, got {times}")
@@ -230,7 +249,9 @@ def repeat(input: Tensor, *counts: Any) -> Tensor:
     return reshape(expand(spread, [size for pair in pairs for size in pair]).clone(), list(map(math.prod, pairs)))
 
 
+@public("tk", "tk.concat")
 def cat(tensors: Sequence[Any], dim: int = 0) -> Tensor:
+    """Join tensors end to end along `dim`. Their other sizes must be equal."""
     parts = [as_tensor(tensor) for tensor in tensors]
     parts = [part for part in parts if part.shape != (0,)] or parts
     if not parts or not parts[0].ndim:
@@ -241,15 +262,18 @@ def cat(tensors: Sequence[Any], dim: int = 0) -> Tensor:
     return Concatenate.apply(axis, *parts)
 
 
+@public("tk")
 def stack(tensors: Sequence[Any], dim: int = 0) -> Tensor:
+    """Join tensors of one shape along a new dim at place `dim`."""
     parts = [as_tensor(tensor) for tensor in tensors]
     if len({part.shape for part in parts}) != 1:
         raise ShapeError(f"stack needs tensors of one shape, got {sorted({part.shape for part in parts})}")
     return cat([unsqueeze(part, dim) for part in parts], dim)
 
 
-@method
+@public("tk", "Tensor")
 def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
+    """Return a view of `length` consecutive places along `dim`, from `start` on."""
     axis = axis_of(dim, input.ndim)
     first = start + input.shape[axis] if start < 0 else start
     if not 0 <= first <= first + length <= input.shape[axis]:
@@ -257,7 +281,7 @@ def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
     return input[(slice(None),) * axis + (slice(first, first + length),)]
 
 
-@method
+@public("tk", "Tensor")
 def split(input: Tensor, split_size_or_sections: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
     """Return views of consecutive parts along `dim`: all of one size but the last, or of the listed sizes."""
     axis = axis_of(dim, input.ndim)
@@ -274,22 +298,24 @@ def _views_at(input: Tensor, keys: list[tuple[Any, ...]]) -> tuple[Tensor, ...]:
     return tuple([view_at(input, key, part) for key, part in zip(keys, Split.apply(input, keys), strict=True)])
 
 
-@method
+@public("tk", "Tensor")
 def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
+    """Return views of up to `chunks` consecutive parts along `dim`, all of one size except perhaps the last."""
     if chunks < 1:
         raise ShapeError(f"chunks must be 1 or more, got {chunks}")
     return split(input, -(-input.shape[dim] // chunks), dim)
 
 
-@method
+@public("tk", "Tensor")
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """Return a view of each slice along `dim`, without that dim."""
     rows = movedim(input, dim, 0)
     return _views_at(rows, [(row,) for row in range(len(rows))])
 
 
-@method
+@public("tk", "Tensor")
 def flip(input: Tensor, dims: Any = (), *more: int) -> Tensor:
+    """Return a copy with the order of values reversed along each of `dims`."""
     axes = axes_of(sizes_of((dims, *more)), input.ndim)
     return input[tuple(slice(None, None, -1 if axis in axes else 1) for axis in range(input.ndim))].clone()
 
@@ -297,9 +323,13 @@ def flip(input: Tensor, dims: Any = (), *more: int) -> Tensor:
 PadMode = Annotated[str, one_of("constant", "reflect", "replicate", "circular")]
 
 
-@checked
+@public("F")
 def pad(input: Tensor, pad: Sequence[int], mode: PadMode = "constant", value: float | None = None) -> Tensor:
-    """`pad` is (before, after) for the last dim, then for the one before it, and so on. Negative widths cut."""
+    """Extend the last dims. `pad` is (before, after) for the last dim, then for the one before it, and so on.
+
+    Negative widths cut. `mode` "constant" fills with `value`, or 0; "reflect" mirrors the values without repeating the
+    edge; "replicate" repeats the edge; and "circular" wraps around.
+    """
     if len(pad) % 2 or len(pad) > 2 * input.ndim:
         raise ShapeError(f"pad takes two widths for each of the last dims of shape {input.shape}, got {tuple(pad)}")
     widths = [(0, 0)] * input.ndim

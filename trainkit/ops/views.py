@@ -18,7 +18,6 @@ from trainkit.core.writes import note_write, share_memory, tick
 from trainkit.errors import ShapeError
 from trainkit.kernels.layout import clone, copy_into
 from trainkit.kernels.memory import buffers
-from trainkit.ops.arithmetic import Cast
 
 
 def tied(
@@ -58,10 +57,12 @@ def _needs_history(target: Tensor, value: object) -> bool:
 
 
 def refuse_write(*_: Tensor) -> NoReturn:
+    """Raise the error for a tensor that cannot change in place."""
     raise RuntimeError("this tensor is expanded or read-only, so it cannot change in place; .clone() it first")
 
 
 def writable(target: Tensor) -> np.ndarray:
+    """Return the target's array, and record that it is about to be changed."""
     array = target._values()
     if not array.flags.writeable:
         refuse_write()
@@ -77,16 +78,14 @@ def in_place(target: Tensor, compute: Callable[[], Tensor]) -> Tensor:
         raise ShapeError(f"a result of shape {result.shape} cannot be written in place of one of {target.shape}")
     if target.dtype not in FLOATS and (result.dtype in FLOATS or target.dtype == boolean != result.dtype):
         raise ShapeError(f"a {result.dtype} result cannot be written in place of {target.dtype}; convert it first")
-    if result.dtype != target.dtype:
-        result = Cast.apply(result, target.dtype)
-    _overwrite(target, result, start)
+    _overwrite(target, result if result.dtype == target.dtype else result.to(target.dtype), start)
     target._catch_up()  # a view takes its new history from its parent
     return target
 
 
 def _overwrite(target: Tensor, result: Tensor, start: int) -> None:
     while not is_plain_write(target, result) and (view := target._view) is not None:
-        target, result = view.parent, Cast.apply(view.merge(view.parent, result), view.parent.dtype)
+        target, result = view.parent, view.merge(view.parent, result).to(view.parent.dtype).clone()
     needs_history = _needs_history(target, result)
     if needs_history and target.requires_grad and target.is_leaf:
         raise RuntimeError("a leaf that requires a gradient cannot change in place; do it under tk.no_grad()")

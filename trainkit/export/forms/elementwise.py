@@ -11,7 +11,7 @@ from trainkit.core.tape import Op
 from trainkit.export.forms.table import FORMS, check_fixed, form_of, working_dtype
 from trainkit.export.graph import Graph, Value
 from trainkit.export.tracing import NotExportable
-from trainkit.ops import activation, arithmetic, pointwise
+from trainkit.ops import activation, arithmetic, conversion, pointwise
 
 _SAME_IN_ONNX: dict[type[Op], str] = {
     arithmetic.Add: "Add",
@@ -48,7 +48,7 @@ def _numeric(kind: str, graph: Graph, dtype: DType, *operands: Any) -> str:
 FORMS.update({op: functools.partial(_numeric, kind) for op, kind in _SAME_IN_ONNX.items()})
 
 
-@form_of(arithmetic.Cast)
+@form_of(conversion.Cast)
 def _cast(graph: Graph, dtype: DType, x: Value, _: DType) -> str:
     return graph.name(x, dtype)
 

@@ -1,0 +1,81 @@
+"""Declaring an op's public names at its definition.
+
+    @public("tk", "Tensor", in_place=True)
+    def square(input: Any) -> Tensor: ...
+
+gives `tk.square`, `x.square()` and `x.square_()`. Nothing else lists the op. Editors and type checkers cannot follow
+a decorator, so `make reference` writes the same names into .pyi files for them.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from trainkit.core.tensor import Tensor
+from trainkit.ops.views import in_place as overwrite
+from trainkit.support.arguments import checked, rules_of
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+DECLARED: dict[str, dict[str, Callable[..., Any]]] = {"tk": {}, "F": {}, "Tensor": {}}
+"""For each namespace, its names and the definitions that they stand for."""
+
+_COMPARISONS = "eq", "ne", "lt", "le", "gt", "ge"
+
+
+def public(*names: str, operator: str | None = None, in_place: bool = False) -> Callable[[Function], Function]:
+    """Return a decorator that publishes a function, and checks those of its arguments that are annotated with a rule.
+
+    Each of `names` is a namespace ("tk", "F" for `nn.functional`, or "Tensor"), where the function gets its own name,
+    or a namespace and another name, such as "tk.clip". `operator="add"` makes it `Tensor.__add__` and `__radd__`.
+    `in_place` adds the method `name_`, and `__iadd__` if there is an operator.
+    """
+
+    def declare(definition: Function) -> Function:
+        function = checked(definition) if rules_of(definition) else definition
+        for entry in names:
+            namespace, _, name = entry.partition(".")
+            _add(namespace, name or function.__name__, function)
+        if operator in _COMPARISONS:
+            _add("Tensor", f"__{operator}__", function, _comparison(function))
+        elif operator:
+            _add("Tensor", f"__{operator}__", function)
+            _add("Tensor", f"__r{operator}__", function, _reflected(function))
+        if in_place:
+            _add("Tensor", f"{function.__name__}_", function, _in_place_twin(function))
+        if in_place and operator:
+            _add("Tensor", f"__i{operator}__", function, _in_place_twin(function))
+        return function
+
+    return declare
+
+
+def named(function: Function, name: str, docstring: str) -> Function:
+    """Give a function that a factory made the name and the docstring that a `def` would have given it."""
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = docstring
+    return function
+
+
+def _add(namespace: str, name: str, function: Callable[..., Any], wrapper: Callable[..., Any] | None = None) -> None:
+    if name in DECLARED[namespace] or (namespace == "Tensor" and name in vars(Tensor)):
+        raise ValueError(f"{namespace}.{name} is declared twice")
+    DECLARED[namespace][name] = function
+    if namespace == "Tensor":
+        setattr(Tensor, name, wrapper or function)
+
+
+def _comparison(function: Callable[..., Tensor]) -> Callable[..., Any]:
+    """Leave None and strings to Python, so that `x == None` is False and `x in [None]` works."""
+    return lambda tensor, other: NotImplemented if other is None or isinstance(other, str) else function(tensor, other)
+
+
+def _reflected(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    return lambda tensor, other: function(other, tensor)
+
+
+def _in_place_twin(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def twin(target: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        return overwrite(target, lambda: function(target, *args, **kwargs))
+
+    name = function.__name__
+    return named(twin, f"{name}_", f"Overwrite this tensor with the result of `{name}`, and return it.")
