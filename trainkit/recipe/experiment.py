@@ -3,7 +3,7 @@
 import copy
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -60,7 +60,11 @@ class Experiment:
 
 
 def assemble(
-    document: Document, out: Path | None, stored: StoredCode | None = None, resume: bool = False
+    document: Document,
+    out: Path | None,
+    stored: StoredCode | None = None,
+    resume: bool = False,
+    first_callbacks: Sequence[Any] = (),
 ) -> Experiment:
     """Build all that a recipe describes, for a run in the folder `out`. Its mistakes are raised together."""
     recipe = read_section(recipe_section(), document.data, (), document)
@@ -103,7 +107,7 @@ def assemble(
         precision=precision,
         seed=recipe.seed,
         schedule=schedule,
-        callbacks=callbacks,
+        callbacks=[*first_callbacks, *callbacks],
         step=step,
         transforms=data.transforms,
         augment=data.augment,

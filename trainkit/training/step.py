@@ -3,9 +3,9 @@
 import math
 from typing import Any, NamedTuple
 
+from trainkit.core import observers
 from trainkit.core.determinism import guarding
 from trainkit.core.dtypes import NDArray
-from trainkit.core.observers import observing
 from trainkit.core.random import Generator, drawing_from
 from trainkit.core.running_statistics import RunningUpdate, collecting
 from trainkit.core.tape import enable_grad
@@ -22,6 +22,7 @@ from trainkit.nn.utils import clip_grad_norm_
 from trainkit.ops import gradients
 from trainkit.run.record import Run, Update
 from trainkit.run.settings import FitPlan
+from trainkit.support.nested import leaves_by_path
 from trainkit.tasks.metrics import Totals
 from trainkit.training.ranks import StatisticsCodec
 
@@ -140,9 +141,13 @@ class TrainingStep:
         batch = self._micro_batch(number)
         if update is not run.updates[-1]:
             self._loaded[number] = batch
+        if observers.active:
+            _announce_batch(batch)
         with drawing_from(self._generator(update, number)), collecting() as statistics, enable_grad():
             loss, weight, tallies = objective.measure(batch, self._denominators)
             assert loss is not None
+            if observers.active:
+                observers.announce("the loss", loss)
             if not loss.requires_grad:
                 raise InputError(
                     "the loss depends on no trainable parameter; are all layers frozen, or is it detached?"
@@ -169,8 +174,16 @@ class TrainingStep:
         """Run the batch again, watching every layer, and name the first place whose values are not finite."""
         for number in range(len(self._parts)):
             self._run.model.zero_grad()
-            with observing(Watch(self._run.model)) as watch:
+            with observers.observing(Watch(self._run.model)) as watch:
                 self._forward_and_backward(update, number)
             if place := watch.first_not_finite():
                 return place
         return None
+
+
+def _announce_batch(batch: Batch) -> None:
+    """Show each tensor of the batch to the observers, under a label such as "the batch's inputs[image]"."""
+    for (column, *keys), tensor in leaves_by_path(batch).items():
+        if tensor is not None:
+            part = Batch._fields[int(column)]
+            observers.announce(f"the batch's {part}" + "".join(f"[{key}]" for key in keys), tensor)

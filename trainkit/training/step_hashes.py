@@ -1,69 +1,69 @@
-"""A hash of everything that each step computes, to find where two runs part."""
+"""Hashing everything that each step computes, so that `trainkit verify` can find where two runs first differ."""
 
-from typing import Any
+import contextlib
+from collections.abc import Iterator
 
 from trainkit.core.dtypes import NDArray
 from trainkit.core.fingerprints import fingerprint
-from trainkit.data.batch import Batch
+from trainkit.core.observers import Observer, observing
+from trainkit.core.tensor import Tensor
 from trainkit.diagnostics.layer_values import Watch
-from trainkit.evaluation.objective import BatchResult
-from trainkit.run.callbacks import CallbackList
-from trainkit.training.trainer import Trainer
-
-Entry = tuple[int, str, str]
-"""A step, a place in it, and a hash."""
+from trainkit.run.callbacks import Logs, TrainerLike
 
 
 def _hash(array: NDArray) -> str:
     return fingerprint({"": array})
 
 
-class Trace:
-    """Attaches itself to a trainer."""
+class StepHashes(Observer):
+    """Lists a run's batches, layer outputs, losses, gradients and weights in `entries`, as (step, place, hash).
 
-    def __init__(self, trainer: Trainer) -> None:
-        self.entries: list[Entry] = []
-        self._trainer, self._measure = trainer, trainer._objective.measure
-        self._watch: Watch | None = None
-        vars(trainer._objective)["measure"] = self._measure_and_note
-        trainer._callbacks = CallbackList([self, *trainer.callbacks])
+    Make it the run's first callback, so that it sees the weights before any other does, and train inside `recording`.
+    """
 
-    def _note(self, step: int, place: str, array: NDArray) -> None:
-        self.entries.append((step, place, _hash(array)))
+    def __init__(self) -> None:
+        self.entries: list[tuple[int, str, str]] = []
+        self._watch: Watch | None = None  # only during a step, as the checks before the first run again on a resume
+        self._watching = contextlib.ExitStack()
 
-    def _note_watched(self, step: int) -> None:
+    @contextlib.contextmanager
+    def recording(self) -> Iterator[None]:
+        """Hear what the training step announces, for the length of a block."""
+        with observing(self), self._watching:
+            yield
+
+    def on_fit_start(self, trainer: TrainerLike) -> None:
+        """Hash the initial weights, unless the run is resumed."""
+        self._trainer = trainer
+        if not trainer.state.step:
+            self._note_weights("the initial value of {}")
+
+    def announced(self, label: str, tensor: Tensor) -> None:
+        """Hash a part of the batch or the loss. From a step's first announcement on, its layers are watched too."""
+        if self._watch is None:
+            self._watch = self._watching.enter_context(observing(Watch(self._trainer.model, _hash)))
+        self._note(self._trainer.state.step + 1, label, tensor)
+
+    def on_step_end(self, trainer: TrainerLike) -> None:
+        """Hash the gradients and the new weights, and stop watching the layers."""
+        for name, parameter in reversed(list(trainer.model.named_parameters())):
+            if parameter.grad is not None:
+                self._note(trainer.state.step, f"the gradient of {name}", parameter.grad)
+        self._note_weights("{} after the update")
+        self._watching.close()
+        self._watch = None
+
+    def on_epoch_end(self, trainer: TrainerLike, logs: Logs) -> None:
+        """List the epoch's scores."""
+        self.entries += [(trainer.state.step, f"the epoch's {name}", repr(value)) for name, value in logs.items()]
+
+    def _note_weights(self, place: str) -> None:
+        for name, tensor in self._trainer.model.state_dict().items():
+            self._note(self._trainer.state.step, place.format(name), tensor)
+
+    def _note(self, step: int, place: str, tensor: Tensor) -> None:
+        """Add the tensor's entry, after those of the layers that have run since the last one."""
         if (watch := self._watch) is not None:
             self.entries += [(step, watch.place(kind, name), digest) for kind, name, digest in watch.records]
             watch.records.clear()
-
-    def _measure_and_note(self, batch: Batch) -> BatchResult:
-        model, step = self._trainer.model, self._trainer.step + 1
-        if not model.training:
-            return self._measure(batch)
-        self._note_watched(step)  # the gradients of the micro-batch before
-        for place, column in enumerate(batch.columns()):
-            self._note(step, f"the batch's {'targets' if place else 'inputs'}", column.numpy())
-        with Watch(model, _hash) as self._watch:
-            measured = self._measure(batch)
-        self._note_watched(step)
-        if measured.loss is not None:
-            self._note(step, "the loss", measured.loss.numpy())
-        return measured
-
-    def on_fit_start(self, trainer: Trainer) -> None:
-        if not trainer.step:
-            self._note_weights(0, "the initial value of {}")
-
-    def on_step_end(self, trainer: Trainer) -> None:
-        self._note_watched(trainer.step)
-        for name, parameter in reversed(list(trainer.model.named_parameters())):
-            if parameter.grad is not None:
-                self._note(trainer.step, f"the gradient of {name}", parameter.grad.numpy())
-        self._note_weights(trainer.step, "{} after the update")
-
-    def on_epoch_end(self, trainer: Trainer, logs: dict[str, Any]) -> None:
-        self.entries += [(trainer.step, f"the epoch's {name}", repr(value)) for name, value in logs.items()]
-
-    def _note_weights(self, step: int, place: str) -> None:
-        for name, tensor in self._trainer.model.state_dict().items():
-            self._note(step, place.format(name), tensor.numpy())
+        self.entries.append((step, place, _hash(tensor.numpy())))

@@ -53,14 +53,16 @@ def _in_fresh_process(*arguments: Any) -> list[Any]:
 def _hash_steps(options: argparse.Namespace, out: Path, threads: int, stop_after: int) -> list[Any]:
     from trainkit.recipe.experiment import assemble
     from trainkit.recipe.text.document import Document
-    from trainkit.training.step_hashes import Trace
+    from trainkit.training.step_hashes import StepHashes
 
     shared.use_threads(argparse.Namespace(threads=threads))
+    hashes = StepHashes()
     try:
-        experiment = assemble(Document.read(options.recipe, options.overrides), out)
-        experiment.trainer.verbose, trace = False, Trace(experiment.trainer)
-        experiment.fit(resume=True, allow_changed=True, stop_after=stop_after)
+        experiment = assemble(Document.read(options.recipe, options.overrides), out, first_callbacks=[hashes])
+        experiment.trainer.verbose = False
+        with hashes.recording():
+            experiment.fit(resume=True, allow_changed=True, stop_after=stop_after)
     except (InputError, RunError) as error:  # the traceback does not reach the parent
         kind = InputError if isinstance(error, InputError) else RunError
         raise kind(f"{error}{place_in_user_code(error)}") from None
-    return trace.entries
+    return hashes.entries
