@@ -26,6 +26,7 @@ ALIASES = {
     **_moved("cli", "cli.commands", "compare diagnose evaluate export find_lr fit init inspect plot predict resume"),
     **_moved("cli", "cli.commands", "schema summary verify"),
     **_moved("core", "support", "arguments extras hub registry text"),
+    "export.interception": "export.tracing",
     "core.capacity": "core.memory_limit",
     "core.running": "core.running_statistics",
     "core.files": "support.files core.fingerprints",

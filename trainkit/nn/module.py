@@ -29,6 +29,7 @@ class Module(Configured):
         self.training = True
 
     def _missing_forward(self, *args: Any, **kwargs: Any) -> Any:
+        """Compute the module's output. Every subclass defines this; call the module itself, so that hooks run."""
         raise NotImplementedError(f"{type(self).__name__} has no forward method; define forward(self, x)")
 
     forward: Callable[..., Any] = _missing_forward

@@ -18,7 +18,8 @@ REQUIRED = {
     **dict.fromkeys(["in_features", "in_channels", "num_features", "num_channels", "num_embeddings"], 4),
     **dict.fromkeys(["out_features", "out_channels", "embedding_dim", "normalized_shape", "size"], 6),
     **dict.fromkeys(["kernel_size", "output_size", "num_groups", "mean", "std"], 2),
-    "dim": 1,
+    **dict.fromkeys(["dim", "padding", "degrees"], 1),
+    "transforms": [],
     "unflattened_size": (2, 2),
     "layers": [nn.ReLU()],
 }
