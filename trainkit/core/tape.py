@@ -119,9 +119,9 @@ class Op:
     runs_user_code = False
     _hooks: dict[object, Callable[..., Any]] | None = None
 
-    forward: Callable[..., NDArray]
+    forward: Callable[..., Any]
 
-    def backward(self, grad: NDArray) -> Gradients:
+    def backward(self, grad: Any) -> Gradients:
         """Return the gradient of each leading argument, or None, from `grad`, the gradient of the result."""
         raise NotImplementedError
 
@@ -155,9 +155,6 @@ class MultiOutputOp(Op):
     """
 
     output_count: int
-
-    forward: Callable[..., Any]
-    backward: Callable[..., Gradients]
 
     @classmethod
     def apply(cls, *args: Any) -> tuple[Tensor, ...]:  # type: ignore[override]

@@ -13,6 +13,7 @@ from trainkit.nn.dropout import *
 from trainkit.nn.embedding import *
 from trainkit.nn.freezing import *
 from trainkit.nn.functional_module import *
+from trainkit.nn.input_spec import InputSpec as InputSpec
 from trainkit.nn.linear import *
 from trainkit.nn.loss import *
 from trainkit.nn.module import Module as Module

@@ -1,6 +1,6 @@
 """A layer states what input it takes, and lazy layers and recipes work out its input size from that statement."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
@@ -38,12 +38,17 @@ class InputSpec:
         return {rank: layout for rank, layout in self.ranks.items() if layout.startswith("(N,")}
 
     @cached_property
-    def _all_layouts(self) -> str:
+    def all_layouts(self) -> str:
+        """This is every allowed layout, as a message lists them."""
         return " or ".join(self.ranks.values()) or f"(..., {self.size_argument})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Return the fields alone, so that a checkpoint does not depend on which properties have been cached."""
+        return asdict(self)
 
     def size_of(self, x: Tensor, owner: str) -> int:
         """Return the input's size, after checking that it holds floats in an allowed shape. Errors name `owner`."""
-        return float_input(owner, x, *(self.ranks or range(1, 33)), layout=self._all_layouts).shape[self.size_axis]
+        return float_input(owner, x, *(self.ranks or range(1, 33)), layout=self.all_layouts).shape[self.size_axis]
 
 
 def input_spec_of(layer: Any) -> InputSpec | None:
