@@ -29,7 +29,7 @@ def test_a_mark_wins_over_the_named_encoding_with_no_notice(saved, caplog, encod
 def test_a_table_that_is_not_unicode_says_how_it_was_read(saved, caplog):
     table = read_table(saved(RUSSIAN.encode("cp1251")))
     assert "encoding" not in table.preprocessing
-    assert "read as windows-1252, which gives 'ïëîùàäü'" in caplog.text and "data.encoding" in caplog.text
+    assert "read as windows-1252, which gives 'ïëîùàäü'" in caplog.text and "encoding=" in caplog.text
 
 
 @pytest.mark.parametrize("encoding", ["windows-1251", "KOI8-R", "shift_jis", "gb18030", "utf-16-le", "utf-32-be"])
@@ -52,8 +52,8 @@ def test_windows_1252_that_looks_like_utf8_in_one_place_opens(saved):
         (RUSSIAN.encode()[:-2], None, "row 4: the text is damaged"),
         (RUSSIAN.encode("utf-16")[:-1], None, "row 4: the text is damaged"),
         (b"\xef\xbb\xbf" + GERMAN.encode("cp1252"), None, "row 2: the text is damaged"),
-        ("a,b\r1,x\r2,ť\r".encode("cp1250"), None, "row 3: .*data.encoding"),
-        (GERMAN.encode("utf-16-le"), None, "row 1: zero bytes.*data.encoding"),
+        ("a,b\r1,x\r2,ť\r".encode("cp1250"), None, "row 3: .*encoding="),
+        (GERMAN.encode("utf-16-le"), None, "row 1: zero bytes.*encoding="),
         (GERMAN.encode("cp1252"), "utf-8", "row 2: .* does not fit the encoding utf-8"),
         (GERMAN.encode("cp1252"), "ascii", "row 2: .* does not fit the encoding ascii"),
         (GERMAN.encode(), "windows-9999", "no encoding named 'windows-9999'"),

@@ -19,7 +19,7 @@ def test_the_suggestion_is_stable_and_not_timid(scale):
     trainer, data = line_fitter(scale)
     report = trainer.find_lr(data)
     assert 0.02 < report.suggestion * scale**2 < 1
-    assert report.trials[0].lr == 1e-6 and f"optimizer.lr={report.suggestion:g}" in str(report)
+    assert report.trials[0].lr == 1e-6 and f": lr={report.suggestion:g}" in str(report)
 
 
 def test_it_says_when_the_range_is_wrong():

@@ -20,6 +20,7 @@ from trainkit.core import fingerprints
 from trainkit.core.dtypes import NDArray
 from trainkit.errors import InputError, brief
 from trainkit.support import files
+from trainkit.support.advice import advice
 
 FORMAT_VERSION = 1
 LARGEST_HEADER = 32 << 20
@@ -170,9 +171,12 @@ class Checkpoint:
     def __init__(self, path: Path) -> None:
         self.path, self.arrays = path, Tensors(path)
         if not self.arrays.is_ours:
+            remedy = advice(
+                python="pass safetensors.numpy.load_file(path) to load_state_dict",
+                command="give it as model.weights in a recipe",
+            )
             raise InputError(
-                f"{path} is a safetensors file, but not a trainkit checkpoint. If it holds weights, give it as "
-                "model.weights in a recipe, or pass safetensors.numpy.load_file(path) to load_state_dict"
+                f"{path} is a safetensors file, but not a trainkit checkpoint. If it holds weights, {remedy}"
             )
         text = self.arrays.metadata[_KEY]
         if _nesting(text) > DEEPEST_NESTING:

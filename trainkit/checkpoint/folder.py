@@ -6,6 +6,7 @@ from pathlib import Path
 
 from trainkit.checkpoint.file import Checkpoint, DamagedFile, NewerFormat
 from trainkit.errors import InputError
+from trainkit.support.advice import advice
 from trainkit.support.notices import notify
 
 PathLike = str | os.PathLike[str]
@@ -63,4 +64,5 @@ def open_checkpoint(run: PathLike, prefer: str = LAST) -> Checkpoint:
         return checkpoint
     if refusals:
         raise refusals[0]
-    raise InputError(f"{run} holds no checkpoint; give the folder that `trainkit fit` wrote, or a checkpoint file")
+    writer = advice(python="a Trainer with out=", command="`trainkit fit`")
+    raise InputError(f"{run} holds no checkpoint; give the folder that {writer} wrote, or a checkpoint file")

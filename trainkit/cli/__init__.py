@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from trainkit._version import __version__
 from trainkit.distributed import fail, world
 from trainkit.errors import InputError, RunError, place_in_user_code, suggestion
+from trainkit.support.advice import advising_commands
 
 COMMANDS = (
     "init",
@@ -42,7 +43,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     interrupted.
     """
     try:
-        code = _dispatch(list(sys.argv[1:] if arguments is None else arguments))
+        with advising_commands():
+            code = _dispatch(list(sys.argv[1:] if arguments is None else arguments))
         sys.stdout.flush()
         return code
     except (InputError, RunError) as error:

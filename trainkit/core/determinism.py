@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from trainkit.errors import RunError
+from trainkit.support.advice import advice
 from trainkit.support.arguments import Flag, checked
 
 NUMERICS_VERSION = 3
@@ -68,10 +69,11 @@ def report(problem: str, remedy: str) -> None:
         return
     message = f"{problem}, so the run would not reproduce. {remedy}"
     if not switch.warn_only:
-        raise NondeterministicError(
-            f"{message} To go on regardless, set fit.deterministic to warn or false; in Python, pass "
-            "deterministic='warn' to fit, or call tk.use_deterministic_algorithms(False) in a loop of your own."
+        way_out = advice(
+            python="pass deterministic='warn' to fit, or call tk.use_deterministic_algorithms(False) in your own loop",
+            command="set fit.deterministic to warn or false",
         )
+        raise NondeterministicError(f"{message} To go on regardless, {way_out}.")
     warnings.warn(message, stacklevel=1)
 
 

@@ -18,6 +18,7 @@ from trainkit.export.running import Pipeline, inferring
 from trainkit.export.source import Source, contents, opened, writing
 from trainkit.export.tracing import NotExportable
 from trainkit.nn.module import Module
+from trainkit.support.advice import advice
 from trainkit.support.extras import import_extra
 from trainkit.support.files import replacing
 from trainkit.support.notices import notify
@@ -81,10 +82,8 @@ def _split_transforms(transforms: list[Any]) -> tuple[list[Normalize], list[str]
 def _sample_shape(model: Module, given: Sequence[int] | None) -> Shape:
     shape = getattr(model, "input_shape", None) if given is None else given
     if shape is None:
-        raise InputError(
-            "the model does not record its input's shape; give that of one sample, such as --input-shape 3,224,224 "
-            "(in Python, input_shape=(3, 224, 224))"
-        )
+        example = advice(python="input_shape=(3, 224, 224)", command="--input-shape 3,224,224")
+        raise InputError(f"the model does not record its input's shape; give that of one sample, such as {example}")
     if not isinstance(shape, tuple | list) or not all(isinstance(size, int) and size > 0 for size in shape):
         raise InputError(f"input_shape is the sizes of one sample, such as (3, 224, 224), got {brief(shape)}")
     return tuple(shape)

@@ -15,6 +15,7 @@ from trainkit.data.transforms import Compose, ToPILImage
 from trainkit.errors import InputError
 from trainkit.run.record import Run, Update
 from trainkit.run.settings import FitPlan
+from trainkit.support.advice import advice, setting_name
 from trainkit.support.arguments import Configured
 from trainkit.support.notices import notify
 from trainkit.support.registry import kind_of
@@ -121,7 +122,7 @@ def differences(old: Setup, new: Setup) -> dict[str, str]:
             shown = itertools.islice(lines, 2, 2 + _LINES_OF_A_DIFFERENCE)
             found[key] = f"{key}:" + "".join(f"\n    {line}" for line in shown)
         elif before != after:
-            found[key] = f"{key}: {before} -> {after}"
+            found[key] = f"{setting_name(key)}: {before} -> {after}"
     return found
 
 
@@ -141,11 +142,12 @@ def in_objects(old: Any, new: Any) -> dict[str, str]:
 def accept(changes: dict[str, str], forbidden: Collection[str], checkpoint: object) -> None:
     """Refuse the changes under the `forbidden` keys, or else say what the changes are."""
     if refused := [text for key, text in changes.items() if key in forbidden]:
-        moved = " If the data has only moved, name its new place: data.train=PATH." if "data.train" in changes else ""
+        moved = advice(python="", command=" If the data has only moved, name its new place: data.train=PATH.")
+        allow = advice(python="allow_changed=True", command="--allow-changed")
         raise InputError(
             f"the run has changed since {checkpoint} was saved:{_indented(refused)}\n"
-            f"Undo that, or start a new run in another folder.{moved} To go on regardless, pass --allow-changed "
-            "(allow_changed=True in Python)."
+            f"Undo that, or start a new run in another folder.{moved if 'data.train' in changes else ''} "
+            f"To go on regardless, pass {allow}."
         )
     if changes:
         notify(f"The run has changed, so its result may differ from the unbroken run's:{_indented(changes.values())}")

@@ -16,6 +16,7 @@ from trainkit.nn.module import Module
 from trainkit.nn.state import WeightsMismatchError
 from trainkit.run.record import Update
 from trainkit.run.state import RunState
+from trainkit.support.advice import setting_name
 from trainkit.support.arguments import problems_with, rules_of, whole
 from trainkit.support.notices import notify, warn
 
@@ -54,7 +55,7 @@ def restore(builder: CheckpointBuilder, checkpoint: Checkpoint, allowed: bool | 
         vars(run.state).update(vars(state))  # in place, as the trainer holds the same object
         if (epochs_before := checkpoint.metadata["run"]["epochs"]) != builder.plan.epochs:
             effects = " ".join(_stretch_schedule(update, builder.plan.epochs) for update in run.updates)
-            notify(f"fit.epochs was {epochs_before} and is now {builder.plan.epochs}. {effects}")
+            notify(f"{setting_name('fit.epochs')} was {epochs_before} and is now {builder.plan.epochs}. {effects}")
 
 
 def _follow_earlier_release(about: dict[str, Any], stored: dict[str, Any]) -> None:

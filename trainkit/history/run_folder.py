@@ -16,6 +16,7 @@ from trainkit.checkpoint.folder import BEST, LAST, checkpoints_in, step_file, st
 from trainkit.core.dtypes import NDArray
 from trainkit.errors import InputError, RunError
 from trainkit.support import files
+from trainkit.support.advice import advice
 from trainkit.support.notices import warn
 
 # Where the file system has no locks, newer filelocks turn to a marker file, which would outlive a killed run.
@@ -48,8 +49,9 @@ class RunFolder:
         at_risk = [name for name in present if name == "recipe.yaml" or not self.holds_run()]
         is_ours = self.checkpoints.is_dir() and any(_begins(self.path / name, start) for name, start in present.items())
         if at_risk and not is_ours:
+            out = advice(python="out=", command="--out")
             raise InputError(
-                f"{self.path} is no run folder, and a run would replace its {at_risk[0]}; name another with --out"
+                f"{self.path} is no run folder, and a run would replace its {at_risk[0]}; name another with {out}"
             )
 
     @contextlib.contextmanager

@@ -20,6 +20,7 @@ from trainkit.kernels.workers import get_num_threads
 from trainkit.ops.gradients import all_finite
 from trainkit.run.record import Run
 from trainkit.run.settings import FitPlan, watched_score
+from trainkit.support.advice import advice
 from trainkit.support.arguments import is_real
 from trainkit.tasks.metrics import default_mode, improves
 
@@ -27,10 +28,12 @@ from trainkit.tasks.metrics import default_mode, improves
 def refuse_used_folder(path: Path) -> None:
     """Raise an InputError if the folder already holds a run, which a new one would overwrite."""
     if RunFolder(path).holds_run():
-        raise InputError(
-            f"{path} already holds a run. Go on from it with `trainkit fit --resume` or `trainkit resume` "
-            "(resume=True in Python), or name another folder with --out"
+        choices = advice(
+            python="Go on from it with resume=True, replace it with overwrite=True, or name another folder with out=",
+            command="Go on from it with `trainkit fit --resume` or `trainkit resume`, "
+            "replace it with `trainkit fit --overwrite`, or name another folder with --out",
         )
+        raise InputError(f"{path} already holds a run. {choices}")
 
 
 def _score(row: dict[str, Any], name: str) -> float | None:

@@ -15,14 +15,16 @@ from trainkit.nn.module import Module
 from trainkit.run.record import Run
 from trainkit.run.settings import FitPlan
 from trainkit.run.state import RunState
+from trainkit.support.advice import advice
 
 
 def stored_progress(checkpoint: Checkpoint) -> RunState:
     """Read where the run stood when it wrote this checkpoint. A file that holds only a model is refused."""
     if "run" not in checkpoint.metadata:
+        way = advice(python="tk.load", command="model.weights")
         raise InputError(
             f"{checkpoint.path} holds a model but no training state, so it cannot be resumed; "
-            "start a new run from it with model.weights, or with tk.load"
+            f"start a new run from it with {way}"
         )
     with checkpoint.interpreting():
         return RunState.from_state_dict(objects.unpack_state(checkpoint.metadata["run"]["progress"], {}))

@@ -8,6 +8,7 @@ from trainkit.errors import InputError
 from trainkit.optim import CosineAnnealingLR, Optimizer, ReduceLROnPlateau
 from trainkit.optim.schedules import LRScheduler
 from trainkit.run.settings import Monitor, watched_score
+from trainkit.support.advice import advice
 from trainkit.support.arguments import Natural, checked, is_real, is_whole, one_of
 from trainkit.support.notices import warn
 from trainkit.support.registry import kind_of
@@ -53,10 +54,11 @@ class Schedule:
         scheduler, length = self.scheduler, epochs * (steps_per_epoch if self.interval == "step" else 1)
         self.choose_score(scores)
         if isinstance(scheduler, CosineAnnealingLR) and (scheduler.T_max or length) < length:
+            by_epoch = advice(python="tk.Schedule(scheduler, interval='epoch')", command="`interval: epoch`")
             warn(
                 f"CosineAnnealingLR reaches its lowest rate after T_max = {scheduler.T_max} {self.interval}s "
                 f"of this run's {length}, and then rises again. Leave T_max out to span the run, or count epochs "
-                "with `interval: epoch` (in Python, tk.Schedule(scheduler, interval='epoch'))."
+                f"with {by_epoch}."
             )
         self._length = length
         self.span_run()

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from trainkit.support.advice import setting_name
 from trainkit.tasks.metrics import Totals
 
 _CELLS = int, float, str, bool, type(None)
@@ -28,7 +29,7 @@ class RunState:
 
     def describe_finish(self) -> str:
         """Return the notice for a resume of a run that is already finished."""
-        more = "A callback stopped it" if self.stopped else "Raise fit.epochs to train on"
+        more = "A callback stopped it" if self.stopped else f"Raise {setting_name('fit.epochs')} to train on"
         return f"The run is already finished, after {self.epoch} epochs. {more}."
 
     def state_dict(self) -> dict[str, Any]:

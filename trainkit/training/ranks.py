@@ -15,6 +15,7 @@ from trainkit.history import changes
 from trainkit.nn.module import Module
 from trainkit.run.record import Run
 from trainkit.run.settings import FitPlan
+from trainkit.support.advice import advice, setting_name
 
 _MOST_DIFFERENCES = 5
 _WEIGHT = "the value of "  # begins the key of a weight's hash
@@ -23,7 +24,8 @@ _WEIGHT = "the value of "  # begins the key of a weight's hash
 def _check_micro_batches(plan: FitPlan, samples: int) -> None:
     ranks, batch = world().size, min(plan.batch_size, samples)
     if (count := -(-batch // plan.micro_batch_size)) < ranks:
-        remedy = f"Set fit.micro_batch_size={batch // ranks}" if batch >= ranks else "Use a larger batch_size"
+        setting = setting_name("fit.micro_batch_size")
+        remedy = f"Set {setting}={batch // ranks}" if batch >= ranks else "Use a larger batch_size"
         raise InputError(
             f"ranks share out a batch's micro-batches, and a batch of {batch} has {count} for {ranks} ranks. "
             f"{remedy}, or start fewer ranks"
@@ -55,7 +57,8 @@ def _describe_samples(sources: dict[str, Source]) -> changes.Setup:
 def _require_same(own: changes.Setup) -> None:
     versions = {"trainkit": f"version {__version__}, numerics version {NUMERICS_VERSION}"}
     if difference := _odd_one_out(versions | own):
-        raise InputError(f"{difference}Give every rank the same recipe, code, data and version of trainkit")
+        settings = advice(python="arguments", command="recipe")
+        raise InputError(f"{difference}Give every rank the same {settings}, code, data and version of trainkit")
 
 
 def check_same_samples(source: Source) -> None:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from trainkit.core import portable_math
 from trainkit.errors import InputError, RunError
 from trainkit.run.callbacks import TrainerLike
+from trainkit.support.advice import advice
 from trainkit.support.text import table
 
 _SMOOTHING, _SETTLING_STEPS, _FEWEST_STEPS, _MOST_OF_THE_FALL = 0.9, 5, 10, 0.8
@@ -58,10 +59,11 @@ class RateReport:
     def _advice(self) -> str:
         if self._lowest is None:
             return "No suggestion: the loss did not fall. Try another range of rates, or more steps."
-        advice = f"Suggestion: optimizer.lr={self.suggestion:g}, where the loss is falling and still stable."
+        setting = advice(python="lr", command="optimizer.lr")
+        sentence = f"Suggestion: {setting}={self.suggestion:g}, where the loss is falling and still stable."
         if self._lowest is self.trials[-1]:
-            advice += " The loss was still falling at the end, so try higher rates too."
-        return advice
+            sentence += " The loss was still falling at the end, so try higher rates too."
+        return sentence
 
 
 class RateSweep:

@@ -53,7 +53,7 @@ def test_code_needs_trust_only_in_the_roots_that_hold_it():
     assert list(unpack(description, arrays, iter(["transforms"]))) == ["transforms"]
     with pytest.raises(UntrustedCode) as refusal:
         unpack(description, arrays)
-    assert all(way in str(refusal.value) for way in ("trust_code=True", "--trust-code", "trainkit inspect --code"))
+    assert "trust_code=True" in str(refusal.value) and "--" not in str(refusal.value)
     with pytest.raises(tk.InputError, match="nothing named 'modle' is stored. Did you mean 'model'"):
         unpack(description, arrays, ["modle"])
 

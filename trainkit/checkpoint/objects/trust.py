@@ -18,6 +18,7 @@ from trainkit.checkpoint.objects.description import (
 from trainkit.checkpoint.objects.origins import registered_class
 from trainkit.errors import InputError, brief
 from trainkit.nn.functional_module import Functional
+from trainkit.support.advice import advice
 
 _CODE_TAGS = {"library", "import", "method"}
 _CODE_TYPES = {"class", "function", "source", "cell", "decorated", "namespace", "object", "hooks", "handle"}
@@ -28,10 +29,12 @@ class UntrustedCode(InputError):
     """Loading would run code from the file, and the user has not said that it may."""
 
     def __init__(self, reason: str) -> None:
-        super().__init__(
-            f"{reason}, and loading it can do anything that a program can. `trainkit inspect --code` shows the code "
-            "without running it. If you trust the file, pass trust_code=True, or --trust-code to a command"
+        remedy = advice(
+            python="docs/stored-code.md says how to read the code first. If you trust the file, pass trust_code=True",
+            command="`trainkit inspect --code` shows the code without running it. "
+            "If you trust the file, pass --trust-code",
         )
+        super().__init__(f"{reason}, and loading it can do anything that a program can. {remedy}")
 
 
 def needs_trust(description: Any, names: Iterable[str] | None = None) -> bool:

@@ -14,6 +14,7 @@ from typing import Any
 from trainkit.cli import options as shared
 from trainkit.cli.output import print_text
 from trainkit.errors import InputError, RunError, place_in_user_code
+from trainkit.support.advice import advising_commands
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -50,6 +51,7 @@ def _in_fresh_process(*arguments: Any) -> list[Any]:
         return pool.submit(_hash_steps, *arguments).result()
 
 
+@advising_commands()
 def _hash_steps(options: argparse.Namespace, out: Path, threads: int, stop_after: int) -> list[Any]:
     from trainkit.recipe.experiment import assemble
     from trainkit.recipe.text.document import Document

@@ -20,6 +20,7 @@ from trainkit.data.transforms.base import Transform
 from trainkit.data.transforms.colour import Normalize
 from trainkit.data.transforms.resizing import Resize
 from trainkit.errors import InputError, ShapeError, brief, listing
+from trainkit.support.advice import advice, setting_name
 from trainkit.support.arguments import Flag, NonNegative, checked, one_of
 from trainkit.support.notices import notify, warn
 
@@ -57,7 +58,10 @@ class ImageFiles(Source):
     `paths` has each sample's file, `mode` is "L" or "RGB", and `sizes` counts the images of each (height, width).
     """
 
-    _remedy = "Repair or remove them"
+    @property
+    def _remedy(self) -> str:
+        """What the user can do about damaged files."""
+        return "Repair or remove them"
 
     @checked
     def __init__(
@@ -141,7 +145,7 @@ class ImageFiles(Source):
             (height, width), path = others[0]
             problem = (
                 f"{path} is {height} x {width}, and the model was trained on {input_shape[1]} x {input_shape[2]} with "
-                "no Resize. Resize the files, or train with Resize in data.transforms"
+                f"no Resize. Resize the files, or train with Resize in {setting_name('data.transforms')}"
             )
             if len(self.sizes) > 1:
                 raise ShapeError(problem)
@@ -160,7 +164,6 @@ class ImageFolder(ImageFiles):
     labels_are_names = True
     classes: list[str]
     targets: NDArray
-    _remedy = "Repair or remove them, or set data.skip_damaged=true (in Python, ImageFolder's skip_damaged)"
 
     @checked
     def __init__(
@@ -180,6 +183,11 @@ class ImageFolder(ImageFiles):
             notify(f"Left out of {root}, as they hold no images: the folders {listing(empty)}")
         if loose := [entry.name for entry in inside if not os.path.isdir(entry)]:
             notify(f"Left out of {root}, as they are in no class's folder: {listing(loose, 3)}")
+
+    @property
+    def _remedy(self) -> str:
+        skip = advice(python="use tk.data.ImageFolder(path, skip_damaged=True)", command="set data.skip_damaged=true")
+        return f"Repair or remove them, or {skip}"
 
     def number_classes(self, classes: list[str]) -> None:
         self.targets, self.classes = renumbered(self.targets, self.classes, classes, self.name), list(classes)

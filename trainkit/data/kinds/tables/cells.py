@@ -15,6 +15,7 @@ import numpy as np
 
 from trainkit.core.dtypes import NDArray
 from trainkit.errors import InputError, brief, listing, suggestion
+from trainkit.support.advice import advice
 from trainkit.support.decoding import decode
 from trainkit.support.notices import notify
 
@@ -27,7 +28,6 @@ _ROWS_TO_LOOK_AT = 200
 _ROWS_PER_PIECE = 512
 _NUMBER = re.compile(r"[-+]?[.,]?[0-9][0-9.,]*([eE][-+]?[0-9]+)?")
 _WORD_BEYOND_ASCII = re.compile(r"[A-Za-z]{0,20}+[^\0-\x7f]\w{0,20}")
-_NAME_THE_ENCODING = "Save it as UTF-8, or name its encoding with data.encoding (for trainkit init: --encoding)"
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|totale|totaal|average|mean):?", re.IGNORECASE)
 
 
@@ -108,16 +108,20 @@ def _text_of(content: bytes, path: Path, encoding: str | None) -> str:
         raise InputError(f"{path} is a workbook or an archive, not text; save it as CSV")
     decoded = decode(content, encoding)
     text = decoded.text
+    setting = advice(
+        python="tk.data.read_table(path, encoding=...)", command="data.encoding (for trainkit init: --encoding)"
+    )
+    remedy = f"Save it as UTF-8, or name its encoding with {setting}"
     if decoded.damaged_line:
         problem = f"does not fit the encoding {encoding}" if encoding else "is in another or in mixed encodings"
-        raise InputError(f"{path}, row {decoded.damaged_line}: the text is damaged or {problem}. {_NAME_THE_ENCODING}")
+        raise InputError(f"{path}, row {decoded.damaged_line}: the text is damaged or {problem}. {remedy}")
     if "\0" in text:
         row = text.count("\n", 0, text.index("\0")) + 1
-        raise InputError(f"{path}, row {row}: zero bytes, as in UTF-16 with no byte-order mark. {_NAME_THE_ENCODING}")
+        raise InputError(f"{path}, row {row}: zero bytes, as in UTF-16 with no byte-order mark. {remedy}")
     if not decoded.is_unicode and (sample := _WORD_BEYOND_ASCII.search(text)):
         notify(
             f"{path} is not Unicode, and was read as {encoding or decoded.encoding}, which gives {brief(sample[0])}. "
-            f"Is that wrong? {_NAME_THE_ENCODING}."
+            f"Is that wrong? {remedy}."
         )
     return text
 

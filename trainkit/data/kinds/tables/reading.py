@@ -21,6 +21,7 @@ from trainkit.data.kinds.tables.values import (
     respelled,
 )
 from trainkit.errors import InputError, brief, listing
+from trainkit.support.advice import advice
 from trainkit.support.notices import notify
 
 PathLike = str | os.PathLike[str]
@@ -108,16 +109,18 @@ def _classes(cells: Cells, target: str, is_stated: bool) -> Categories:
         raise InputError(f"{cells.path}: {brief(target)} has one class only, {brief(found.names[0])}; check the target")
     if is_stated:
         return found
-    way_out = f"If it is a class of its own, list {brief(target)} in data.categorical"
+    setting = advice(python="tk.data.read_table(path, categorical=[...])", command="data.categorical")
+    way_out = f"If it is a class of its own, list {brief(target)} in {setting}"
     for name, count in counts.most_common():
         first = seen.setdefault(columns.folded(name), name)
         if first != name or (name == "None" and 10 * count < len(found.codes)):
             problem = f"may be a spelling of {brief(first)}" if first != name else "may be a missing value"
             raise cells.fault(target, int((found.codes == found.names.index(name)).argmax()), f"{problem}. {way_out}")
     if len(counts) > max(20, len(found.codes) // 2):
+        setting = advice(python="tk.data.read_table(path, target=...)", command="data.target")
         raise InputError(
             f"{cells.path}: {brief(target)} has {len(counts):,} values in {len(found.codes):,} rows, too many to be "
-            "classes. Name the column to predict with data.target"
+            f"classes. Name the column to predict with {setting}"
         )
     return found
 

@@ -13,6 +13,7 @@ import numpy as np
 from trainkit.core.dtypes import NDArray
 from trainkit.data.kinds.tables.cells import Cells, tidy
 from trainkit.errors import brief
+from trainkit.support.advice import advice
 
 MISSING = frozenset(
     {"", "na", "n/a", "n.a.", "nan", "-nan", "null", "(null)", "<na>", "\\n", "?", "-", "--", "\u2013", "\u2014", "."}
@@ -148,7 +149,11 @@ class NumberReader:
                 continue
             for row, text in enumerate(texts[rows].tolist(), first):
                 if (reading := read(text)) is None:
-                    remedy = "Correct or empty it; or, in a recipe, list the column in data.categorical or data.drop"
+                    lists = advice(
+                        python="the categorical= or drop= of tk.data.read_table",
+                        command="data.categorical or data.drop",
+                    )
+                    remedy = f"Correct or empty it, or list the column in {lists}"
                     raise self._cells.fault(name, row, f"is not a number, as the column's values should be. {remedy}")
                 point[row], comma[row], unit = reading
                 units.setdefault(unit, row)
@@ -175,7 +180,11 @@ class NumberReader:
             unclear |= self._unlike_training(values, others, fitted)
         if unclear.any():
             row = int(unclear.argmax())
-            way = "add a 0 after three decimals" if fitted else "set data.decimal to '.' or ',' in the recipe"
+            name_the_mark = advice(
+                python="pass decimal='.' or ',' to tk.data.read_table",
+                command="set data.decimal to '.' or ',' in the recipe",
+            )
+            way = "add a 0 after three decimals" if fitted else name_the_mark
             problem = f"may be {point[row]:.15g} or {comma[row]:.15g}. Remove thousands separators, or {way}"
             raise cells.fault(name, row, problem)
         if (huge := np.abs(values) > _LARGEST).any():
