@@ -1,3 +1,4 @@
+import sys
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -59,3 +60,24 @@ def register(monkeypatch):
     copies = {kind: dict(classes) for kind, classes in registry._BY_KIND.items()}
     monkeypatch.setattr(registry, "_BY_KIND", defaultdict(dict, copies))
     return registry.register
+
+
+@pytest.fixture
+def cell(tmp_path, monkeypatch):
+    """Runs a cell in a real IPython shell, in an empty folder, and returns its value. `cell.shell` is that shell."""
+    from IPython.core.interactiveshell import InteractiveShell
+    from traitlets.config import Config
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])  # the shell replaces it
+    shell = InteractiveShell.instance(ipython_dir=str(tmp_path), config=Config(HistoryManager={"enabled": False}))
+
+    def run(text, store_history=True):
+        result = shell.run_cell(text, store_history=store_history)
+        result.raise_error()
+        return result.result
+
+    run.shell = shell
+    yield run
+    shell.cleanup()
+    InteractiveShell.clear_instance()

@@ -129,14 +129,15 @@ def differences(old: Setup, new: Setup) -> dict[str, str]:
 def in_objects(old: Any, new: Any) -> dict[str, str]:
     """Return the differences between the models and the code in two descriptions of stored objects.
 
-    Both are put into words here and now, so that wording is not file format.
+    Both are put into words here and now, so that wording is not file format. Comments and layout do not count.
     """
 
     def texts(description: Any) -> Setup:
+        description = objects.without_comments(objects.without_our_paths(description))
         code = {f"source of {name}": text for name, text in objects.stored_code(description).items()}
         return {"model": objects.outline(description, "model"), **code}
 
-    return differences(texts(objects.without_our_paths(old)), texts(objects.without_our_paths(new)))
+    return differences(texts(old), texts(new))
 
 
 def accept(changes: dict[str, str], forbidden: Collection[str], checkpoint: object) -> None:

@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Self
+from typing import Any, ClassVar, Self, SupportsIndex
 
 from trainkit.core import observers
 from trainkit.core.determinism import guarding, switch
@@ -24,6 +24,8 @@ class Module(Configured):
     _buffer_names: Mapping[str, bool] = {}  # whether each one is part of the state_dict
     _pre_hooks: Hooks | None = None
     _hooks: Hooks | None = None
+    # The package that loads stored code replaces this, as it alone knows how to pickle that code.
+    _reduce_loaded: ClassVar[Any] = staticmethod(lambda module: None)
 
     def __init__(self) -> None:
         self.training = True
@@ -67,6 +69,9 @@ class Module(Configured):
         if isinstance(vars(self).get(name), Parameter) and not isinstance(value, Parameter | None):
             raise TypeError(f"{name} is a parameter: assign nn.Parameter(value), or copy into it under tk.no_grad()")
         super().__setattr__(name, value)
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        return Module._reduce_loaded(self) or super().__reduce_ex__(protocol)
 
     def register_buffer(self, name: str, tensor: Any, persistent: bool = True) -> None:
         """Keep a tensor that is saved with the model but not trained."""

@@ -16,7 +16,7 @@ from trainkit.checkpoint.objects.code import classes, functions, instances
 from trainkit.checkpoint.objects.code.namespaces import CodeReader, CodeWriter, build_namespace
 from trainkit.checkpoint.objects.code.sources import WHOLE, CodeCache
 from trainkit.checkpoint.objects.description import Graph, Malformed, Packed, errors_as_malformed, unstorable
-from trainkit.checkpoint.objects.origins import is_users, library_name, registered_kind
+from trainkit.checkpoint.objects.origins import is_ours, is_users, library_name, registered_kind
 from trainkit.checkpoint.objects.reader import Build, Parse, Reader
 from trainkit.checkpoint.objects.trust import UntrustedCode, built_in, is_tangled, reason_for_trust
 from trainkit.checkpoint.objects.writer import Writer, memory_key
@@ -32,7 +32,7 @@ from trainkit.nn.module import Module
 _HEAP_TYPE = 1 << 9
 
 
-class _ObjectWriter(CodeWriter):
+class ObjectWriter(CodeWriter):
     """This writer describes any object that can be stored: plain data, components and code."""
 
     def item_path(self, path: str, key: Any) -> str:
@@ -47,6 +47,8 @@ class _ObjectWriter(CodeWriter):
             return self.refer(value, path, attachments.describe_whole_tensor)
         if components.is_component(value):
             return self.refer(value, path, components.describe_component)
+        if issubclass(cls, dict) and is_ours(cls.__module__):  # a history, which is stored as the plain dict
+            return super().other(value, path)
         if cls is Handle:
             return self.refer(value, path, attachments.describe_handle)
         if issubclass(cls, types.ModuleType):
@@ -98,7 +100,7 @@ class _ObjectWriter(CodeWriter):
 
 def pack(roots: Mapping[str, Any], code: CodeCache | None = None) -> Packed:
     """Describe the objects, and collect their live arrays. A module's are named `<root>.<state_dict key>`."""
-    writer = _ObjectWriter(code or CodeCache())
+    writer = ObjectWriter(code or CodeCache())
     roots = {name: roots[name] for name in sorted(roots, key=lambda name: (name != "model", name))}
     for root, module in roots.items():
         if isinstance(module, Module):
@@ -141,7 +143,7 @@ def _method(reader: Reader, content: Any) -> Any:
     return getattr(owner, function) if isinstance(function, str) else types.MethodType(function, owner)
 
 
-class _TrustingReader(CodeReader):
+class TrustingReader(CodeReader):
     """This reader also rebuilds the user's code and objects of libraries."""
 
     tags: ClassVar[dict[str, Parse]] = _BuiltInReader.tags | {
@@ -176,7 +178,11 @@ def unpack(
             reader: Reader = _BuiltInReader(graph, arrays)
             reader.trusted = trust_code
             return {name: reader.value(value) for name, value in roots.items()}
-    reader = _TrustingReader(graph, arrays, description.get("libraries", {}))
+    return rebuild_trusted(TrustingReader(graph, arrays, description.get("libraries", {})), roots)
+
+
+def rebuild_trusted(reader: TrustingReader, roots: Mapping[str, Any]) -> dict[str, Any]:
+    """Rebuild roots that may come with code, which runs without drawing from the program's random numbers."""
     try:
         with drawing_from(Generator()):
             built = {name: reader.value(value) for name, value in roots.items()}

@@ -9,6 +9,7 @@ import functools
 import inspect
 import types
 import typing
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -18,6 +19,8 @@ from trainkit.checkpoint.objects.description import Node, unstorable, without_em
 from trainkit.checkpoint.objects.origins import is_users, library_name
 from trainkit.checkpoint.objects.user_files import plain_name
 from trainkit.nn.module import Module
+
+LOADED_CLASSES: weakref.WeakSet[type] = weakref.WeakSet()  # those that were rebuilt from a description
 
 _MADE_BY_PYTHON = {
     *("__module__", "__doc__", "__dict__", "__weakref__", "__slots__", "__slotnames__", "__abstractmethods__"),
@@ -125,6 +128,7 @@ def build_class(reader: CodeReader, node: Node, number: int) -> Any:
     if number not in reader.built:  # a base's members may have led here already
         with _without_subclass_hooks(bases):
             cls = reader.remember(number, _bare_class(reader, node, bases, metaclass))
+        LOADED_CLASSES.add(cls)
         cls.__module__, cls.__qualname__ = node["module"], node["name"]
         if "doc" in node:
             cls.__doc__ = node["doc"]

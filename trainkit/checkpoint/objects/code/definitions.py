@@ -3,6 +3,7 @@
 import __future__
 
 import ast
+import bisect
 import dis
 import hashlib
 import warnings
@@ -106,15 +107,24 @@ def instructions(code: CodeType) -> Iterator[dis.Instruction]:
 
 def behaviour(code: CodeType) -> list[Any]:
     """Return a comparable form of what the code does, without whatever depends on where it was compiled."""
-    steps: list[Any] = [code.co_varnames, code.co_freevars]
-    for step in dis.get_instructions(code):
+    bytecode: Any = dis.Bytecode(code)
+    kept = [step for step in bytecode if step.opname not in _DEPEND_ON_CONTEXT]
+    offsets = [step.offset for step in kept]
+
+    def place(offset: int) -> int:
+        """Count the kept steps before an offset. Code that is only indented otherwise differs in such places alone."""
+        return bisect.bisect_left(offsets, offset)
+
+    handlers = [(place(entry.start), place(entry.end), place(entry.target)) for entry in bytecode.exception_entries]
+    steps: list[Any] = [code.co_varnames, code.co_freevars, handlers]
+    for step in kept:
         argument = step.argval
         if isinstance(argument, CodeType):
             steps.append(behaviour(argument))
         elif step.opname == "STORE_NAME" and argument in ("__qualname__", "__firstlineno__"):
             steps.pop()
-        elif step.opname not in _DEPEND_ON_CONTEXT:
+        else:
             action = step.opname.replace("LOAD_METHOD", "LOAD_ATTR")
             shown = sorted(map(repr, argument)) if isinstance(argument, frozenset) else repr(argument)
-            steps.append((action, None if step.opcode in _JUMPS else shown))
+            steps.append((action, place(argument) if step.opcode in _JUMPS else shown))
     return steps

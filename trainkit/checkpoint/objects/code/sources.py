@@ -18,6 +18,7 @@ from trainkit.checkpoint.objects.code.definitions import (
     instructions,
     parse_quietly,
 )
+from trainkit.checkpoint.objects.code.magics import texts_run_by_magics
 from trainkit.checkpoint.objects.description import unstorable
 
 Chains = frozenset[tuple[str, ...]]  # how a name is used: `a.b.c` gives ("b", "c"), and `a` alone gives ()
@@ -69,9 +70,11 @@ class _Text:
             line -= 1
         return line
 
-    def candidates(self, code: CodeType) -> Iterator[Definition]:
-        """Yield the definitions that have the name and the first line of `code`."""
-        for node, inside in self.functions.get(code.co_firstlineno, ()):
+    def candidates(self, code: CodeType, has_moved: bool) -> Iterator[Definition]:
+        """Yield the definitions with the name of `code` that start on its line, or if it `has_moved` on any other."""
+        starts = self.functions.keys() - {code.co_firstlineno} if has_moved else {code.co_firstlineno}
+        nearest_first = sorted(starts, key=lambda line: (abs(line - code.co_firstlineno), line))
+        for node, inside in (function for line in nearest_first for function in self.functions.get(line, ())):
             if getattr(node, "name", "<lambda>") == code.co_name:
                 lines = [line.encode() for line in self.lines[self._start(node) - 1 : node.end_lineno]]
                 lines[-1] = lines[-1][: node.end_col_offset]
@@ -108,23 +111,27 @@ class CodeCache:
         """Find text that compiles to the running code. That test also tells two lambdas on one line apart."""
         code, has_text = function.__code__, False
         rewritten = any(step.argval == "@pytest_ar" for step in instructions(code) if step.opname == "LOAD_GLOBAL")
-        for text in self._versions(code.co_filename, function.__globals__):
-            has_text = has_text or bool(text.lines)
-            for definition in text.candidates(code):
-                try:
-                    compiled = definition.compile(code.co_filename)
-                except SyntaxError:
-                    continue
-                if rewritten or behaviour(compiled) == behaviour(code) or text.compiles_to(code):
-                    self._texts[code.co_filename] = text
-                    return definition, compiled
-        if has_text and code.co_filename != "<string>":
+        for has_moved in False, True:  # a comment that was added to the file moves all that is below it
+            for text in self._versions(code.co_filename, function.__globals__):
+                has_text = has_text or bool(text.lines)
+                for definition in text.candidates(code, has_moved):
+                    try:
+                        compiled = definition.compile(code.co_filename)
+                    except SyntaxError:
+                        continue
+                    is_same = behaviour(compiled) == behaviour(code)
+                    if is_same or (not has_moved and (rewritten or text.compiles_to(code))):
+                        self._texts[code.co_filename] = text
+                        return definition, compiled
+        if has_text and not _is_nameless(code.co_filename):
             problem = f"{code.co_filename} no longer holds the {code.co_qualname} that is running"
             raise unstorable(path, problem, "Undo the edit, or start again so that the new text runs.")
         problem = f"Python kept no source for {code.co_qualname}, which came from {code.co_filename}"
         raise unstorable(path, problem, "Define it in a file or a notebook cell, not through stdin, exec or eval.")
 
     def _versions(self, filename: str, namespace: dict[str, Any]) -> Iterator[_Text]:
+        if _is_nameless(filename):
+            yield from (_Text(io.StringIO(text).readlines()) for text in texts_run_by_magics())
         if filename in self._texts:
             yield self._texts[filename]
         if filename in LOADED:
@@ -136,6 +143,11 @@ class CodeCache:
             yield _Text(linecache.getlines(filename, namespace))
             linecache.checkcache(filename)  # the module may have been edited and reloaded
             yield _Text(linecache.getlines(filename, namespace))
+
+
+def _is_nameless(filename: str) -> bool:
+    """Return whether code came from text that has no name of its own, as with "<string>" and "<timed exec>"."""
+    return filename == "<string>" or (filename.startswith("<") and not linecache.getlines(filename))
 
 
 def chains_in(tree: ast.AST) -> dict[str, Chains]:
