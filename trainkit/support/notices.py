@@ -9,6 +9,7 @@ import logging
 import sys
 
 from trainkit.errors import printable
+from trainkit.support.notebooks import in_notebook
 
 _logger = logging.getLogger("trainkit")
 _is_silent = False  # not the logger's own `disabled`, which logging.config resets
@@ -43,7 +44,8 @@ def warn(message: str) -> None:
 def print_progress(line: str) -> None:
     """Print a line that `verbose=True` asked for. Like the progress bar, it does not depend on logging's settings."""
     if not _is_silent:
-        print(printable(line), file=sys.stderr, flush=True)
+        stream = sys.stdout if in_notebook() else sys.stderr  # a notebook paints standard error red
+        print(printable(line), file=stream, flush=True)
 
 
 def silence(silent: bool) -> None:

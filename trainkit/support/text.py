@@ -1,10 +1,22 @@
-"""This module formats text for terminals and spreadsheets."""
+"""This module formats text for terminals, notebooks and spreadsheets."""
 
+import html
 import re
 from collections.abc import Iterable, Sequence
 from unicodedata import combining, east_asian_width
 
 from trainkit.errors import printable
+
+NOT_MATH = "tex2jax_ignore mathjax_ignore"
+"""These HTML classes keep a notebook from typesetting the text between two dollar signs."""
+
+
+def format_score(name: str, value: object) -> str:
+    """Return a score's value with as many digits as are worth reading."""
+    if not isinstance(value, float):
+        return str(value)
+    is_ordinary = 0.01 <= abs(value) < 1000 and "scale" not in name and name != "lr"
+    return f"{value:.4f}" if is_ordinary else f"{value:.5g}"
 
 
 def table(header: Sequence[object], rows: Iterable[Sequence[object]], left: int = 1) -> str:
@@ -17,6 +29,24 @@ def table(header: Sequence[object], rows: Iterable[Sequence[object]], left: int 
         return cell + gap if place < left else gap + cell
 
     return "\n".join("  ".join(aligned(*item) for item in enumerate(row)).rstrip() for row in cells)
+
+
+def html_table(header: Sequence[object], rows: Iterable[Sequence[object]], left: int = 1, note: str = "") -> str:
+    """Lay out a table as `table` does, but in HTML, with the lines of `note` below it. All text is escaped."""
+
+    def escaped(text: object) -> str:
+        return html.escape(printable(str(text)))
+
+    def row_of(tag: str, cells: Sequence[object]) -> str:
+        styles = (f"text-align: {'left' if place < left else 'right'}; white-space: pre" for place in range(len(cells)))
+        parts = (f'<{tag} style="{style}">{escaped(cell)}</{tag}>' for style, cell in zip(styles, cells, strict=True))
+        return f"<tr>{''.join(parts)}</tr>"
+
+    body = "\n".join(row_of("td", row) for row in rows)
+    whole = f"<table><thead>{row_of('th', header)}</thead>\n<tbody>{body}</tbody></table>"
+    if note:
+        whole += f'<p style="white-space: pre-wrap">{escaped(note)}</p>'
+    return f'<div class="{NOT_MATH}">{whole}</div>'
 
 
 def _width(text: str) -> int:

@@ -1,4 +1,4 @@
-"""Telling the user how a run is going: a bar on a terminal, plain lines elsewhere."""
+"""Telling the user how a run is going: a bar on a terminal or in a notebook, plain lines elsewhere."""
 
 import contextlib
 import os
@@ -9,7 +9,10 @@ from typing import Any
 
 from tqdm import tqdm
 
+from trainkit.support.notebooks import in_notebook
 from trainkit.support.notices import print_progress
+from trainkit.support.text import format_score
+from trainkit.training.notebook_bar import NotebookBar
 
 _SECONDS_BETWEEN_BARS, _SECONDS_BETWEEN_LINES = 0.2, 30.0
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {unit}"  # tqdm would put a comma before a postfix
@@ -18,14 +21,7 @@ _BESIDE_TEXT = len(" 100%|###| ")
 
 def describe_scores(scores: Mapping[str, Any]) -> str:
     """Return scores as one line, such as "loss 0.4312  accuracy 0.8500"."""
-    return "  ".join(f"{name} {_format_score(name, value)}" for name, value in scores.items())
-
-
-def _format_score(name: str, value: Any) -> str:
-    if not isinstance(value, float):
-        return str(value)
-    is_ordinary = 0.01 <= abs(value) < 1000 and "scale" not in name and name != "lr"
-    return f"{value:.4f}" if is_ordinary else f"{value:.5g}"
+    return "  ".join(f"{name} {format_score(name, value)}" for name, value in scores.items())
 
 
 def _terminal_width() -> int:
@@ -36,19 +32,26 @@ def _terminal_width() -> int:
 
 
 class Progress:
-    """Reports on stderr how `epochs` epochs over `samples` samples go. Unless `verbose`, it only times them."""
+    """Reports how `epochs` epochs over `samples` samples go. Unless `verbose`, it only times them."""
 
     def __init__(self, epochs: int, samples: int, batch_size: int, verbose: bool) -> None:
         self._epochs, self._samples, self._batch_size, self._verbose = epochs, samples, batch_size, verbose
         self._bar: tqdm | None = None
-        self._interval = _SECONDS_BETWEEN_BARS if sys.stderr.isatty() else _SECONDS_BETWEEN_LINES
+        self._notebook = NotebookBar() if verbose and in_notebook() else None
+        self._is_on_terminal = self._notebook is None and sys.stderr.isatty()
+        self._interval = _SECONDS_BETWEEN_BARS if self._notebook or self._is_on_terminal else _SECONDS_BETWEEN_LINES
+        self._drawn: float | None = None  # when the notebook's bar was last drawn
 
     def begin_epoch(self, epoch: int, position: int) -> None:
         """Start the clock and the bar for an epoch, counted from 0, of which `position` samples are already done."""
         self._epoch, self._first_position = epoch, position
         self._position, self._title = position, f"epoch {epoch + 1}/{self._epochs}"
         self._started = self._shown = self._stepped = time.monotonic()
-        if self._verbose and sys.stderr.isatty():
+        if self._notebook is not None:
+            # Epochs may take a millisecond, and a notebook drops the output of a kernel that sends too much.
+            if self._drawn is None or self._started - self._drawn >= self._interval:
+                self._draw_in_notebook(self._notebook, self._title)
+        elif self._verbose and self._is_on_terminal:
             done, total = self._steps(position), self._steps(self._samples)
             look: dict[str, Any] = {"bar_format": _BAR, "unit": "", "ncols": _terminal_width(), "nrows": 24}
             self._bar = tqdm(desc=self._title, initial=done, total=total, leave=False, **look)
@@ -63,11 +66,19 @@ class Progress:
             return
         self._shown, count = self._stepped, f"{self._steps(position)}/{self._steps(self._samples)}"
         if self._bar is None:
-            print_progress(f"{self._title}  step {count}  {describe_scores(scores())}  {self._pace()}")
+            line = f"{self._title}  step {count}  {describe_scores(scores())}  {self._pace()}"
+            if self._notebook is None:
+                print_progress(line)
+            else:
+                self._draw_in_notebook(self._notebook, line)
             return
         self._bar.n, self._bar.ncols = self._steps(position), _terminal_width()
         self._bar.unit = self._shortened(count, scores(), _terminal_width() - len(self._title) - _BESIDE_TEXT)
         self._bar.refresh()
+
+    def _draw_in_notebook(self, bar: NotebookBar, status: str) -> None:
+        self._drawn = time.monotonic()
+        bar.draw((self._epoch + self._position / self._samples) / self._epochs, status)
 
     def _shortened(self, count: str, scores: Mapping[str, Any], room: int) -> str:
         """Fit the text beside the bar into `room` columns, by dropping the step count and then the last scores."""
@@ -93,13 +104,19 @@ class Progress:
         return f"{speed:,.0f} samples/s" + (f"  {tqdm.format_interval(left / speed)} left" if left and speed else "")
 
     def end_epoch(self, row: Mapping[str, Any]) -> None:
-        """Replace the bar by a line with the epoch's scores."""
-        self.close()
+        """Show a line with the epoch's scores. On a terminal, it takes the bar's place."""
         scores = {name: value for name, value in row.items() if name not in ("epoch", "step")}
-        self.say(f"{self._title}  {describe_scores(scores)}  {self._pace()}")
+        line = f"{self._title}  {describe_scores(scores)}  {self._pace()}"
+        if self._notebook is None:
+            self.close()
+            self.say(line)
+        else:
+            self._notebook.add_epoch(line)
 
     def close(self) -> None:
-        """Remove the bar, if there is one."""
+        """Remove a terminal's bar. A notebook's stays, and shows where the run ended."""
+        if self._notebook is not None and self._drawn is not None:
+            self._draw_in_notebook(self._notebook, self._title)
         if self._bar is not None:
             self._bar.close()
             self._bar = None

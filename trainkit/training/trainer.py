@@ -21,6 +21,7 @@ from trainkit.evaluation import checks, passes
 from trainkit.evaluation.masks import match_masks_to_model
 from trainkit.evaluation.objective import Objective
 from trainkit.history.saver import refuse_used_folder
+from trainkit.history.scores import History
 from trainkit.nn.module import Module
 from trainkit.optim import Optimizer
 from trainkit.run.callbacks import CallbackList
@@ -118,7 +119,7 @@ class Trainer:
         allow_changed: bool | str = False,
         stop_after: OptionalCount = None,
         max_time: float | str | None = None,
-    ) -> dict[str, list[Any]]:
+    ) -> History:
         """Train until `epochs` are done in all, and return each score's values by epoch.
 
         `train` is (x, y), (x, y, weights), x alone, a path, or a data set. x and y may be dicts or tuples of arrays.
@@ -204,9 +205,9 @@ class Trainer:
         return self._callbacks.items
 
     @property
-    def history(self) -> dict[str, list[Any]]:
+    def history(self) -> History:
         """Each score's values so far, one for each epoch, as `fit` returns them."""
-        return self.state.history()
+        return History._of(self.state)
 
     @property
     def step(self) -> int:
