@@ -155,7 +155,7 @@ def _add_legend(figure: Any, runs: Mapping[str, RunState]) -> None:
     line = _matplotlib("lines").Line2D
     entries = [(line([], [], color=_colour(place, len(runs))), _label(name, 40)) for place, name in enumerate(runs)]
     entries = [(handle, name) for handle, name in entries if name]  # a history's one run has no name
-    if any("val_loss" in row for state in runs.values() for row in state.rows):
+    if any(str(name).startswith("val_") for state in runs.values() for row in state.rows for name in row):
         entries.append((line([], [], color="grey", linestyle="--"), "training (solid: validation)"))
     entries.append((line([], [], color="grey", linestyle="", marker="o", markeredgecolor="black"), "best epoch"))
     figure.legend(*zip(*entries, strict=True), loc="outside upper center", ncols=3, frameon=False)

@@ -27,7 +27,7 @@ class NotebookBar:
         status, lines = printable(f"{int(100 * share)}%  {status}".rstrip()), "\n".join(self._epoch_lines)
         forms = {
             "text/plain": f"{status}\n{lines}".rstrip(),
-            "text/html": f'<pre class="{NOT_MATH}" style="white-space: pre-wrap">'
+            "text/html": f'<pre class="{NOT_MATH}" style="white-space: pre-wrap; font-family: monospace">'
             f'<progress value="{share:.4f}" style="width: 20em; vertical-align: middle"></progress> '
             f"{html.escape(status)}\n{html.escape(lines)}</pre>",
         }

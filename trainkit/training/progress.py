@@ -106,12 +106,12 @@ class Progress:
     def end_epoch(self, row: Mapping[str, Any]) -> None:
         """Show a line with the epoch's scores. On a terminal, it takes the bar's place."""
         scores = {name: value for name, value in row.items() if name not in ("epoch", "step")}
-        line = f"{self._title}  {describe_scores(scores)}  {self._pace()}"
+        line = f"{self._title}  {describe_scores(scores)}"
         if self._notebook is None:
             self.close()
-            self.say(line)
+            self.say(f"{line}  {self._pace()}")
         else:
-            self._notebook.add_epoch(line)
+            self._notebook.add_epoch(f"{line}  {self.samples_per_second:,.0f} samples/s")
 
     def close(self) -> None:
         """Remove a terminal's bar. A notebook's stays, and shows where the run ended."""
