@@ -39,6 +39,10 @@ class ArgumentError(InputError):
         return type(self), (self.owner, self.problems)
 
 
+class OtherSpelling(InputError, TypeError, AttributeError):
+    """An argument or a method has Keras's name, and not ours. It is also the error that Python would have raised."""
+
+
 class RunError(RuntimeError):
     """A run that had started could not go on. Commands exit with 1."""
 

@@ -1,25 +1,31 @@
 """`Objective`: a model with its losses and metrics. It alone calls the model on a batch, and says what that costs."""
 
+import contextlib
 import functools
 import inspect
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from trainkit import nn
 from trainkit.amp import Precision, autocast
 from trainkit.core.determinism import guarding, name_of
-from trainkit.core.tape import no_grad
+from trainkit.core.tape import enable_grad, no_grad
 from trainkit.core.tensor import Tensor
 from trainkit.data.batch import Batch
 from trainkit.data.sources import Source
-from trainkit.errors import InputError, brief, listing
+from trainkit.errors import InputError, listing
 from trainkit.evaluation import float32_outputs
 from trainkit.evaluation.heads import Head, main_output, make_heads
-from trainkit.evaluation.losses import call_loss, denominator, is_sum, one_number
+from trainkit.evaluation.losses import call_loss, denominator, is_sum
+from trainkit.evaluation.own_step import StepResult, looks_like_a_score, read_step_result
 from trainkit.support.nested import Nested, call_with, is_container, leaves
+from trainkit.support.notices import warn
 from trainkit.tasks.base import LABEL_LOSSES
 from trainkit.tasks.metrics import Totals, ratio
+
+_LOGGED = "logged:"  # it starts the names of the tallies of a step's own values
+_COLUMNS = "epoch", "step", "lr", "skipped", "loss_scale", "skipped_steps"  # which the loop adds to the scores
 
 
 class BatchResult(NamedTuple):
@@ -41,6 +47,7 @@ class Objective:
         metrics: Any,
         precision: Precision,
         loss_weights: Nested = None,
+        is_one_of_several: bool = False,
     ) -> None:
         self.model, self.loss, self.step, self.precision = model, loss, step, precision
         self.heads, self.loss_weights = make_heads(loss, metrics, loss_weights), loss_weights
@@ -49,6 +56,8 @@ class Objective:
         self.is_sum = step is None and (self.has_several_losses or is_sum(loss))
         self.preprocessing: dict[str, Any] | None = None  # of the training set
         self.classes: list[str] | None = None
+        self._is_one_of_several = is_one_of_several  # of the steps, which each use a part of the model
+        self._warnings_given: set[str] = set()
         self.takes_several_inputs = _required_arguments(model.forward) > 1  # by position, so they come as a tuple
         names = self.score_names(validated=True)
         if len(set(names)) < len(names):
@@ -95,9 +104,7 @@ class Objective:
         If the batch is a micro-batch and there are several losses, `denominators` has those of the whole batch.
         """
         if self.step is not None:
-            output, value, weight = self._run_step(self.step, batch)
-            tallies = {"loss": _loss_tally(value, weight, False)}
-            return BatchResult(value, weight, tallies | self._tally_metrics(output, batch))
+            return self._measure_with_step(self.step, batch)
         output = self.forward(batch.inputs)
         loss: Tensor | None = None
         weight, terms, tallies = 0.0, [], {}
@@ -128,9 +135,11 @@ class Objective:
 
     def scores(self, totals: Totals) -> dict[str, float]:
         """Turn summed tallies into scores by name. Of several losses, "loss" is the weighted sum."""
-        scores = {
-            name: score(totals.tallies[name]) for name, score in self._scorers().items() if name in totals.tallies
-        }
+        scorers = self._scorers()
+        scores = {name: score(totals.tallies[name]) for name, score in scorers.items() if name in totals.tallies}
+        if self.step is not None:  # all other tallies are of values that it logs
+            scores |= {name: ratio(tally) for name, tally in totals.tallies.items() if name.startswith(_LOGGED)}
+            return {name.removeprefix(_LOGGED): score for name, score in scores.items()}
         if self.has_several_losses and scores:
             terms = [head.loss_weight * scores.get(head.score_name("loss"), 0.0) for head in self.heads]
             return {"loss": math.fsum(term for term in terms if not math.isnan(term)), **scores}
@@ -154,39 +163,80 @@ class Objective:
             raise InputError(f"the data has no targets, which {name_of(head.loss)} needs; give (x, y), or use predict")
         return head.target_in(batch.inputs if batch.targets is None and not head.path else batch.targets)
 
-    def _tally_metrics(self, output: Nested, batch: Batch) -> dict[str, Any]:
+    def _tally_metrics(self, output: Nested, batch: Batch, own_target: Nested = None) -> dict[str, Any]:
         tallies: dict[str, Any] = {}
         for head in self.heads:
             if head.metrics and output is not None:
+                target = (
+                    self._target(head, batch) if own_target is None else head.part_of(own_target, "the step returns")
+                )
                 with no_grad():
-                    tallies |= head.tally_metrics(output, self._target(head, batch))
+                    tallies |= head.tally_metrics(output, target)
         return tallies
 
-    def _run_step(self, step: Callable[..., Any], batch: Batch) -> tuple[Nested, Tensor, float]:
-        """Return the model's output for the batch's own inputs, if the step computes that, and its loss and weight."""
+    def _measure_with_step(self, step: Callable[..., Any], batch: Batch) -> BatchResult:
+        owner = f"the step {name_of(step)}"
+        result = self._call_step(step, batch, self.precision.computing())
+        if self._may_overflow() and not math.isfinite(result.loss.item()):
+            result = self._call_step(step, batch, autocast(enabled=False))
+        output, has_metrics = result.output, any(head.metrics for head in self.heads)
+        if output is None and has_metrics and not self.model.training and not self._is_one_of_several:
+            with no_grad():
+                output = self.forward(batch.inputs)
+        if result.form is tuple and looks_like_a_score(result.weight, batch.size):
+            self._warn_once(
+                "weight",
+                f"{owner} returns (loss, {result.weight:g}), and the second value is read as the loss's weight, such "
+                "as a count of tokens. To log a score, return {'loss': loss, 'accuracy': accuracy}. If it is a "
+                "weight, return {'loss': loss, 'weight': weight}.",
+            )
+        if has_metrics and output is not None and result.target is None and len(batch.columns()) > 2:
+            self._warn_once(
+                "target",
+                f"the metrics compare with the batch's second column. If {owner} has another target, return "
+                "{'loss': loss, 'output': output, 'target': target}.",
+            )
+        tallies = {"loss": _loss_tally(result.loss, result.weight, False)}
+        tallies |= self._tally_metrics(float32_outputs.in_float32(output), batch, result.target)
+        for name, mean in result.logged.items():
+            if name in _COLUMNS or name.startswith("val_") or name in self._scorers():
+                raise InputError(f"{owner} logs {name!r}, which is the name of another score or column; rename it")
+            tallies[_LOGGED + name] = mean * result.weight if result.weight else 0.0, result.weight
+        return BatchResult(result.loss, result.weight, tallies)
+
+    def _call_step(self, step: Callable[..., Any], batch: Batch, computing: autocast) -> StepResult:
+        """Call the step. If it returns no output, take any that the model gave it for the batch's own inputs."""
         columns = batch.columns()[:1] if isinstance(self.loss, nn.ReconstructionLoss) else batch.columns()
-        given = batch.inputs if isinstance(batch.inputs, tuple) else (batch.inputs,)
-        outputs: list[Nested] = []
+        first_input, outputs = leaves(batch.inputs)[0], []
 
         def note(module: nn.Module, inputs: tuple[Any, ...], output: Nested) -> None:
-            if inputs and inputs[0] is given[0]:
+            if inputs and inputs[0] is first_input:
                 outputs.append(output)
 
-        def run(computing: autocast) -> tuple[Tensor, Any]:
-            outputs.clear()
-            with self.model.register_forward_hook(note), guarding("the step {}", step), computing:
-                result = step(self.model, columns if len(columns) > 1 else columns[0])
-            loss, weight = result if isinstance(result, tuple) and len(result) == 2 else (result, batch.size)
-            return one_number(loss, f"the step {name_of(step)}"), weight
+        gradients = contextlib.nullcontext() if self.model.training else _with_own_gradients(self.model)
+        with self.model.register_forward_hook(note), guarding("the step {}", step), computing, gradients:
+            returned = step(self.model, columns if len(columns) > 1 else columns[0])
+        result = read_step_result(returned, batch.size, f"the step {name_of(step)}")
+        return result._replace(output=outputs[0]) if result.output is None and outputs else result
 
-        loss, weight = run(self.precision.computing())
-        if self._may_overflow() and not math.isfinite(loss.item()):
-            loss, weight = run(autocast(enabled=False))
-        if not 0 <= float(weight) < math.inf:
-            raise InputError(f"the step {name_of(step)} returned the weight {brief(weight)}; it must be 0 or more")
-        if not outputs and not self.model.training and any(head.metrics for head in self.heads):
-            outputs.append(self.forward(batch.inputs))
-        return outputs[0] if outputs else None, loss, float(weight)
+    def _warn_once(self, topic: str, message: str) -> None:
+        if topic not in self._warnings_given:
+            self._warnings_given.add(topic)
+            warn(message)
+
+
+@contextlib.contextmanager
+def _with_own_gradients(model: nn.Module) -> Iterator[None]:
+    """Let a step take gradients in validation, as adversarial training does, and leave the model's own as they were."""
+    gradients = {parameter: parameter.grad for parameter in model.parameters()}
+    for parameter in gradients:
+        parameter.grad = None
+    try:
+        with enable_grad():
+            yield
+    finally:
+        for parameter, gradient in gradients.items():
+            parameter.grad = gradient
 
 
 def _loss_tally(loss: Tensor, weight: float, is_summed: bool) -> tuple[float, float]:

@@ -13,7 +13,8 @@ from trainkit.core.fingerprints import fingerprint
 from trainkit.core.tensor import Tensor
 from trainkit.data.transforms import Compose, ToPILImage
 from trainkit.errors import InputError
-from trainkit.run.record import Run, Update
+from trainkit.evaluation.objective import Objective
+from trainkit.run.record import Run, Update, named
 from trainkit.run.settings import FitPlan
 from trainkit.support.advice import advice, setting_name
 from trainkit.support.arguments import Configured
@@ -39,9 +40,12 @@ def describe_setup(run: Run, plan: FitPlan) -> Setup:
         "seed": run.seed,
         "fit": {"batch_size": plan.batch_size, "clip_grad_norm": plan.clip_grad_norm, "shuffle": plan.shuffle},
         "fit.micro_batch_size": plan.micro_batch_size if plan.micro_batch_size < plan.batch_size else None,
+        "fit.class_weight": plan.class_weights,
         "data": {"transforms": run.transforms, "augment": run.augment},
         "updates": [update.name for update in run.updates if update.name],  # their order matters
     }
+    for owner, objective in run.objectives.items():
+        settings |= {named(owner, name): value for name, value in _settings_of_objective(objective).items()}
     for update in run.updates:
         settings |= {update.key(name): value for name, value in _settings_of(update).items()}
     callbacks = [item for item in run.callbacks.items if kind_of(type(item)) and item._changes_result]
@@ -53,12 +57,18 @@ def describe_setup(run: Run, plan: FitPlan) -> Setup:
     return setup | (run.origin.setup if run.origin else {})
 
 
-def _settings_of(update: Update) -> dict[str, Any]:
-    optimizer, schedule, objective, heads = update.optimizer, update.schedule, update.objective, update.objective.heads
+def _settings_of_objective(objective: Objective) -> dict[str, Any]:
+    heads = objective.heads
     return {
         "loss": {head.name: head.loss for head in heads} if objective.has_several_losses else objective.loss,
         "loss_weights": {head.name: head.loss_weight for head in heads if head.loss_weight != 1},
-        "step": update.objective.step,
+        "step": objective.step,
+    }
+
+
+def _settings_of(update: Update) -> dict[str, Any]:
+    optimizer, schedule = update.optimizer, update.schedule
+    return {
         "optimizer.groups": [given for given in optimizer._given_settings if given or len(optimizer.param_groups) > 1],
         "schedule": schedule.scheduler,
         "schedule.warmup_steps": schedule.warmup_steps,

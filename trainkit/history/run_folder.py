@@ -127,6 +127,13 @@ class RunFolder:
             while keep and len(earlier) > keep:
                 earlier.pop(0).unlink()
 
+    def remove_run(self) -> None:
+        """Remove the checkpoints and the tables, and nothing of the user's. `last` goes last, in case of a crash."""
+        with self._writing("a new run"):
+            old = [*step_files(self.checkpoints).values(), self.checkpoints / BEST, self.checkpoints / LAST]
+            for path in *old, *(self.path / name for name in _BEGINNINGS):
+                path.unlink(missing_ok=True)
+
     def adopt(self, source: Path, name: str) -> None:
         """Make the checkpoint file `source` available in this folder under `name`."""
         with self._writing(name):

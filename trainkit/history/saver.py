@@ -65,6 +65,8 @@ class RunSaver:
             self._builder = CheckpointBuilder(run, self._plan, self._sources)
         with contextlib.ExitStack() as held:
             world().from_first(lambda: held.enter_context(folder.locked()) if folder else None)
+            if self._plan.overwrite:
+                world().from_first(lambda: folder and folder.remove_run())
             checkpoint = world().from_first(lambda: self._checkpoint_to_resume(resume))
             if checkpoint is not None:
                 restore(self._builder, checkpoint, allow_changed)

@@ -12,7 +12,7 @@ from trainkit.errors import InputError
 from trainkit.history import attributes, changes
 from trainkit.history.about import about_model
 from trainkit.nn.module import Module
-from trainkit.run.record import Run
+from trainkit.run.record import Run, named
 from trainkit.run.settings import FitPlan
 from trainkit.run.state import RunState
 from trainkit.support.advice import advice
@@ -57,13 +57,14 @@ class CheckpointBuilder:
         """Return the objects to store, by name. A script's own functions are left out, as a resume runs it again."""
         origin = self.run.origin
         stored: dict[str, Any] = {"model": self.run.model, "transforms": self.run.transforms}
-        for update in self.run.updates:
-            stored[update.key("loss")] = update.objective.loss if origin else update.objective.loss_module
-            stored[update.key("step")] = update.objective.step if origin else None
+        stored |= {"loss": None, "step": None}  # readers look for these, also where each step has a name
+        for name, objective in self.run.objectives.items():
+            stored[named(name, "loss")] = objective.loss if origin else objective.loss_module
+            stored[named(name, "step")] = objective.step if origin else None
         return stored | {"definitions": origin.definitions if origin else {}}
 
     def modules(self) -> dict[str, Module]:
-        """Return the model and each loss that is a module. A loss that updates share has the first one's name."""
+        """Return the model and each loss that is a module."""
         modules: dict[str, Module] = {}
         for name, item in self._stored_objects().items():
             if isinstance(item, Module) and all(item is not earlier for earlier in modules.values()):

@@ -2,16 +2,17 @@
 
 import textwrap
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, ClassVar, Self, SupportsIndex
+from typing import TYPE_CHECKING, Any, ClassVar, Self, SupportsIndex
 
 from trainkit.core import observers
 from trainkit.core.determinism import guarding, switch
 from trainkit.core.dtypes import Shape, as_dtype, bfloat16, float16, float32
 from trainkit.core.hooks import Handle
 from trainkit.core.tensor import Device, Parameter, Tensor, as_tensor
-from trainkit.errors import InputError, ShapeError, suggestion
+from trainkit.errors import InputError, OtherSpelling, ShapeError, suggestion
 from trainkit.nn import state
 from trainkit.support.arguments import Configured
+from trainkit.support.other_names import MODEL_METHODS
 from trainkit.support.registry import kind_of
 
 Hooks = dict[object, Callable[..., Any]]
@@ -64,6 +65,13 @@ class Module(Configured):
         if path := next((name for name, module in self.named_modules() if id(module) == inner), ""):
             error.inside(path)
         vars(error)["_module_id"] = id(self)
+
+    if not TYPE_CHECKING:  # or type checkers would take any attribute for granted
+
+        def __getattr__(self, name: str) -> Any:
+            if name in MODEL_METHODS and not hasattr(type(self), name):
+                raise OtherSpelling(f"a model has no `{name}` in trainkit; write {MODEL_METHODS[name]}")
+            return object.__getattribute__(self, name)  # it raises what Python would have
 
     def __setattr__(self, name: str, value: Any) -> None:
         if isinstance(vars(self).get(name), Parameter) and not isinstance(value, Parameter | None):

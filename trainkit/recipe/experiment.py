@@ -19,9 +19,9 @@ from trainkit.history.changes import Setup, flattened
 from trainkit.recipe.components import Component, Components
 from trainkit.recipe.sections.data import RecipeData, build_all, read_data
 from trainkit.recipe.sections.model import ModelBuilder, read_model
-from trainkit.recipe.sections.optimizer import build_optimizer, build_schedule, read_optimizer, state_copies
+from trainkit.recipe.sections.optimizer import build_optimizer, build_schedules, read_optimizers, state_copies
 from trainkit.recipe.sections.pretrained import StartingWeights
-from trainkit.recipe.sections.scoring import read_loss, read_metrics, read_step
+from trainkit.recipe.sections.scoring import read_loss, read_metrics, read_steps
 from trainkit.recipe.sections.settings import Recipe, read_section, recipe_section
 from trainkit.recipe.text import yaml_text
 from trainkit.recipe.text.document import Document
@@ -30,9 +30,9 @@ from trainkit.run.callbacks import CallbackList
 from trainkit.run.record import RecipeOrigin
 from trainkit.run.settings import watched_score
 from trainkit.support.nested import is_container
-from trainkit.training.callbacks import tensorboard  # noqa: F401  (importing registers the callback)
 from trainkit.training.callbacks.early_stopping import EarlyStopping
 from trainkit.training.trainer import Trainer
+from trainkit.training.updates import check_optimizers, make_objectives
 
 _ROOM_FOR_A_HEADING = 200
 
@@ -71,42 +71,52 @@ def assemble(
     components = Components(document, stored.definitions if stored else None)
     start = StartingWeights(document, out if resume else None)
     data = read_data(recipe.data, recipe.seed, components, None if stored else start.transforms)
-    updater = read_optimizer(recipe.optimizer, components)
+    updaters = read_optimizers(recipe.optimizer, components)
     filled = {name: dict(value) if name in ("fit", "checkpoint") else value for name, value in recipe}
     model = stored.model if stored else None
     if stored is None and "model" in document.data and (layer := read_model(recipe.model, components)):
         filled["model"] = layer.filled() | {"weights": start.weights}
         if data.example is not None:
             builder = ModelBuilder(document, data.example, data.class_count)
-            model = builder.build(layer, recipe.seed, state_copies(updater))
+            model = builder.build(layer, recipe.seed, min(map(state_copies, updaters.values())))
         if model is not None:
             start.apply_to(model)
-    optimizer = build_optimizer(updater, model, document) if updater else None
-    schedule, filled["schedule"] = build_schedule(recipe.schedule, optimizer, components)
-    step, filled["step"] = read_step(recipe.step, components)
+    optimizers = {name: item and build_optimizer(item, model, document) for name, item in updaters.items()}
+    scheduled = build_schedules(recipe.schedule, optimizers, components)
+    schedules = {name: schedule for name, (schedule, _) in scheduled.items()}
+    filled["schedule"] = _lone_or_all({name: section for name, (_, section) in scheduled.items()})
+    step, filled["step"] = read_steps(recipe.step, components)
     loss, filled["loss"] = read_loss(recipe, data, model, components)
     metrics, filled["metrics"] = read_metrics(recipe, data, model, loss, components)
     listed = components.read_list(recipe.callbacks, ("callbacks",), "callback")
     callbacks, precision = build_all(listed, document), _precision(recipe.precision, document)
     with document.blaming(("callbacks",)):
         CallbackList(callbacks)
-    if document.is_sound("metrics") and document.is_sound("data", "val"):
+    if document.is_sound("metrics") and document.is_sound("data", "val") and recipe.step is None:  # a step logs its own
         scores = Objective(nn.Identity(), None, None, metrics, precision).score_names(recipe.data.val is not None)
-        _check_watchers(recipe, listed, schedule, scores, document)
-    if model is not None and data.example is not None and (loss or step):
-        _try_out(Objective(model, loss, step, metrics, Precision()), data, recipe, document)
+        _check_watchers(recipe, listed, schedules, scores, document)
+    objectives = {}
+    if model is not None and data.example is not None and (loss or step) and document.is_sound("step"):
+        with document.blaming(("step",) if step else ("loss",)):
+            objectives = make_objectives(model, loss, step, metrics, Precision(), None)
+        if objectives and all(optimizers.values()):
+            with document.blaming(("optimizer",)):
+                check_optimizers(_lone_or_all(optimizers), objectives, model)
+    for objective in objectives.values():
+        _try_out(objective, data, recipe, document)
     document.raise_problems()
-    assert model is not None and updater is not None
-    filled |= {"data": data.filled, "optimizer": updater.filled(), "precision": precision.arguments()}
+    assert model is not None
+    filled |= {"data": data.filled, "precision": precision.arguments()}
+    filled["optimizer"] = _lone_or_all({name: item and item.filled() for name, item in updaters.items()})
     filled |= {"callbacks": [component.filled() for component in listed]}
     trainer = Trainer(
         model,
         loss,
-        optimizer,
+        _lone_or_all(optimizers),
         metrics=metrics,
         precision=precision,
         seed=recipe.seed,
-        schedule=schedule,
+        schedule=_lone_or_all(schedules),
         callbacks=[*first_callbacks, *callbacks],
         step=step,
         transforms=data.transforms,
@@ -118,6 +128,11 @@ def assemble(
     text, setup = _as_text(filled, document), _own_code_setup(filled)
     trainer.recipe_origin = RecipeOrigin(text, components.definitions, setup, locations)
     return Experiment(trainer, data, recipe)
+
+
+def _lone_or_all(by_name: dict[str, Any]) -> Any:
+    """Return the one item that has no name, or else all of them."""
+    return by_name.get("", by_name)
 
 
 def _as_text(filled: dict[str, Any], document: Document) -> str:
@@ -182,9 +197,9 @@ def _precision(given: Any, document: Document) -> Precision:
 
 
 def _check_watchers(
-    recipe: Recipe, callbacks: list[Component], schedule: Any, scores: list[str], document: Document
+    recipe: Recipe, callbacks: list[Component], schedules: dict[str, Any], scores: list[str], document: Document
 ) -> None:
-    if schedule is not None:
+    for schedule in filter(None, schedules.values()):
         with document.blaming(("schedule",)):
             schedule.choose_score(scores)
     if all(component.is_built_in for component in callbacks):  # the user's own may add scores

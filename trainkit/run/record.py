@@ -21,6 +21,7 @@ class Update:
 
     A run has either one update whose name is empty, or updates that each have a name of their own. The name is file
     format: it goes into the update's scores, its setup keys, its parts of a checkpoint and its random streams.
+    Updates have an objective each, or else they all share one, and then also its backward pass.
     """
 
     name: str
@@ -29,14 +30,13 @@ class Update:
     objective: Objective
 
     def key(self, what: str) -> str:
-        """Return the name of this update's `what`: "critic_loss" for "loss", or just "loss" if it has no name."""
-        return f"{self.name}_{what}" if self.name else what
+        """Return the name of this update's `what`: "critic_optimizer" for "optimizer"."""
+        return named(self.name, what)
 
-    def own_totals(self, totals: Totals) -> Totals:
-        """Pick a named update's tallies out of the run's, where they are called "NAME/loss" and so on."""
-        prefix = f"{self.name}/"
-        own = {key.removeprefix(prefix): tally for key, tally in totals.tallies.items() if key.startswith(prefix)}
-        return Totals(own)
+
+def named(owner: str, what: str) -> str:
+    """Return a name such as "critic_loss", or just "loss" if the owner has no name."""
+    return f"{owner}_{what}" if owner else what
 
 
 @dataclass
@@ -71,24 +71,41 @@ class Run:
     origin: RecipeOrigin | None = None
     verbose: bool = False
 
+    @property
+    def objectives(self) -> dict[str, Objective]:
+        """The updates' objectives, by name. One that all updates share has no name."""
+        first = self.updates[0].objective
+        if len(self.updates) > 1 and all(update.objective is first for update in self.updates):
+            return {"": first}
+        return {update.name: update.objective for update in self.updates}
+
     def score_names(self, validated: bool) -> list[str]:
-        """Return the names of the scores that each epoch reports."""
-        names = list(self.merge_scores([dict.fromkeys(item.objective.score_names(False), 0) for item in self.updates]))
+        """Return the names of the scores that each epoch reports.
+
+        What a step logs is unknown until it has run, so with a step, a score that is watched is taken on trust.
+        """
+        objectives = self.objectives
+        names = list(
+            merge_scores({name: dict.fromkeys(item.score_names(False), 0) for name, item in objectives.items()})
+        )
+        if any(item.step is not None for item in objectives.values()):
+            watchers = self.checkpointing, *self.callbacks.items, *(update.schedule for update in self.updates)
+            watched = (getattr(watcher, "monitor", None) for watcher in watchers)
+            names = list(
+                dict.fromkeys([*names, *(name.removeprefix("val_") for name in watched if isinstance(name, str))])
+            )
         return [*names, *(f"val_{name}" for name in names)] if validated else names
 
     def scores(self, totals: Totals) -> dict[str, float]:
-        """Turn the tallies of training steps into scores by name."""
-        if not self.updates[0].name:
-            return self.updates[0].objective.scores(totals)
-        return self.merge_scores([update.objective.scores(update.own_totals(totals)) for update in self.updates])
-
-    def merge_scores(self, by_update: list[dict[str, float]]) -> dict[str, float]:
-        """Put each update's scores under its name. "loss" is the sum of their losses, so that every run has one."""
-        losses = [scores["loss"] for scores in by_update if "loss" in scores]
-        merged = {"loss": sum(losses)} if losses else {}
-        for update, scores in zip(self.updates, by_update, strict=True):
-            merged |= {update.key(name): score for name, score in scores.items()}
-        return merged
+        """Turn the tallies of training steps into scores by name. Named objectives have tallies such as "d/loss"."""
+        by_objective = {}
+        for name, objective in self.objectives.items():
+            own, prefix = Totals(), f"{name}/" if name else ""
+            own.tallies = {
+                key.removeprefix(prefix): tally for key, tally in totals.tallies.items() if key.startswith(prefix)
+            }
+            by_objective[name] = objective.scores(own)
+        return merge_scores(by_objective)
 
     def precision_stats(self) -> MixedPrecisionStats:
         """Return the dtypes, the loss scale, and how many steps were skipped for an overflow."""
@@ -96,3 +113,12 @@ class Run:
         scale, skipped = (scaler.get_scale(), scaler.overflow_count) if scaler else (1.0, 0)
         steps = max(self.state.step, scaler.total_steps if scaler else 0)  # it counts the one that ends a run
         return MixedPrecisionStats(*dtypes, scale, steps, steps - skipped, skipped, skipped)
+
+
+def merge_scores(by_objective: dict[str, dict[str, float]]) -> dict[str, float]:
+    """Put each objective's scores under its name. "loss" is the sum of their losses, so that every run has one."""
+    losses = [scores["loss"] for scores in by_objective.values() if "loss" in scores]
+    merged = {"loss": sum(losses)} if losses else {}
+    return merged | {
+        named(owner, name): score for owner, scores in by_objective.items() for name, score in scores.items()
+    }

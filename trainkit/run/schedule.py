@@ -108,7 +108,7 @@ class Schedule:
     def end_epoch(self, logs: Mapping[str, Any]) -> None:
         """Step a scheduler that moves once an epoch. `logs` has the epoch's scores."""
         if isinstance(self.scheduler, ReduceLROnPlateau):
-            self.scheduler.step(logs[self._watched])
+            self.scheduler.step(logs[watched_score("ReduceLROnPlateau", self._watched, list(logs))])
         elif self.scheduler is not None and self.interval == "epoch":
             self.scheduler.step()
 

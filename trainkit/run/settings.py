@@ -37,6 +37,8 @@ class FitPlan:
     shuffle: bool
     stop_after: int | None
     max_seconds: float | None
+    class_weights: tuple[float, ...] | None = None  # one for each class, in training only
+    overwrite: bool = False  # whether a run that is in the folder already may be replaced
 
 
 class Checkpointing(Configured):

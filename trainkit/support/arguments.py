@@ -15,7 +15,8 @@ from typing import Annotated, Any, TypeVar, cast
 
 import numpy as np
 
-from trainkit.errors import ArgumentError, InputError, brief, suggestion
+from trainkit.errors import ArgumentError, InputError, OtherSpelling, brief, suggestion
+from trainkit.support.other_names import our_name_for
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -196,11 +197,21 @@ def checked(function: Function) -> Function:
                 if type(given) in _UNCHANGING and type(holder[key]) in (*_UNCHANGING, tuple):
                     latest[name] = given, holder[key]
             else:
-                owner = type(args[0]).__name__ if function.__name__ == "__init__" else function.__name__
+                owner = _owner(function, args)
                 raise ArgumentError(owner, problems_with(rules, dict(zip(names, args, strict=False)) | kwargs))
-        return function(*values, **kwargs)
+        try:
+            return function(*values, **kwargs)
+        except TypeError:
+            for name in kwargs.keys() - parameters.keys():
+                if ours := our_name_for(name, parameters):
+                    raise OtherSpelling(f"{_owner(function, args)} has no argument {name}; write {ours}=") from None
+            raise
 
     return cast(Function, call)
+
+
+def _owner(function: Callable[..., Any], args: tuple[Any, ...]) -> str:
+    return type(args[0]).__name__ if function.__name__ == "__init__" else function.__name__
 
 
 class Configured:

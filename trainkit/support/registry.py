@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from trainkit.errors import InputError, brief, suggestion
+from trainkit.support.other_names import our_name_for
 
 Class = TypeVar("Class", bound=type)
 
@@ -41,5 +42,6 @@ def find(name: str, *kinds: str) -> Any:
     for kind in kinds:
         if name.lower() in _BY_KIND.get(kind, {}):
             return _BY_KIND[kind][name.lower()]
-    hint = suggestion(name, (cls.__name__ for cls in classes_of(*kinds)))
+    names = [cls.__name__ for cls in classes_of(*kinds)]
+    hint = suggestion(our_name_for(name, names) or name, names)
     raise InputError(f"there is no {kinds[0]} named {brief(name)}. {hint}")

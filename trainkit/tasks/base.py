@@ -143,3 +143,10 @@ def count_classes(targets: Any, classes: Sequence[str] | None) -> int | None:
     if are_labels(targets):
         return max(len(classes or ()), int(targets.max()) + 1, 1)
     return targets.shape[1] if getattr(targets, "ndim", 0) == 2 and are_probabilities(targets) else None
+
+
+def balanced_weights(labels: NDArray, classes: int) -> list[float]:
+    """Return samples / (classes * the class's samples) for each class, so that all count equally."""
+    counts = np.bincount(labels[(labels >= 0) & (labels < classes)].astype(np.int64), minlength=classes)
+    present = np.count_nonzero(counts)
+    return [int(counts.sum()) / (present * int(count)) if count else 1.0 for count in counts]

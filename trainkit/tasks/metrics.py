@@ -11,6 +11,7 @@ from trainkit.core.dtypes import FLOATS, NDArray, float32
 from trainkit.core.tensor import Tensor
 from trainkit.errors import InputError, ShapeError, brief, suggestion
 from trainkit.ops.loss import aligned
+from trainkit.support.other_names import our_name_for
 
 
 class Metric(NamedTuple):
@@ -129,7 +130,8 @@ def find_metric(given: Any) -> Metric:
     if callable(given):
         return Metric(name_of(given), lambda output, y: (float(given(output, y)) * len(y), len(y)), ratio)
     if not isinstance(given, str) or given.lower() not in METRICS:
-        raise InputError(f"there is no metric named {brief(given)}. {suggestion(given, METRICS)}")
+        hint = suggestion(our_name_for(str(given), METRICS) or given, METRICS)
+        raise InputError(f"there is no metric named {brief(given)}. {hint}")
     return METRICS[given.lower()]
 
 

@@ -17,7 +17,7 @@ from trainkit.evaluation.passes import StopRequested, evaluate
 from trainkit.history.saver import RunSaver
 from trainkit.kernels.workers import get_num_threads
 from trainkit.nn.lazy import UninitializedParameter
-from trainkit.run.record import Run
+from trainkit.run.record import Run, merge_scores
 from trainkit.run.settings import FitPlan
 from trainkit.support.arguments import is_real, is_whole
 from trainkit.support.notices import notify, warn
@@ -35,8 +35,8 @@ class TrainingLoop:
         self._run, self._plan, self._started = run, plan, time.monotonic()
         self._train = Loader(train, with_augmentation(run.transforms, run.augment), run.seed)
         self._val = None if val is None else Loader(val, run.transforms, run.seed)
-        for update in run.updates:
-            preflight(update.objective, [self._train, self._val] if self._val else [self._train], plan.micro_batch_size)
+        for objective in run.objectives.values():
+            preflight(objective, [self._train, self._val] if self._val else [self._train], plan.micro_batch_size)
         _cast_weights_for_policy(run)
         scores = run.score_names(validated=val is not None)
         run.callbacks.check_watched_scores(scores)
@@ -144,9 +144,11 @@ class TrainingLoop:
     def _validation_scores(self) -> dict[str, float]:
         if self._val is None:
             return {}
-        size, updates = self._plan.micro_batch_size, self._run.updates
-        by_update = [evaluate(update.objective, self._val, size, lambda: self._signals.received) for update in updates]
-        return {f"val_{name}": score for name, score in self._run.merge_scores(by_update).items()}
+        by_objective = {
+            name: evaluate(objective, self._val, self._plan.micro_batch_size, lambda: self._signals.received)
+            for name, objective in self._run.objectives.items()
+        }
+        return {f"val_{name}": score for name, score in merge_scores(by_objective).items()}
 
     def _precision_scores(self) -> dict[str, Any]:
         if self._run.scaler is None and self._run.precision.policy == "float32":

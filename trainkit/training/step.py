@@ -1,6 +1,8 @@
 """One training step: each of the run's updates goes forward and backward over the batch, then moves its weights."""
 
+import copy
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from trainkit.core import observers
@@ -18,13 +20,16 @@ from trainkit.distributed import world
 from trainkit.distributed.gradient_sum import GradientSum
 from trainkit.distributed.turns import in_turns, own_turns
 from trainkit.errors import InputError
+from trainkit.evaluation.objective import Objective
 from trainkit.nn.utils import clip_grad_norm_
 from trainkit.ops import gradients
 from trainkit.run.record import Run, Update
 from trainkit.run.settings import FitPlan
 from trainkit.support.nested import leaves_by_path
 from trainkit.tasks.metrics import Totals
+from trainkit.training.closures import make_closure, takes_closure
 from trainkit.training.ranks import StatisticsCodec
+from trainkit.training.weighting import with_class_weights
 
 _PATIENCE_AT_FLOOR, _PATIENCE_WHEN_STATIC = 10, 50  # overflows in a row
 
@@ -38,12 +43,25 @@ class MicroBatchResult(NamedTuple):
     statistics: list[RunningUpdate]  # changes to BatchNorm's statistics, held back until the update succeeds
 
 
+class Stage(NamedTuple):
+    """One forward and backward pass over the batch, and the updates that apply its gradients. Most steps have one."""
+
+    name: str
+    objective: Objective
+    updates: list[Update]
+
+    def parameters(self) -> list[Tensor]:
+        """Return the parameters that the updates train."""
+        return [parameter for update in self.updates for parameter in update.optimizer._parameters()]
+
+
 class TrainingStep:
     """Takes the steps of one call of `fit`, with micro-batches, loss scaling and ranks."""
 
     def __init__(self, run: Run, loader: Loader, plan: FitPlan) -> None:
         self._run, self._loader, self._plan = run, loader, plan
         self._model_parameters = list(run.model.parameters())
+        self._scaler = run.scaler  # the one in use, which is a copy during a closure
         self._parts: list[NDArray] = []  # the sample numbers of each micro-batch of the current step
         self._loaded: dict[int, Batch] = {}  # the micro-batches that this step will need again
         self._denominators: list[float] | None = None  # of the whole batch, if the update has several losses
@@ -53,97 +71,123 @@ class TrainingStep:
 
         If the scaler finds an overflow, that update and those after it change nothing, and the result is None.
         """
-        scaler, totals = self._run.scaler, Totals()
-        self._parts, self._loaded = pieces(indices, self._plan.micro_batch_size), {}
-        for update in self._run.updates:
-            if not self._apply(update, totals):
-                self._note_overflow(update)
+        run, totals = self._run, Totals()
+        self._parts, self._loaded, self._scaler = pieces(indices, self._plan.micro_batch_size), {}, run.scaler
+        for name, objective in run.objectives.items():
+            updates = [update for update in run.updates if update.objective is objective]
+            if not self._apply(Stage(name, objective, updates), totals):
                 return None
-        if scaler is not None:
-            scaler.update(True)
+        if run.scaler is not None:
+            run.scaler.update(True)
         return totals
 
-    def _apply(self, update: Update, totals: Totals) -> bool:
-        """Carry out one update and add its tallies to `totals`. Return False if it overflowed and was left out."""
-        run, parameters = self._run, update.optimizer._parameters()
-        for parameter in *parameters, *self._model_parameters:
-            parameter.grad = None
-        results = self._compute_gradients(update, parameters)
-        for result in results:
-            if not math.isfinite(result.loss):
-                if run.scaler is not None:
-                    return False
-                raise non_finite.diverged(run.state, f"the loss became {result.loss}", self._first_not_finite(update))
-        if run.scaler is not None and not run.scaler.unscale_gradients(update.optimizer):
+    def _apply(self, stage: Stage, totals: Totals) -> bool:
+        """Carry out a stage's updates and add its tallies to `totals`. Return False if an overflow left it out."""
+        results, is_sound = self._prepare_gradients(stage)
+        if not is_sound:
+            self._refuse_or_back_off(stage, results)
             return False
-        if self._plan.clip_grad_norm is not None:
-            clip_grad_norm_(parameters, self._plan.clip_grad_norm)
-        with update.schedule.updating(update.optimizer), drawing_from(self._generator(update, "update")):
-            update.optimizer.step()
+        for update in stage.updates:
+            with update.schedule.updating(update.optimizer), drawing_from(self._generator(update.name, "update")):
+                if takes_closure(update.optimizer):
+                    update.optimizer.step(closure=self._closure(stage, results))
+                else:
+                    update.optimizer.step()
         for _, _, tallies, statistics in results:
-            totals.add({f"{update.name}/{key}": tallies[key] for key in tallies} if update.name else tallies)
+            totals.add({f"{stage.name}/{key}": tallies[key] for key in tallies} if stage.name else tallies)
             for change in statistics:
                 change.commit()
         return True
 
-    def _generator(self, update: Update, purpose: int | str) -> Generator:
-        """Return the random stream of a micro-batch, by its number, or of the optimizer. The keys are file format."""
-        key = (update.name, purpose) if update.name else (purpose,)
+    def _prepare_gradients(self, stage: Stage) -> tuple[list[MicroBatchResult], bool]:
+        """Leave the batch's gradients in `.grad`, unscaled and clipped. Also say whether the values stayed finite."""
+        parameters, scaler = stage.parameters(), self._scaler
+        for parameter in *parameters, *self._model_parameters:
+            parameter.grad = None
+        results = self._compute_gradients(stage, parameters)
+        is_sound = all(math.isfinite(result.loss) for result in results)
+        if is_sound and scaler is not None:
+            is_sound = all(scaler.unscale_gradients(update.optimizer) for update in stage.updates)
+        if is_sound and self._plan.clip_grad_norm is not None:
+            clip_grad_norm_(parameters, self._plan.clip_grad_norm)
+        return results, is_sound
+
+    def _closure(self, stage: Stage, results: list[MicroBatchResult]) -> Callable[[], Tensor]:
+        """Return a closure that runs the batch again, with the same random numbers. Only the first pass is scored."""
+
+        def compute() -> Tensor:
+            # The optimizer's step has begun and cannot be skipped, so after an overflow the pass runs at lower scales.
+            scaler = self._scaler = copy.copy(self._run.scaler)
+            results, is_sound = self._prepare_gradients(stage)
+            while not is_sound and scaler is not None and not scaler.overflows_at_floor:
+                scaler.update(False)
+                results, is_sound = self._prepare_gradients(stage)
+            self._scaler = self._run.scaler
+            return _batch_loss(stage.objective, results)
+
+        return make_closure(stage.parameters(), _batch_loss(stage.objective, results), compute)
+
+    def _generator(self, name: str, purpose: int | str) -> Generator:
+        """Return the random stream of a micro-batch, by its number, or of an optimizer. The keys are file format."""
+        key = (name, purpose) if name else (purpose,)
         return Generator(self._run.seed, "step", self._run.state.step, *key)
 
-    def _compute_gradients(self, update: Update, parameters: list[Tensor]) -> list[MicroBatchResult]:
+    def _compute_gradients(self, stage: Stage, parameters: list[Tensor]) -> list[MicroBatchResult]:
         """Leave in `.grad` the mean of the micro-batches' gradients, added in order and weighted by their shares."""
         ranks, count = world(), len(self._parts)
-        needs_totals = count > 1 and update.objective.has_several_losses
-        self._denominators = self._whole_denominators(update) if needs_totals else None
+        needs_totals = count > 1 and stage.objective.has_several_losses
+        self._denominators = self._whole_denominators(stage) if needs_totals else None
         if count == ranks.size == 1:
-            return [self._forward_and_backward(update, 0)]
+            return [self._forward_and_backward(stage, 0)]
         total, own = ranks.gradient_sum(parameters, count), []
         for first in range(0, count, ranks.size):
             number, share = first + ranks.rank, 1.0
             if number < count:
-                own.append(self._forward_and_backward(update, number, total))
+                own.append(self._forward_and_backward(stage, number, total))
                 share = own[-1].share
             total.add(share)
         total.finish()
-        results = own if ranks.size == 1 else self._gather_from_ranks(update, own)
+        results = own if ranks.size == 1 else self._gather_from_ranks(stage, own)
         whole = math.fsum(result.share for result in results)
         if count == 1:  # as in one process, which needs no sum for it
             for parameter in parameters:
                 parameter.grad = None if parameter.grad is None else parameter.grad.to(parameter.dtype)
-        elif whole and not update.objective.is_sum:
+        elif whole and not stage.objective.is_sum:
             gradients.scale_in_place(gradients.dense_gradients(parameters), 1 / whole)
         return results
 
-    def _whole_denominators(self, update: Update) -> list[float]:
+    def _whole_denominators(self, stage: Stage) -> list[float]:
         """Return each loss's denominator over the whole batch. One share for a micro-batch cannot suit them all."""
         own = []
         for number in own_turns(list(range(len(self._parts)))):
             self._loaded[number] = self._micro_batch(number)
-            own.append(update.objective.denominators(self._loaded[number]))
+            own.append(stage.objective.denominators(self._loaded[number]))
         return [math.fsum(column) for column in zip(*in_turns(world().gather(own)), strict=True)]
 
     def _micro_batch(self, number: int) -> Batch:
-        return self._loaded.pop(number, None) or self._loader.load(self._parts[number], self._run.state.epoch)
+        if number in self._loaded:
+            return self._loaded.pop(number)
+        batch, weights = self._loader.load(self._parts[number], self._run.state.epoch), self._plan.class_weights
+        return batch if weights is None else with_class_weights(batch, weights)
 
-    def _gather_from_ranks(self, update: Update, own: list[MicroBatchResult]) -> list[MicroBatchResult]:
+    def _gather_from_ranks(self, stage: Stage, own: list[MicroBatchResult]) -> list[MicroBatchResult]:
         """Return the results of every rank's micro-batches, in the batch's order."""
-        codec = StatisticsCodec(self._run.model, update.objective.loss_module)
+        codec = StatisticsCodec(self._run.model, stage.objective.loss_module)
         by_rank = world().gather([(*result[:-1], codec.encode(result.statistics)) for result in own])
         return [
             MicroBatchResult(share, loss, tallies, codec.decode(statistics))
             for share, loss, tallies, statistics in in_turns(by_rank)
         ]
 
-    def _forward_and_backward(self, update: Update, number: int, total: GradientSum | None = None) -> MicroBatchResult:
+    def _forward_and_backward(self, stage: Stage, number: int, total: GradientSum | None = None) -> MicroBatchResult:
         """Run the micro-batch with this number. Its gradients go to `total` if there is one, or else to `.grad`."""
-        run, objective = self._run, update.objective
+        run, objective = self._run, stage.objective
         batch = self._micro_batch(number)
-        if update is not run.updates[-1]:
+        if stage.updates[-1] is not run.updates[-1]:
             self._loaded[number] = batch
         if observers.active:
             _announce_batch(batch)
-        with drawing_from(self._generator(update, number)), collecting() as statistics, enable_grad():
+        with drawing_from(self._generator(stage.name, number)), collecting() as statistics, enable_grad():
             loss, weight, tallies = objective.measure(batch, self._denominators)
             assert loss is not None
             if observers.active:
@@ -155,27 +199,28 @@ class TrainingStep:
             share = 1.0 if objective.is_sum else weight
             if weight:
                 with guarding("a gradient hook in {}", run.model):
-                    scaled = loss if run.scaler is None else run.scaler.scale(loss)
+                    scaled = loss if self._scaler is None else self._scaler.scale(loss)
                     if total is None:
                         scaled.backward()
                     else:
                         total.backward(scaled, share)
         return MicroBatchResult(share, loss.item() if weight else 0.0, tallies, statistics)
 
-    def _note_overflow(self, update: Update) -> None:
-        """Lower the loss scale, and end the run if that has stopped helping."""
-        scaler = self._run.scaler
-        assert scaler is not None
+    def _refuse_or_back_off(self, stage: Stage, results: list[MicroBatchResult]) -> None:
+        """Answer values that are not finite: lower the loss scale, or end the run if that cannot help."""
+        if (scaler := self._run.scaler) is None:
+            loss = next(result.loss for result in results if not math.isfinite(result.loss))
+            raise non_finite.diverged(self._run.state, f"the loss became {loss}", self._first_not_finite(stage))
         scaler.update(False)
         if scaler.overflows_at_floor >= (_PATIENCE_AT_FLOOR if scaler.config.dynamic else _PATIENCE_WHEN_STATIC):
-            raise non_finite.keeps_overflowing(self._run.state, scaler, self._first_not_finite(update))
+            raise non_finite.keeps_overflowing(self._run.state, scaler, self._first_not_finite(stage))
 
-    def _first_not_finite(self, update: Update) -> str | None:
+    def _first_not_finite(self, stage: Stage) -> str | None:
         """Run the batch again, watching every layer, and name the first place whose values are not finite."""
         for number in range(len(self._parts)):
             self._run.model.zero_grad()
             with observers.observing(Watch(self._run.model)) as watch:
-                self._forward_and_backward(update, number)
+                self._forward_and_backward(stage, number)
             if place := watch.first_not_finite():
                 return place
         return None
@@ -187,3 +232,8 @@ def _announce_batch(batch: Batch) -> None:
         if tensor is not None:
             part = Batch._fields[int(column)]
             observers.announce(f"the batch's {part}" + "".join(f"[{key}]" for key in keys), tensor)
+
+
+def _batch_loss(objective: Objective, results: list[MicroBatchResult]) -> Tensor:
+    total = math.fsum(result.loss * result.share for result in results)
+    return Tensor(total if objective.is_sum else total / (math.fsum(result.share for result in results) or 1))

@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,14 +19,11 @@ from trainkit.distributed import world
 from trainkit.errors import InputError, brief
 from trainkit.evaluation import checks, passes
 from trainkit.evaluation.masks import match_masks_to_model
-from trainkit.evaluation.objective import Objective
 from trainkit.history.saver import refuse_used_folder
 from trainkit.history.scores import History
 from trainkit.nn.module import Module
-from trainkit.optim import Optimizer
 from trainkit.run.callbacks import CallbackList
-from trainkit.run.record import RecipeOrigin, Run, Update
-from trainkit.run.schedule import Schedule
+from trainkit.run.record import RecipeOrigin, Run, merge_scores
 from trainkit.run.settings import Checkpointing, Deterministic, FitPlan, seconds_in
 from trainkit.run.state import RunState
 from trainkit.support.arguments import (
@@ -42,16 +39,21 @@ from trainkit.support.arguments import (
 )
 from trainkit.support.nested import Nested, is_container, leaves, map_leaves
 from trainkit.support.notices import warn
-from trainkit.training import ranks, rate_finder
+from trainkit.training import by_name, ranks, rate_finder
+from trainkit.training.keras_style import joining_x_and_y
 from trainkit.training.loop import TrainingLoop
+from trainkit.training.updates import check_optimizers, make_objectives, make_updates
+from trainkit.training.weighting import Weighted, class_weights
 
 
 class Trainer:
     """Trains, evaluates and runs a model. With `out`, it keeps the run in that folder, from which it can resume.
 
-        trainer = tk.Trainer(model, nn.CrossEntropyLoss(), optim.AdamW(model.parameters()), metrics=["accuracy"])
-        history = trainer.fit((x, y), val=(x_val, y_val), epochs=5, batch_size=128)
+        trainer = tk.Trainer(model, "CrossEntropyLoss", "adam", metrics=["accuracy"])
+        history = trainer.fit(x, y, val=0.1, epochs=5, batch_size=128)
 
+    A loss, optimizer, schedule or callback is an object, a name, or a dict such as {"type": "Adam", "lr": 0.01}.
+    Several optimizers come as a dict, and `step` and `schedule` then have the same keys.
     `loss(output, target)` returns one number; `step(model, batch)` may compute the loss in its place. `transforms`
     apply to all inputs, and `augment` to those of training only. `seed` decides shuffling, augmentation and dropout.
     For a model with several outputs, `loss`, `loss_weights` and `metrics` are dicts or tuples in the outputs' form.
@@ -65,7 +67,7 @@ class Trainer:
         self,
         model: Module,
         loss: Any = None,
-        optimizer: Optimizer | None = None,
+        optimizer: Any = None,
         *,
         metrics: Any = (),
         loss_weights: Any = None,
@@ -73,36 +75,40 @@ class Trainer:
         out: str | os.PathLike[str] | None = None,
         seed: Annotated[int | None, SEED.or_none()] = None,
         schedule: Any = None,
-        callbacks: Iterable[Any] = (),
+        callbacks: Any = (),
         checkpoint: Checkpointing | dict[str, Any] | None = None,
-        step: Callable[..., Any] | None = None,
+        step: Any = None,
         transforms: Iterable[Any] = (),
         augment: Iterable[Any] = (),
         verbose: Flag = True,
     ) -> None:
-        _check_parts(model, loss, optimizer, step)
+        if not isinstance(model, Module):
+            raise InputError(
+                f"a Trainer takes an nn.Module first, got {brief(model)}; wrap a function in nn.Functional"
+            )
         if checkpoint is not None and out is None:
             raise InputError("checkpoints need a folder: pass out='runs/NAME' too")
-        self.model, self.loss, self.verbose = model, loss, verbose
-        self.optimizer: Any = optimizer
+        self.model, self.loss, self.verbose = model, by_name.build_losses(loss), verbose
+        self.optimizer = by_name.build_optimizers(optimizer, model)
         self.out = None if out is None else Path(out)
         self.seed = initial_seed() if seed is None else seed
         self.precision = Precision.of(precision)
         self.scaler = None if self.precision.loss_scale is None else GradientScaler(self.precision.loss_scale)
-        self.schedule = schedule if isinstance(schedule, Schedule) else Schedule(schedule)
-        if self.schedule.scheduler is not None and self.schedule.scheduler.optimizer is not optimizer:
-            raise InputError("the schedule belongs to another optimizer; build it on the one that the Trainer gets")
+        self.schedule = by_name.build_schedules(schedule, self.optimizer)
         self.checkpointing: Checkpointing = configured(Checkpointing, checkpoint)
         self.transforms = checked_transforms(transforms, "transforms")
         self.augment = checked_transforms(augment, "augment")
         self.rank, self.ranks = world().rank, world().size
         self.state = RunState()
         self.recipe_origin: RecipeOrigin | None = None  # a recipe sets it on the trainer that it builds
-        self._callbacks = CallbackList(callbacks or ())
-        self._objective = Objective(model, loss, step, metrics, self.precision, loss_weights)
+        self._callbacks = CallbackList(by_name.build_callbacks(callbacks))
+        self._objectives = make_objectives(model, self.loss, step, metrics, self.precision, loss_weights)
+        self._objective = next(iter(self._objectives.values()))  # any of them can call the model
+        check_optimizers(self.optimizer, self._objectives, model)
         self._has_fitted = False
         self._batch_size = 128
 
+    @joining_x_and_y("val")
     @checked
     def fit(
         self,
@@ -119,41 +125,62 @@ class Trainer:
         allow_changed: bool | str = False,
         stop_after: OptionalCount = None,
         max_time: float | str | None = None,
+        sample_weight: Any = None,
+        class_weight: Any = None,
+        callbacks: Any = (),
+        overwrite: Flag = False,
     ) -> History:
         """Train until `epochs` are done in all, and return each score's values by epoch.
 
-        `train` is (x, y), (x, y, weights), x alone, a path, or a data set. x and y may be dicts or tuples of arrays.
-        `val` is data like `train`, or the share of `train` to set aside. `resume` is True, to go on from this
-        trainer's run if there is one, or the path of a checkpoint. `stop_after` (a step) and `max_time` pause the run.
+        `train` is (x, y), (x, y, weights), x alone, a path, or a data set, and `fit(x, y)` works too. x and y may be
+        dicts or tuples of arrays. `val` is data like `train`, or the share of `train` to set aside.
+
+        `resume` is True, to go on from this trainer's run if there is one, or the path of a checkpoint. `overwrite`
+        replaces that run instead. `stop_after` (a step) and `max_time` pause the run. `class_weight` is "balanced" or
+        a dict by class, and counts in training only. `callbacks` are added to the trainer's own, for this call.
         """
         self._require_loss_and_optimizer("fit")
-        if (out := self.out) is not None and not resume:
+        if overwrite and resume:
+            raise InputError("a run is either resumed or overwritten; leave one of the two out")
+        if class_weight is not None and self._objective.step is not None:
+            raise InputError(
+                "a step computes its own loss, so give that loss the classes' weights, and no class_weight"
+            )
+        if (out := self.out) is not None and not resume and not overwrite:
             world().from_first(lambda: refuse_used_folder(out))
         self._batch_size = min(micro_batch_size or batch_size, batch_size)
         max_seconds = None if max_time is None else seconds_in(max_time)
-        plan = FitPlan(epochs, batch_size, self._batch_size, clip_grad_norm, shuffle, stop_after, max_seconds)
-        train = as_source(train, self._objective.tuple_columns)
-        train, val = split(train, val, self.seed) if is_real(val) else (train, val)
-        self._objective.learn_from(train)
-        self._has_fitted = True
+        train, val = self._open_training_data(train, val, sample_weight)
+        weights = None if class_weight is None else class_weights(class_weight, train)
+        plan = FitPlan(
+            epochs, batch_size, self._batch_size, clip_grad_norm, shuffle, stop_after, max_seconds, weights, overwrite
+        )
+        own_callbacks, more_callbacks = self._callbacks, by_name.build_callbacks(callbacks)
+        all_callbacks = CallbackList([*self.callbacks, *more_callbacks]) if more_callbacks else own_callbacks
         if not resume:
             self._start_afresh()
         self.model.train()
+        self._callbacks, self._has_fitted = all_callbacks, True
         run = self._active_run = self._as_record()
         try:
             with determinism.deterministic(deterministic):
-                TrainingLoop(run, plan, train, None if val is None else self._source(val)).train(resume, allow_changed)
+                TrainingLoop(run, plan, train, val).train(resume, allow_changed)
         finally:
             self._active_run = None
+            self._callbacks = own_callbacks
         return self.history
 
+    @joining_x_and_y("batch_size")
     @checked
-    def evaluate(self, data: Any, batch_size: OptionalCount = None) -> dict[str, float]:
-        """Return the loss and the metrics on `data`, by name. Sample weights count in the loss alone."""
-        loader = self._loader_with_targets(data)
+    def evaluate(self, data: Any, batch_size: OptionalCount = None, *, sample_weight: Any = None) -> dict[str, float]:
+        """Return the loss and the metrics on `data`, or on `x, y`, by name. Sample weights count in the loss alone."""
+        loader = self._loader_with_targets(
+            data if sample_weight is None else Weighted(self._source(data), sample_weight)
+        )
         checks.notify_of_unused_columns(self._objective, loader)
         ranks.check_same_samples(loader.source)
-        return passes.evaluate(self._objective, loader, batch_size or self._batch_size)
+        size = batch_size or self._batch_size
+        return merge_scores({name: passes.evaluate(item, loader, size) for name, item in self._objectives.items()})
 
     @checked
     def predict(self, data: Any, batch_size: OptionalCount = None) -> Nested:
@@ -184,6 +211,10 @@ class Trainer:
         Print the result, or take its `suggestion`. `fit_options` are those of `fit`, such as `batch_size`.
         """
         self._require_loss_and_optimizer("find_lr")
+        if is_container(self.optimizer):
+            raise InputError(
+                "find_lr tries the rates of one optimizer; give each to a Trainer of its own, with its step"
+            )
         try:
             model, loss, optimizer, step = copy.deepcopy((self.model, self.loss, self.optimizer, self._objective.step))
         except TypeError as error:
@@ -233,7 +264,7 @@ class Trainer:
     def _as_record(self) -> Run:
         return Run(
             model=self.model,
-            updates=[Update("", self.optimizer, self.schedule, self._objective)],
+            updates=make_updates(self.optimizer, self.schedule, self._objectives),
             seed=self.seed,
             precision=self.precision,
             scaler=self.scaler,
@@ -253,13 +284,23 @@ class Trainer:
             raise InputError(f"{method} needs a loss (or a step) and an optimizer: tk.Trainer(model, loss, optimizer)")
 
     def _start_afresh(self) -> None:
-        if self.state.step and self.schedule.scheduler is not None:
+        if self.state.step and any(schedule.scheduler is not None for schedule in leaves(self.schedule)):
             warn(
                 "this fit counts epochs from 1 again, but its schedule goes on from where the last one ended. "
                 "To train on, pass resume=True and the total number of epochs."
             )
         self.state = RunState()
         self.scaler = self.scaler and GradientScaler(self.scaler.config)
+
+    def _open_training_data(self, train: Any, val: Any, sample_weight: Any) -> tuple[Source, Source | None]:
+        train = as_source(train, self._objective.tuple_columns)
+        if sample_weight is not None:
+            train = Weighted(train, sample_weight)
+        if is_real(val):
+            train, val = split(train, val, self.seed)
+        for objective in self._objectives.values():
+            objective.learn_from(train)
+        return train, None if val is None else self._source(val)
 
     def _source(self, data: Any, with_targets: bool = True) -> Source:
         """Open data for validation or prediction, with the training data's preprocessing and class numbers."""
@@ -279,20 +320,6 @@ class Trainer:
         if self._has_fitted:
             match_masks_to_model(self._objective, loader)
         else:
-            checks.try_model(self._objective, loader, decides_tasks=True)
+            for objective in self._objectives.values():
+                checks.try_model(objective, loader, decides_tasks=True)
         return loader
-
-
-def _check_parts(model: Any, loss: Any, optimizer: Any, step: Any) -> None:
-    if not isinstance(model, Module):
-        raise InputError(f"a Trainer takes an nn.Module first, got {brief(model)}; wrap a function in nn.Functional")
-    if is_container(loss) and (step is not None or all(item is None for item in leaves(loss))):
-        raise InputError("a dict or tuple of losses needs at least one, and no `step`, which computes the loss itself")
-    parts = [*(("loss", item, "nn.CrossEntropyLoss()") for item in leaves(loss)), ("step", step, "fn(model, batch)")]
-    for name, part, example in parts:
-        if part is not None and (isinstance(part, type) or not callable(part)):
-            raise InputError(f"the {name} must be something to call, such as {example}; got {brief(part)}")
-    if not isinstance(optimizer, Optimizer | None):
-        raise InputError(f"the optimizer must be one such as optim.SGD(model.parameters()); got {brief(optimizer)}")
-    if optimizer is not None and set(model.parameters()).isdisjoint(optimizer._parameters()):
-        raise InputError("the optimizer holds none of this model's parameters; build it from model.parameters()")

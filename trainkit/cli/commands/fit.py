@@ -16,6 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_recipe(parser)
     parser.add_argument("--out", metavar="DIR", type=Path, help="default: runs/ and the recipe's name and overrides")
     parser.add_argument("--resume", action="store_true", help="go on from the run in DIR, if there is one")
+    parser.add_argument("--overwrite", action="store_true", help="replace the run in DIR, unless a process holds it")
     shared.add_training(parser)
 
 
@@ -37,4 +38,9 @@ def run(options: argparse.Namespace) -> None:
     experiment = assemble(
         document, options.out or default_folder(options.recipe, options.overrides), resume=options.resume
     )
-    experiment.fit(resume=options.resume, allow_changed=options.allow_changed, **shared.pauses(options))
+    experiment.fit(
+        resume=options.resume,
+        overwrite=options.overwrite,
+        allow_changed=options.allow_changed,
+        **shared.pauses(options),
+    )

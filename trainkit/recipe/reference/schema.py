@@ -6,12 +6,13 @@ from typing import Any
 
 from trainkit.amp import GradientScaling
 from trainkit.amp.policy import POLICIES
+from trainkit.optim import Adam
 from trainkit.recipe.reference.catalogue import Argument, Entry, arguments_of, entries
 from trainkit.recipe.sections.model import MODEL_KEYS, MOST_LAYERS
 from trainkit.recipe.sections.optimizer import SCHEDULE_KEYS
 from trainkit.recipe.sections.settings import recipe_section
 from trainkit.run.schedule import Schedule
-from trainkit.support.arguments import Rule, rules_of
+from trainkit.support.arguments import Rule, parameters_of, rules_of
 from trainkit.tasks.metrics import METRICS
 
 Schema = dict[str, Any]
@@ -108,6 +109,7 @@ def _definitions() -> dict[str, Schema]:
         "transform": _component("transform", {}),
         "loss": _component("loss", {}, needs_type=False),
         "optimizer": _component("optimizer", {"groups": groups}, "Adam", needs_type=False),
+        "namedOptimizer": _component("optimizer", {"groups": groups, "match": {}}, "Adam", needs_type=False),
         "schedule": _component("schedule", {key: _of_rule(rules[key]) for key in SCHEDULE_KEYS}, needs_type=False),
         "callback": _component("callback", {}),
         "metric": _by_type("object", {"properties": {"type": metric}}, metric),
@@ -115,11 +117,19 @@ def _definitions() -> dict[str, Schema]:
     }
 
 
+def _one_or_several(one: Schema, each: Schema, own_keys: list[str]) -> Schema:
+    """Return the schema of a component, or of a mapping of them by name, which has none of a component's own keys."""
+    several = {"type": "object", "minProperties": 1, "propertyNames": {"not": {"enum": ["type", *own_keys]}}}
+    return {"if": several, "then": {"additionalProperties": each}, "else": one}
+
+
 def recipe_schema() -> Schema:
     """Return the content of docs/recipe.schema.json."""
     schema = recipe_section().model_json_schema()
     sections = schema["$defs"]
     shapes = {name: _by_type("null", {}, _ref(name)) for name in ("loss", "optimizer", "schedule", "precision")}
+    shapes["optimizer"] = _one_or_several(shapes["optimizer"], _ref("namedOptimizer"), ["groups", *parameters_of(Adam)])
+    shapes["schedule"] = _one_or_several(shapes["schedule"], shapes["schedule"], list(SCHEDULE_KEYS))
     shapes |= {"model": _ref("layer"), "metrics": _listed(_ref("metric")), "callbacks": _listed(_ref("callback"))}
     shapes |= dict.fromkeys(("transforms", "augment"), _listed(_ref("transform")))
     for section in schema, *sections.values():

@@ -17,20 +17,26 @@ from trainkit.recipe.sections.settings import Recipe
 from trainkit.recipe.text.hints import nearest
 from trainkit.recipe.text.yaml_text import Key
 from trainkit.tasks import Task
-from trainkit.tasks.base import LABEL_LOSSES, QUANTITY_LOSSES
+from trainkit.tasks.base import LABEL_LOSSES, QUANTITY_LOSSES, balanced_weights
 from trainkit.tasks.metrics import METRICS, Metric, find_metric, find_metrics
 
 
-def read_step(given: str | None, components: Components) -> tuple[Any, str | None]:
-    """Return the step function, and its section filled in."""
-    if given is not None:
-        with components.document.blaming(("step",)):
-            name, function = components.find(given, ("step",), ())
-            try:
-                inspect.signature(function).bind("model", "batch")
-            except TypeError:
-                raise InputError(f"{given} must take (model, batch), and return the loss") from None
-            return function, name
+def read_steps(given: str | dict[str, str] | None, components: Components) -> tuple[Any, Any]:
+    """Return the step function, or several by name, and the section filled in."""
+    if not isinstance(given, dict):
+        return (None, None) if given is None else _read_step(given, ("step",), components)
+    found = {name: _read_step(item, ("step", name), components) for name, item in given.items()}
+    return {name: step for name, (step, _) in found.items()}, {name: text for name, (_, text) in found.items()}
+
+
+def _read_step(given: str, key: Key, components: Components) -> tuple[Any, str | None]:
+    with components.document.blaming(key):
+        name, function = components.find(given, key, ())
+        try:
+            inspect.signature(function).bind("model", "batch")
+        except TypeError:
+            raise InputError(f"{given} must take (model, batch), and return the loss") from None
+        return function, name
     return None, None
 
 
@@ -61,20 +67,13 @@ def read_loss(recipe: Recipe, data: RecipeData, model: nn.Module | None, compone
         if not component.is_balanced:
             return component.build(), component.filled()
         if (task := _task(data, model)) is not None:
-            weights = _balanced_weights(task.evidence.targets, max(task.evidence.output_width or 0, 2))
+            if not are_labels(targets := task.evidence.targets):
+                raise InputError("`balanced` weighs classes, so it needs one whole-number label for each sample")
+            weights = balanced_weights(np.asarray(targets), max(task.evidence.output_width or 0, 2))
             if component.target is nn.BCEWithLogitsLoss:
                 return component.build(weight=None, pos_weight=weights[1] / weights[0]), component.filled()
             return component.build(weight=weights), component.filled()
     return None, None
-
-
-def _balanced_weights(targets: Any, classes: int) -> list[float]:
-    """Return samples / (classes * the class's samples) for each class, so that all count equally."""
-    if not are_labels(targets):
-        raise InputError("`balanced` weighs classes, so it needs one whole-number label for each sample")
-    counts = np.bincount(targets[(targets >= 0) & (targets < classes)].astype(np.int64), minlength=classes)
-    present = np.count_nonzero(counts)
-    return [int(counts.sum()) / (present * int(count)) if count else 1.0 for count in counts]
 
 
 def read_metrics(

@@ -16,6 +16,7 @@ Positive = Annotated[float, Field(gt=0, le=1e38), "a number above 0"]
 Share = Annotated[float, Field(gt=0, lt=1), "a share between 0 and 1, such as 0.1"]
 Location = Annotated[str, Field(min_length=1, max_length=4096), "the path or name of a data set"]
 Text = Annotated[str, Field(min_length=1), "a name"]
+Steps = Annotated[dict[str, Text], Field(min_length=1), "a mapping with one for each optimizer"]
 
 
 class Section(BaseModel):
@@ -64,7 +65,9 @@ class Recipe(Section):
     data: Data
     loss: Any = Field(default=None, description="The default follows the targets. `weight: balanced` weighs classes.")
     optimizer: Any = Field(
-        default="Adam", description="With `groups: [{match: PATTERN, lr: ...}]` for some parameters."
+        default="Adam",
+        description="With `groups: [{match: PATTERN, lr: ...}]` for some parameters. Several go by name, "
+        "and each trains what its `match` names, or else the part of the model that has its name.",
     )
     schedule: Any = Field(
         default=None, description="It also takes `interval` (step or epoch), `warmup_steps` and `monitor`."
@@ -73,7 +76,10 @@ class Recipe(Section):
         default=None, description="`accuracy` for classes and `mae` for numbers, by default."
     )
     precision: Any = Field(default="float32", description="A policy, or `{policy: ..., loss_scale: ...}`.")
-    step: Text | None = Field(default=None, description="`file.py:fn`, where `fn(model, batch)` returns the loss.")
+    step: Text | Steps | None = Field(
+        default=None,
+        description="`file.py:fn`, where `fn(model, batch)` returns the loss; or one for each optimizer, by its name.",
+    )
     fit: Fit = Fit()
     checkpoint: Checkpoint = Checkpoint()
     callbacks: list[Any] = Field(default=[], description="Components with methods such as `on_epoch_end`.")

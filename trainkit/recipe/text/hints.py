@@ -5,22 +5,8 @@ from collections.abc import Collection
 from typing import Any
 
 from trainkit.errors import closest, suggestion
+from trainkit.support.other_names import our_name_for
 
-# Names from Keras and from other tools' files, which no spelling distance would find.
-_OUR_NAMES = {
-    "dense": "Linear",
-    "globalaveragepooling2d": "AdaptiveAvgPool2d",
-    "filters": "out_channels",
-    "units": "out_features",
-    "pool_size": "kernel_size",
-    "rate": "p",
-    "learning_rate": "lr",
-    "test": "val",
-    "validation": "val",
-    "validation_split": "val",
-    "criterion": "loss",
-    **dict.fromkeys(("name", "class", "kind", "_target_"), "type"),
-}
 _PLAIN_WORDS = {"yes": "true", "on": "true", "no": "false", "off": "false", "none": "null"}
 _GLUED = re.compile(r"([A-Za-z_]+)(?::(?=[^ ])| *= *)(.+)")
 
@@ -28,8 +14,8 @@ _GLUED = re.compile(r"([A-Za-z_]+)(?::(?=[^ ])| *= *)(.+)")
 def meant_by(name: str, choices: Collection[str]) -> str | None:
     """Return the one of `choices` that `name` stands for: another tool's name for it, its start, or a misspelling."""
     word = name.lower()
-    if _OUR_NAMES.get(word) in choices:
-        return _OUR_NAMES[word]
+    if ours := our_name_for(name, choices):
+        return ours
     longer = [choice for choice in choices if len(word) > 2 and choice.lower().startswith(word)]
     return longer[0] if len(longer) == 1 else closest(name, choices)
 
