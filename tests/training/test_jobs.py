@@ -1,4 +1,4 @@
-"""The examples of other jobs end on the same bytes however they are run. As a script, this runs them all in a folder."""
+"""The examples of other jobs end on the same bytes however they are run. As a script, this resumes them all."""
 
 import sys
 from pathlib import Path

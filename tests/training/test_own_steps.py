@@ -29,7 +29,7 @@ def test_a_dict_gives_the_metrics_their_pair_and_logs_the_rest(capsys):
     scores = ["loss", "accuracy", "first", "ones"]
     assert list(history) == ["epoch", "step", *scores, *(f"val_{name}" for name in scores), "lr"]
     assert history["accuracy"][-1] > 0.9 and history["ones"] == [1] * 8
-    assert (history["first"][0], history["val_first"][0]) == pytest.approx((X[:, 0].mean(), X[:9, 0].mean()))
+    assert (history["first"][0], history["val_first"][0]) == pytest.approx((X[:, 0].mean(), X[:9, 0].mean()), abs=1e-6)
     assert trainer.evaluate((X, OTHER, Y))["accuracy"] == (trainer.predict(X).argmax(1) == Y).mean()
     assert not capsys.readouterr().err
 

@@ -66,7 +66,7 @@ class RunSaver:
         with contextlib.ExitStack() as held:
             world().from_first(lambda: held.enter_context(folder.locked()) if folder else None)
             if self._plan.overwrite:
-                world().from_first(lambda: folder and folder.remove_run())
+                world().from_first(lambda: folder.remove_run() if folder else None)
             checkpoint = world().from_first(lambda: self._checkpoint_to_resume(resume))
             if checkpoint is not None:
                 restore(self._builder, checkpoint, allow_changed)

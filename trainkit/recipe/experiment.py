@@ -81,7 +81,7 @@ def assemble(
             model = builder.build(layer, recipe.seed, min(map(state_copies, updaters.values())))
         if model is not None:
             start.apply_to(model)
-    optimizers = {name: item and build_optimizer(item, model, document) for name, item in updaters.items()}
+    optimizers = {name: build_optimizer(item, model, document) if item else None for name, item in updaters.items()}
     scheduled = build_schedules(recipe.schedule, optimizers, components)
     schedules = {name: schedule for name, (schedule, _) in scheduled.items()}
     filled["schedule"] = _lone_or_all({name: section for name, (_, section) in scheduled.items()})

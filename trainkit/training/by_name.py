@@ -137,7 +137,7 @@ def _schedule(given: Any, optimizer: Optimizer | None) -> Schedule:
     if isinstance(given, str | Mapping):
         if optimizer is None:
             raise InputError("a schedule needs an optimizer: tk.Trainer(model, loss, 'adam', schedule=...)")
-        settings = {"type": given} if isinstance(given, str) else dict(given)
+        settings: dict[str, Any] = {"type": given} if isinstance(given, str) else dict(given)
         own = {name: settings.pop(name) for name in ("interval", "warmup_steps", "monitor") if name in settings}
         if settings and "type" not in settings:
             raise InputError("a schedule needs its 'type', as in {'type': 'StepLR', 'step_size': 3}")
