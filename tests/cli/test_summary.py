@@ -2,6 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from bs4 import BeautifulSoup
 
 import trainkit as tk
 import trainkit.nn.functional as F
@@ -82,3 +83,11 @@ def test_a_saved_model_needs_an_input_shape(trainkit, shape, code, words):
     tk.save(nn.Linear(4, 2), "model.safetensors")
     result = trainkit("summary", "model.safetensors", *shape, code=code)
     assert words in result.out + result.err
+
+
+def test_a_notebook_gets_a_table_with_names_as_text():
+    model = nn.Sequential()
+    model.add_module("<img src=x> & co", nn.Linear(4, 2))
+    page = BeautifulSoup(tk.summary(model, (4,))._repr_html_(), "html.parser")
+    assert [cell.text for cell in page("tr")[-1]("td")][:4] == ["<img src=x> & co", "Linear", "(N, 2)", "10"]
+    assert not page("img") and "10, of which 10 are trained" in page.p.text

@@ -26,14 +26,14 @@ from trainkit.nn import Embedding, Module
 from trainkit.nn.lazy import UninitializedParameter
 from trainkit.nn.modes import in_mode
 from trainkit.support.arguments import Count, checked
-from trainkit.support.text import table
+from trainkit.support.text import html_table, table
 
 _PROBE_SAMPLES = 2  # the fewest that BatchNorm takes
 
 
 @dataclasses.dataclass(repr=False)
 class Summary:
-    """Print it. The layers' shapes and costs are for a batch of `samples`."""
+    """A table of a model's layers, to print or to show in a notebook. Shapes and costs are for a batch of `samples`."""
 
     layers: list[Layer]
     samples: int
@@ -53,12 +53,19 @@ class Summary:
         return sum(layer.flops for layer in self.layers) // self.samples
 
     def __repr__(self) -> str:
+        return f"{table(*self._header_and_rows(), left=3)}\n\n{self._totals()}"
+
+    def _repr_html_(self) -> str:
+        return html_table(*self._header_and_rows(), left=3, note=self._totals())
+
+    def _header_and_rows(self) -> tuple[list[str], list[list[str]]]:
         header = ["layer", "type", "output", "parameters", "FLOPs", "memory"]
         header += ["forward ms", "GFLOP/s", "backward ms", "GFLOP/s"] if self.seconds else []
         first = ["", "input", self._shape((self.samples, *self.input_shape)), *[""] * (len(header) - 3)]
+        return header, [first, *map(self._cells, self.layers)]
+
+    def _totals(self) -> str:
         lines = [
-            table(header, [first, *map(self._cells, self.layers)], left=3),
-            "",
             f"parameters  {self.parameters:,}, of which {self.trainable:,} are trained",
             f"FLOPs       {_short(self.flops)} forward, for each sample",
             f"memory      {_bytes(self.weight_bytes)} of weights, {_bytes(self.gradient_bytes)} of gradients, "

@@ -45,7 +45,7 @@ def html_table(header: Sequence[object], rows: Iterable[Sequence[object]], left:
     body = "\n".join(row_of("td", row) for row in rows)
     whole = f"<table><thead>{row_of('th', header)}</thead>\n<tbody>{body}</tbody></table>"
     if note:
-        whole += f'<p style="white-space: pre-wrap">{escaped(note)}</p>'
+        whole += f'<p style="white-space: pre-wrap; font-family: monospace">{escaped(note)}</p>'
     return f'<div class="{NOT_MATH}">{whole}</div>'
 
 
