@@ -5,13 +5,14 @@ import hashlib
 import math
 import struct
 import threading
-from collections.abc import Iterator, MutableSequence
+from collections.abc import Iterator, Mapping, MutableSequence
 from typing import Annotated, Any
 
 import numpy as np
 
-from trainkit.core import portable_math
+from trainkit.core import journal, portable_math
 from trainkit.core.dtypes import NDArray, Shape
+from trainkit.core.writes import tick
 from trainkit.errors import InputError
 from trainkit.kernels import random as kernels
 from trainkit.kernels.random import Stream
@@ -35,24 +36,53 @@ class Generator:
     `size` is None, and an array of that shape otherwise.
     """
 
+    # `_seeded` is when it was made or seeded, on the ops' clock: a run need not save one that each step seeds anew.
+    # It is a slot, because what is in `__dict__` goes into copies and checkpoints.
+    __slots__ = "__dict__", "__weakref__", "_seeded"
+
     def __init__(self, seed: int = 0, *position: int | str) -> None:
-        self.seed, self.position, self.draws = seed, position, 0
+        self.seed, self.position, self.draws, self._seeded = seed, position, 0, tick()
 
     @checked
     def manual_seed(self, seed: Annotated[int, SEED]) -> "Generator":
         """Start again from `seed`, and return this generator."""
-        self.seed, self.draws = seed, 0
+        self.seed, self.draws, self._seeded = seed, 0, tick()
         return self
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return where the generator stands, as plain data."""
+        return {"seed": self.seed, "position": self.position, "draws": self.draws}
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Go back to where the generator stood when `state_dict` was called."""
+        self.seed, self.position, self.draws = (
+            state_dict["seed"],
+            tuple(state_dict["position"]),
+            int(state_dict["draws"]),
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._seeded = tick()
+
+    def _count_draw(self) -> None:
+        self.draws += 1
+        current = _current.generator
+        if self is not (current or _default):
+            journal.note_draw(self, self._seeded, is_loading=current is not None)
 
     def stream(self) -> Stream:
         """Return the key from which a kernel computes the next draw's numbers."""
         name = "/".join(map(str, (self.seed, *self.position, self.draws)))
-        self.draws += 1
+        self._count_draw()
         return Stream(*struct.unpack("<qq", hashlib.blake2b(name.encode(), digest_size=16).digest()))
 
     def spawn(self) -> "Generator":
         """Return an independent generator. That costs this one a single draw, however much the new one is used."""
-        self.draws += 1
+        self._count_draw()
         return Generator(self.seed, *self.position, self.draws - 1)
 
     def random(self, size: Size = None) -> Any:

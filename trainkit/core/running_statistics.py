@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from trainkit.core.dtypes import FLOATS, NDArray, float32
+from trainkit.core.journal import note_change
 from trainkit.core.tensor import Tensor
 from trainkit.kernels.channel_statistics import move_towards
 
@@ -22,6 +23,7 @@ class RunningUpdate(NamedTuple):
 
     def commit(self) -> None:
         """Change the running statistics, and count the batch."""
+        note_change(self.mean)
         if self.batches is not None:
             self.batches._array += 1
         share = self.momentum

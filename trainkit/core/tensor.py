@@ -9,6 +9,7 @@ import numpy as np
 
 from trainkit.core import dtypes, observers
 from trainkit.core.dtypes import DType, NDArray
+from trainkit.core.journal import note_change
 from trainkit.core.writes import written_since
 from trainkit.errors import InputError, ShapeError, brief
 
@@ -124,6 +125,7 @@ class Tensor(TensorMethods):
 
     @array.setter
     def array(self, array: NDArray) -> None:
+        note_change(self)
         self._array = array
 
     @property
@@ -143,6 +145,7 @@ class Tensor(TensorMethods):
 
     @data.setter
     def data(self, value: Tensor) -> None:
+        note_change(self)
         self._array, self._view = value.numpy(), None
 
     def size(self, dim: int | None = None) -> Any:

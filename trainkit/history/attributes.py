@@ -1,16 +1,17 @@
 """Saving and restoring what a run changes in a module beside its state_dict: counters, rates, modes and freezing.
 
-The roots are the model and the losses, by name. An attribute's key is its root's name and then the dotted path to it,
-such as "model.dropout.p".
+The roots are the model, the losses and the modules of `state=`, by name. An attribute's key is its root's name and then
+the dotted path to it, such as "model.dropout.p".
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import xxhash
 
 from trainkit.checkpoint.objects.arrays import is_storable
+from trainkit.core.random import Generator
 from trainkit.core.tensor import Parameter, Tensor
 from trainkit.nn.module import Module
 from trainkit.nn.normalization import BatchNorm
@@ -20,6 +21,7 @@ Roots = Mapping[str, Module]
 
 _SCALARS = bool, int, float, str, type(None)
 _DEEPEST, _LONGEST_SUMMARY = 8, 100
+_GENERATOR = " (generator)"  # ends the key of a generator's state, which would otherwise pass for a dict
 
 
 def _modules(roots: Roots) -> dict[str, Module]:
@@ -50,8 +52,13 @@ def _is_plain(value: Any, depth: int = 0) -> bool:
     return type(value) in _SCALARS or (isinstance(value, np.generic) and is_storable(value.dtype))
 
 
-def _is_numeric_array(value: Any) -> bool:
-    return isinstance(value, Tensor) or (type(value) is np.ndarray and is_storable(value.dtype))
+def _is_mutable(value: Any) -> bool:
+    return isinstance(value, Tensor | Generator) or (type(value) is np.ndarray and is_storable(value.dtype))
+
+
+def mutable_values(roots: Roots) -> list[Any]:
+    """Return the tensors, arrays and generators that are saved as attributes."""
+    return [value for _, value in _values(roots) if _is_mutable(value)]
 
 
 def _summary(value: Any) -> str:
@@ -65,18 +72,23 @@ def summaries(roots: Roots) -> dict[str, str]:
 
 
 def changed_since(first: Mapping[str, str], roots: Roots) -> dict[str, Any]:
-    """Return the plain data that differs from its summary in `first`, and all arrays, which may change in place."""
-    return {
-        key: value
-        for key, value in sorted(_values(roots), key=lambda item: item[0])
-        if _is_numeric_array(value) or (_is_plain(value) and first.get(key) != _summary(value))
-    }
+    """Return the plain data that differs from its summary in `first`, and all that may change in place."""
+    changed = {}
+    for key, value in sorted(_values(roots), key=lambda item: item[0]):
+        if isinstance(value, Generator):
+            changed[key + _GENERATOR] = value.state_dict()
+        elif _is_mutable(value) or (_is_plain(value) and first.get(key) != _summary(value)):
+            changed[key] = value
+    return changed
 
 
 def restore(changed: Mapping[str, Any], roots: Roots) -> None:
     """Set the attributes that `changed_since` returned, also those that the user's modules gained during the run."""
     modules, present = _modules(roots), dict(_values(roots))
     for key, value in changed.items():
+        if key.endswith(_GENERATOR):
+            key = key.removesuffix(_GENERATOR)
+            value = _loaded_generator(present.get(key), value)
         path, _, name = key.rpartition(".")
         module, held = modules.get(path), present.get(key)
         if module is None:
@@ -94,12 +106,31 @@ def restore(changed: Mapping[str, Any], roots: Roots) -> None:
             vars(module)[name] = value
 
 
+def _loaded_generator(held: Any, state: Mapping[str, Any]) -> Generator:
+    generator = held if isinstance(held, Generator) else Generator()
+    generator.load_state_dict(state)
+    return generator
+
+
 def _same_array(held: Any, value: Any) -> bool:
     """Return whether both are arrays with the same bytes. Then the held one stays, as it may be a view of a weight."""
     if not (isinstance(held, Tensor | np.ndarray) and isinstance(value, Tensor | np.ndarray)):
         return False
     ours, theirs = (item.numpy() if isinstance(item, Tensor) else item for item in (held, value))
     return (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape) and ours.tobytes() == theirs.tobytes()
+
+
+def drop_gained(module: Module, names: Collection[str]) -> None:
+    """Remove the attributes that one of the user's modules has gained since it had those with these names."""
+    if _is_users(module):
+        for name in vars(module).keys() - set(names):
+            delattr(module, name)
+
+
+def users_buffers(module: Module) -> set[str]:
+    """Return the state_dict keys of the buffers in the user's own modules, which may be filled in or grow."""
+    parts = [(path, part) for path, part in module.named_modules() if _is_users(part)]
+    return {f"{path}.{name}" if path else name for path, part in parts for name in part._buffer_names}
 
 
 def reshape_buffers(module: Module, arrays: Mapping[str, Any]) -> None:

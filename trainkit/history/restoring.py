@@ -11,9 +11,11 @@ from trainkit.core.tape import no_grad
 from trainkit.core.tensor import Tensor
 from trainkit.errors import InputError
 from trainkit.history import attributes, changes
+from trainkit.history.outside import state as outside
 from trainkit.history.snapshot import CheckpointBuilder, stored_progress
 from trainkit.nn.module import Module
 from trainkit.nn.state import WeightsMismatchError
+from trainkit.optim import Optimizer
 from trainkit.run.record import Update
 from trainkit.run.state import RunState
 from trainkit.support.advice import setting_name
@@ -22,14 +24,14 @@ from trainkit.support.notices import notify, warn
 
 
 def restore(builder: CheckpointBuilder, checkpoint: Checkpoint, allowed: bool | str) -> None:
-    """Load the checkpoint into the builder's run: its weights, optimizers, schedules, scaler, callbacks and state.
+    """Load the checkpoint into the builder's run: its weights, optimizers, schedules, callbacks and all other state.
 
     `allowed` is `fit`'s `allow_changed`. A run with changes that it does not allow is refused before anything loads.
     """
     run, state = builder.run, stored_progress(checkpoint)
     with checkpoint.interpreting():
         parts = objects.unpack_state(checkpoint.metadata["run"]["state"], checkpoint.arrays)
-        changed = _accept_changes(builder, checkpoint, parts["attributes"], allowed)
+        changed = _accept_changes(builder, checkpoint, parts, allowed)
         if (version := checkpoint.metadata["numerics_version"]) != NUMERICS_VERSION:
             notify(
                 f"{checkpoint.path} was written under numerics version {version} and this is {NUMERICS_VERSION}. "
@@ -50,9 +52,19 @@ def restore(builder: CheckpointBuilder, checkpoint: Checkpoint, allowed: bool | 
         if run.scaler is not None and parts["scaler"] is not None:
             run.scaler.load_state_dict(parts["scaler"])
         run.callbacks.load_state_dict(parts["callbacks"])
+        outside.restore(run.outside, parts.get("outside", {}), parts["attributes"], changed)
+        for item in run.outside.values():
+            if isinstance(item, Optimizer):
+                _check_optimizer(item)
         state.stopped &= not _has_changed("callbacks", changed)
         state.position = min(state.position, builder.data["train"]["samples"])
         vars(run.state).update(vars(state))  # in place, as the trainer holds the same object
+        builder.unsaved = [str(words) for words in checkpoint.metadata["run"].get("unsaved", ())]
+        if builder.unsaved and not state.is_finished(builder.plan.epochs):
+            warn(
+                f"this resume will differ from the unbroken run, which changed {' and '.join(builder.unsaved)}: "
+                "the checkpoint holds no such state. For an exact resume, start afresh with all of it in state=."
+            )
         if (epochs_before := checkpoint.metadata["run"]["epochs"]) != builder.plan.epochs:
             effects = " ".join(_stretch_schedule(update, builder.plan.epochs) for update in run.updates)
             notify(f"{setting_name('fit.epochs')} was {epochs_before} and is now {builder.plan.epochs}. {effects}")
@@ -72,12 +84,12 @@ def _has_changed(section: str, changed: Collection[str]) -> bool:
 
 
 def _accept_changes(
-    builder: CheckpointBuilder, checkpoint: Checkpoint, moved: Collection[str], allowed: bool | str
+    builder: CheckpointBuilder, checkpoint: Checkpoint, parts: Mapping[str, Any], allowed: bool | str
 ) -> dict[str, str]:
     """Compare how the run begins now with how the checkpoint's began, and return the differences if they are allowed.
 
-    `moved` names the attributes that training itself has changed, which are not compared. The builder takes over the
-    checkpoint's beginning, so that its later checkpoints equal those of an unbroken run.
+    `parts` is the stored state. Its attributes are those that training itself has changed, which are not compared. The
+    builder takes over the checkpoint's beginning, so that its later checkpoints equal those of an unbroken run.
     """
     run, latest = checkpoint.metadata["run"], checkpoint.metadata["objects"]
     first, first_attributes = run["first_objects"] or latest, run["first_attributes"]
@@ -85,11 +97,12 @@ def _accept_changes(
     if in_objects and first is not latest:  # the model may be the checkpoint's own, as it stands now
         since_latest = changes.in_objects(latest, builder.first_objects)
         in_objects = {key: text for key, text in in_objects.items() if key in since_latest}
-    settled = (first_attributes.keys() & builder.first_attributes.keys()) - set(moved)
+    settled = (first_attributes.keys() & builder.first_attributes.keys()) - set(parts["attributes"])
     in_attributes = changes.differences(first_attributes, builder.first_attributes)
     in_attributes = {key: text for key, text in in_attributes.items() if key in settled}
     old_data, new_data = changes.describe_data(run["data"]), changes.describe_data(builder.data)
     changed = in_attributes | changes.differences(run["setup"] | old_data, builder.setup | new_data) | in_objects
+    changed |= outside.misfits(builder.run.outside, parts.get("outside", {}), changed)
     forbidden: Collection[str] = () if allowed else changed
     if allowed == changes.SETTINGS:
         forbidden = old_data.keys() & new_data.keys()

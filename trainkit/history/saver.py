@@ -126,6 +126,11 @@ class RunSaver:
         if self._folder is not None:
             check_limits(*self._builder.build())
 
+    def note_unsaved(self, words: str) -> None:
+        """Have later checkpoints say that the run changes an object which they do not hold. `words` describes it."""
+        if words not in self._builder.unsaved:
+            self._builder.unsaved = sorted([*self._builder.unsaved, words])
+
     def after_step(self) -> None:
         """Save if enough steps or minutes have passed."""
         steps, minutes = self._settings.every_steps, self._settings.every_minutes

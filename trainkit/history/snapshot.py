@@ -11,6 +11,7 @@ from trainkit.data.sources import Source
 from trainkit.errors import InputError
 from trainkit.history import attributes, changes
 from trainkit.history.about import about_model
+from trainkit.history.outside import state as outside
 from trainkit.nn.module import Module
 from trainkit.run.record import Run, named
 from trainkit.run.settings import FitPlan
@@ -44,9 +45,10 @@ class CheckpointBuilder:
             for part, source in sources.items()
         }
         self.about = about_model(run, plan, sources["train"])
-        self.setup = changes.describe_setup(run, plan)
+        self.setup = changes.describe_setup(run, plan) | outside.describe(run.outside)
         self.first_objects = objects.pack(self._stored_objects(), self._code).description
-        self.first_attributes = attributes.summaries(self.modules())
+        self.first_attributes = attributes.summaries(self.modules() | outside.modules(run.outside))
+        self.unsaved: list[str] = []  # words for each object that the run has changed and that no checkpoint holds
 
     @property
     def holds_code(self) -> bool:
@@ -86,9 +88,13 @@ class CheckpointBuilder:
         parts |= {
             "scaler": run.scaler and run.scaler.state_dict(),
             "callbacks": run.callbacks.state_dict(),
-            "attributes": attributes.changed_since(self.first_attributes, self.modules()),
+            "attributes": attributes.changed_since(
+                self.first_attributes, self.modules() | outside.modules(run.outside)
+            ),
             "parameters": [parameter.detach() for parameter in self.other_parameters()],
         }
+        if run.outside:
+            parts["outside"] = outside.collect(run.outside, outside.trained_by_run(run))
         packed_parts = objects.pack_state("state", parts)
         run_section = {
             "epochs": self.plan.epochs,
@@ -101,5 +107,7 @@ class CheckpointBuilder:
             "data": self.data,
             "recipe": run.origin and run.origin.recipe,
         }
+        if self.unsaved:
+            run_section["unsaved"] = self.unsaved
         metadata = provenance() | {"objects": packed.description, "about": self.about, "run": run_section}
         return metadata, packed.arrays | packed_parts.arrays

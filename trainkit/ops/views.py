@@ -12,6 +12,7 @@ import numpy as np
 
 from trainkit.core import observers
 from trainkit.core.dtypes import FLOATS, boolean
+from trainkit.core.journal import note_change
 from trainkit.core.tape import Op, is_grad_enabled, set_grad_enabled
 from trainkit.core.tensor import Tensor, View, wrap
 from trainkit.core.writes import note_write, share_memory, tick
@@ -67,6 +68,7 @@ def writable(target: Tensor) -> np.ndarray:
     if not array.flags.writeable:
         refuse_write()
     note_write(array)
+    note_change(_root_of(target)._array)
     return array
 
 
@@ -92,6 +94,7 @@ def _overwrite(target: Tensor, result: Tensor, start: int) -> None:
     if not (target.requires_grad and target.is_leaf) and _holds_memory_alone(target):
         target._array = result._array  # nobody can tell this from a copy
         note_write(result._array, start)  # after any view was taken, and before the op saved its result
+        note_change(target)
     else:
         _spare_saved_values(result, target, start)
         copy_into(writable(target), result._array)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from trainkit.core.dtypes import NDArray, bfloat16, cast, float32
+from trainkit.core.journal import note_change
 from trainkit.core.random import rng
 from trainkit.core.tape import enable_grad
 from trainkit.core.tensor import Tensor, as_tensor, wrap
@@ -78,6 +79,7 @@ class Optimizer:
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update every parameter that has a gradient. A `closure` is called first, and its loss is returned."""
         loss = None if closure is None else enable_grad()(closure)()
+        note_change(self)
         for group in self.param_groups:
             for parameter in group["params"]:
                 if parameter.grad is not None:

@@ -70,6 +70,7 @@ class Run:
     checkpointing: Checkpointing = field(default_factory=Checkpointing)
     origin: RecipeOrigin | None = None
     verbose: bool = False
+    outside: dict[str, Any] = field(default_factory=dict)  # the objects that the Trainer got as `state`
 
     @property
     def objectives(self) -> dict[str, Objective]:

@@ -14,6 +14,7 @@ from trainkit.distributed import world
 from trainkit.distributed.turns import own_turns
 from trainkit.evaluation.checks import preflight
 from trainkit.evaluation.passes import StopRequested, evaluate
+from trainkit.history.outside.watch import ChangeWatch
 from trainkit.history.saver import RunSaver
 from trainkit.kernels.workers import get_num_threads
 from trainkit.nn.lazy import UninitializedParameter
@@ -45,6 +46,7 @@ class TrainingLoop:
         sources = {"train": train, "val": val} if val else {"train": train}
         ranks.check_start(run, plan, sources)
         self._saver = RunSaver(run, plan, sources, scores)
+        self._watch = ChangeWatch(run, self._saver.note_unsaved)
         self._training_step = TrainingStep(run, self._train, plan)
         self._progress = Progress(plan.epochs, len(train), plan.batch_size, run.verbose and world().rank == 0)
         self._signals, self._pause = StopSignals(), False
@@ -59,9 +61,10 @@ class TrainingLoop:
             self._saver.check_storable()
             try:
                 self._agree_on_stopping()
-                while not self._is_finished() and not self._pause:
-                    self._train_on_batches()
-                    self._end_epoch()
+                with self._watch.watching():
+                    while not self._is_finished() and not self._pause:
+                        self._train_on_batches()
+                        self._end_epoch()
             except StopRequested:
                 self._agree_on_stopping()
                 self._saver.save()
@@ -96,9 +99,11 @@ class TrainingLoop:
         state.step, state.position = state.step + 1, state.position + len(indices)
         if totals is not None:
             state.totals.add(totals.tallies)
+        self._watch.after_shared_work()
         if run.callbacks.items:
             logs = {"step": state.step, "loss": np.nan, "lr": state.rate, "skipped": totals is None}
             run.callbacks.call("on_step_end", run.trainer, logs | run.scores(totals or Totals()))
+        self._watch.after_callbacks()
         self._agree_on_stopping()
         self._progress.step(state.position, lambda: self._training_scores() | self._precision_scores())
 
@@ -106,7 +111,8 @@ class TrainingLoop:
         """Validate, add the epoch's row to the history, and save."""
         run, state = self._run, self._run.state
         run.callbacks.use_averaged_weights(run.model)
-        row = {"epoch": state.epoch + 1, "step": state.step} | self._training_scores() | self._validation_scores()
+        with self._watch.validating():
+            row = {"epoch": state.epoch + 1, "step": state.step} | self._training_scores() | self._validation_scores()
         row |= {"lr": state.rate} | self._precision_scores()
         state.epoch, state.position, state.totals = state.epoch + 1, 0, Totals()
         for update in run.updates:
@@ -114,9 +120,10 @@ class TrainingLoop:
         state.rows.append(row)
         self._progress.end_epoch(row)
         run.callbacks.call("on_epoch_end", run.trainer, row)
+        self._watch.after_callbacks(is_epoch_end=True)
         row = state.rows[-1] = {str(name): _as_cell(value) for name, value in row.items()}
         self._agree_on_stopping()
-        ranks.check_still_alike(run.model)
+        ranks.check_still_alike(run)
         self._saver.after_epoch(row)
         self._saver.note_timing(self._progress.seconds, self._progress.samples_per_second)
         self._agree_on_stopping()

@@ -12,6 +12,7 @@ from trainkit.data.sources import Source
 from trainkit.distributed import world
 from trainkit.errors import InputError, RunError, listing
 from trainkit.history import changes
+from trainkit.history.outside import state as outside
 from trainkit.nn.module import Module
 from trainkit.run.record import Run
 from trainkit.run.settings import FitPlan
@@ -34,6 +35,11 @@ def _check_micro_batches(plan: FitPlan, samples: int) -> None:
 
 def _weight_hashes(model: Module, label: str) -> changes.Setup:
     return {f"{label}{key}": fingerprint({"": value.numpy()})[:12] for key, value in model.state_dict().items()}
+
+
+def _state_hashes(run: Run, label: str) -> changes.Setup:
+    state = outside.collect(run.outside, outside.trained_by_run(run))
+    return {f"{label}state[{name!r}]": outside.digest(item) for name, item in state.items()}
 
 
 def _odd_one_out(own: changes.Setup) -> str | None:
@@ -70,7 +76,7 @@ def check_same_samples(source: Source) -> None:
 def check_start(run: Run, plan: FitPlan, sources: dict[str, Source]) -> None:
     """Raise an InputError unless all ranks start with the same settings, data and weights, and each gets work."""
     if world().size > 1:
-        setup = changes.describe_setup(run, plan)
+        setup = changes.describe_setup(run, plan) | outside.describe(run.outside) | _state_hashes(run, _WEIGHT)
         setup |= {"fit.epochs": str(plan.epochs), "metrics": listing(run.score_names(validated=False)[1:])}
         setup |= {"model": "\n".join(f"{name} {_describe_layer(module)}" for name, module in run.model.named_modules())}
         _require_same(setup | _describe_samples(sources) | _weight_hashes(run.model, _WEIGHT))
@@ -81,9 +87,9 @@ def _describe_layer(module: Module) -> str:
     return f"{type(module).__name__}({Module.extra_repr(module)})"
 
 
-def check_still_alike(model: Module) -> None:
-    """Raise a RunError on every rank if their weights or buffers have come to differ."""
-    if world().size > 1 and (difference := _odd_one_out(_weight_hashes(model, ""))):
+def check_still_alike(run: Run) -> None:
+    """Raise a RunError on every rank if their weights, buffers or objects of `state=` have come to differ."""
+    if world().size > 1 and (difference := _odd_one_out(_weight_hashes(run.model, "") | _state_hashes(run, ""))):
         raise RunError(
             f"the ranks' models have drifted apart: {difference}A forward that changes a buffer, or a callback that "
             "acts on some ranks only, does that. Keep running statistics with F.batch_norm, or use one process."
@@ -102,7 +108,10 @@ class StatisticsCodec:
     def encode(self, statistics: list[RunningUpdate]) -> list[Any]:
         """Replace the mean, the variance and the count of batches in each change by their numbers."""
         if any(id(tensor) not in self._numbers for change in statistics for tensor in change[:3]):
-            raise InputError("with several ranks, running statistics must be buffers of the model; use register_buffer")
+            raise InputError(
+                "with several ranks, running statistics must be buffers of the model; use register_buffer. "
+                "If they are another module's, such as a teacher's, put that module in state=, or call its eval()"
+            )
         return [([self._numbers[id(tensor)] for tensor in change[:3]], change[3:]) for change in statistics]
 
     def decode(self, encoded: list[Any]) -> list[RunningUpdate]:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from trainkit.core import observers
+from trainkit.core import journal, observers
 from trainkit.core.determinism import guarding
 from trainkit.core.dtypes import NDArray
 from trainkit.core.random import Generator, drawing_from
@@ -143,7 +143,8 @@ class TrainingStep:
         for first in range(0, count, ranks.size):
             number, share = first + ranks.rank, 1.0
             if number < count:
-                own.append(self._forward_and_backward(stage, number, total))
+                with journal.apart():
+                    own.append(self._forward_and_backward(stage, number, total))
                 share = own[-1].share
             total.add(share)
         total.finish()
@@ -172,7 +173,7 @@ class TrainingStep:
 
     def _gather_from_ranks(self, stage: Stage, own: list[MicroBatchResult]) -> list[MicroBatchResult]:
         """Return the results of every rank's micro-batches, in the batch's order."""
-        codec = StatisticsCodec(self._run.model, stage.objective.loss_module)
+        codec = StatisticsCodec(self._run.model, stage.objective.loss_module, *self._run.outside.values())
         by_rank = world().gather([(*result[:-1], codec.encode(result.statistics)) for result in own])
         return [
             MicroBatchResult(share, loss, tallies, codec.decode(statistics))

@@ -19,6 +19,7 @@ from trainkit.distributed import world
 from trainkit.errors import InputError, brief
 from trainkit.evaluation import checks, passes
 from trainkit.evaluation.masks import match_masks_to_model
+from trainkit.history.outside import state as outside
 from trainkit.history.saver import refuse_used_folder
 from trainkit.history.scores import History
 from trainkit.nn.module import Module
@@ -57,6 +58,7 @@ class Trainer:
     `loss(output, target)` returns one number; `step(model, batch)` may compute the loss in its place. `transforms`
     apply to all inputs, and `augment` to those of training only. `seed` decides shuffling, augmentation and dropout.
     For a model with several outputs, `loss`, `loss_weights` and `metrics` are dicts or tuples in the outputs' form.
+    `state` names what else a checkpoint must hold, such as {"teacher": teacher, "noise": generator}.
     docs/training.md describes every argument.
     """
 
@@ -78,6 +80,7 @@ class Trainer:
         callbacks: Any = (),
         checkpoint: Checkpointing | dict[str, Any] | None = None,
         step: Any = None,
+        state: dict[str, Any] | None = None,
         transforms: Iterable[Any] = (),
         augment: Iterable[Any] = (),
         verbose: Flag = True,
@@ -100,6 +103,7 @@ class Trainer:
         self.augment = checked_transforms(augment, "augment")
         self.rank, self.ranks = world().rank, world().size
         self.state = RunState()
+        self._outside = outside.checked(state)
         self.recipe_origin: RecipeOrigin | None = None  # a recipe sets it on the trainer that it builds
         self._callbacks = CallbackList(by_name.build_callbacks(callbacks))
         self._objectives = make_objectives(model, self.loss, step, metrics, self.precision, loss_weights)
@@ -224,7 +228,9 @@ class Trainer:
         if self._objective.has_several_losses:
             shared["loss_weights"] = self._objective.loss_weights
         scratch = type(self)(model, loss, optimizer, step=step, callbacks=[sweep], verbose=False, **shared)
-        return sweep.report_on(lambda: scratch.fit(data, epochs=steps, **fit_options))
+        scratch._outside = self._outside
+        with outside.preserved(self._outside):
+            return sweep.report_on(lambda: scratch.fit(data, epochs=steps, **fit_options))
 
     def stop(self) -> None:
         """End the run after this step, from a callback. A resume does not continue it."""
@@ -277,6 +283,7 @@ class Trainer:
             checkpointing=self.checkpointing,
             origin=self.recipe_origin,
             verbose=self.verbose,
+            outside=self._outside,
         )
 
     def _require_loss_and_optimizer(self, method: str) -> None:
