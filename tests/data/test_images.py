@@ -21,7 +21,8 @@ from trainkit.data import (
     image_decoding,
 )
 from trainkit.data.kinds.images import folders as images
-from trainkit.data.loader import Loader, pieces
+from trainkit.data.loader import Loader
+from trainkit.data.order import pieces
 from trainkit.data.sources import Samples, Subset
 
 COLOUR = np.random.default_rng(0).integers(0, 256, (12, 16, 3), np.uint8)
@@ -200,7 +201,7 @@ def test_threads_and_the_cache_change_no_bit(tmp_path, transforms):
         folder = ImageFolder(tmp_path, cache_mb=cache_mb)
         loader = Loader(Subset(folder, np.arange(1, 12)), transforms, 3)
         for epoch in range(2):
-            batches = pieces(loader.order(epoch, True), 2)
+            batches = loader.ordering.batches(epoch, 2, shuffle=True)
             with loader.reading_ahead(batches, epoch):
                 for indices in [batches[0], np.array([4]), *batches[2:]]:
                     for ours, expected in zip(

@@ -110,7 +110,7 @@ def test_bad_files_are_refused_by_name(tmp_path, arrays, message):
         ({1, 2}, "got set"),
         (({0: X}, Y), "needs names as its keys"),
         ([], "is empty"),
-        ([{"x": X[0]}], "gave a dict for sample 0"),
+        ([{"x": X[0]}, {"z": X[1]}], "differ in their keys"),
         ([(X[0], 0), X[1]], "a target for some samples"),
         ([(X[0], 0), (X[1, :, :4], 0)], r"\(1, 8, 8\) for sample 0 and \(1, 4, 8\) for sample 1"),
         (list(with_value(np.nan, X)), "NaN in x, first in sample 7"),

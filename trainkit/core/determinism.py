@@ -101,7 +101,8 @@ def _numpy_state_reader(source: Any) -> Callable[[], Any]:
 _python_state = _python_state_reader()
 
 
-def _global_generators() -> tuple[Any, Any]:
+def global_generators() -> tuple[Any, Any]:
+    """Return the states of Python's and NumPy's global generators, to compare with those of another moment."""
     return _python_state(), _numpy_state_reader(np.random.get_bit_generator())()  # type: ignore[attr-defined]
 
 
@@ -112,12 +113,12 @@ class guarding:
         self._place, self._owner = place, owner
 
     def __enter__(self) -> None:
-        self._before = _global_generators() if switch.enabled else None
+        self._before = global_generators() if switch.enabled else None
 
     def __exit__(self, error: object, *details: object) -> None:
         if self._before is None or error is not None:
             return
-        after = _global_generators()
+        after = global_generators()
         if after not in (self._before, _reported.state):  # the innermost block alone reports a draw
             _reported.state = after if switch.warn_only else None
             library = "Python's `random`" if after[0] != self._before[0] else "NumPy's `np.random`"

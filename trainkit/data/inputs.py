@@ -9,13 +9,16 @@ import numpy as np
 from PIL import Image
 
 from trainkit.core.tensor import Tensor
+from trainkit.data.batch_form import BatchForm
 from trainkit.data.kinds.base import Preprocessing
 from trainkit.data.opening import as_location, as_source_like, kind_for_model
 from trainkit.data.sources import Source
 from trainkit.errors import InputError
 
 
-def open_inputs(inputs: Any, preprocessing: Preprocessing | None, shape: tuple[int, ...]) -> list[Source]:
+def open_inputs(
+    inputs: Any, preprocessing: Preprocessing | None, shape: tuple[int, ...], form: BatchForm | None = None
+) -> list[Source]:
     """Open paths, arrays or a data set for a trained model. `shape` is that of one sample in training, if known."""
     inputs = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
     inputs = list(inputs) if isinstance(inputs, Iterator) else inputs  # such as Path.glob's
@@ -28,8 +31,8 @@ def open_inputs(inputs: Any, preprocessing: Preprocessing | None, shape: tuple[i
         elif inputs.shape == shape:  # a single sample
             inputs = inputs[None]
     if not isinstance(inputs, list | tuple) or not all(isinstance(item, str | os.PathLike) for item in inputs):
-        is_rows = isinstance(inputs, list) and not isinstance(inputs[0], tuple)  # a tuple is a sample (x, y)
-        return [as_source_like((inputs,) if is_rows else inputs, preprocessing, with_targets=False)]
+        is_rows = isinstance(inputs, list) and not isinstance(inputs[0], tuple | dict)  # those are samples
+        return [as_source_like((inputs,) if is_rows else inputs, preprocessing, with_targets=False, form=form)]
     if not inputs:
         raise InputError("there is nothing to predict: the list of inputs is empty")
     locations, sources = list(map(as_location, inputs)), []

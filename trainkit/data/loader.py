@@ -1,39 +1,39 @@
 """`Loader`: from a source's samples to a `Batch`.
 
 A sample's values depend on the seed, the epoch and its number alone. So neither the batch that it falls in, nor a
-resume, nor the number of ranks can change them.
+resume, nor the number of ranks can change them. What a collate_fn makes of them depends on the micro-batch too.
 """
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from trainkit.core.determinism import name_of
 from trainkit.core.dtypes import FLOATS, NDArray, boolean, float32, int64, uint8
-from trainkit.core.random import Generator
 from trainkit.core.tensor import Tensor, wrap
 from trainkit.data.batch import Batch
 from trainkit.data.collate import collate
-from trainkit.data.read_ahead import Job, ReadAhead
-from trainkit.data.sources.base import Column, Position, Reader, Source
-from trainkit.data.sources.samples import Samples
+from trainkit.data.order import Batching, Ordering
+from trainkit.data.read_ahead import Job, ReadAhead, WorkersPass
+from trainkit.data.sources.base import Column, Position, Source
+from trainkit.data.sources.collated import CollatedColumns
+from trainkit.data.sources.samples import Samples, steady_fingerprint
 from trainkit.data.transforms.applying import Rows, Transforms, draws_for, transform_images
 from trainkit.data.transforms.base import scaled
 from trainkit.errors import InputError
 from trainkit.kernels import elementwise
+from trainkit.kernels.workers import get_num_threads
 from trainkit.support.nested import Path, from_paths, leaves_by_path
 
 Parts = dict[Path, Rows]
 """A batch's arrays while it is being made. A path starts with the column's place, such as (0, "image") or (1,)."""
 
 _PROBE_SAMPLES = 2  # the fewest that BatchNorm takes
-
-
-def pieces(indices: NDArray, size: int) -> list[NDArray]:
-    """Cut sample numbers into batches of `size`. The last one may be shorter."""
-    return [indices[first : first + size] for first in range(0, len(indices), size)]
+_HASHED_SAMPLES = 16
+_MOST_THREADS = 8  # each holds a batch in memory
 
 
 class Loader:
@@ -43,29 +43,32 @@ class Loader:
 
     def __init__(self, source: Source, transforms: Transforms, seed: int) -> None:
         self.source, self.transforms, self.seed = source, transforms, seed
-        self.probe_indices = np.arange(min(_PROBE_SAMPLES, len(source)))
+        self._batching = source.batching or Batching()
+        self.ordering = Ordering(self._batching, len(source), seed)
         self._reader = source._reader(transforms)
         self._ahead: ReadAhead | None = None
+        self._workers: WorkersPass | None = None
 
     def __len__(self) -> int:
         return len(self.source)
 
+    @property
+    def probe_indices(self) -> NDArray:
+        """The numbers of the samples in `probe`."""
+        return self.ordering.first_batch[:_PROBE_SAMPLES]
+
     def order(self, epoch: int, shuffle: bool) -> NDArray:
         """Return the numbers of the samples in that epoch's order."""
-        return Generator(self.seed, "shuffle", epoch).permutation(len(self)) if shuffle else np.arange(len(self))
+        return np.concatenate(self.ordering.batches(epoch, len(self), shuffle))
 
     def load(self, indices: NDArray, epoch: int = 0) -> Batch:
         """Return the samples with these numbers as that epoch sees them, ready for the model."""
         columns, done = self._fetch(indices, epoch)
         parts = self._parts(columns)
         if done < len(self.transforms):
-            images, masks = images_and_masks(parts)
-            for place, transform in enumerate(self.transforms[done:], done):
-                position = self.seed, epoch, "transform", place
-                for path in images:  # all get the same draws, so any one of them can tell how masks move
-                    parts[path], move = transform_images(transform, parts[path], indices, position)
-                for path in masks:
-                    parts[path] = move(parts[path], self.masks_keep_their_size)
+            self._transform(parts, indices, epoch, done)
+        if isinstance(columns, CollatedColumns):
+            return self._batch_of_collated(columns, parts, indices)
         tensors = {path: _as_tensor(self._stacked(rows, indices), path) for path, rows in parts.items()}
         return Batch.from_columns(from_paths(tensors))
 
@@ -75,43 +78,91 @@ class Loader:
 
     def untransformed_probe(self) -> Parts:
         """Return the first sample's arrays as the source gives them."""
-        return self._parts(self.source.fetch(np.arange(1), (self.seed, 0)))
+        return self._parts(self._from_source(self.probe_indices[:1], 0))
 
-    def load_as_given(self, indices: Sequence[Any], position: Position, collate_fn: Callable[..., Any]) -> Any:
-        """Return samples in the data set's own form and dtypes, for a hand-written loop."""
+    def describe(self) -> dict[str, str]:
+        """Describe what a DataLoader does to the order and the batches, for a resume to compare."""
+        facts, collate_fn = self.ordering.describe(), self._batching.collate_fn
+        if collate_fn is not None:
+            digest = steady_fingerprint(
+                functools.partial(self._from_source, self.ordering.first_batch[:_HASHED_SAMPLES], 0)
+            )
+            name = name_of(collate_fn.func if isinstance(collate_fn, functools.partial) else collate_fn)
+            facts["collate_fn"] = f"{name}, whose first batch has the hash {digest[:12]}"
+        return facts
+
+    def read_as_given(self, indices: Sequence[Any], position: Position) -> list[Any]:
+        """Return samples in the data set's own form and dtypes, for a hand-written loop.
+
+        A source that makes whole batches gives their columns instead.
+        """
         if not isinstance(self.source, Samples):
             return [wrap(np.asarray(column)) for column in self.source.fetch(np.asarray(indices), position)]
         with self.source.guarded():
-            samples = [self.source.read(index, (*position, place)) for place, index in enumerate(indices)]
-        return collate_fn(samples)
+            return [self.source.read(index, (*position, place)) for place, index in enumerate(indices)]
 
     @contextlib.contextmanager
     def reading_ahead(self, batches: Iterable[NDArray], epoch: int = 0) -> Iterator[None]:
         """Prepare batches on other threads, in a block that loads these batches in this order, or some of them."""
-        if self._reader is None:
-            yield
-            return
-        self._reader.check_sizes()
-        outer = self._ahead
-        with contextlib.closing(ReadAhead(batches, epoch, functools.partial(self._job, self._reader))) as self._ahead:
+        plan = ((_key(indices, epoch), self._job(indices, epoch)) for indices in batches)
+        outer = self._ahead, self._workers
+        with contextlib.ExitStack() as threads:
+            if self._reader is not None:
+                self._reader.check_sizes()
+                count = min(get_num_threads(), _MOST_THREADS)
+                self._ahead = threads.enter_context(contextlib.closing(ReadAhead(plan, count, count + 1)))
+            elif self._batching.workers is not None:
+                self._workers = threads.enter_context(contextlib.closing(WorkersPass(self._batching.workers, plan)))
             try:
                 yield
             finally:
-                self._ahead = outer
+                self._ahead, self._workers = outer
 
-    def _job(self, reader: Reader, indices: NDArray, epoch: int) -> Job:
-        steps = enumerate(reader.steps)
+    def _job(self, indices: NDArray, epoch: int) -> Job:
+        if self._reader is None:
+            return functools.partial(self._from_source, indices, epoch)
+        steps = enumerate(self._reader.steps)
         draws = [draws_for(step, indices, (self.seed, epoch, "transform", place)) for place, step in steps]
-        return functools.partial(reader.read, indices, draws)
+        return functools.partial(self._reader.read, indices % len(self), draws)
+
+    def _from_source(self, indices: NDArray, epoch: int) -> list[Column]:
+        if self._batching.sampler is None or indices.max() < len(self):
+            return self.source.fetch(indices, (self.seed, epoch))
+        # Some of these samples have come before in this epoch, and the data set is to draw anew for them.
+        return self.source.fetch(indices % len(self), (self.seed, epoch, "again", int(indices.max())))
 
     def _fetch(self, indices: NDArray, epoch: int) -> tuple[list[Column], int]:
         """Return the columns, and how many of the transforms they have been through."""
+        if self._workers is not None:
+            return self._workers.take(_key(indices, epoch), self._job(indices, epoch)), 0
         if self._reader is None:
-            return self.source.fetch(indices, (self.seed, epoch)), 0
+            return self._from_source(indices, epoch), 0
         if len(indices) > 1:
             self._reader.check_sizes()
-        columns = self._ahead and self._ahead.take(indices, epoch)
-        return columns or self._job(self._reader, indices, epoch)(), len(self._reader.steps)
+        columns = self._ahead and self._ahead.take(_key(indices, epoch))
+        return columns or self._job(indices, epoch)(), len(self._reader.steps)
+
+    def _transform(self, parts: Parts, indices: NDArray, epoch: int, done: int) -> None:
+        """Apply the transforms after the first `done` to the images among the parts, and move their masks."""
+        images, masks = images_and_masks(parts)
+        if len(parts[images[0]]) != len(indices):  # a collate_fn has dropped samples, or made more
+            indices = np.resize(indices, len(parts[images[0]]))
+        for place, transform in enumerate(self.transforms[done:], done):
+            position = self.seed, epoch, "transform", place
+            for path in images:  # all get the same draws, so any one of them can tell how masks move
+                parts[path], move = transform_images(transform, parts[path], indices, position)
+            for path in masks:
+                parts[path] = move(parts[path], self.masks_keep_their_size)
+
+    def _batch_of_collated(self, columns: CollatedColumns, parts: Parts, indices: NDArray) -> Batch:
+        tensors = {}
+        for path, rows in parts.items():
+            array = self._stacked(rows, indices)
+            is_mask_for_model = path[0] == 0 and array.dtype == boolean  # such as one that marks the padding
+            tensors[path] = wrap(array) if is_mask_for_model else _as_tensor(array, path)
+        if columns.is_for_step:
+            return columns.batch_for_step(parts, tensors)
+        return Batch.from_columns(from_paths(tensors))._replace(samples=columns.size)
 
     def _parts(self, columns: list[Column]) -> Parts:
         parts: Parts = {}
@@ -130,7 +181,22 @@ class Loader:
             return rows
         if len({row.dtype for row in rows}) > 1:
             rows = [scaled(row) if row.ndim > 1 else row for row in rows]
-        return collate(rows, self.source.name, indices.tolist()).array
+        return collate(rows, self.source.name, (indices % len(self)).tolist()).array
+
+
+def describe_loaders(sources: dict[str, Source], seed: int) -> dict[str, str]:
+    """Describe the DataLoaders among a run's "train" and "val" data, under the keys that a run's setup has for them."""
+    setup: dict[str, str] = {}
+    for part, source in sources.items():
+        if source.batching is not None:
+            setup |= {f"{part}_loader.{key}": text for key, text in Loader(source, (), seed).describe().items()}
+            if part == "val" and source.batching.batch_size is not None:  # that of training is among fit's settings
+                setup["val_loader.batch_size"] = str(source.batching.batch_size)
+    return setup
+
+
+def _key(indices: NDArray, epoch: int) -> tuple[int, bytes]:
+    return epoch, indices.tobytes()
 
 
 def _as_tensor(array: NDArray, path: Path) -> Tensor:
@@ -153,6 +219,8 @@ def images_and_masks(parts: Parts) -> tuple[list[Path], list[Path]]:
         pixels = [path for path in images if parts[path][0].dtype in (uint8, *FLOATS)]
         images = [path for path in pixels if parts[path][0].ndim == 3]
         images = images or [path for path in pixels if parts[path][0].ndim == 2]
+    if images and not parts[images[0]][0].size:
+        raise InputError("transforms act on a batch's inputs, and this batch shows none; apply them in the data set")
     if not images:
         raise InputError("transforms act on the images among several inputs, and none has the shape (C, H, W)")
     sizes = {parts[path][0].shape[-2:] for path in images}

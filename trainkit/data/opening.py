@@ -2,17 +2,18 @@
 
 import os
 import re
-from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from trainkit.core.tensor import Tensor
+from trainkit.data.batch_form import BatchForm
 from trainkit.data.kinds import DataKind, ImageKind, kind_at, kind_of_model
 from trainkit.data.kinds.arrays.kind import BUILT_IN_NAMES
 from trainkit.data.kinds.base import Location, Preprocessing
 from trainkit.data.sources import Arrays, Samples, Source, batched
+from trainkit.data.sources.from_loader import FromLoader
 from trainkit.errors import InputError, brief, closest, suggestion
 
 
@@ -23,13 +24,20 @@ def load(location: str | os.PathLike[str]) -> Source:
     return not_empty(kind.open(location, kind.default_settings()))
 
 
-def as_source(data: Any, tuple_columns: Collection[int] = ()) -> Source:
-    """Open (x, y), x alone, a location, or any object with `__len__` and `__getitem__`.
+def as_source(data: Any, form: BatchForm | None = None) -> Source:
+    """Open (x, y), x alone, a location, a DataLoader, or any object with `__len__` and `__getitem__`.
 
-    `tuple_columns` has 0 if the model takes several inputs by position, and 1 if it has a tuple of losses.
+    `form` says what the model and its losses expect, which decides how a sample's tuples and dicts are read.
     """
     if isinstance(data, Source):
         source = data
+    elif hasattr(type(data), "_batching"):
+        source = FromLoader.open(data._batching(), form or BatchForm())
+    elif any(cls.__module__.startswith("torch.") and cls.__name__ == "DataLoader" for cls in type(data).__mro__):
+        raise InputError(
+            "this is PyTorch's DataLoader, whose order no checkpoint can hold. Take trainkit's, which has the same "
+            "arguments: from trainkit.utils.data import DataLoader"
+        )
     elif isinstance(data, str | os.PathLike):
         source = load(data)
     elif isinstance(data, np.ndarray | Tensor | dict):
@@ -37,23 +45,25 @@ def as_source(data: Any, tuple_columns: Collection[int] = ()) -> Source:
     elif data and isinstance(data, tuple):
         source = Arrays(*data)
     elif hasattr(data, "__len__") and hasattr(data, "__getitem__") and not hasattr(data, "keys"):
-        source = batched(data) or Samples(data, tuple_columns)
+        source = batched(data) or Samples(data, form)
     else:
         raise InputError(
-            f"data is (x, y), x alone, a path, or an object with __len__ and __getitem__; got {type(data).__name__}"
+            "data is (x, y), x alone, a path, a DataLoader, or an object with __len__ and __getitem__; "
+            f"got {type(data).__name__}"
         )
     return not_empty(source)
 
 
 def as_source_like(
-    data: Any, preprocessing: Preprocessing | None, with_targets: bool = True, tuple_columns: Collection[int] = ()
+    data: Any, preprocessing: Preprocessing | None, with_targets: bool = True, form: BatchForm | None = None
 ) -> Source:
     """Open data as `as_source` does, for a model whose training set had this preprocessing."""
     if isinstance(data, str | os.PathLike):
         location = as_location(data)
         kind = kind_for_model(location, preprocessing)
         return not_empty(kind.reopen(location, preprocessing or {}, with_targets))
-    source = as_source(data, tuple_columns)
+    form = form or BatchForm()
+    source = as_source(data, form if with_targets else form.to_predict())
     kind_of_model(preprocessing).adapt(source, preprocessing or {})
     return source
 

@@ -1,5 +1,8 @@
 """The training loop: epochs of steps, with validation, callbacks, saving and pauses between them."""
 
+import dataclasses
+import itertools
+import sys
 import time
 from typing import Any
 
@@ -7,7 +10,8 @@ import numpy as np
 
 from trainkit.core.dtypes import NDArray
 from trainkit.core.tensor import Tensor
-from trainkit.data.loader import Loader, pieces
+from trainkit.data.loader import Loader
+from trainkit.data.order import pieces
 from trainkit.data.sources import Source
 from trainkit.data.transforms.applying import with_augmentation
 from trainkit.distributed import world
@@ -41,13 +45,19 @@ class TrainingLoop:
         _cast_weights_for_policy(run)
         scores = run.score_names(validated=val is not None)
         run.callbacks.check_watched_scores(scores)
+        has_scheduler = any(update.schedule.scheduler is not None for update in run.updates)
+        steps = self._train.ordering.count_steps(plan.epochs, plan.batch_size) if has_scheduler else 0
         for update in run.updates:
-            update.schedule.begin(plan.epochs, -(-len(train) // plan.batch_size), scores)
+            update.schedule.begin(plan.epochs, steps / plan.epochs, scores)
         sources = {"train": train, "val": val} if val else {"train": train}
-        ranks.check_start(run, plan, sources)
+        ranks.check_start(run, plan, sources, self._train.ordering.largest_batch(plan.batch_size))
         self._saver = RunSaver(run, plan, sources, scores)
         self._watch = ChangeWatch(run, self._saver.note_unsaved)
-        self._training_step = TrainingStep(run, self._train, plan)
+        if train.batching and train.batching.sampler_gives_batches and plan.micro_batch_size == plan.batch_size:
+            self._step_plan = dataclasses.replace(plan, micro_batch_size=sys.maxsize)  # however large, a batch is whole
+        else:
+            self._step_plan = plan
+        self._training_step = TrainingStep(run, self._train, self._step_plan)
         self._progress = Progress(plan.epochs, len(train), plan.batch_size, run.verbose and world().rank == 0)
         self._signals, self._pause = StopSignals(), False
 
@@ -77,15 +87,19 @@ class TrainingLoop:
 
     def _train_on_batches(self) -> None:
         """Take a step on each batch that is left of this epoch."""
-        state = self._run.state
-        order = self._train.order(state.epoch, self._plan.shuffle)
-        self._progress.begin_epoch(state.epoch, state.position)
-        batches = [] if state.stopped else pieces(order[state.position :], self._plan.batch_size)
-        own_parts = (part for batch in batches for part in own_turns(pieces(batch, self._plan.micro_batch_size)))
+        state, plan = self._run.state, self._step_plan
+        whole = self._train.ordering.batches(state.epoch, plan.batch_size, plan.shuffle)
+        if world().size > 1 and self._train.source.batching is not None:
+            whole = world().from_first(whole.copy)  # without the determinism switch, each rank's sampler may differ
+        batches = self._train.ordering.after(state.position, whole, plan.batch_size)
+        self._progress.begin_epoch(state.epoch, state.position, list(itertools.accumulate(map(len, whole))))
+        if state.stopped:
+            return
+        own_parts = (part for batch in batches for part in own_turns(pieces(batch, plan.micro_batch_size)))
         with self._train.reading_ahead(own_parts, state.epoch):
             for batch in batches:
                 self._step(batch)
-                if self._run.state.stopped or self._run.state.position >= len(order):
+                if self._run.state.stopped or batch is batches[-1]:
                     return  # the epoch's end saves, and pauses if need be
                 if self._pause:
                     raise StopRequested

@@ -8,6 +8,7 @@ from trainkit.core.determinism import NUMERICS_VERSION
 from trainkit.core.fingerprints import fingerprint
 from trainkit.core.running_statistics import RunningUpdate
 from trainkit.core.tensor import Tensor
+from trainkit.data.loader import describe_loaders
 from trainkit.data.sources import Source
 from trainkit.distributed import world
 from trainkit.errors import InputError, RunError, listing
@@ -22,9 +23,9 @@ _MOST_DIFFERENCES = 5
 _WEIGHT = "the value of "  # begins the key of a weight's hash
 
 
-def _check_micro_batches(plan: FitPlan, samples: int) -> None:
-    ranks, batch = world().size, min(plan.batch_size, samples)
-    if (count := -(-batch // plan.micro_batch_size)) < ranks:
+def _check_micro_batches(plan: FitPlan, batch: int) -> None:
+    ranks, is_split = world().size, plan.micro_batch_size < plan.batch_size
+    if (count := -(-batch // plan.micro_batch_size) if is_split else 1) < ranks:
         setting = setting_name("fit.micro_batch_size")
         remedy = f"Set {setting}={batch // ranks}" if batch >= ranks else "Use a larger batch_size"
         raise InputError(
@@ -73,14 +74,15 @@ def check_same_samples(source: Source) -> None:
         _require_same(_describe_samples({"val": source}))
 
 
-def check_start(run: Run, plan: FitPlan, sources: dict[str, Source]) -> None:
+def check_start(run: Run, plan: FitPlan, sources: dict[str, Source], largest_batch: int) -> None:
     """Raise an InputError unless all ranks start with the same settings, data and weights, and each gets work."""
     if world().size > 1:
         setup = changes.describe_setup(run, plan) | outside.describe(run.outside) | _state_hashes(run, _WEIGHT)
+        setup |= describe_loaders(sources, run.seed)
         setup |= {"fit.epochs": str(plan.epochs), "metrics": listing(run.score_names(validated=False)[1:])}
         setup |= {"model": "\n".join(f"{name} {_describe_layer(module)}" for name, module in run.model.named_modules())}
         _require_same(setup | _describe_samples(sources) | _weight_hashes(run.model, _WEIGHT))
-        _check_micro_batches(plan, len(sources["train"]))
+        _check_micro_batches(plan, largest_batch)
 
 
 def _describe_layer(module: Module) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 
 from trainkit.core.dtypes import FLOATS, NDArray, int64
 from trainkit.core.fingerprints import fingerprint
+from trainkit.data.order import Batching
 from trainkit.data.transforms.base import Transform
 from trainkit.errors import InputError, brief, listing
 from trainkit.support.nested import Nested, Path, map_leaves
@@ -40,6 +41,7 @@ class Source:
     targets: Nested = None  # those of all samples, if they are known without loading the samples
     labels_are_names = False
     preprocessing: dict[str, Any] | None = None  # as JSON, what other files must go through to look like these
+    batching: Batching | None = None  # the settings of the DataLoader that it came in
 
     def __len__(self) -> int:
         raise NotImplementedError
@@ -98,7 +100,7 @@ class Subset(Source):
     def __init__(self, source: Source, indices: NDArray) -> None:
         self.source, self.indices, self.name, self.classes = source, indices, source.name, source.classes
         self.targets = None if source.targets is None else map_leaves(lambda rows: rows[indices], source.targets)
-        self.preprocessing = source.preprocessing
+        self.preprocessing, self.batching = source.preprocessing, source.batching
 
     def __len__(self) -> int:
         return len(self.indices)

@@ -3,13 +3,22 @@
 from trainkit.data.collate import default_collate
 from trainkit.utils.data.datasets import ConcatDataset, Dataset, Subset, TensorDataset, random_split
 from trainkit.utils.data.loader import DataLoader
-from trainkit.utils.data.samplers import RandomSampler, SequentialSampler, SubsetRandomSampler, WeightedRandomSampler
+from trainkit.utils.data.samplers import (
+    BatchSampler,
+    RandomSampler,
+    Sampler,
+    SequentialSampler,
+    SubsetRandomSampler,
+    WeightedRandomSampler,
+)
 
 __all__ = [
+    "BatchSampler",
     "ConcatDataset",
     "DataLoader",
     "Dataset",
     "RandomSampler",
+    "Sampler",
     "SequentialSampler",
     "Subset",
     "SubsetRandomSampler",

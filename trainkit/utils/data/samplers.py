@@ -1,18 +1,32 @@
 """Orders in which a `DataLoader` takes samples. Each pass draws a new one."""
 
-from collections.abc import Iterator, Sequence, Sized
-from typing import Annotated, Any
+import itertools
+from collections.abc import Iterable, Iterator, Sequence, Sized
+from typing import Annotated, Any, Generic, TypeVar
 
 import numpy as np
 
 from trainkit.core.random import Generator, rng
 from trainkit.errors import InputError
-from trainkit.support.arguments import Count, checked, only
+from trainkit.support.arguments import Count, Flag, checked, only
 
 _RESOLUTION = 1 << 53
 
 
-class SequentialSampler:
+Item = TypeVar("Item", covariant=True)
+
+
+class Sampler(Generic[Item]):
+    """A base class for samplers: define `__iter__`, which gives sample numbers, or lists of them for whole batches."""
+
+    def __init__(self, data_source: Sized | None = None) -> None:
+        """Take the data set, as older subclasses written for PyTorch pass it on. A subclass keeps what it needs."""
+
+    def __iter__(self) -> Iterator[Item]:
+        raise NotImplementedError(f"{type(self).__name__} must define __iter__")
+
+
+class SequentialSampler(Sampler[int]):
     """Takes every sample, in order."""
 
     def __init__(self, data_source: Sized) -> None:
@@ -25,7 +39,7 @@ class SequentialSampler:
         return iter(range(len(self)))
 
 
-class RandomSampler:
+class RandomSampler(Sampler[int]):
     """Takes every sample once, in a random order."""
 
     def __init__(self, data_source: Sized, *, generator: Generator | None = None) -> None:
@@ -38,7 +52,7 @@ class RandomSampler:
         return iter((self.generator or rng()).permutation(len(self)).tolist())
 
 
-class SubsetRandomSampler:
+class SubsetRandomSampler(Sampler[int]):
     """Takes the samples at `indices`, in a random order."""
 
     def __init__(self, indices: Sequence[int], generator: Generator | None = None) -> None:
@@ -51,7 +65,7 @@ class SubsetRandomSampler:
         return iter((self.generator or rng()).permutation(np.asarray(self.indices)).tolist())
 
 
-class WeightedRandomSampler:
+class WeightedRandomSampler(Sampler[int]):
     """Draws `num_samples` samples, each with a chance in proportion to its weight."""
 
     @checked
@@ -73,3 +87,20 @@ class WeightedRandomSampler:
         edges = np.cumsum(self.weights)
         draws = (self.generator or rng()).integers(_RESOLUTION, size=self.num_samples) / _RESOLUTION
         return iter(np.searchsorted(edges / edges[-1], draws, side="right").tolist())
+
+
+class BatchSampler(Sampler[list[int]]):
+    """Cuts another sampler's order into lists of `batch_size`. With `drop_last`, a shorter last one is left out."""
+
+    @checked
+    def __init__(self, sampler: Iterable[int], batch_size: Count, drop_last: Flag) -> None:
+        self.sampler, self.batch_size, self.drop_last = sampler, batch_size, drop_last
+
+    def __len__(self) -> int:
+        whole, rest = divmod(len(self.sampler), self.batch_size)  # type: ignore[arg-type]
+        return whole + bool(rest and not self.drop_last)
+
+    def __iter__(self) -> Iterator[list[int]]:
+        order, fewest = iter(self.sampler), self.batch_size if self.drop_last else 1
+        while len(batch := list(itertools.islice(order, self.batch_size))) >= fewest:
+            yield batch
