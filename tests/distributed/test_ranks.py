@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests.loaders import sentences
 from tests.support import ROOT, pictures, start_trainkit, write_tiny_project
 from tests.training import two_heads
 from trainkit.distributed import launched_ranks
@@ -61,6 +62,15 @@ def test_several_outputs_weights_and_masks_give_the_same_files(tmp_path):
     two_heads.run(tmp_path / "1")
     finish(start("-n", 3, sys.executable, two_heads.__file__, "3", cwd=tmp_path, TRAINKIT_OVERLAP="1"))
     assert result(tmp_path / "3") == result(tmp_path / "1")
+
+
+def test_a_weighted_sampler_gives_the_same_files_across_stops(tmp_path):
+    sentences.run(tmp_path / "whole")
+    sentences.run(tmp_path / "parts", stop_after=2)
+    finish(start("-n", 2, sys.executable, sentences.__file__, "parts", 11, cwd=tmp_path))
+    assert (tmp_path / "parts/metrics.csv").read_text().count("\n") == 2  # the ranks have finished an epoch
+    sentences.run(tmp_path / "parts", resume=True)
+    assert result(tmp_path / "parts") == result(tmp_path / "whole")
 
 
 def test_a_run_resumes_on_other_ranks_that_cannot_see_its_folder(trainkit, tmp_path):

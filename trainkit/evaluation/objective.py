@@ -13,6 +13,7 @@ from trainkit.core.determinism import guarding, name_of
 from trainkit.core.tape import enable_grad, no_grad
 from trainkit.core.tensor import Tensor
 from trainkit.data.batch import Batch
+from trainkit.data.batch_form import BatchForm
 from trainkit.data.sources import Source
 from trainkit.errors import InputError, listing
 from trainkit.evaluation import float32_outputs
@@ -79,6 +80,13 @@ class Objective:
         """The places of the columns in which a tuple is several things, and not one array: 0 for x, and 1 for y."""
         has_numbered_heads = any(head.path and isinstance(head.path[0], int) for head in self.heads)
         return [place for place, is_split in enumerate([self.takes_several_inputs, has_numbered_heads]) if is_split]
+
+    @property
+    def batch_form(self) -> BatchForm:
+        """What the model and the losses expect of a batch, by which a data set's samples are read."""
+        scored = dict.fromkeys(head.path[0] for head in self.heads if head.path and isinstance(head.path[0], str))
+        form = BatchForm(self.tuple_columns, scored=tuple(scored), has_step=self.step is not None)
+        return form.with_arguments_of(self.model.forward)
 
     def inputs_alone(self, data: Any) -> Any:
         """Mark a tuple of arrays that is given to `predict` as the model's several inputs, lest it pass for (x, y)."""
@@ -182,7 +190,7 @@ class Objective:
         output, has_metrics = result.output, any(head.metrics for head in self.heads)
         if output is None and has_metrics and not self.model.training and not self._is_one_of_several:
             with no_grad():
-                output = self.forward(batch.inputs)
+                output = self.forward(batch.inputs_for_metrics())
         if result.form is tuple and looks_like_a_score(result.weight, batch.size):
             self._warn_once(
                 "weight",
@@ -206,7 +214,7 @@ class Objective:
 
     def _call_step(self, step: Callable[..., Any], batch: Batch, computing: autocast) -> StepResult:
         """Call the step. If it returns no output, take any that the model gave it for the batch's own inputs."""
-        columns = batch.columns()[:1] if isinstance(self.loss, nn.ReconstructionLoss) else batch.columns()
+        as_given = batch.as_given(inputs_alone=isinstance(self.loss, nn.ReconstructionLoss))
         first_input, outputs = leaves(batch.inputs)[0], []
 
         def note(module: nn.Module, inputs: tuple[Any, ...], output: Nested) -> None:
@@ -215,7 +223,7 @@ class Objective:
 
         gradients = contextlib.nullcontext() if self.model.training else _with_own_gradients(self.model)
         with self.model.register_forward_hook(note), guarding("the step {}", step), computing, gradients:
-            returned = step(self.model, columns if len(columns) > 1 else columns[0])
+            returned = step(self.model, as_given)
         result = read_step_result(returned, batch.size, f"the step {name_of(step)}")
         return result._replace(output=outputs[0]) if result.output is None and outputs else result
 

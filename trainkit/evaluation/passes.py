@@ -9,10 +9,11 @@ from trainkit.core.dtypes import NDArray
 from trainkit.core.random import Generator, drawing_from
 from trainkit.core.tensor import Tensor
 from trainkit.data.batch import Batch
-from trainkit.data.loader import Loader, pieces
+from trainkit.data.loader import Loader
 from trainkit.distributed import world
 from trainkit.distributed.turns import in_turns, own_turns
 from trainkit.errors import InputError, brief
+from trainkit.evaluation.joining import join_outputs
 from trainkit.evaluation.objective import Objective
 from trainkit.nn.modes import dry_run
 from trainkit.support.nested import Nested, map_leaves
@@ -36,7 +37,7 @@ def evaluate(
     objective: Objective, loader: Loader, batch_size: int, should_leave: Callable[[], object] = bool
 ) -> dict[str, float]:
     """Return the scores over all the data. Ranks share the batches. If one should leave, all raise StopRequested."""
-    batches, own, totals = pieces(np.arange(len(loader)), batch_size), [], Totals()
+    batches, own, totals = loader.ordering.batches(0, batch_size), [], Totals()
     with dry_run(objective.model):
         for result in _over_batches(loader, own_turns(batches), objective.measure):
             if should_leave():
@@ -56,9 +57,10 @@ def predict(objective: Objective, loader: Loader, batch_size: int) -> Nested:
     def outputs(batch: Batch) -> Nested:
         return map_leaves(_as_rows, objective.predicted(objective.forward(batch.inputs)))
 
+    batches = loader.ordering.batches(0, batch_size)
     with dry_run(objective.model):
-        parts = list(_over_batches(loader, pieces(np.arange(len(loader)), batch_size), outputs))
-    return map_leaves(lambda *rows: np.concatenate(rows), *parts)
+        parts = list(_over_batches(loader, batches, outputs))
+    return join_outputs(parts, batches, loader)
 
 
 def _as_rows(output: Any) -> NDArray:

@@ -57,7 +57,6 @@ def restore(builder: CheckpointBuilder, checkpoint: Checkpoint, allowed: bool | 
             if isinstance(item, Optimizer):
                 _check_optimizer(item)
         state.stopped &= not _has_changed("callbacks", changed)
-        state.position = min(state.position, builder.data["train"]["samples"])
         vars(run.state).update(vars(state))  # in place, as the trainer holds the same object
         builder.unsaved = [str(words) for words in checkpoint.metadata["run"].get("unsaved", ())]
         if builder.unsaved and not state.is_finished(builder.plan.epochs):

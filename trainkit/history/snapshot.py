@@ -7,6 +7,7 @@ from trainkit.checkpoint.file import Checkpoint
 from trainkit.checkpoint.saving import provenance
 from trainkit.core.dtypes import NDArray
 from trainkit.core.tensor import Tensor
+from trainkit.data.loader import describe_loaders
 from trainkit.data.sources import Source
 from trainkit.errors import InputError
 from trainkit.history import attributes, changes
@@ -46,6 +47,7 @@ class CheckpointBuilder:
         }
         self.about = about_model(run, plan, sources["train"])
         self.setup = changes.describe_setup(run, plan) | outside.describe(run.outside)
+        self.setup |= describe_loaders(sources, run.seed)
         self.first_objects = objects.pack(self._stored_objects(), self._code).description
         self.first_attributes = attributes.summaries(self.modules() | outside.modules(run.outside))
         self.unsaved: list[str] = []  # words for each object that the run has changed and that no checkpoint holds

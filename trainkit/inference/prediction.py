@@ -43,7 +43,8 @@ def predict(run: PathLike, inputs: Any, trust_code: bool = False) -> Predictions
     tk.predict("runs/first", ["cat.jpg"])  # [Prediction(input='cat.jpg', label='cat', confidence=0.97)]
     """
     trained = TrainedModel(open_checkpoint(run, BEST), trust_code)
-    sources = open_inputs(trained.objective.inputs_alone(inputs), trained.preprocessing, trained.input_shape)
+    inputs, form = trained.objective.inputs_alone(inputs), trained.objective.batch_form
+    sources = open_inputs(inputs, trained.preprocessing, trained.input_shape, form)
     outputs = leaves_by_path(map_leaves(_joined, *(trained.outputs(source) for source in sources)))
     answers = {}
     for path, raw in outputs.items():

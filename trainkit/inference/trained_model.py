@@ -63,7 +63,7 @@ class TrainedModel:
 
     def open(self, data: Any) -> Source:
         """Open data with targets as the training set was opened."""
-        source = as_source_like(data, self.preprocessing)
+        source = as_source_like(data, self.preprocessing, form=self.objective.batch_form)
         if self.classes:
             source.number_classes(self.classes)
         return source

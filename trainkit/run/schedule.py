@@ -49,9 +49,9 @@ class Schedule:
             if name.removeprefix("val_") in {"loss", *METRICS} and self.scheduler.mode != default_mode(name):
                 raise InputError(f"ReduceLROnPlateau needs mode {default_mode(name)!r} to watch {name}")
 
-    def begin(self, epochs: int, steps_per_epoch: int, scores: list[str]) -> None:
-        """Prepare for a run of this length, which reports the scores with these names."""
-        scheduler, length = self.scheduler, epochs * (steps_per_epoch if self.interval == "step" else 1)
+    def begin(self, epochs: int, steps_per_epoch: float, scores: list[str]) -> None:
+        """Prepare for a run of this length, which reports the scores with these names. The steps are a mean."""
+        scheduler, length = self.scheduler, round(epochs * steps_per_epoch) if self.interval == "step" else epochs
         self.choose_score(scores)
         if isinstance(scheduler, CosineAnnealingLR) and (scheduler.T_max or length) < length:
             by_epoch = advice(python="tk.Schedule(scheduler, interval='epoch')", command="`interval: epoch`")

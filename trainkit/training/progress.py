@@ -1,10 +1,11 @@
 """Telling the user how a run is going: a bar on a terminal or in a notebook, plain lines elsewhere."""
 
+import bisect
 import contextlib
 import os
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tqdm import tqdm
@@ -42,8 +43,13 @@ class Progress:
         self._interval = _SECONDS_BETWEEN_BARS if self._notebook or self._is_on_terminal else _SECONDS_BETWEEN_LINES
         self._drawn: float | None = None  # when the notebook's bar was last drawn
 
-    def begin_epoch(self, epoch: int, position: int) -> None:
-        """Start the clock and the bar for an epoch, counted from 0, of which `position` samples are already done."""
+    def begin_epoch(self, epoch: int, position: int, batch_ends: Sequence[int] = ()) -> None:
+        """Start the clock and the bar for an epoch, counted from 0, of which `position` samples are already done.
+
+        `batch_ends` says how many are done after each batch, as a DataLoader's may differ in size and in number.
+        """
+        self._batch_ends = batch_ends or [*range(self._batch_size, self._samples, self._batch_size), self._samples]
+        self._samples = self._batch_ends[-1]
         self._epoch, self._first_position = epoch, position
         self._position, self._title = position, f"epoch {epoch + 1}/{self._epochs}"
         self._started = self._shown = self._stepped = time.monotonic()
@@ -57,7 +63,7 @@ class Progress:
             self._bar = tqdm(desc=self._title, initial=done, total=total, leave=False, **look)
 
     def _steps(self, samples: int) -> int:
-        return -(-samples // self._batch_size)
+        return bisect.bisect_right(self._batch_ends, samples)
 
     def step(self, position: int, scores: Callable[[], Mapping[str, Any]]) -> None:
         """Note that `position` samples are done. `scores` is called only when it is time to show them."""

@@ -13,7 +13,8 @@ from trainkit.core.running_statistics import RunningUpdate, collecting
 from trainkit.core.tape import enable_grad
 from trainkit.core.tensor import Tensor
 from trainkit.data.batch import Batch
-from trainkit.data.loader import Loader, pieces
+from trainkit.data.loader import Loader
+from trainkit.data.order import pieces
 from trainkit.diagnostics import non_finite
 from trainkit.diagnostics.layer_values import Watch
 from trainkit.distributed import world

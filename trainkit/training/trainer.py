@@ -41,6 +41,7 @@ from trainkit.support.arguments import (
 from trainkit.support.nested import Nested, is_container, leaves, map_leaves
 from trainkit.support.notices import warn
 from trainkit.training import by_name, ranks, rate_finder
+from trainkit.training.data_loaders import following_the_loader, refuse_other_batch_size
 from trainkit.training.keras_style import joining_x_and_y
 from trainkit.training.loop import TrainingLoop
 from trainkit.training.updates import check_optimizers, make_objectives, make_updates
@@ -113,6 +114,7 @@ class Trainer:
         self._batch_size = 128
 
     @joining_x_and_y("val")
+    @following_the_loader
     @checked
     def fit(
         self,
@@ -178,6 +180,7 @@ class Trainer:
     @checked
     def evaluate(self, data: Any, batch_size: OptionalCount = None, *, sample_weight: Any = None) -> dict[str, float]:
         """Return the loss and the metrics on `data`, or on `x, y`, by name. Sample weights count in the loss alone."""
+        refuse_other_batch_size(data, batch_size)
         loader = self._loader_with_targets(
             data if sample_weight is None else Weighted(self._source(data), sample_weight)
         )
@@ -189,6 +192,7 @@ class Trainer:
     @checked
     def predict(self, data: Any, batch_size: OptionalCount = None) -> Nested:
         """Return the raw outputs for `data`: an array with a row for each sample, or a dict or tuple of such."""
+        refuse_other_batch_size(data, batch_size)
         loader = self._loader(self._objective.inputs_alone(data), with_targets=False)
         outputs = passes.predict(self._objective, loader, batch_size or self._batch_size)
         return map_leaves(self._objective.heads[0].task.in_own_units, outputs)
@@ -201,7 +205,8 @@ class Trainer:
         if self.loss is None and self._objective.step is None:
             raise InputError("gradients need a loss (or a step): tk.Trainer(model, loss)")
         loader = self._loader_with_targets(data)
-        batch = loader.load(loader.order(0, shuffle=True)[: batch_size or self._batch_size])
+        refuse_other_batch_size(data, batch_size)
+        batch = loader.load(loader.ordering.batches(0, batch_size or self._batch_size, shuffle=True)[0])
         return float16_report.report(
             self._objective, batch, loss_scale or (self.scaler or GradientScaler()).get_scale()
         )
@@ -300,7 +305,7 @@ class Trainer:
         self.scaler = self.scaler and GradientScaler(self.scaler.config)
 
     def _open_training_data(self, train: Any, val: Any, sample_weight: Any) -> tuple[Source, Source | None]:
-        train = as_source(train, self._objective.tuple_columns)
+        train = as_source(train, self._objective.batch_form)
         if sample_weight is not None:
             train = Weighted(train, sample_weight)
         if is_real(val):
@@ -311,7 +316,7 @@ class Trainer:
 
     def _source(self, data: Any, with_targets: bool = True) -> Source:
         """Open data for validation or prediction, with the training data's preprocessing and class numbers."""
-        source = as_source_like(data, self._objective.preprocessing, with_targets, self._objective.tuple_columns)
+        source = as_source_like(data, self._objective.preprocessing, with_targets, self._objective.batch_form)
         if self._objective.classes is not None:
             source.number_classes(self._objective.classes)
         return source

@@ -4,7 +4,8 @@ import numpy as np
 
 from trainkit.data.kinds.base import Starter
 from trainkit.data.kinds.images.kind import LARGEST_SMALL_SIDE
-from trainkit.data.loader import Loader, pieces
+from trainkit.data.loader import Loader
+from trainkit.data.order import pieces
 from trainkit.recipe.starter.draft import Draft, as_yaml, with_comment
 
 _SAMPLES_FOR_STATISTICS = 512
