@@ -179,7 +179,7 @@ def test_what_cannot_work_is_refused(settings, options, message):
         ({"drop_last": True}, "train_loader.drop_last"),
         ({"sampler": range(29, -1, -1)}, "train_loader.sampler"),
         ({"collate_fn": functools.partial(pad, value=1)}, "train_loader.collate_fn"),
-        ({"sampler": RandomSampler(SENTENCES)}, "fit.shuffle"),
+        ({"sampler": RandomSampler(SENTENCES)}, "shuffle: False -> True"),
     ],
 )
 def test_a_resume_notices_another_loader(change, key, tmp_path):

@@ -231,7 +231,7 @@ class TrainingStep:
 def _announce_batch(batch: Batch) -> None:
     """Show each tensor of the batch to the observers, under a label such as "the batch's inputs[image]"."""
     for (column, *keys), tensor in leaves_by_path(batch).items():
-        if tensor is not None:
+        if isinstance(tensor, Tensor):
             part = Batch._fields[int(column)]
             observers.announce(f"the batch's {part}" + "".join(f"[{key}]" for key in keys), tensor)
 
