@@ -85,6 +85,15 @@ def test_a_collate_fn_trains_as_arrays_do_with_weights_micro_batches_and_augment
         assert make_trainer().fit(loader, val=0.2, micro_batch_size=5) == expected
 
 
+def test_sample_weight_and_class_weight_reach_a_collated_batch():
+    def losses(collate_fn=pad, **options):
+        loader = DataLoader(SENTENCES, 8, shuffle=True, collate_fn=collate_fn)
+        return sentences.make_trainer().fit(loader, **options)["loss"]
+
+    expected = losses(lambda samples: pad(samples) | {"weight": [1.0 + 2 * sample["label"] for sample in samples]})
+    assert losses(sample_weight=[1, 3] * 15) == losses(class_weight={1: 3}) == expected != losses()
+
+
 def test_a_dicts_keys_go_to_forward_and_to_the_losses(capsys):
     columns = two_heads.INPUTS | two_heads.TARGETS | {"weight": two_heads.WEIGHTS, "row": np.arange(70)}
     samples = [{key: column[row] for key, column in columns.items()} for row in range(70)]

@@ -11,6 +11,7 @@ from trainkit.core.tensor import Tensor, wrap
 from trainkit.data.batch import Batch
 from trainkit.data.loader import Loader
 from trainkit.data.sources import Column, Position, Source, Subset
+from trainkit.data.sources.collated import CollatedColumns
 from trainkit.errors import InputError, brief, suggestion
 from trainkit.support.arguments import NON_NEGATIVE, is_whole
 from trainkit.tasks.base import are_probabilities, balanced_weights
@@ -32,6 +33,8 @@ class Weighted(Subset):
 
     def fetch(self, indices: NDArray, position: Position) -> list[Column]:
         columns = self.source.fetch(indices, position)
+        if isinstance(columns, CollatedColumns) and len(columns) == 2:
+            return columns.with_weights(self.weights[indices])
         if len(columns) != 2:
             problem = "no targets" if len(columns) < 2 else "a third column already"
             raise InputError(f"sample_weight is for data of the form (x, y), and {self.name} has {problem}")

@@ -80,6 +80,15 @@ class CollatedColumns(list[Nested]):
         others = [path for path in self._arrays if path[0] not in roles.values()]
         return self._origins_of(roles) | {(EXTRAS, number): path for number, path in enumerate(others)}
 
+    def with_weights(self, weights: NDArray) -> list[Nested]:
+        """Add sample weights to the inputs and the targets. A step then gets the tuple (x, y, weights)."""
+        if not self.is_for_step:
+            self.append(weights)
+            return self
+        if self._only_step_can_read or not isinstance(self._batch, tuple | list) or len(self._batch) != 2:
+            raise InputError("sample_weight needs a step whose batch is (x, y); put the weights into the samples")
+        return [*self, weights]
+
     def batch_for_step(self, arrays: Mapping[Path, Any], tensors: Mapping[Path, Tensor]) -> Batch:
         """Return the `Batch`, given its arrays after the transforms, and the tensors that were made of those."""
         given, tensors = self._batch, dict(tensors)
