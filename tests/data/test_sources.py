@@ -45,6 +45,20 @@ def test_every_form_of_data_gives_the_same_batch(data):
     assert_is_x_and_y(batch_of(data))
 
 
+def test_arrays_beside_x_and_y_are_named_as_unread(tmp_path, caplog):
+    np.save(tmp_path / "x.npy", X)
+    np.save(tmp_path / "y.npy", Y)
+    load(tmp_path)
+    load(saved(tmp_path, X=X, Y=Y))
+    assert "only x and y" not in caplog.text
+
+    np.save(tmp_path / "weights.npy", np.ones(len(X)))
+    assert_is_x_and_y(batch_of(tmp_path))
+    assert "only x and y are read, and not weights.npy." in caplog.text
+    assert_is_x_and_y(batch_of(saved(tmp_path, x=X, y=Y, w=np.ones(len(X)), x_val=X)))
+    assert "only x and y are read, and not w, x_val." in caplog.text
+
+
 @pytest.mark.parametrize(
     "arrays",
     [

@@ -9,6 +9,7 @@ import numpy as np
 from trainkit.core.dtypes import NDArray, float32, int64
 from trainkit.data.sources import Arrays
 from trainkit.errors import InputError, listing
+from trainkit.support.notices import notify
 
 
 def read_npz(path: Path) -> Arrays:
@@ -29,11 +30,21 @@ def read_npz(path: Path) -> Arrays:
                     "x.astype('float32'), and labels that are text as y.astype(str)"
                 )
             x, *y = (np.asarray(stored[name]) for name in names)
+            _notify_of_unread(path, set(stored) - set(names))
     except InputError:
         raise
     except Exception as error:  # zipfile, its codecs and NumPy each have their own errors for a damaged file
         raise InputError(f"cannot read {path}: {error}. {how}") from None
     return _named_arrays(path, x, *y)
+
+
+def _notify_of_unread(path: Path, names: set[str]) -> None:
+    """Name the arrays beside x and y, since the user may expect them to count as weights or as validation data."""
+    if names:
+        notify(
+            f"{path}: only x and y are read, and not {listing(sorted(names))}. Validation data needs a file of its "
+            "own, and sample weights need Python: fit((x, y, w))."
+        )
 
 
 def _holds_objects(archive: zipfile.ZipFile, name: str) -> bool:
@@ -47,8 +58,10 @@ def read_npy(path: Path) -> Arrays:
     if not path.is_dir():
         return _named_arrays(path, _mapped(path))
     y = [np.array(_mapped(path / "y.npy"))] if os.path.lexists(path / "y.npy") else []
-    if not y and (others := sorted({file.name for file in path.glob("[!.]*.npy")} - {"x.npy"})):
-        raise InputError(f"{path} has x.npy and {listing(others)}; name the targets y.npy, or give x.npy alone")
+    others = {file.name for file in path.glob("[!.]*.npy")} - {"x.npy", "y.npy"}
+    if others and not y:
+        raise InputError(f"{path} has x.npy and {listing(sorted(others))}; name the targets y.npy, or give x.npy alone")
+    _notify_of_unread(path, others)
     return _named_arrays(path, _mapped(path / "x.npy"), *y)
 
 
