@@ -114,11 +114,15 @@ def setitem(input: Tensor, key: Any, value: Any) -> None:
         in_place(input, lambda: Replace.apply(input, value, *parts))
 
 
+class NotWholeNumbers(ShapeError):
+    """An op got floats or booleans where it takes indices or labels."""
+
+
 def whole_numbers(owner: str, name: str, values: Any) -> Tensor:
     """Return the values as an int64 tensor. Floats and booleans are refused."""
     tensor = as_tensor(values)
     if tensor.dtype in FLOATS or tensor.dtype == boolean:
-        raise ShapeError(f"{owner} takes {name} that are whole numbers, got {tensor.dtype}; convert with .long()")
+        raise NotWholeNumbers(f"{owner} takes {name} that are whole numbers, got {tensor.dtype}; convert with .long()")
     return tensor if tensor.dtype == int64 else tensor.to(int64)
 
 
