@@ -1,1 +1,1 @@
-"""The tensor, the tape that records ops, dtypes and randomness."""
+"""This package holds the tensor, the tape that records ops, dtypes and randomness."""

@@ -1,4 +1,4 @@
-"""The dtypes a tensor can have, which are NumPy's own, and how they combine."""
+"""This module lists the dtypes that a tensor can have, which are NumPy's own, and says how they combine."""
 
 from typing import Any, TypeAlias
 

@@ -1,4 +1,4 @@
-"""Hashes of arrays that do not depend on their layout in memory or on the CPU."""
+"""A fingerprint is a hash of arrays that depends neither on their layout in memory nor on the CPU."""
 
 from collections.abc import Iterator, Mapping
 

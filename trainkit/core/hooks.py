@@ -1,4 +1,4 @@
-"""Functions that the user attaches to a tensor or a module."""
+"""A hook is a function that the user attaches to a tensor or a module."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,4 @@
-"""The machine's memory, and finding out whether a model would fit in it before it is built."""
+"""This module finds the machine's memory, and lets a model be sized up before it is built."""
 
 import contextlib
 import functools

@@ -19,16 +19,16 @@ from typing import Any, TypeVar
 
 
 class Observer:
-    """The base of all observers. Each method is an event and does nothing, so override those that you need.
+    """This is the base of all observers. Each method is an event and does nothing, so override those that you need.
 
-    Ops, tensors and modules are typed as Any because their files import this one. Do not change them.
+    Ops, tensors and modules are typed as Any because their files import this one. An observer must not change them.
     """
 
     needs_every_layer = True
-    """Whether a `Sequential` must call each of its layers. Otherwise it may fuse a ReLU with its neighbour, unseen."""
+    """If this is true, a `Sequential` calls every layer. If not, it may fuse a ReLU with its neighbour, unseen."""
 
     needs_writes_as_ops = False
-    """Whether every change in place must be computed by ops and reported. Otherwise most go straight to memory."""
+    """If this is true, every change in place is computed by ops and reported. If not, most go straight to memory."""
 
     def before_forward(self, op: Any, args: tuple[Any, ...]) -> None:
         """The op is about to run on `args`, which are the tensors and settings that `apply` was given."""
@@ -67,7 +67,7 @@ class Observer:
 AnyObserver = TypeVar("AnyObserver", bound=Observer)
 
 active: list[tuple[int, Observer]] = []
-"""The observers of all threads, each with its thread's id."""
+"""This lists the observers of all threads, each with its thread's id."""
 
 
 @contextlib.contextmanager

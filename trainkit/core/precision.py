@@ -1,4 +1,4 @@
-"""Choosing the dtype in which convolutions and matrix products are computed."""
+"""`autocast` chooses the dtype in which convolutions and matrix products are computed."""
 
 import contextlib
 import threading

@@ -1,4 +1,9 @@
-"""Recording ops as they run, and running their gradients in reverse."""
+"""The tape records ops as they run, and computes their gradients in reverse.
+
+The tape is not a list. Each result keeps the `Op` that made it in `grad_fn`, and that op keeps its `parents`: for each
+argument, the op that made it, or the argument itself if it is a leaf, such as a parameter. Ops are also numbered as
+they run, so `propagate` can follow the parents from the loss and visit the latest op first.
+"""
 
 import functools
 import heapq
@@ -38,10 +43,11 @@ class set_grad_enabled:
     """Turn recording on or off: at once, for a `with` block, or for a decorated function."""
 
     def __init__(self, mode: bool) -> None:
-        self._wanted, self._outer, _mode.recording = mode, _mode.recording, mode
+        self._wanted, self._outer = mode, _mode.recording
+        _mode.recording = mode
 
     def __call__(self, function: Function) -> Function:
-        _mode.recording = self._outer
+        _mode.recording = self._outer  # as a decorator, it must undo what the constructor did
         return _in_mode(function, self._wanted)
 
     def __enter__(self) -> None:
@@ -52,12 +58,14 @@ class set_grad_enabled:
 
 
 def _in_mode(function: Callable[..., Any], wanted: bool) -> Any:
+    """Wrap a function or a generator function, so that its own code runs with recording on or off as `wanted`."""
+
     def call(*args: Any, **kwargs: Any) -> Any:
         with set_grad_enabled(wanted):
             return function(*args, **kwargs)
 
     def generate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
-        """Between a generator's steps, its caller has its own mode back."""
+        """Run the generator one step at a time, so that its caller has its own mode back between the steps."""
         steps, message = function(*args, **kwargs), None
         resume = steps.send
         while True:
@@ -67,7 +75,8 @@ def _in_mode(function: Callable[..., Any], wanted: bool) -> Any:
             except StopIteration as end:
                 return end.value
             try:
-                resume, message = steps.send, (yield item)
+                message = yield item
+                resume = steps.send
             except BaseException as error:
                 resume, message = steps.throw, error
 
@@ -75,6 +84,8 @@ def _in_mode(function: Callable[..., Any], wanted: bool) -> Any:
 
 
 class _Recording:
+    """This is the base of `no_grad` and `enable_grad`. As decorators they work with or without brackets."""
+
     wanted: bool
 
     def __new__(cls, function: Callable[..., Any] | None = None) -> Any:
@@ -103,26 +114,27 @@ class enable_grad(_Recording):
 
 
 class Op:
-    """A differentiable function of arrays. `apply` calls it with tensors.
+    """An op is a differentiable function of arrays. A subclass defines it, and `apply` calls it with tensors.
 
     `forward` puts the arrays that `backward` needs in `saved`; `needs[i]` says whether argument i wants a
-    gradient. `backward` returns one for each leading argument. The tape sums a gradient over axes that were
-    broadcast, and gives it its argument's dtype. A gradient is a new array or a view of `grad`.
+    gradient. `backward` returns the gradients in the arguments' order, and may stop before the settings at the end.
+    The tape sums a gradient over axes that were broadcast, and gives it its argument's dtype. A gradient is a new
+    array or a view of `grad`.
     """
 
-    saved: Any = ()
+    saved: Any = ()  # None once backward has freed it
     needs: list[bool]
-    parents: list[Any]
-    shape: Shape
+    parents: list[Any]  # for each argument, the op that made it, the leaf itself, or None if it needs no gradient
+    shape: Shape  # of the result, as is the dtype
     dtype: DType
-    time: int
+    time: int  # when it ran, on the clock that also dates changes in place
     runs_user_code = False
     _hooks: dict[object, Callable[..., Any]] | None = None
 
     forward: Callable[..., Any]
 
     def backward(self, grad: Any) -> Gradients:
-        """Return the gradient of each leading argument, or None, from `grad`, the gradient of the result."""
+        """Return the arguments' gradients in order, with None for any that has none, from `grad`, the gradient of the result."""
         raise NotImplementedError
 
     @classmethod
@@ -149,7 +161,7 @@ class Op:
 
 
 class MultiOutputOp(Op):
-    """An op whose `forward` returns a sequence of arrays, and whose `apply` returns a tuple of tensors.
+    """This op's `forward` returns a sequence of arrays, and its `apply` returns a tuple of tensors.
 
     `backward` runs once, and gets a list with each output's gradient, or None where an output was not used.
     """
@@ -176,7 +188,7 @@ class MultiOutputOp(Op):
 
 
 class Output(Op):
-    """The `grad_fn` of one output of a `MultiOutputOp`, which is its only parent.
+    """This is the `grad_fn` of one output of a `MultiOutputOp`, which is its only parent.
 
     It gives that output its own sum of gradients and its own hooks. It is later on the tape than its parent, so all
     outputs have their gradients by the time the parent runs backward.
@@ -201,21 +213,25 @@ def propagate(
     deliver: Callable[[Tensor, NDArray, bool], None],
     last_uses: Mapping[Op, Sequence[Tensor]] | None = None,
 ) -> None:
-    """Send `grad` back from `root`, then call deliver(leaf, its whole gradient, whether nothing else holds that).
+    """Compute the gradient of every leaf that `root` depends on, given `grad`, the gradient of `root` itself.
+
+    Each leaf gets one call of `deliver(leaf, gradient, unshared)`. `unshared` is true if nothing else refers to the
+    gradient's memory, so that the leaf may keep it without a copy.
 
     Ops run from the latest to the earliest, so gradients are always added in the same order. The leaves in
     `last_uses[op]`, which must have no hooks, are delivered as soon as that op has run.
     """
     pending: dict[Op, Any] = {}  # a gradient, or a list of them for an op with several outputs
-    queue: list[tuple[int, Op]] = []
-    leaves: dict[int, tuple[Tensor, NDArray, bool]] = {}
+    queue: list[tuple[int, Op]] = []  # a heap of the pending ops, with the latest on top
+    leaves: dict[int, tuple[Tensor, NDArray, bool]] = {}  # the arguments for `deliver`, by the leaf's id
 
     def send(target: Any, gradient: NDArray, incoming: Any) -> None:
+        """Add `gradient` to what a leaf or an op has so far. It was computed from `incoming`, and may view it."""
         is_leaf = isinstance(target, Tensor)
         like = target._array if is_leaf else target
         unshared = is_leaf and type(incoming) is not list and not share_memory(gradient, incoming)
         if gradient.shape != like.shape or gradient.dtype is not like.dtype:
-            gradient = _fitted(gradient, like.shape, like.dtype)
+            gradient = _in_shape_and_dtype(gradient, like.shape, like.dtype)
         if is_leaf:
             if id(target) in leaves:
                 gradient, unshared = elementwise.add(leaves[id(target)][1], gradient), True
@@ -255,6 +271,7 @@ def propagate(
 
 
 def _hand_to_parent(output: Output, grad: NDArray, pending: dict[Op, Any], queue: list[tuple[int, Op]]) -> None:
+    """Put one output's gradient in its place in the list that its `MultiOutputOp` will get."""
     (op,) = output.parents
     if op not in pending:
         pending[op] = [None] * op.output_count
@@ -263,7 +280,7 @@ def _hand_to_parent(output: Output, grad: NDArray, pending: dict[Op, Any], queue
 
 
 def accumulate(leaf: Tensor, gradient: NDArray, unshared: bool) -> None:
-    """Add to `leaf.grad`, which lies in memory as the leaf does and is nobody else's."""
+    """Add a gradient to `leaf.grad`. A first gradient is copied, unless it is `unshared` and laid out as the leaf."""
     if leaf.grad is not None:
         total = leaf.grad.numpy()
         if total.shape != gradient.shape:
@@ -278,7 +295,8 @@ def accumulate(leaf: Tensor, gradient: NDArray, unshared: bool) -> None:
         leaf.grad = wrap(copy_into(empty_like(leaf._array), gradient))
 
 
-def _fitted(gradient: NDArray, shape: Shape, dtype: DType) -> NDArray:
+def _in_shape_and_dtype(gradient: NDArray, shape: Shape, dtype: DType) -> NDArray:
+    """Give a gradient its argument's shape and dtype, by summing over the axes that were broadcast."""
     if gradient.shape != shape:
         padded = (1,) * (gradient.ndim - len(shape)) + tuple(shape)
         axes = tuple(axis for axis, length in enumerate(padded) if length != gradient.shape[axis])
@@ -290,11 +308,12 @@ def _through_hooks(holder: Op | Tensor, grad: NDArray) -> NDArray:
     for hook in list(holder._hooks.values()) if holder._hooks else ():
         replacement = hook(wrap(grad))
         if replacement is not None:
-            grad = _fitted(np.broadcast_to(replacement.numpy(), grad.shape), grad.shape, grad.dtype)
+            grad = _in_shape_and_dtype(np.broadcast_to(replacement.numpy(), grad.shape), grad.shape, grad.dtype)
     return grad
 
 
 def _check_saved(op: Op) -> None:
+    """Refuse to run an op backward if the arrays that it saved have since been freed or changed."""
     if op.saved is None:
         raise RuntimeError(
             f"backward has already run through this {type(op).__name__} and freed what it saved. Pass "

@@ -53,7 +53,7 @@ class View(NamedTuple):
 
 
 class Tensor(TensorMethods):
-    """An array that records what is done with it. `Tensor(data)` is float32; see also `tk.tensor`.
+    """A tensor is an array that records what is done with it. `Tensor(data)` is float32; see also `tk.tensor`.
 
     Every public way to the values tells the observers, so that export can refuse a model that branches on them. Ops
     therefore look at `_array` for a shape or a dtype, and at `_values()` to check values that they do not compute with.
@@ -120,7 +120,7 @@ class Tensor(TensorMethods):
 
     @property
     def array(self) -> NDArray:
-        """The values as a NumPy array, like `numpy()`."""
+        """These are the values as a NumPy array, like `numpy()`."""
         return self._read("array")
 
     @array.setter
@@ -266,7 +266,7 @@ class Tensor(TensorMethods):
 
 
 class Parameter(Tensor):
-    """A tensor that a module lists among its parameters. It shares `data`'s memory."""
+    """A parameter is a tensor that a module lists for training. It shares `data`'s memory."""
 
     def __init__(self, data: Any, requires_grad: bool = True) -> None:
         self._array = dtypes.as_array(data)

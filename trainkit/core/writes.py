@@ -1,4 +1,4 @@
-"""A record of when each piece of memory was last changed in place, on the clock that also numbers the ops.
+"""This module notes when memory was last changed in place, so that backward can refuse values that are stale.
 
 Memory is known by its owner's id, so all views share one entry. An entry that outlives its owner does no harm: it is
 older than anything that can come to have the same id.

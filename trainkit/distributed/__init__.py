@@ -1,4 +1,4 @@
-"""Several processes that train one model. Without a launcher such as mpiexec, nothing here imports MPI."""
+"""This package trains one model in several processes. Without a launcher such as mpiexec, it never imports MPI."""
 
 import functools
 import os

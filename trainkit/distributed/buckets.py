@@ -1,4 +1,4 @@
-"""Cutting a model's gradients into the pieces that travel together."""
+"""This module cuts a model's gradients into buckets, each of which travels as one message."""
 
 from typing import NamedTuple
 

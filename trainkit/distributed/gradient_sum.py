@@ -1,4 +1,4 @@
-"""Adding up micro-batches' gradients, in the micro-batches' order."""
+"""`GradientSum` adds up the gradients of micro-batches, in the micro-batches' order."""
 
 from trainkit.core.dtypes import NDArray
 from trainkit.core.tensor import Tensor, wrap

@@ -1,4 +1,4 @@
-"""The world of several ranks. Importing this module starts MPI."""
+"""`MpiWorld` is the world of several ranks. Importing this module starts MPI."""
 
 from trainkit.core.tensor import Tensor
 from trainkit.distributed.mpi_transport import MpiTransport
@@ -6,7 +6,7 @@ from trainkit.distributed.sliced_sum import SlicedSum
 
 
 class MpiWorld(MpiTransport):
-    """The ranks that an MPI launcher has started, which exchange messages and add up their gradients."""
+    """These are the ranks that an MPI launcher has started. They exchange messages and add up their gradients."""
 
     def gradient_sum(self, parameters: list[Tensor], micro_batches: int) -> SlicedSum:
         """Return an empty sum of these parameters' gradients over all ranks."""

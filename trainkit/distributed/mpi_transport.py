@@ -1,4 +1,4 @@
-"""Sending values and slices of gradients between MPI ranks.
+"""This module sends values and slices of gradients between MPI ranks.
 
 A rank never blocks inside MPI. It polls, so that it can give way to other ranks on its core, and notice one that has
 ended. Every rank says goodbye to all the others as it ends, with the cause if it failed.

@@ -1,4 +1,4 @@
-"""Moving gradients on a second thread, while backward works out the rest."""
+"""A second thread sends the finished gradients, while backward works out the rest."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The sum of gradients over ranks, with the bits that one process would get.
+"""This module sums gradients over ranks, with the bits that one process would get.
 
 An Allreduce adds in an order that depends on the ranks. Here each rank owns a slice of every bucket, receives that
 slice of each micro-batch's gradient, and adds them in order. In the last round, all collect the slices, into the

@@ -1,4 +1,4 @@
-"""Sharing out a list of jobs between ranks, and putting their results back in order."""
+"""These functions share out a list of jobs between ranks, and put the results back in order."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""`World`, through which the ranks of a run talk to each other."""
+"""The ranks of a run talk to each other through a `World`."""
 
 from __future__ import annotations
 

@@ -7,17 +7,21 @@ from typing import Any
 from trainkit.core.tensor import Tensor
 from trainkit.ops.inputs import float_input
 
+_ANY_RANK = range(1, 33)
+
 
 @dataclass(frozen=True)
 class InputSpec:
-    """This is what a layer takes. A class states it in its attribute `input_spec`:
+    """An input spec describes the input that a layer takes. The layer's class keeps it in `input_spec`:
 
         input_spec = InputSpec(("N, C, H, W", "C, H, W"), size_argument="in_channels", size_axis=-3)
 
     `layouts` names the axes of each shape that is allowed, and so gives the ranks. A layout that starts with N is a
     batch, and a recipe allows only those. With no layouts, any rank will do.
+
     `size_argument` is the constructor's argument that must equal the input's size along `size_axis`. If another
     argument must divide that size, as `groups` must, `multiple_of` names it.
+
     With `whole_numbers` the input holds indices, and otherwise floats.
     """
 
@@ -47,8 +51,9 @@ class InputSpec:
         return asdict(self)
 
     def size_of(self, x: Tensor, owner: str) -> int:
-        """Return the input's size, after checking that it holds floats in an allowed shape. Errors name `owner`."""
-        return float_input(owner, x, *(self.ranks or range(1, 33)), layout=self.all_layouts).shape[self.size_axis]
+        """Return x's size along `size_axis`, or refuse x for the layer `owner` if its dtype or rank is wrong."""
+        allowed_ranks = self.ranks or _ANY_RANK
+        return float_input(owner, x, *allowed_ranks, layout=self.all_layouts).shape[self.size_axis]
 
 
 def input_spec_of(layer: Any) -> InputSpec | None:

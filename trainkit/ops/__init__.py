@@ -1,4 +1,4 @@
-"""Differentiable functions of tensors. `declaration.py` explains how they get their public names.
+"""This package holds the differentiable functions. `declaration.py` explains how they get their public names.
 
 Importing this package imports all its modules, which completes `Tensor`.
 """

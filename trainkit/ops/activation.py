@@ -1,4 +1,4 @@
-"""Activation functions, softmax and dropout."""
+"""These ops are the activation functions, softmax and dropout."""
 
 from typing import Annotated, Any
 

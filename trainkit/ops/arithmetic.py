@@ -1,4 +1,4 @@
-"""Arithmetic and comparisons, with broadcasting. IEEE 754 fixes their results, so NumPy may compute them."""
+"""These ops do arithmetic and comparisons. IEEE 754 fixes their results, so NumPy may compute them."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,4 @@
-"""Asking for gradients, and ops that the user writes."""
+"""This module lets the user ask for gradients, and write ops of their own."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -111,7 +111,7 @@ class Context:
 
 
 class Function:
-    """An op of your own. Define static `forward(ctx, ...)` and `backward(ctx, *grads)`, and call `apply`.
+    """Subclass this for your own op. Define static `forward(ctx, ...)` and `backward(ctx, *grads)`, and call `apply`.
 
     Set `deterministic = False` if it may give other bits in another run.
     """
@@ -133,7 +133,7 @@ class Function:
 
 @dataclass
 class _Call:
-    """What `Function.apply` and its op hand each other besides arrays. The tape does not keep it."""
+    """This holds what `Function.apply` and its op exchange besides arrays. The tape does not keep it."""
 
     function: type[Function]
     args: tuple[Any, ...]
@@ -142,7 +142,7 @@ class _Call:
 
 
 class FunctionCall(MultiOutputOp):
-    """One use of a `Function`. The op's outputs are those of the function's that have a gradient."""
+    """This op is one use of a `Function`. Its outputs are those of the function's that have a gradient."""
 
     runs_user_code = True
 

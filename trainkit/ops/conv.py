@@ -1,4 +1,4 @@
-"""Convolution of sequences and of images."""
+"""These ops convolve sequences and images."""
 
 import functools
 from typing import Annotated, Any
@@ -22,7 +22,7 @@ ConvPadding = Annotated[Any, either(several(whole(0), 2), one_of("same", "valid"
 
 
 class Plan(Convolution):
-    """The kernels' plan for a convolution, which also keeps the settings that export needs."""
+    """This is the kernels' plan for a convolution, which also keeps the settings that export needs."""
 
     def __init__(self, batch: int, inputs: int, outputs: int, groups: int, axes: list[Axis], dtype: DType) -> None:
         super().__init__(batch, inputs, outputs, groups, axes[0], axes[1], dtype)

@@ -1,4 +1,4 @@
-"""Transposed convolution, which is computed as the input gradient of an ordinary convolution."""
+"""A transposed convolution is computed as the input gradient of an ordinary convolution."""
 
 import functools
 

@@ -1,4 +1,4 @@
-"""Copying a tensor, and converting it to another dtype."""
+"""These ops copy a tensor, or convert it to another dtype."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,4 @@
-"""Making tensors."""
+"""These functions make new tensors."""
 
 import math
 from collections.abc import Callable
@@ -146,7 +146,7 @@ def randint(
     if size is None:
         *limits, size = bounds
         bounds = tuple(limits)
-    low, high = (0, *bounds)[-2:]
+    low, high = (0, *bounds)[-2:]  # a single bound is `high`, and `low` is then 0
     return _finish((generator or rng()).integers(low, high, _shape((size,))), **options)
 
 

@@ -1,4 +1,4 @@
-"""Declaring an op's public names at its definition.
+"""An op declares its public names where it is defined. For example,
 
     @public("tk", "Tensor", in_place=True)
     def square(input: Any) -> Tensor: ...
@@ -17,7 +17,7 @@ from trainkit.support.arguments import checked, rules_of
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 DECLARED: dict[str, dict[str, Callable[..., Any]]] = {"tk": {}, "F": {}, "Tensor": {}}
-"""For each namespace, its names and the definitions that they stand for."""
+"""This maps each namespace to its names, and each name to the function that it stands for."""
 
 _COMPARISONS = "eq", "ne", "lt", "le", "gt", "ge"
 
@@ -57,6 +57,7 @@ def named(function: Function, name: str, docstring: str) -> Function:
 
 
 def _add(namespace: str, name: str, function: Callable[..., Any], wrapper: Callable[..., Any] | None = None) -> None:
+    """Record a name in `DECLARED`. A method also goes on `Tensor`, as `wrapper` if there is one."""
     if name in DECLARED[namespace] or (namespace == "Tensor" and name in vars(Tensor)):
         raise ValueError(f"{namespace}.{name} is declared twice")
     DECLARED[namespace][name] = function
@@ -65,8 +66,14 @@ def _add(namespace: str, name: str, function: Callable[..., Any], wrapper: Calla
 
 
 def _comparison(function: Callable[..., Tensor]) -> Callable[..., Any]:
-    """Leave None and strings to Python, so that `x == None` is False and `x in [None]` works."""
-    return lambda tensor, other: NotImplemented if other is None or isinstance(other, str) else function(tensor, other)
+    """Make a comparison's operator. It leaves None and strings to Python, so `x == None` is False."""
+
+    def compare(tensor: Tensor, other: Any) -> Any:
+        if other is None or isinstance(other, str):
+            return NotImplemented
+        return function(tensor, other)
+
+    return compare
 
 
 def _reflected(function: Callable[..., Tensor]) -> Callable[..., Tensor]:

@@ -1,4 +1,4 @@
-"""Overwriting all of a tensor's values in place."""
+"""These methods overwrite all of a tensor's values in place."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Work on all of a model's gradients at once: their norm, scaling them in place, and checking that they are finite."""
+"""These functions take all of a model's gradients at once, to find their norm, scale them or check them."""
 
 import math
 from collections.abc import Iterable

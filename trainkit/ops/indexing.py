@@ -1,4 +1,4 @@
-"""Reading and writing parts of a tensor. Indices work as they do in NumPy."""
+"""These ops read and write parts of a tensor. Indices work as they do in NumPy."""
 
 from typing import Any
 

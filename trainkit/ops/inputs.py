@@ -1,4 +1,4 @@
-"""Checking and converting what ops are given: tensors, dims, sizes and shapes."""
+"""These functions check and convert what ops are given: tensors, dims, sizes and shapes."""
 
 import operator
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Resizing images and sequences."""
+"""These ops resize images and sequences."""
 
 import functools
 from typing import Annotated, Any

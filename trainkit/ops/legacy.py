@@ -1,4 +1,4 @@
-"""PyTorch's older spellings, which many scripts still use."""
+"""This module keeps PyTorch's older spellings, which many scripts still use."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from trainkit.ops.declaration import public
 
 
 class TensorType:
-    """Calling it makes a tensor from values or from sizes. In `x.type(...)` it stands for its dtype."""
+    """A type such as `tk.FloatTensor` makes tensors from values or sizes, and names a dtype in `x.type(...)`."""
 
     def __init__(self, dtype: DType) -> None:
         self.dtype = dtype

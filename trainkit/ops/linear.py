@@ -1,4 +1,4 @@
-"""Matrix products."""
+"""These ops multiply matrices."""
 
 import math
 from typing import Any

@@ -1,4 +1,4 @@
-"""Losses, in float32. They never broadcast: (N,) is aligned with (N, 1), and other mismatches are errors."""
+"""Losses are computed in float32. They never broadcast: (N,) is aligned with (N, 1), and other mismatches fail."""
 
 from typing import Annotated, Any
 

@@ -1,4 +1,4 @@
-"""Normalisation. Statistics are float32 whatever the input's dtype."""
+"""These ops normalise their input. Statistics are float32 whatever the input's dtype."""
 
 import math
 from typing import Annotated, Any

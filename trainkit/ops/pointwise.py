@@ -1,4 +1,4 @@
-"""Mathematical functions, and choosing between values."""
+"""These ops work on each value by itself: they apply a mathematical function, or choose between values."""
 
 from collections.abc import Callable
 from functools import partial

@@ -1,4 +1,4 @@
-"""Max and average pooling of sequences and of images."""
+"""These ops take the largest value or the mean of windows over sequences and images."""
 
 import functools
 from typing import Annotated, Any

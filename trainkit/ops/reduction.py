@@ -1,4 +1,4 @@
-"""Sums, means, extremes and sorting.
+"""These ops sum, average, find extremes and sort.
 
 Where a function takes `dim` and `keepdim`, `dim` is one dim, several, or None for all. The result lacks those dims, or
 has them with size 1 if `keepdim`.

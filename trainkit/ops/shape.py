@@ -1,4 +1,4 @@
-"""Rearranging values: reshaping, permuting, joining, splitting and padding."""
+"""These ops rearrange values: they reshape, permute, join, split and pad."""
 
 import itertools
 import math
@@ -73,7 +73,7 @@ class Concatenate(Op):
 
 
 class Split(MultiOutputOp):
-    """The views x[key] for keys that do not overlap. Backward fills one array for all of them."""
+    """This op gives the views x[key] for keys that do not overlap. Backward fills one array for all of them."""
 
     def forward(self, x: NDArray, keys: list[tuple[Any, ...]]) -> list[NDArray]:
         self.input_shape, self.keys = x.shape, [(*key, ...) for key in keys]  # so that one value is a view too

@@ -1,4 +1,4 @@
-"""Tensors that stay tied to the one they came from, and changing a tensor in place.
+"""This module keeps a view tied to the tensor that it came from, and changes tensors in place.
 
 A change in place is the ordinary op followed by `_overwrite`, which hands the result's values and history
 to the target, and to every tensor that the target is a view of.

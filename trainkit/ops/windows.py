@@ -1,4 +1,4 @@
-"""What convolution and pooling share over their ranks, where the rank is the number of axes that a window slides along.
+"""Convolution and pooling share this code. Here a rank is the number of axes that a window slides along.
 
 The kernels know images only, so a sequence runs as an image that is one pixel high.
 """
