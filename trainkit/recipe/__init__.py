@@ -1,1 +1,1 @@
-"""From a YAML file to checked settings to a `Trainer`."""
+"""This package turns a YAML file into checked settings, and those into a `Trainer`. Start at `experiment.py`."""

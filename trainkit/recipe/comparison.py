@@ -1,4 +1,4 @@
-"""Putting runs side by side for `trainkit compare`: the settings that differ, the best scores and the times."""
+"""`trainkit compare` puts runs side by side, with the settings that differ, the best scores and the times."""
 
 import csv
 import json

@@ -1,4 +1,4 @@
-"""A whole recipe as a `Trainer` and its data, or all of the recipe's mistakes at once."""
+"""`assemble` builds a recipe's `Trainer` and opens its data, or else reports all of its mistakes at once."""
 
 import copy
 import os
@@ -39,7 +39,7 @@ _ROOM_FOR_A_HEADING = 200
 
 @dataclass
 class StoredCode:
-    """What a resumed run takes from its checkpoint, and not from the user's files."""
+    """This is what a resumed run takes from its checkpoint, and not from the user's files."""
 
     model: nn.Module
     definitions: dict[str, Any]
@@ -47,7 +47,7 @@ class StoredCode:
 
 @dataclass
 class Experiment:
-    """A recipe, ready to run."""
+    """An experiment is a recipe that is ready to run: its trainer is built, and its data is open."""
 
     trainer: Trainer
     data: RecipeData
@@ -149,7 +149,7 @@ def _as_text(filled: dict[str, Any], document: Document) -> str:
 
 
 def _try_out(objective: Objective, data: RecipeData, recipe: Recipe, document: Document) -> None:
-    """Add one part at a time, so that the first to fail gets the blame, and the others do not repeat it."""
+    """Try the model, the loss, the metrics and the validation data in turn, and report the first that fails."""
     train = data.loader("train", recipe.seed)
     objective.learn_from(train.source)
     head, samples = objective.heads[0], min(recipe.fit.batch_size, recipe.fit.micro_batch_size or recipe.fit.batch_size)
@@ -178,7 +178,7 @@ def _try_out(objective: Objective, data: RecipeData, recipe: Recipe, document: D
     for key, trial in trials.items():
         with document.blaming(key):
             trial()
-            continue
+            continue  # not reached if the trial fails, as `blaming` then reports its error and ends the block
         return  # the trial failed, and later ones would only repeat its mistake
 
 

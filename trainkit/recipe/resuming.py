@@ -1,4 +1,4 @@
-"""Rebuilding a recipe's run from its checkpoint and the data alone."""
+"""This module rebuilds a recipe's run from its checkpoint and the data alone."""
 
 import os
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""The kinds of data that trainkit opens. Each has a folder, and its `kind.py` is the place to start reading."""
+"""These are the kinds of data that trainkit opens. Each has a folder, in which `kind.py` is the place to start."""
 
 from trainkit.data.kinds.arrays.kind import ArrayKind
 from trainkit.data.kinds.base import DataKind, Location, Preprocessing

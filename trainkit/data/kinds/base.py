@@ -1,4 +1,4 @@
-"""`DataKind`: all that trainkit knows about one way of keeping data on the disk."""
+"""A `DataKind` holds all that trainkit knows about one way of keeping data on the disk."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,15 +9,15 @@ from trainkit.data.sources import Source
 from trainkit.errors import InputError
 
 Location = str | Path
-"""A path, or the name of a built-in data set."""
+"""A location is a path, or the name of a built-in data set."""
 Settings = dict[str, Any]
-"""Values for a kind's recipe keys."""
+"""Settings hold a value for each of a kind's recipe keys."""
 Preprocessing = dict[str, Any]
-"""What was learned from the training data, as JSON. Its "kind" is the name of the kind that wrote it."""
+"""This is what was learned from the training data, as JSON. Its "kind" names the kind that wrote it."""
 
 
 class RecipeKey(NamedTuple):
-    """A key that a kind adds to the `data` section of recipes."""
+    """This describes a key that a kind adds to the `data` section of recipes."""
 
     annotation: Any
     default: Any
@@ -25,7 +25,7 @@ class RecipeKey(NamedTuple):
 
 
 class Line(NamedTuple):
-    """A line of the `data` section that `trainkit init` writes. With no key, it is a comment alone."""
+    """This is a line of the `data` section that `trainkit init` writes. With no key, it is a comment alone."""
 
     key: str = ""
     value: Any = None
@@ -34,7 +34,7 @@ class Line(NamedTuple):
 
 @dataclass
 class Starter:
-    """A kind's part of a first recipe. The model and the metrics then follow from the samples and their task."""
+    """This is a kind's part of the recipe that `trainkit init` writes. The model follows from the samples."""
 
     source: Source
     about: str | None = None  # a sentence on what was found; by default, the number of samples and their shape
@@ -43,7 +43,7 @@ class Starter:
 
 
 class DataKind:
-    """A kind of data, such as tables. A subclass with `@register("data kind")` serves every command.
+    """This is the base of the kinds of data. A subclass with `@register("data kind")` serves every command.
 
     It sets `name` and `plural`, and defines `recognises`, `open` and `reopen`.
     """
@@ -51,7 +51,8 @@ class DataKind:
     name: ClassVar[str]  # checkpoints hold it, so it never changes
     plural: ClassVar[str]  # for messages, such as "image folders"
     keys: ClassVar[dict[str, RecipeKey]] = {}
-    # Whether inputs are encoded by what the training set held. If so, no other kind of data can stand in for this one.
+    # This is true if the inputs depend on the training set, as a table's scaled columns do. Then a model takes only
+    # this kind. Where it is false, one kind can stand in for another: a model trained on arrays can predict images.
     encodes_inputs: ClassVar[bool] = True
 
     def recognises(self, location: Location) -> bool:
@@ -63,7 +64,7 @@ class DataKind:
         raise NotImplementedError
 
     def reopen(self, location: Location, preprocessing: Preprocessing, with_targets: bool) -> Source:
-        """Open data for a model whose training set had this preprocessing."""
+        """Open further data, to validate or predict, in the way that the training set's `preprocessing` describes."""
         raise NotImplementedError
 
     def open_validation(self, location: Location, settings: Settings, train: Source) -> Source:
@@ -75,7 +76,7 @@ class DataKind:
         return [self.reopen(location, preprocessing, with_targets=False) for location in locations]
 
     def adapt(self, source: Source, preprocessing: Preprocessing) -> None:
-        """Make data that is open already suit a model that was trained on this kind, or refuse it."""
+        """Prepare a `Source` that the user opened in Python for a model with this preprocessing, or refuse it."""
         if self.encodes_inputs and source.preprocessing != preprocessing:
             raise InputError(f"{source.name} is not scaled as the training {self.name} was; give the path of a file")
 
@@ -87,7 +88,7 @@ class DataKind:
         return {}
 
     def starter(self, train: Location, val: Location | None, settings: Settings) -> Starter:
-        """Look at the data for `trainkit init`."""
+        """Open the data for `trainkit init`, and return what the new recipe should say about it."""
         return Starter(self.open(train, settings))
 
     def default_settings(self) -> Settings:

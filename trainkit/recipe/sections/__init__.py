@@ -1,1 +1,1 @@
-"""A recipe's sections, each read into the objects that it describes."""
+"""Each module here reads a section of a recipe into the objects that it describes."""

@@ -1,4 +1,4 @@
-"""The `data` section: opening the data and building its transforms."""
+"""This module reads a recipe's `data` section: it opens the data and builds its transforms."""
 
 import contextlib
 import os
@@ -31,7 +31,7 @@ from trainkit.tasks.base import count_classes
 
 @dataclass
 class RecipeData:
-    """The recipe's data, opened. A part is empty or None if its settings had a mistake."""
+    """This holds the recipe's open data. A part is empty or None if its settings had a mistake."""
 
     filled: dict[str, Any]  # the section, with every default written out
     sources: dict[str, Source] = field(default_factory=dict)  # "train", and perhaps "val"
@@ -41,7 +41,7 @@ class RecipeData:
 
     @property
     def class_count(self) -> int | None:
-        """The number of classes, or None if the targets are not classes."""
+        """This is the number of classes, or None if the targets are not classes."""
         train = self.sources.get("train")
         return None if train is None else count_classes(train.targets, train.classes)
 

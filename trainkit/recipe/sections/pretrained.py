@@ -1,4 +1,4 @@
-"""`model.weights` and `model.trainable`, and the preprocessing that comes with weights from the Hub."""
+"""This module applies `model.weights` and `model.trainable`, and finds the transforms that go with the weights."""
 
 import math
 import os
@@ -22,7 +22,7 @@ _WEIGHTS, _TRAINABLE = ("model", "weights"), ("model", "trainable")
 
 
 class StartingWeights:
-    """The weights that a recipe's model starts from. They stay unread if the folder `resumed` holds a run."""
+    """A recipe's model starts from these weights. They stay unread if the folder `resumed` holds a run."""
 
     def __init__(self, document: Document, resumed: Path | None) -> None:
         section = document.data.get("model")

@@ -1,4 +1,4 @@
-"""The `loss`, `step` and `metrics` sections, whose defaults follow the task."""
+"""This module reads the `loss`, `step` and `metrics` sections, whose defaults follow the task."""
 
 import inspect
 from typing import Any

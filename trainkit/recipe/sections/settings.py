@@ -1,4 +1,4 @@
-"""A recipe's keys. Their descriptions make the reference in docs/."""
+"""This module declares a recipe's keys. Their descriptions make the reference in docs/."""
 
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 

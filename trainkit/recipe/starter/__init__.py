@@ -1,4 +1,4 @@
-"""A first recipe for some data: `trainkit init`. docs/commands.md lists the rules that it follows.
+"""This package is `trainkit init`, which writes a first recipe for some data. docs/commands.md lists its rules.
 
 The data's kind gives the `data` section, its task gives the outputs and metrics, and its shape picks the network.
 """

@@ -1,4 +1,4 @@
-"""A recipe in the making, and its text with comments."""
+"""A `Draft` collects the parts of a first recipe, and writes them as YAML with comments."""
 
 import json
 import math
@@ -16,7 +16,7 @@ from trainkit.recipe.text import yaml_text
 
 
 class Images(NamedTuple):
-    """What a network for images must be sized for."""
+    """These are the facts about the data that decide the size of a network for images."""
 
     samples: int
     shape: tuple[int, ...]  # after resizing
@@ -25,7 +25,7 @@ class Images(NamedTuple):
 
 @dataclass
 class Draft:
-    """A recipe in the making. Its lists hold lines of YAML for those sections, and `other` for the top level."""
+    """A draft is a recipe in the making. Its lists hold lines of YAML for those sections, and `other` for the top level."""
 
     about: list[str]
     train: Location

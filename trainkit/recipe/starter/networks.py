@@ -1,4 +1,4 @@
-"""The networks that a first recipe trains from scratch, with the settings that suit them."""
+"""These functions give a first recipe a network to train from scratch, with the settings that suit it."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""A first recipe that fine-tunes a pretrained ResNet18. Writing it needs no network."""
+"""This module makes a first recipe fine-tune a pretrained ResNet18. Writing that recipe downloads nothing."""
 
 import math
 from pathlib import Path

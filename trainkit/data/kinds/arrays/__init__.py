@@ -1,1 +1,1 @@
-"""Arrays in .npz and .npy files, and the built-in data sets."""
+"""This package opens arrays in .npz and .npy files, and the built-in data sets."""

@@ -1,4 +1,4 @@
-"""Reading the .npz and .npy files that NumPy writes."""
+"""This module reads the .npz and .npy files that NumPy writes."""
 
 import os
 import zipfile
@@ -10,6 +10,8 @@ from trainkit.core.dtypes import NDArray, float32, int64
 from trainkit.data.sources import Arrays
 from trainkit.errors import InputError, listing
 from trainkit.support.notices import notify
+
+_LARGEST_EXACT = 1 << 24  # above this, every float32 is whole, whatever it stands for
 
 
 def read_npz(path: Path) -> Arrays:
@@ -73,6 +75,7 @@ def _mapped(path: Path) -> NDArray:
 
 
 def _named_arrays(path: Path, x: NDArray, *y: NDArray) -> Arrays:
+    """Make a data set of x and perhaps y, named after its path. Grey pictures (N, H, W) gain a channel axis."""
     is_grey = x.ndim == 3 and x.dtype == np.uint8
     return Arrays(x[:, None] if is_grey else x, *map(_as_targets, y), name=str(path))
 
@@ -80,7 +83,8 @@ def _named_arrays(path: Path, x: NDArray, *y: NDArray) -> Arrays:
 def _as_targets(y: NDArray) -> NDArray:
     """Return labels as integers and one-hot rows as floats, whichever way they were saved. No value changes."""
     if y.ndim and y.dtype.kind == "f" and y.size == len(y):
-        is_whole = (np.abs(y.astype(np.float64)) <= 1 << 24).all() and (y == np.rint(y)).all()
+        is_whole = (np.abs(y.astype(np.float64)) <= _LARGEST_EXACT).all() and (y == np.rint(y)).all()
         return y.astype(int64) if is_whole else y
-    is_one_hot = y.ndim == 2 and y.shape[1] > 1 and y.dtype.kind in "biu" and (y >= 0).all() and (y.sum(1) == 1).all()
+    has_rows_of_integers = y.ndim == 2 and y.shape[1] > 1 and y.dtype.kind in "biu"
+    is_one_hot = has_rows_of_integers and (y >= 0).all() and (y.sum(1) == 1).all()
     return y.astype(float32) if is_one_hot else y

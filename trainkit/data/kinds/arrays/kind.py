@@ -1,4 +1,4 @@
-"""Arrays as a kind of data: a .npz file, .npy files, or the name of a built-in data set."""
+"""`ArrayKind` opens a .npz file, .npy files, or a built-in data set by its name."""
 
 import os
 from pathlib import Path
@@ -17,7 +17,9 @@ BUILT_IN_NAMES = [f"{name}:{part}" for name in _BUILT_IN for part in ("train", "
 class ArrayKind(DataKind):
     """Arrays go to the model as they are, so there is nothing to store and no recipe key."""
 
-    name, plural, encodes_inputs = "arrays", "arrays", False
+    name = "arrays"
+    plural = "arrays"
+    encodes_inputs = False
 
     def recognises(self, location: Location) -> bool:
         if os.path.isdir(location) and location not in BUILT_IN_NAMES:

@@ -1,1 +1,1 @@
-"""Folders of image files."""
+"""This package opens folders of image files."""

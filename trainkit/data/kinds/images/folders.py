@@ -1,4 +1,4 @@
-"""Image files as data sets."""
+"""These classes make data sets of image files."""
 
 import collections
 import os
@@ -53,7 +53,7 @@ class ImageCache:
 
 
 class ImageFiles(Source):
-    """Images without labels, from files and from folders at any depth.
+    """This data set has images without labels, from files and from folders at any depth.
 
     `paths` has each sample's file, `mode` is "L" or "RGB", and `sizes` counts the images of each (height, width).
     """
@@ -138,7 +138,7 @@ class ImageFiles(Source):
         return ImageReader(self, rows, transforms) if type(self).fetch is ImageFiles.fetch else None
 
     def _check_against_training(self, input_shape: tuple[int, ...], transforms: Sequence[Any]) -> None:
-        """Whoever predicts cannot add a transform, so the remedy for another size is to resize the files."""
+        """Refuse images that do not come out in the training size. Whoever predicts cannot add a transform."""
         may_resize = any(not isinstance(step, Normalize) for step in transforms)
         others = [(size, path) for size, path in self.first_of_size.items() if size != input_shape[1:]]
         if others and len(input_shape) == 3 and not may_resize:
@@ -159,7 +159,7 @@ class ImageFiles(Source):
 
 
 class ImageFolder(ImageFiles):
-    """A folder with a subfolder of images for each class. `classes` has their names, sorted."""
+    """This data set is a folder with a subfolder of images for each class. `classes` has their names, sorted."""
 
     labels_are_names = True
     classes: list[str]

@@ -1,4 +1,4 @@
-"""Image folders as a kind of data, and the size that a first recipe gives their images."""
+"""`ImageKind` opens image folders, and chooses the size that `trainkit init` gives their images."""
 
 import math
 import os
@@ -25,7 +25,9 @@ _Megabytes = Annotated[int, Interval(ge=0, le=2**31 - 1), "a whole number of meg
 class ImageKind(DataKind):
     """A folder has a subfolder of images for each class. To predict, any image files and folders will do."""
 
-    name, plural, encodes_inputs = "images", "image folders", False
+    name = "images"
+    plural = "image folders"
+    encodes_inputs = False
     keys: ClassVar = {
         "image_mode": RecipeKey(
             Literal["L", "RGB"] | None,
@@ -62,7 +64,8 @@ class ImageKind(DataKind):
             source.read_in(preprocessing["mode"])
 
     def starter(self, train: Location, val: Location | None, settings: Settings) -> Starter:
-        folder, *others = folders = [_skipping_if_needed(part) for part in (train, val) if part is not None]
+        folders = [_skipping_if_needed(part) for part in (train, val) if part is not None]
+        folder, *others = folders
         for other in others:
             other.number_classes(folder.classes)
         colour = "grey" if folder.mode == "L" else "colour"
@@ -99,9 +102,12 @@ def _resizing(sizes: list[Size]) -> list[tuple[Any, str]]:
     """Choose the transforms that bring images of these sizes to one small size."""
     height, width = (statistics.median_low(lengths) for lengths in zip(*sizes, strict=True))
     note = "larger sizes show more detail and take longer"
-    if max(height, width) >= 2 * min(height, width) and len({tall > wide for tall, wide in sizes}) == 1:
+    are_strips = max(height, width) >= 2 * min(height, width)
+    all_lie_one_way = len({tall > wide for tall, wide in sizes}) == 1
+    if are_strips and all_lie_one_way:
         scale = min(1, _PHOTO_SIDE / math.sqrt(height * width))  # a square crop would miss half of such a strip
         return [(Resize([max(round(length * scale), _SMALLEST_SIDE) for length in (height, width)]), note)]
-    side = max(min(statistics.median_low(map(min, sizes)), _PHOTO_SIDE), _SMALLEST_SIDE)
-    shorter = side * 8 // 7 if side > LARGEST_SMALL_SIDE else side
+    usual_shorter_side = statistics.median_low(map(min, sizes))
+    side = max(min(usual_shorter_side, _PHOTO_SIDE), _SMALLEST_SIDE)
+    shorter = side * 8 // 7 if side > LARGEST_SMALL_SIDE else side  # photos get a margin, as 256 is for a crop of 224
     return [(Resize(shorter), f"the shorter side; {note}"), (CenterCrop(side), "")]

@@ -1,4 +1,4 @@
-"""Decoding and transforming image files in a way that any thread can do, ahead of their use."""
+"""This module decodes and transforms image files ahead of their use, in a way that any thread can do."""
 
 import itertools
 from collections.abc import Iterable, Sequence
@@ -17,7 +17,7 @@ from trainkit.support.registry import kind_of
 
 
 class Images(Protocol):
-    """What the reader needs of `ImageFiles`."""
+    """This is the part of `ImageFiles` that the reader needs."""
 
     name: str
     first_of_size: dict[Size, Path]

@@ -1,4 +1,4 @@
-"""Finding the images in folders, and those among them that cannot be read."""
+"""This module finds the images in folders, and those among them that cannot be read."""
 
 import os
 import unicodedata

@@ -1,1 +1,1 @@
-"""Tables in CSV and TSV files."""
+"""This package opens tables in CSV and TSV files."""

@@ -1,4 +1,4 @@
-"""Tables as a kind of data."""
+"""`TableKind` opens CSV and TSV files, and describes their columns for `trainkit init`."""
 
 import os
 from pathlib import Path

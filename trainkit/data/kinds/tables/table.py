@@ -1,4 +1,4 @@
-"""A table as a data set: its columns scaled and encoded as the training rows say. See docs/tables.md."""
+"""A `Table` is a data set whose columns are scaled and encoded by its training rows. See docs/tables.md."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -15,7 +15,7 @@ from trainkit.data.sources.base import refuse_non_finite
 
 
 class Table(Source):
-    """A data set of some `rows` of a file's parsed columns. docs/checkpoints.md describes `preprocessing`."""
+    """This data set is some `rows` of a file's parsed columns. docs/checkpoints.md describes `preprocessing`."""
 
     preprocessing: dict[str, Any]
 
