@@ -134,7 +134,7 @@ class Op:
     forward: Callable[..., Any]
 
     def backward(self, grad: Any) -> Gradients:
-        """Return the arguments' gradients in order, with None for any that has none, from `grad`, the gradient of the result."""
+        """Given `grad`, the gradient of the result, return a gradient or None for each argument, in order."""
         raise NotImplementedError
 
     @classmethod

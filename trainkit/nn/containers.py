@@ -127,7 +127,7 @@ def _run(layers: list[tuple[str, Module]], x: Any) -> Any:
     kinds = [None if it._hooks or it._pre_hooks or "forward" in vars(it) else type(it) for _, it in layers]
     if observers.active and not observers.may_fuse_layers():
         kinds = [None] * len(layers)
-    kinds += None, None
+    kinds += None, None  # so that the last layers too can look two places ahead
     place = 0
     while place < len(layers):
         kind, following, third = kinds[place : place + 3]

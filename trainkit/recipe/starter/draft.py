@@ -25,7 +25,7 @@ class Images(NamedTuple):
 
 @dataclass
 class Draft:
-    """A draft is a recipe in the making. Its lists hold lines of YAML for those sections, and `other` for the top level."""
+    """A draft is a recipe in the making. Each list holds a section's lines of YAML, and `other` the top level's."""
 
     about: list[str]
     train: Location

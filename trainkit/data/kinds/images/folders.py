@@ -138,7 +138,7 @@ class ImageFiles(Source):
         return ImageReader(self, rows, transforms) if type(self).fetch is ImageFiles.fetch else None
 
     def _check_against_training(self, input_shape: tuple[int, ...], transforms: Sequence[Any]) -> None:
-        """Refuse images that do not come out in the training size. Whoever predicts cannot add a transform."""
+        """If no transform resizes, refuse images of mixed sizes, and warn of one size that is not the model's."""
         may_resize = any(not isinstance(step, Normalize) for step in transforms)
         others = [(size, path) for size, path in self.first_of_size.items() if size != input_shape[1:]]
         if others and len(input_shape) == 3 and not may_resize:
