@@ -115,14 +115,20 @@ def setitem(input: Tensor, key: Any, value: Any) -> None:
 
 
 class NotWholeNumbers(ShapeError):
-    """An op got floats or booleans where it takes indices or labels."""
+    """Floats or booleans were given as indices or labels. `values` is the tensor that held them."""
+
+    values: Tensor | None = None
 
 
 def whole_numbers(owner: str, name: str, values: Any) -> Tensor:
     """Return the values as an int64 tensor. Floats and booleans are refused."""
     tensor = as_tensor(values)
     if tensor.dtype in FLOATS or tensor.dtype == boolean:
-        raise NotWholeNumbers(f"{owner} takes {name} that are whole numbers, got {tensor.dtype}; convert with .long()")
+        error = NotWholeNumbers(
+            f"{owner} takes {name} that are whole numbers, got {tensor.dtype}; convert with .long()"
+        )
+        error.values = tensor
+        raise error
     return tensor if tensor.dtype == int64 else tensor.to(int64)
 
 
