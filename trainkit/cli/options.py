@@ -21,6 +21,17 @@ def shape(text: str) -> tuple[int, ...]:
     return tuple(count(size) for size in re.split(r"\s*[,x]\s*|\s+", text.strip("()[], ")))
 
 
+def shapes(text: str) -> tuple[object, ...] | dict[str, tuple[int, ...]]:
+    """Parse one input's shape, or those of several, as in 3,32,32/16 or image=3,32,32/tokens=16."""
+    parts = [part.rpartition("=") for part in text.split("/")]
+    by_name = {name.strip(): shape(sizes) for name, _, sizes in parts}
+    if list(by_name) == [""]:
+        return tuple(shape(sizes) for _, _, sizes in parts) if len(parts) > 1 else by_name[""]
+    if "" in by_name or len(by_name) < len(parts):
+        raise argparse.ArgumentTypeError(f"give each input a name of its own, or name none; got {text!r}")
+    return by_name
+
+
 def add_recipe(parser: argparse.ArgumentParser) -> None:
     """Add the path of a recipe, and overrides for it."""
     parser.add_argument("recipe", metavar="RECIPE", type=Path, help="a YAML file")
