@@ -1,31 +1,30 @@
 """`tk.summary` and `tk.profile`: what each layer of a model holds, computes and takes."""
 
-import contextlib
 import dataclasses
 import statistics
 import time
-from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from trainkit.core.dtypes import float32, int64
+from trainkit.core.dtypes import FLOATS, float32, int64
 from trainkit.core.memory_limit import in_units
 from trainkit.core.observers import observing
-from trainkit.core.random import Generator, drawing_from
-from trainkit.core.running_statistics import collecting
-from trainkit.core.tape import enable_grad, propagate
+from trainkit.core.tape import propagate
 from trainkit.core.tensor import Tensor, as_tensor, wrap
 from trainkit.data.transforms.base import scaled
 from trainkit.diagnostics.layer_trace import Layer, LayerTrace
 from trainkit.errors import InputError, brief
-from trainkit.evaluation.heads import main_output
-from trainkit.evaluation.memory import check_memory, saved_bytes
+from trainkit.evaluation.memory import built_parameters, check_memory, saved_bytes
 from trainkit.kernels.workers import get_num_threads
-from trainkit.nn import Embedding, Module
-from trainkit.nn.lazy import UninitializedParameter
-from trainkit.nn.modes import in_mode
+from trainkit.nn.input_spec import input_spec_of
+from trainkit.nn.model_inputs import ModelInput, Tensors, call_model, is_shape, parts_by_path, with_indices_found
+from trainkit.nn.modes import dry_run
+from trainkit.nn.module import Module
+from trainkit.ops.autograd import Function
 from trainkit.support.arguments import Count, checked
+from trainkit.support.nested import Nested, from_paths, leaves, name_of_path
 from trainkit.support.text import html_table, table
 
 _PROBE_SAMPLES = 2  # the fewest that BatchNorm takes
@@ -33,11 +32,11 @@ _PROBE_SAMPLES = 2  # the fewest that BatchNorm takes
 
 @dataclasses.dataclass(repr=False)
 class Summary:
-    """A table of a model's layers, to print or to show in a notebook. Shapes and costs are for a batch of `samples`."""
+    """This is a table of a model's layers, to print or to show in a notebook. Costs are for a batch of `samples`."""
 
     layers: list[Layer]
     samples: int
-    input_shape: tuple[int, ...]
+    input_shape: Nested  # one sample's shape, or a dict or a tuple with that of each input
     parameters: int
     trainable: int
     weight_bytes: int
@@ -49,7 +48,7 @@ class Summary:
 
     @property
     def flops(self) -> int:
-        """Of one sample's forward pass."""
+        """This is the number of floating-point operations in one sample's forward pass."""
         return sum(layer.flops for layer in self.layers) // self.samples
 
     def __repr__(self) -> str:
@@ -61,8 +60,11 @@ class Summary:
     def _header_and_rows(self) -> tuple[list[str], list[list[str]]]:
         header = ["layer", "type", "output", "parameters", "FLOPs", "memory"]
         header += ["forward ms", "GFLOP/s", "backward ms", "GFLOP/s"] if self.seconds else []
-        first = ["", "input", self._shape((self.samples, *self.input_shape)), *[""] * (len(header) - 3)]
-        return header, [first, *map(self._cells, self.layers)]
+        inputs = []
+        for path, shape in parts_by_path(self.input_shape).items():
+            cells = [name_of_path(path, "input") if path else "", "input", self._shape((self.samples, *shape))]
+            inputs.append(cells + [""] * (len(header) - len(cells)))
+        return header, [*inputs, *map(self._cells, self.layers)]
 
     def _totals(self) -> str:
         lines = [
@@ -96,22 +98,22 @@ class Summary:
 
 @checked
 def summary(model: Module, input: Any, batch_size: Count = 1) -> Summary:
-    """The layers with their shapes, parameters, FLOPs and memory.
+    """Return a model's layers with their shapes, parameters, FLOPs and memory.
 
-    `input` is one sample's shape, such as (1, 28, 28), or a batch of inputs. Weights, gradients and running statistics
-    stay as they are.
+    `input` is one sample's shape, such as (1, 28, 28), or a batch of inputs. For several inputs it is a dict of those
+    with the names of the arguments of `forward`, or a tuple of them in their order. Weights, gradients and running
+    statistics stay as they are.
     """
-    x = _batch(model, input, _PROBE_SAMPLES)
-    with _rehearsing(model):
-        with drawing_from(Generator()):
-            kept = saved_bytes(main_output(model(x)), model)  # this also gives lazy layers their sizes
-        layers = _traced(model, x, with_backward=False)
-    parameters = [item for item in model.parameters() if not isinstance(item, UninitializedParameter)]
+    tensors = _batch(model, input, _PROBE_SAMPLES)
+    with dry_run(model, training=True, gradients=True):
+        kept = saved_bytes(_outputs(model, tensors), model)  # this also gives lazy layers their sizes
+    layers = _traced(model, tensors, with_backward=False)
+    parameters = built_parameters(model)
     trained = [item for item in parameters if item.requires_grad]
     return Summary(
         layers,
         _PROBE_SAMPLES,
-        tuple(x.shape[1:]),
+        from_paths({path: tuple(x.shape[1:]) for path, x in tensors.items()}),
         parameters=sum(item.numel() for item in parameters),
         trainable=sum(item.numel() for item in trained),
         weight_bytes=sum(item.array.nbytes for item in (*parameters, *model.buffers())),
@@ -123,13 +125,13 @@ def summary(model: Module, input: Any, batch_size: Count = 1) -> Summary:
 
 @checked
 def profile(model: Module, input: Any, batch_size: Count = 64, repeats: Count = 7) -> Summary:
-    """A summary with each layer's forward and backward time: the median of `repeats` passes, after a warm-up."""
+    """Return a summary with each layer's forward and backward time: the median of `repeats` passes, after a warm-up."""
     found = summary(model, input, batch_size)
     check_memory(found.parameters, found.activation_bytes)
-    x = _batch(model, input, batch_size)
-    with _rehearsing(model):
-        traces = [_traced(model, x, with_backward=True) for _ in range(1 + repeats)][1:]
-        forward, backward = zip(*[_timed_pass(model, x) for _ in range(1 + repeats)][1:], strict=True)
+    tensors = _batch(model, input, batch_size)
+    _warm_up, *traces = (_traced(model, tensors, with_backward=True) for _ in range(1 + repeats))
+    _warm_up_times, *times = (_timed_pass(model, tensors) for _ in range(1 + repeats))
+    forward, backward = zip(*times, strict=True)
     layers = [
         dataclasses.replace(
             copies[0],
@@ -142,47 +144,99 @@ def profile(model: Module, input: Any, batch_size: Count = 64, repeats: Count = 
     return dataclasses.replace(found, layers=layers, samples=batch_size, seconds=seconds)
 
 
-def _batch(model: Module, input: Any, samples: int) -> Tensor:
+def made_up_batch(item: ModelInput, samples: int) -> Tensor:
+    """Return a batch for one input: random floats from 0 to 1, or zeros if it holds whole numbers."""
+    shape = (samples, *item.shape)
+    if item.dtype is None or item.dtype in FLOATS:
+        return wrap(np.random.default_rng(0).random(shape, float32))
+    return wrap(np.zeros(shape, item.dtype))
+
+
+def _batch(model: Module, input: Any, samples: int) -> Tensors:
+    """Return that many samples of each input. A given batch is repeated or cut, and a shape is filled."""
     if not isinstance(model, Module):
         raise InputError(f"a summary takes an nn.Module first, got {brief(model)}; wrap a function in nn.Functional")
-    if isinstance(input, np.ndarray | Tensor) and input.ndim and len(input):
-        return wrap(scaled(as_tensor(input).numpy()[np.arange(samples) % len(input)]))
-    if not isinstance(input, tuple | list) or not all(isinstance(size, int) and size > 0 for size in input):
-        raise InputError(f"the input must be one sample's shape, such as (1, 28, 28), or a batch; got {brief(input)}")
+    inputs, given = [], {}
+    for path, part in parts_by_path(input).items():
+        if isinstance(part, np.ndarray | Tensor) and part.ndim and len(part):
+            rows = given[path] = scaled(as_tensor(part).numpy()[: max(samples, _PROBE_SAMPLES)])
+            inputs.append(ModelInput(path, rows.shape[1:], rows.dtype))
+        elif is_shape(part):
+            inputs.append(ModelInput(path, tuple(part), int64 if not path and _starts_with_indices(model) else None))
+        else:
+            raise InputError(
+                "the input must be one sample's shape, such as (1, 28, 28), or a batch, or a dict or tuple with one "
+                f"of those for each input; got {brief(part)}"
+            )
+
+    def filled(inputs: Sequence[ModelInput], size: int = _PROBE_SAMPLES) -> Tensors:
+        tensors = {}
+        for item in inputs:
+            rows = given.get(item.path)
+            tensors[item.path] = made_up_batch(item, size) if rows is None else wrap(rows[np.arange(size) % len(rows)])
+        return tensors
+
+    if any(item.dtype is None for item in inputs):
+        with dry_run(model, training=True, gradients=True):
+            inputs = with_indices_found(inputs, filled, lambda tensors: call_model(model, tensors))
+    return filled(inputs, samples)
+
+
+def _starts_with_indices(model: Module) -> bool:
     first_layer = next(module for module in model.modules() if next(module.children(), None) is None)
-    if isinstance(first_layer, Embedding):
-        return wrap(np.zeros((samples, *input), int64))
-    return wrap(np.random.default_rng(0).random((samples, *input), float32))
+    spec = input_spec_of(first_layer)
+    return spec is not None and spec.whole_numbers
 
 
-@contextlib.contextmanager
-def _rehearsing(model: Module) -> Iterator[None]:
-    """As in training, but with no lasting effect."""
-    with in_mode(model, training=True), enable_grad(), collecting():
-        yield
+def _outputs(model: Module, tensors: Tensors) -> list[Tensor]:
+    """Call the model, and return all the tensors that it gives."""
+    output = call_model(model, tensors)
+    outputs = [leaf for leaf in leaves(output) if isinstance(leaf, Tensor)]
+    if not outputs:
+        raise InputError(f"the model must return a tensor, or a dict or tuple of them; got {brief(output)}")
+    return outputs
 
 
-def _traced(model: Module, x: Tensor, with_backward: bool) -> list[Layer]:
+def _traced(model: Module, tensors: Tensors, with_backward: bool) -> list[Layer]:
     trace = LayerTrace(model)
-    with observing(trace), drawing_from(Generator()):
-        output = main_output(model(x))
+    with dry_run(model, training=True, gradients=True):
+        with observing(trace):
+            outputs = _outputs(model, tensors)
         if with_backward:
-            _backward(output)
+            root = _Joined.apply(*outputs)  # no layer of the model, so the trace must not see it
+            with observing(trace):
+                _backward(root)
     return trace.layers
 
 
-def _timed_pass(model: Module, x: Tensor) -> tuple[float, float]:
-    start = time.perf_counter()
-    with drawing_from(Generator()):
-        output = main_output(model(x))
-    middle = time.perf_counter()
-    _backward(output)
-    return middle - start, time.perf_counter() - middle
+def _timed_pass(model: Module, tensors: Tensors) -> tuple[float, float]:
+    """Return the seconds of one forward and one backward pass, in which layers are fused."""
+    with dry_run(model, training=True, gradients=True):
+        start = time.perf_counter()
+        outputs = _outputs(model, tensors)
+        forward = time.perf_counter() - start
+        root = _Joined.apply(*outputs)
+        start = time.perf_counter()
+        _backward(root)
+        return forward, time.perf_counter() - start
 
 
-def _backward(output: Tensor) -> None:
-    if output.requires_grad:
-        propagate(output, np.ones_like(output.array), False, lambda *delivery: None)
+class _Joined(Function):
+    """Stands in for a loss, so that one backward pass gives every output a gradient of ones."""
+
+    @staticmethod
+    def forward(ctx: Any, *outputs: Tensor) -> Tensor:
+        ctx.gradients = tuple(wrap(np.ones_like(y.numpy())) if y.requires_grad else None for y in outputs)
+        return wrap(np.zeros((), float32))
+
+    @staticmethod
+    def backward(ctx: Any, *_: Tensor) -> Any:
+        return ctx.gradients
+
+
+def _backward(root: Tensor) -> None:
+    if root.requires_grad:
+        propagate(root, np.ones((), float32), False, lambda *delivery: None)
 
 
 def _bytes(size: int) -> str:

@@ -11,8 +11,6 @@ from trainkit.core.dtypes import FLOATS, DType, NDArray, float32, int64
 from trainkit.export.batch import Stretched, Varying
 from trainkit.export.tracing import NotExportable
 
-INPUT = "input"
-
 
 @dataclass(frozen=True)
 class Value:
@@ -46,10 +44,10 @@ def code_of(dtype: DType) -> int:
 class Graph:
     """Methods return names. An operand is a name, a `Value`, an array, a number, a `Varying` or a `Stretched`."""
 
-    def __init__(self, weight_names: Mapping[int, str]) -> None:
+    def __init__(self, input_names: Sequence[str], weight_names: Mapping[int, str]) -> None:
         self.nodes: list[Any] = []
         self.constants: dict[str, NDArray] = {}
-        self._weight_names = weight_names
+        self._input_names, self._weight_names = input_names, weight_names
         self._batch_size: str | None = None
 
     def add(self, kind: str, *operands: Any, outputs: int = 1, **attributes: Any) -> str:
@@ -76,6 +74,8 @@ class Graph:
             return self._stretched(operand, dtype)
         key = self._weight_names.get(id(operand)) if dtype == own else None
         name = f"model.{key}" if key else f"constant_{len(self.constants)}"
+        if name in self._input_names:
+            name = f"model.{name}"
         with np.errstate(over="ignore"):
             self.constants[name] = np.asarray(operand).astype(dtype, copy=False)
         return name
@@ -105,7 +105,7 @@ class Graph:
             raise NotExportable(
                 f"a number in it changes from one batch to the next {number.values}, and not as a * batch size + b"
             )
-        self._batch_size = self._batch_size or self.add("Gather", self.add("Shape", INPUT), 0)
+        self._batch_size = self._batch_size or self.add("Gather", self.add("Shape", self._input_names[0]), 0)
         size = self.cast(self._batch_size, int64, dtype)
         return size if line == (1, 0) else self.add("Add", self.add("Mul", size, line[0]), line[1])
 

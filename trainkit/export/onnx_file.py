@@ -1,26 +1,30 @@
-"""Export as ONNX."""
+"""This module writes a model as an ONNX graph."""
 
 import contextlib
 import itertools
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from trainkit.checkpoint.folder import PathLike
-from trainkit.core.dtypes import DType, Shape, as_dtype, float32, int32, int64
+from trainkit.core.dtypes import FLOATS, as_dtype, float32, int32, int64
+from trainkit.core.precision import autocast
 from trainkit.core.writes import tick, written_since
 from trainkit.data.transforms import CenterCrop, Normalize
 from trainkit.data.transforms.resizing import Resize
-from trainkit.errors import InputError, ShapeError, brief
+from trainkit.errors import InputError, ShapeError, listing
 from trainkit.export.batch import SIZES, for_any_batch
-from trainkit.export.running import Pipeline, inferring
+from trainkit.export.running import Pipeline
 from trainkit.export.source import Source, contents, opened, writing
 from trainkit.export.tracing import NotExportable
-from trainkit.nn.module import Module
+from trainkit.nn.model_inputs import ModelInput, inputs_of, with_indices_found
+from trainkit.nn.modes import dry_run
 from trainkit.support.advice import advice
 from trainkit.support.extras import import_extra
 from trainkit.support.files import replacing
+from trainkit.support.nested import Nested, is_container, leaves_by_path, name_of_path
 from trainkit.support.notices import notify
 
 _CHECKED_BATCH = 4
@@ -29,43 +33,46 @@ _CHECKED_BATCH = 4
 def to_onnx(
     source: Source,
     path: PathLike,
-    input_shape: Sequence[int] | None = None,
+    input_shape: Nested = None,
     *,
-    input_dtype: DType | None = None,
+    input_dtype: Nested = None,
     classes: Sequence[str] | None = None,
     trust_code: bool = False,
 ) -> None:
-    """Write a float32 graph for any batch size. `input_shape` is that of one sample, and defaults to the stored one.
+    """Write a module, a checkpoint or a run's best model as a float32 ONNX graph that takes any batch size.
 
-    The input is float32, or int64 if the model takes indices, unless `input_dtype` says otherwise.
+    `input_shape` is that of one sample, and defaults to the stored one. For several inputs it is a dict of shapes with
+    the names of the arguments of `forward`, or a tuple of shapes in their order.
+    An input is float32, or int64 if the model takes it as indices. `input_dtype` overrides that, with one dtype for
+    all inputs, or with a dict or a tuple like that of the shapes.
     """
     import_extra("onnx", "export to ONNX")
     path = Path(path)
     model, transforms, about = contents(opened(source, path), trust_code)
     inside, outside = _split_transforms(transforms)
+    inputs = inputs_of(about, input_shape) or inputs_of({}, getattr(model, "input_shape", None))
+    _check_inputs(inputs, is_normalized=bool(inside))
     preprocessing = about.get("preprocessing") or {}
-    shape = _sample_shape(model, about.get("input_shape") if input_shape is None else input_shape)
-    dtype = as_dtype(input_dtype or float32)
-    if dtype not in (float32, int32, int64):
-        raise InputError(f"an ONNX graph's input is float32, int32 or int64, got {dtype}")
-    pipeline = Pipeline(model, inside, preprocessing.get("target") or {}, shape, dtype)
+    pipeline = Pipeline(model, inside, preprocessing.get("target") or {}, _with_dtypes(inputs, input_dtype))
     facts = {
         "classes": about.get("classes") if classes is None else list(map(str, classes)),
         "task": about.get("task"),
+        "tasks": {name_of_path(["output", *head["path"]], ""): head["task"] for head in about.get("outputs", ())},
         "preprocessing": preprocessing,
         "transforms": outside,
     }
-    with inferring(model):
-        _settle_input(pipeline, may_be_indices=input_dtype is None)
-        graph = _traced(pipeline, {key: json.dumps(value) for key, value in facts.items() if value})
+    with dry_run(model), autocast(enabled=False):
+        pipeline.inputs = _accepted_inputs(pipeline)
+        graph = _checked_graph(pipeline, {key: json.dumps(value) for key, value in facts.items() if value})
     with writing(path), replacing(path) as file:
         file.write(graph.SerializeToString())
     if outside:
-        notify(f"The graph's input is what these transforms give: {', '.join(outside)}")
+        names = listing(item.name for item in inputs if item.transformed)
+        notify(f"The graph's {names or 'input'} is what these transforms give: {', '.join(outside)}")
 
 
 def _split_transforms(transforms: list[Any]) -> tuple[list[Normalize], list[str]]:
-    """Those that go into the graph, and the names of those that its user applies first."""
+    """Return the transforms that go into the graph, and the names of those that its user applies first."""
     inside, outside = [], []
     for transform in transforms:
         resizes = type(transform) in (Resize, CenterCrop)
@@ -79,28 +86,50 @@ def _split_transforms(transforms: list[Any]) -> tuple[list[Normalize], list[str]
     return inside, outside
 
 
-def _sample_shape(model: Module, given: Sequence[int] | None) -> Shape:
-    shape = getattr(model, "input_shape", None) if given is None else given
-    if shape is None:
+def _check_inputs(inputs: Sequence[ModelInput], is_normalized: bool) -> None:
+    """Check that the inputs are known, and that one of them gets the run's Normalize, if it has one."""
+    if not inputs:
         example = advice(python="input_shape=(3, 224, 224)", command="--input-shape 3,224,224")
         raise InputError(f"the model does not record its input's shape; give that of one sample, such as {example}")
-    if not isinstance(shape, tuple | list) or not all(isinstance(size, int) and size > 0 for size in shape):
-        raise InputError(f"input_shape is the sizes of one sample, such as (3, 224, 224), got {brief(shape)}")
-    return tuple(shape)
+    if is_normalized and not any(item.transformed for item in inputs):
+        raise InputError(
+            f"the run does not record which of {listing(item.name for item in inputs)} gets its Normalize; "
+            "give the shapes in the form of the training data, or leave them out"
+        )
 
 
-def _settle_input(pipeline: Pipeline, may_be_indices: bool) -> None:
-    """A first run, which also gives lazy layers their weights."""
+def _with_dtypes(inputs: Sequence[ModelInput], dtypes: Nested) -> list[ModelInput]:
+    """Give the inputs the dtypes that the user asks for. A recorded dtype that no graph takes is widened."""
+    paths = [item.path for item in inputs]
+    given = leaves_by_path(dtypes) if is_container(dtypes) else dict.fromkeys(paths, dtypes)
+    if unknown := [name_of_path(path, "input") for path in given if path not in paths]:
+        raise InputError(f"input_dtype names {listing(unknown)}; the inputs are {listing(x.name for x in inputs)}")
+    typed = []
+    for item in inputs:
+        dtype = item.dtype
+        if given.get(item.path) is not None:
+            dtype = as_dtype(given[item.path])
+            if dtype not in (float32, int32, int64):
+                raise InputError(f"an ONNX graph's input is float32, int32 or int64, got {dtype}")
+        elif dtype is not None and dtype != int32:
+            dtype = float32 if dtype in FLOATS else int64
+        typed.append(replace(item, dtype=dtype))
+    return typed
+
+
+def _accepted_inputs(pipeline: Pipeline) -> list[ModelInput]:
+    """Try the model for the first time, and return its inputs with the dtypes that it accepts."""
     try:
-        pipeline.run(pipeline.sample(SIZES[0]))
+        return with_indices_found(
+            pipeline.inputs, lambda inputs: pipeline.made_up_batch(inputs, SIZES[0]), pipeline.run
+        )
     except ShapeError as error:
-        if not (may_be_indices and "indices that are whole numbers" in str(error)):
-            raise ShapeError(f"the model does not take samples of shape {pipeline.input_shape}: {error}") from error
-        pipeline.input_dtype = int64
-        _settle_input(pipeline, False)
+        shapes = listing(f"{item.name} {item.shape}" if item.path else item.shape for item in pipeline.inputs)
+        raise ShapeError(f"the model does not take samples of shape {shapes}: {error}") from error
 
 
-def _traced(pipeline: Pipeline, metadata: dict[str, str]) -> Any:
+def _checked_graph(pipeline: Pipeline, metadata: dict[str, str]) -> Any:
+    """Trace the pipeline at several batch sizes, translate that to ONNX, and try the result on a new batch."""
     from trainkit.export import translation  # imports onnx
 
     model, start = pipeline.model, tick()
@@ -112,9 +141,11 @@ def _traced(pipeline: Pipeline, metadata: dict[str, str]) -> Any:
     for name, array in state.items():
         if written_since(array, start):
             raise NotExportable(f"forward changes {name} even in eval mode, and a graph keeps no state")
-    graph = translation.translate(for_any_batch(traces, single), names, metadata)
+    input_names = [item.name for item in pipeline.inputs]
+    graph = translation.translate(for_any_batch(traces, single), input_names, names, metadata)
     if translation.is_quick_to_evaluate(traces[0]):
-        x = pipeline.sample(_CHECKED_BATCH)
-        expected = {name: output.numpy() for name, output in pipeline.run(x.copy()).items()}
-        translation.check_outputs(graph, traces[0], x, expected)
+        tensors = pipeline.made_up_batch(pipeline.inputs, _CHECKED_BATCH)
+        feeds = {item.name: tensors[item.path].numpy().copy() for item in pipeline.inputs}  # forward may change them
+        expected = {name: output.numpy() for name, output in pipeline.run(tensors).items()}
+        translation.check_outputs(graph, traces[0], feeds, expected)
     return graph

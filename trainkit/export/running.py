@@ -1,74 +1,76 @@
-"""Running a model as its graph will: in eval mode, from normalisation to the target's units, on made-up input."""
+"""This module runs a model as its graph will: from normalisation to the target's units, on made-up inputs."""
 
-import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from trainkit.core.dtypes import DType, NDArray, Shape, float32
+from trainkit.core.dtypes import float32
 from trainkit.core.observers import observing
-from trainkit.core.precision import autocast
 from trainkit.core.random import Generator, drawing_from
-from trainkit.core.tape import no_grad
 from trainkit.core.tensor import Tensor, wrap
 from trainkit.data.transforms import Normalize
 from trainkit.export.tracing import NotExportable, Recorder, Trace
 from trainkit.nn.embedding import Embedding
+from trainkit.nn.model_inputs import ModelInput, Tensors, call_model
 from trainkit.nn.module import Module
-
-
-@contextlib.contextmanager
-def inferring(model: Module) -> Iterator[None]:
-    modes = [(module, module.training) for module in model.modules()]
-    try:
-        model.eval()
-        with no_grad(), autocast(enabled=False):
-            yield
-    finally:
-        for module, mode in modes:
-            module.training = mode
 
 
 @dataclass
 class Pipeline:
+    """This is all that a graph computes: the normalisations, the model, and the way back to a target's units."""
+
     model: Module
     normalizations: Sequence[Normalize]
-    target: Mapping[str, Any]
-    input_shape: Shape
-    input_dtype: DType
+    target: Mapping[str, Any]  # a table's regression target has its "mean" and "std" here
+    inputs: Sequence[ModelInput]
 
-    def sample(self, batch: int) -> NDArray:
-        """Other values for each batch size, so that a frozen one shows."""
-        generator, shape = Generator(0, "export", batch), (batch, *self.input_shape)
-        if self.input_dtype == float32:
-            return generator.random(shape)
-        rows = [len(module.weight) for module in self.model.modules() if isinstance(module, Embedding)]
-        return generator.integers(0, min(rows, default=2), shape).astype(self.input_dtype)
+    def made_up_batch(self, inputs: Sequence[ModelInput], size: int) -> Tensors:
+        """Return random inputs. Each batch size gets other values, so that a value frozen into a trace shows."""
+        generator, tensors = Generator(0, "export", size), {}
+        table_lengths = [len(module.weight) for module in self.model.modules() if isinstance(module, Embedding)]
+        for item in inputs:
+            shape = (size, *item.shape)
+            if item.dtype is None or item.dtype == float32:
+                tensors[item.path] = wrap(generator.random(shape))
+            else:
+                indices = generator.integers(0, min(table_lengths, default=2), shape)
+                tensors[item.path] = wrap(indices.astype(item.dtype))
+        return tensors
 
-    def run(self, array: NDArray) -> dict[str, Tensor]:
-        x = wrap(array)
-        for step in self.normalizations:
-            mean, std = (np.array(item, float32).reshape(-1, *[1] * (x.ndim - 2)) for item in (step.mean, step.std))
-            x = (x - mean) / std
-        with drawing_from(Generator(0, "exported model", len(array))):
-            outputs = _named(self.model(x), "output")
+    def run(self, tensors: Tensors) -> dict[str, Tensor]:
+        """Return the outputs for one batch, under their names in the graph."""
+        size = len(tensors[self.inputs[0].path])
+        normalized = {item.path: self._normalized(tensors[item.path]) for item in self.inputs if item.transformed}
+        with drawing_from(Generator(0, "exported model", size)):
+            outputs = _named(call_model(self.model, tensors | normalized), "output")
         if "std" in self.target:
             outputs = {name: y.float() * self.target["std"] + self.target["mean"] for name, y in outputs.items()}
-        return {name: y.detach() for name, y in outputs.items()}  # which brings a view up to date
+        return {name: y.detach() for name, y in outputs.items()}  # detach brings a view up to date
 
-    def trace(self, batch: int, weights: Mapping[int, str]) -> Trace:
-        x = self.sample(batch)
-        recorder = Recorder(x, weights)
+    def trace(self, size: int, weight_names: Mapping[int, str]) -> Trace:
+        """Record the ops that run on a made-up batch of that size. `weight_names` is keyed by the arrays' ids."""
+        tensors = self.made_up_batch(self.inputs, size)
+        recorder = Recorder([tensor.numpy() for tensor in tensors.values()], weight_names)
         with observing(recorder):
-            return recorder.finish(self.run(x))
+            return recorder.finish(self.run(tensors))
+
+    def _normalized(self, x: Tensor) -> Tensor:
+        along_channels = (-1, *[1] * (x.ndim - 2))
+        for step in self.normalizations:
+            mean, std = np.array(step.mean, float32), np.array(step.std, float32)
+            x = (x - mean.reshape(along_channels)) / std.reshape(along_channels)
+        return x
 
 
 def _named(output: Any, name: str) -> dict[str, Tensor]:
+    """Name each tensor of an output after the keys that lead to it, as in "output_mask"."""
     if isinstance(output, Tensor):
         return {name: output}
     if not isinstance(output, Mapping | tuple | list) or not output:
         raise NotExportable(f"its {name} is {type(output).__name__}; return tensors, alone or in a tuple or a dict")
-    items = output.items() if isinstance(output, Mapping) else enumerate(output)
-    return {inner: tensor for key, item in items for inner, tensor in _named(item, f"{name}_{key}").items()}
+    tensors: dict[str, Tensor] = {}
+    for key, item in output.items() if isinstance(output, Mapping) else enumerate(output):
+        tensors |= _named(item, f"{name}_{key}")
+    return tensors

@@ -3,7 +3,7 @@
 Values are known by their arrays, so `detach` and `.data` lose nothing. What does not depend on the input is a constant.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
 
@@ -29,7 +29,7 @@ class NotExportable(InputError):
 
 @dataclass(frozen=True)
 class Result:
-    """Of the step with that number. Step 0 is the input."""
+    """This stands for the result of the step with that number. A trace's first steps are its inputs."""
 
     step: int
 
@@ -60,13 +60,14 @@ class Recorder(Observer):
 
     needs_every_layer, needs_writes_as_ops = False, True
 
-    def __init__(self, x: NDArray, weights: Mapping[int, str]) -> None:
-        self._steps, self._weights = [Step(Op, (), x.shape, x.dtype)], weights
+    def __init__(self, inputs: Sequence[NDArray], weights: Mapping[int, str]) -> None:
+        self._steps, self._weights = [Step(Op, (), x.shape, x.dtype) for x in inputs], weights
         self._known: dict[int, _Known] = {}
         self._memory: set[int] = set()
         self._refusal: NotExportable | None = None
         self._running: list[str] = []  # the modules and the user's Functions that have begun and not ended
-        self.bind(x, Result(0))
+        for number, x in enumerate(inputs):
+            self.bind(x, Result(number))
 
     def refuse(self, problem: str) -> NoReturn:
         self._refusal = NotExportable(problem)  # kept, in case the model catches it

@@ -1,7 +1,7 @@
 """From a trace to an ONNX model, and checking the one against the model's own outputs."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from trainkit._version import __version__
 from trainkit.core.dtypes import FLOATS, NDArray, float32
 from trainkit.export.batch import SIZES, Varying
 from trainkit.export.forms import FORMS
-from trainkit.export.graph import INPUT, Graph, Value, code_of, dtype_of, stored_dtype
+from trainkit.export.graph import Graph, Value, code_of, dtype_of, stored_dtype
 from trainkit.export.tracing import NotExportable, Result, Trace
 from trainkit.support.notices import notify
 
@@ -28,7 +28,7 @@ def _needed_steps(trace: Trace) -> list[int]:
     for number in reversed(range(len(trace.steps))):
         if number in needed:
             needed.update(arg.step for arg in trace.steps[number].args if isinstance(arg, Result))
-    return sorted(needed - {0})
+    return sorted(needed)
 
 
 def _declaration(name: str, value: Any) -> Any:
@@ -36,13 +36,23 @@ def _declaration(name: str, value: Any) -> Any:
     return helper.make_tensor_value_info(name, code_of(dtype_of(value)), sizes)
 
 
-def translate(trace: Trace, weight_names: Mapping[int, str], metadata: dict[str, str]) -> Any:
-    graph, values = Graph(weight_names), {0: Value(INPUT, trace.steps[0].shape, trace.steps[0].dtype)}
+def translate(
+    trace: Trace, input_names: Sequence[str], weight_names: Mapping[int, str], metadata: dict[str, str]
+) -> Any:
+    """Return the ONNX model of a trace that holds for any batch size, once onnx's checker has passed it."""
+    names = [*input_names, *trace.outputs]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise NotExportable(f"two of its inputs and outputs would be named {repeated[0]}; rename one")
+    graph = Graph(input_names, weight_names)
+    inputs = [Value(name, step.shape, step.dtype) for name, step in zip(input_names, trace.steps, strict=False)]
+    values = dict(enumerate(inputs))
 
     def resolved(arg: Any) -> Any:
         return values[arg.step] if isinstance(arg, Result) else arg
 
     for number in _needed_steps(trace):
+        if number < len(inputs):
+            continue
         op, args, shape, dtype = trace.steps[number]
         if op not in FORMS:
             hint = "pass training=self.training to it" if op.__name__ == "Dropout" else "write it with other ops"
@@ -55,7 +65,7 @@ def translate(trace: Trace, weight_names: Mapping[int, str], metadata: dict[str,
         raise NotExportable("its weights exceed the 2 GB that one file holds; export them as .safetensors")
     outputs = [_declaration(name, resolved(output)) for name, output in trace.outputs.items()]
     model = helper.make_model(
-        helper.make_graph(graph.nodes, "model", [_declaration(INPUT, values[0])], outputs),
+        helper.make_graph(graph.nodes, "model", [_declaration(value.name, value) for value in inputs], outputs),
         opset_imports=[helper.make_opsetid("", OPSET)],
         ir_version=IR_VERSION,
         producer_name="trainkit",
@@ -73,6 +83,7 @@ def _check_and_fill(model: Any, constants: Mapping[str, NDArray]) -> None:
         content = array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()
         model.graph.initializer.add(name=name, dims=array.shape, data_type=code_of(array.dtype), raw_data=content)
 
+    input_count = len(model.graph.input)
     large = {name: array for name, array in constants.items() if array.size > _MOST_VALUES_TO_CHECK}
     model.graph.input.extend(_declaration(name, array) for name, array in large.items())
     for name, array in constants.items():
@@ -82,7 +93,7 @@ def _check_and_fill(model: Any, constants: Mapping[str, NDArray]) -> None:
         onnx.checker.check_model(model, full_check=True)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
         raise NotExportable(f"onnx's checker refuses its graph ({error})") from None
-    del model.graph.input[1:]
+    del model.graph.input[input_count:]
     for name, array in large.items():
         store(name, array)
 
@@ -91,21 +102,22 @@ def is_quick_to_evaluate(trace: Trace) -> bool:
     return sum(math.prod(step.shape) for step in trace.steps) <= _MOST_VALUES_TO_EVALUATE
 
 
-def check_outputs(model: Any, trace: Trace, x: NDArray, expected: Mapping[str, NDArray]) -> None:
-    """Run the graph on an input that no trace has seen."""
+def check_outputs(model: Any, trace: Trace, feeds: dict[str, NDArray], expected: Mapping[str, NDArray]) -> None:
+    """Run the graph on inputs that no trace has seen, and refuse it unless it gives the `expected` outputs."""
     if any(step.dtype in FLOATS - {float32} for step in trace.steps):
         return  # the model rounds to 16 bits, and the graph does not
     try:
         with np.errstate(all="ignore"):
-            outputs = ReferenceEvaluator(model).run(None, {INPUT: x})
+            outputs = ReferenceEvaluator(model).run(None, feeds)
     except Exception as error:  # it covers less than the standard does
         notify(f"onnx's evaluator cannot run the graph ({type(error).__name__}), so only traces have checked it.")
         return
+    batch_size = len(next(iter(feeds.values())))
     for (name, wanted), found in zip(expected.items(), outputs, strict=True):
         wanted = wanted.astype(np.float64)
         tolerance = 1e-3 * np.abs(wanted[np.isfinite(wanted)]).max(initial=0) + 1e-5
         if np.shape(found) != wanted.shape or not np.allclose(found, wanted, 0, tolerance, equal_nan=True):
             raise NotExportable(
-                f"on a new batch of {len(x)}, its graph gives another {name} than it does. "
+                f"on a new batch of {batch_size}, its graph gives another {name} than it does. "
                 "It may branch on the batch size, or keep state between calls"
             )

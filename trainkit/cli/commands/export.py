@@ -12,7 +12,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_run(parser, "best")
     parser.add_argument("-o", "--out", metavar="FILE", type=Path, required=True, help=".onnx or .safetensors")
     parser.add_argument("--model-only", action="store_true", help="a checkpoint for tk.load and predict, with no run")
-    parser.add_argument("--input-shape", metavar="SHAPE", type=shared.shape, help="for ONNX, such as 3,224,224")
+    parser.add_argument(
+        "--input-shape",
+        metavar="SHAPE",
+        type=shared.shapes,
+        help="for ONNX, such as 3,224,224 or image=3,32,32/tokens=16",
+    )
     parser.add_argument(
         "--input-dtype", choices=["float32", "int32", "int64"], help="for ONNX; default: float32, or int64 for indices"
     )
