@@ -1,1 +1,1 @@
-"""Looking inside a model: its summary and profile, and where its numbers overflow."""
+"""This package looks inside a model: it makes summaries and profiles, and finds where numbers overflow."""

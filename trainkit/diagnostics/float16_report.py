@@ -1,4 +1,4 @@
-"""Which of a model's values float16 cannot hold, layer by layer."""
+"""This module reports which of a model's values float16 cannot hold, layer by layer."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -19,7 +19,7 @@ _ROUNDS_TO_ZERO, _ROUNDS_TO_INFINITY = 2.0**-25, 65520.0
 
 
 class Row(NamedTuple):
-    """Shares are of the gradient's values that are not zero."""
+    """This is the gradient of one layer's output or one parameter. Shares are of its values that are not zero."""
 
     layer: str
     largest_output: float | None  # None for a parameter
@@ -30,6 +30,8 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class Float16Report:
+    """A report has a row for each layer and parameter at one loss scale, and prints as a table with advice."""
+
     scale: float
     rows: list[Row]
 
@@ -52,7 +54,9 @@ class Float16Report:
         too_large = [row.layer for row in self.rows if not (row.largest_output or 0) < _ROUNDS_TO_INFINITY]
         if too_large:
             return [f"The output of {too_large[0]} is too large for float16, at any loss scale; use mixed_bfloat16."]
-        return ["This scale overflows; a dynamic one will back off."] * any(row.overflow for row in self.rows)
+        if any(row.overflow for row in self.rows):
+            return ["This scale overflows; a dynamic one will back off."]
+        return []
 
 
 def _percent(share: float) -> str:
@@ -60,9 +64,10 @@ def _percent(share: float) -> str:
 
 
 def report(objective: Objective, batch: Batch, scale: float) -> Float16Report:
-    """From one training pass in float32, which changes nothing."""
+    """Return what float16 would lose at that loss scale, from one training pass in float32 that changes nothing."""
 
     def summarize(values: NDArray) -> tuple[float, float, float, float]:
+        """Return the largest size, and the shares that underflow unscaled, underflow scaled and overflow scaled."""
         sizes = np.abs(values[values != 0].astype(np.float64))
         lost = sizes <= _ROUNDS_TO_ZERO, sizes * scale <= _ROUNDS_TO_ZERO, ~(sizes * scale < _ROUNDS_TO_INFINITY)
         unscaled, under, over = (int(np.count_nonzero(flags)) / max(sizes.size, 1) for flags in lost)

@@ -1,4 +1,4 @@
-"""One pass through a model, as a list of its layers with their shapes, costs and times."""
+"""This module lists the layers of one pass through a model, with their shapes, costs and times."""
 
 import itertools
 import time
@@ -26,7 +26,7 @@ _MULTIPLICATIONS: dict[str, Callable[[NDArray, NDArray, NDArray], int]] = {
 
 @dataclass
 class Layer:
-    """One call of a built-in layer, or a stretch of ops in any other `forward`. Costs are for the whole batch."""
+    """This is one call of a built-in layer, or a stretch of ops in any other `forward`. Costs are for the batch."""
 
     name: str
     kind: str
@@ -41,6 +41,8 @@ class Layer:
 
 @dataclass
 class _Call:
+    """This is a call of a module that has begun and not ended."""
+
     name: str
     module: Module
     layer: Layer | None = None  # the one that its ops go to
@@ -84,14 +86,19 @@ class LayerTrace(Observer):
         return isinstance(tensor, Parameter) or id(tensor.array) in self._from_weights
 
     def _only_prepares_weights(self, args: tuple[Any, ...]) -> bool:
-        return {self._is_weight(item) for item in args if isinstance(item, Tensor)} == {True}
+        """Return whether all of an op's tensors are weights, as when it transposes one."""
+        tensors = [item for item in args if isinstance(item, Tensor)]
+        return bool(tensors) and all(map(self._is_weight, tensors))
 
     def before_forward(self, op: Op, args: tuple[Any, ...]) -> None:
         call, kind = self._calls[-1], type(op).__name__
         tensors = [item for item in args if isinstance(item, Tensor)]
         is_plain = _is_plain_layer(call.module)
-        begins = not is_plain and call.ops and (any(map(self._is_weight, tensors)) or kind in _MULTIPLICATIONS)
-        layer = self._layer_of[op] = self._begin(call) if call.layer is None or begins else call.layer
+        is_main_op = kind in _MULTIPLICATIONS or any(map(self._is_weight, tensors))
+        layer = call.layer
+        if layer is None or (is_main_op and call.ops and not is_plain):
+            layer = self._begin(call)
+        self._layer_of[op] = layer
         for tensor in tensors:
             if id(tensor) in self._unused:
                 call.weights.append(self._unused.pop(id(tensor)))
@@ -132,4 +139,6 @@ def _describe(layer: Layer, call: _Call) -> None:
     first = call.weights[0] if call.weights else call.name
     layer.name = (first.rpartition(".")[0] or first) if len(call.weights) > 1 else first
     kinds = [kind for kind, _ in itertools.groupby(call.ops)]
-    layer.kind = f"{type(call.module).__name__}: {', '.join(kinds[:3])}{', ...' * (len(kinds) > 3)}".rstrip(": ")
+    shown = kinds if len(kinds) <= 3 else [*kinds[:3], "..."]
+    module_kind = type(call.module).__name__
+    layer.kind = f"{module_kind}: {', '.join(shown)}" if shown else module_kind

@@ -1,4 +1,4 @@
-"""Watching every layer's output and its gradient during a step."""
+"""This module watches every layer's output and its gradient during a step."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,4 @@
-"""The errors that end a run whose numbers have become NaN or infinite."""
+"""This module words the errors that end a run whose numbers have become NaN or infinite."""
 
 from trainkit.amp import GradientScaler
 from trainkit.errors import RunError

@@ -1,4 +1,4 @@
-"""`tk.summary` and `tk.profile`: what each layer of a model holds, computes and takes."""
+"""`tk.summary` and `tk.profile` show what each layer of a model holds and computes, and how long it takes."""
 
 import dataclasses
 import statistics

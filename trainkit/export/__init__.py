@@ -1,4 +1,4 @@
-"""Taking a model out of trainkit. Each function takes a module, a checkpoint file or a run folder."""
+"""These functions take a model out of trainkit. Each accepts a module, a checkpoint file or a run folder."""
 
 from trainkit.export.onnx_file import to_onnx
 from trainkit.export.weights import to_model_only, to_safetensors

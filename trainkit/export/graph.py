@@ -1,4 +1,4 @@
-"""An ONNX graph under construction. All its floats are float32."""
+"""This module builds an ONNX graph node by node. All the graph's floats are float32."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,13 +8,13 @@ import numpy as np
 from onnx import helper
 
 from trainkit.core.dtypes import FLOATS, DType, NDArray, float32, int64
-from trainkit.export.batch import Stretched, Varying
+from trainkit.export.batch_sizes import Stretched, Varying
 from trainkit.export.tracing import NotExportable
 
 
 @dataclass(frozen=True)
 class Value:
-    """A tensor in the graph. Sizes that follow the batch are `Varying`."""
+    """This is a tensor that the graph takes or computes. Sizes that follow the batch are `Varying`."""
 
     name: str
     shape: tuple[Any, ...]
@@ -22,14 +22,17 @@ class Value:
 
     @property
     def ndim(self) -> int:
+        """This is the number of axes."""
         return len(self.shape)
 
 
 def stored_dtype(dtype: DType) -> DType:
+    """Return the dtype that stands for this one in a graph, where every float is float32."""
     return float32 if dtype in FLOATS else dtype
 
 
 def dtype_of(operand: Any) -> DType:
+    """Return the dtype that an operand has in a graph."""
     if isinstance(operand, Varying):
         operand = operand.values[0]
     found = operand.first if isinstance(operand, Stretched) else operand
@@ -38,11 +41,15 @@ def dtype_of(operand: Any) -> DType:
 
 
 def code_of(dtype: DType) -> int:
+    """Return ONNX's number for a dtype."""
     return helper.np_dtype_to_tensor_dtype(stored_dtype(dtype))
 
 
 class Graph:
-    """Methods return names. An operand is a name, a `Value`, an array, a number, a `Varying` or a `Stretched`."""
+    """A graph collects nodes and constants. Its methods return the name of the tensor that they add.
+
+    An operand is such a name, a `Value`, an array, a number, a `Varying` or a `Stretched`.
+    """
 
     def __init__(self, input_names: Sequence[str], weight_names: Mapping[int, str]) -> None:
         self.nodes: list[Any] = []
@@ -51,7 +58,7 @@ class Graph:
         self._batch_size: str | None = None
 
     def add(self, kind: str, *operands: Any, outputs: int = 1, **attributes: Any) -> str:
-        """A node, and its last output. None stands for an optional operand that is left out."""
+        """Add a node of that kind, and return its last output. None stands for an optional operand left out."""
         inputs = ["" if operand is None else self.name(operand) for operand in operands]
         while inputs and not inputs[-1]:
             inputs.pop()
@@ -61,7 +68,7 @@ class Graph:
         return names[-1]
 
     def name(self, operand: Any, dtype: DType | None = None) -> str:
-        """The operand in that dtype, or in its own. A name is taken to have it already."""
+        """Return the name of the operand in `dtype`, or else in its own. A name is returned as it is."""
         if isinstance(operand, str):
             return operand
         own = dtype_of(operand)
@@ -81,23 +88,27 @@ class Graph:
         return name
 
     def floats(self, operand: Any) -> str | None:
+        """Return the name of the operand as float32, or None for an operand that is left out."""
         return None if operand is None else self.name(operand, float32)
 
     def cast(self, name: str, old: DType, new: DType) -> str:
+        """Convert a tensor to the `new` dtype, unless a graph stores both dtypes alike."""
         return name if stored_dtype(old) == stored_dtype(new) else self.add("Cast", name, to=code_of(new))
 
     def integers(self, numbers: Sequence[Any]) -> str:
-        """A list such as a shape."""
+        """Add a list of whole numbers, such as a shape. Some of them may follow the batch size."""
         if not any(isinstance(number, Varying) for number in numbers):
             return self.name(np.array(numbers, int64))
         return self.add("Concat", *(self.add("Unsqueeze", number, [0]) for number in numbers), axis=0)
 
     def reshape(self, operand: Any, shape: Sequence[Any]) -> str:
+        """Give the operand another shape, whose sizes may follow the batch size."""
         if sum(isinstance(size, Varying) for size in shape) == 1 and 0 not in shape:
             shape = [-1 if isinstance(size, Varying) else size for size in shape]
         return self.add("Reshape", operand, self.integers(shape), **({"allowzero": 1} if 0 in shape else {}))
 
     def relu_if(self, wanted: bool, name: str) -> str:
+        """Apply the ReLU that an op had fused into it, if it had one."""
         return self.add("Relu", name) if wanted else name
 
     def _number(self, number: Varying, dtype: DType) -> str:
@@ -117,5 +128,6 @@ class Graph:
         return self.add("Expand", values, self.integers(constant.shape))
 
     def used_constants(self) -> dict[str, NDArray]:
+        """Return the constants that some node reads, by name."""
         used = {name for node in self.nodes for name in node.input}
         return {name: array for name, array in self.constants.items() if name in used}

@@ -15,8 +15,8 @@ from trainkit.core.writes import tick, written_since
 from trainkit.data.transforms import CenterCrop, Normalize
 from trainkit.data.transforms.resizing import Resize
 from trainkit.errors import InputError, ShapeError, listing
-from trainkit.export.batch import SIZES, for_any_batch
-from trainkit.export.running import Pipeline
+from trainkit.export.batch_sizes import SIZES, for_any_batch
+from trainkit.export.pipeline import Pipeline
 from trainkit.export.source import Source, contents, opened, writing
 from trainkit.export.tracing import NotExportable
 from trainkit.nn.model_inputs import ModelInput, inputs_of, with_indices_found

@@ -1,4 +1,4 @@
-"""What is exported, and where it may go."""
+"""This module opens what is to be exported, and guards the place where it goes."""
 
 import contextlib
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ Source = Module | PathLike
 
 
 def opened(source: Source, destination: Path) -> Module | Checkpoint:
-    """The module, or the run's best checkpoint, once the destination is known to harm neither it nor a run."""
+    """Return the module or the run's best checkpoint, after checking that writing `destination` harms no run."""
     if destination.exists() and not destination.is_file():
         raise InputError(f"{destination} is a folder or a device; name a file")
     folder = destination.resolve().parent
@@ -30,7 +30,7 @@ def opened(source: Source, destination: Path) -> Module | Checkpoint:
 
 
 def contents(source: Module | Checkpoint, trust_code: bool) -> tuple[Module, list[Any], dict[str, Any]]:
-    """The model, its transforms, and the checkpoint's `about`."""
+    """Return the model, its transforms and the checkpoint's "about" section. A bare module has only the first."""
     if isinstance(source, Module):
         return source, [], {}
     found = stored_objects(source, ["model", "transforms"] if "about" in source.metadata else ["model"], trust_code)
@@ -40,6 +40,7 @@ def contents(source: Module | Checkpoint, trust_code: bool) -> tuple[Module, lis
 
 @contextlib.contextmanager
 def writing(destination: Path) -> Iterator[None]:
+    """Make the destination's folder, and report a failure to write in the block as an InputError."""
     try:
         destination.parent.mkdir(parents=True, exist_ok=True)
         yield

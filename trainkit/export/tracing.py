@@ -1,6 +1,6 @@
-"""Recording the ops that lead from a model's input to its outputs.
+"""This module records the ops that lead from a model's inputs to its outputs.
 
-Values are known by their arrays, so `detach` and `.data` lose nothing. What does not depend on the input is a constant.
+Values are known by their arrays, so `detach` and `.data` lose nothing. What depends on no input is a constant.
 """
 
 from collections.abc import Mapping, Sequence
@@ -23,6 +23,8 @@ _SAME_VALUES = {shape.Contiguous, normalization.ChannelsLast}
 
 
 class NotExportable(InputError):
+    """The model does something that an ONNX graph cannot repeat."""
+
     def __init__(self, problem: str) -> None:
         super().__init__(f"the model has no ONNX form: {problem}")
 
@@ -35,6 +37,8 @@ class Result:
 
 
 class Step(NamedTuple):
+    """This is one call of an op, with its arguments and the shape and dtype of its result."""
+
     op: type[Op]
     args: tuple[Any, ...]
     shape: Shape
@@ -42,6 +46,8 @@ class Step(NamedTuple):
 
 
 class Trace(NamedTuple):
+    """This is one run of a model: its steps in order, and a `Result` or a constant for each output's name."""
+
     steps: list[Step]
     outputs: dict[str, Any]
 
@@ -70,23 +76,28 @@ class Recorder(Observer):
             self.bind(x, Result(number))
 
     def refuse(self, problem: str) -> NoReturn:
+        """Stop the trace with NotExportable. `finish` raises it again if the model has caught it."""
         self._refusal = NotExportable(problem)  # kept, in case the model catches it
         raise self._refusal
 
     def follows_input(self, value: Any) -> bool:
+        """Return whether `value` is a tensor that was computed from an input."""
         return isinstance(value, Tensor) and id(owner_of(value._array)) in self._memory
 
     def bind(self, array: NDArray, result: Result) -> None:
+        """Note that `array` now holds that step's result."""
         self._known[id(array)] = _Known(array, result, tick())
         self._memory.add(id(owner_of(array)))
 
     def result_of(self, tensor: Tensor) -> Result:
+        """Return the step whose result a tensor holds, and refuse a tensor that was changed unseen."""
         known = self._known.get(id(tensor._array))
         if known is None or written_since(known.array, known.time):
             self.refuse("a tensor is changed in place through a detached alias; .clone() it first")
         return known.result
 
     def argument(self, value: Any) -> Any:
+        """Return an op's argument as a trace keeps it: a `Result`, a constant array, or plain settings."""
         if self.follows_input(value):
             return self.result_of(value)
         if isinstance(value, Tensor | np.ndarray):
@@ -148,6 +159,7 @@ class Recorder(Observer):
             self.bind(tensor._array, self.result_of(source))
 
     def finish(self, outputs: dict[str, Tensor]) -> Trace:
+        """Return the trace that ends in these named outputs."""
         if self._refusal is not None:
             raise self._refusal
         return Trace(self._steps, {name: self.argument(tensor) for name, tensor in outputs.items()})

@@ -1,4 +1,4 @@
-"""From a trace to an ONNX model, and checking the one against the model's own outputs."""
+"""This module turns a trace into an ONNX model, and checks that against the model's own outputs."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ from onnx.reference import ReferenceEvaluator
 
 from trainkit._version import __version__
 from trainkit.core.dtypes import FLOATS, NDArray, float32
-from trainkit.export.batch import SIZES, Varying
+from trainkit.export.batch_sizes import SIZES, Varying
 from trainkit.export.forms import FORMS
 from trainkit.export.graph import Graph, Value, code_of, dtype_of, stored_dtype
 from trainkit.export.tracing import NotExportable, Result, Trace
@@ -24,6 +24,7 @@ _MOST_VALUES_TO_EVALUATE = 100_000  # onnx's evaluator pools in Python loops
 
 
 def _needed_steps(trace: Trace) -> list[int]:
+    """Return the numbers of the steps on which some output depends, in order."""
     needed = {output.step for output in trace.outputs.values() if isinstance(output, Result)}
     for number in reversed(range(len(trace.steps))):
         if number in needed:
@@ -32,7 +33,11 @@ def _needed_steps(trace: Trace) -> list[int]:
 
 
 def _declaration(name: str, value: Any) -> Any:
-    sizes = [("batch" if size.values == SIZES else None) if isinstance(size, Varying) else size for size in value.shape]
+    """Describe one of the graph's inputs or outputs. A size that changes and is not the batch's stays unnamed."""
+    sizes = list(value.shape)
+    for axis, size in enumerate(sizes):
+        if isinstance(size, Varying):
+            sizes[axis] = "batch" if size.values == SIZES else None
     return helper.make_tensor_value_info(name, code_of(dtype_of(value)), sizes)
 
 
@@ -77,7 +82,10 @@ def translate(
 
 
 def _check_and_fill(model: Any, constants: Mapping[str, NDArray]) -> None:
-    """The checker copies all that it is given, so it sees large weights as inputs of their shape."""
+    """Store the constants in the model, and run onnx's checker on it.
+
+    The checker copies all that it is given, so large weights stand in as inputs of their shape until it is done.
+    """
 
     def store(name: str, array: NDArray) -> None:
         content = array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()
@@ -99,6 +107,7 @@ def _check_and_fill(model: Any, constants: Mapping[str, NDArray]) -> None:
 
 
 def is_quick_to_evaluate(trace: Trace) -> bool:
+    """Return whether the model computes so few values that onnx's slow evaluator can check its graph."""
     return sum(math.prod(step.shape) for step in trace.steps) <= _MOST_VALUES_TO_EVALUATE
 
 

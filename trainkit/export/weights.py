@@ -1,7 +1,6 @@
-"""Exports as safetensors: bare weights, or a checkpoint without its run."""
+"""This module writes safetensors files that hold bare weights, or a checkpoint without its run."""
 
 from pathlib import Path
-from typing import Any
 
 from trainkit.checkpoint import objects
 from trainkit.checkpoint.file import write_safetensors
@@ -30,7 +29,11 @@ def to_model_only(source: Source, path: PathLike, trust_code: bool = False) -> N
     """Write a checkpoint with the model, its code, class names and preprocessing, and nothing of its training."""
     path = Path(path)
     model, transforms, about = contents(opened(source, path), trust_code)
-    roots: dict[str, Any] = {"transforms": transforms, "loss": None, "step": None} if about else {}
-    packed = objects.pack({"model": model} | roots)
+    if about:
+        packed = objects.pack({"model": model, "transforms": transforms, "loss": None, "step": None})
+        metadata = {"objects": packed.description, "about": about}
+    else:
+        packed = objects.pack({"model": model})
+        metadata = {"objects": packed.description}
     with writing(path):
-        write_new(path, {"objects": packed.description} | ({"about": about} if about else {}), packed.arrays)
+        write_new(path, metadata, packed.arrays)

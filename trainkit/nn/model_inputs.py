@@ -83,7 +83,9 @@ def call_model(model: Module, tensors: Tensors) -> Nested:
             call_with(arguments.bind, inputs)
         except TypeError:
             names = listing(name_of_path(path, "input") for path in tensors)
-            example = advice(python="{'image': (3, 32, 32), 'tokens': (16,)}", command="--input-shape image=3,32,32/tokens=16")
+            example = advice(
+                python="{'image': (3, 32, 32), 'tokens': (16,)}", command="--input-shape image=3,32,32/tokens=16"
+            )
             raise InputError(
                 f"{type(model).__name__}.forward takes ({listing(arguments.parameters)}), and was given ({names}). "
                 f"Give a shape for each argument, by name or in order, such as {example}"

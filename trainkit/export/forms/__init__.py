@@ -1,4 +1,7 @@
-"""Each op's ONNX form: form(graph, the result's dtype, *the op's arguments) gives the result's name."""
+"""This package has each op's ONNX form, which is a function that adds the op's nodes to a graph.
+
+It is called as form(graph, the result's dtype, *the op's arguments), and returns the result's name.
+"""
 
 from trainkit.export.forms import elementwise, layers, selection
 from trainkit.export.forms.table import FORMS

@@ -1,4 +1,4 @@
-"""Arithmetic, comparisons and activations."""
+"""These are the ONNX forms of arithmetic, comparisons and activations."""
 
 import functools
 import math
@@ -41,6 +41,7 @@ _ROUNDING = {"floor": "Floor", "ceil": "Ceil", "rint": "Round"}
 
 
 def _numeric(kind: str, graph: Graph, dtype: DType, *operands: Any) -> str:
+    """Add a node that computes in float32 or int64, and convert its result to `dtype`."""
     working = float32 if dtype == float32 else int64
     return graph.cast(graph.add(kind, *(graph.name(operand, working) for operand in operands)), working, dtype)
 
@@ -97,6 +98,7 @@ def _log1p(graph: Graph, dtype: DType, x: Value) -> str:
 
 @form_of(pointwise.Where)
 def where(graph: Graph, dtype: DType, condition: Any, yes: Any, no: Any) -> str:
+    """Add a choice of `yes` where the condition holds, and of `no` elsewhere."""
     return _numeric("Where", graph, dtype, graph.name(condition), yes, no)
 
 
@@ -122,7 +124,7 @@ def _silu(graph: Graph, dtype: DType, x: Value) -> str:
 
 
 def _gated(graph: Graph, x: Value, gate: str) -> str:
-    """For a gate from -1 to 1."""
+    """Add x * (gate + 1) / 2, for a gate from -1 to 1."""
     return graph.add("Mul", graph.add("Mul", x, graph.add("Add", gate, 1.0)), 0.5)
 
 

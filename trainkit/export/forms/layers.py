@@ -1,4 +1,4 @@
-"""Products, convolution, pooling and normalisation."""
+"""These are the ONNX forms of products, convolution, pooling and normalisation."""
 
 import functools
 import math
@@ -73,7 +73,7 @@ def _max_pool(graph: Graph, dtype: DType, x: Any, down: Axis, across: Axis, relu
 
 
 def _even_average(inputs: int, positions: NDArray, weights: NDArray) -> tuple[int, int] | None:
-    """(kernel, stride), if these are the means of equal windows with no padding."""
+    """Return (kernel, stride) if the taps are the means of equal windows with no padding, and otherwise None."""
     outputs, kernel = positions.shape
     stride = int(positions[1, 0]) if outputs > 1 else kernel
     regular = np.array_equal(positions, np.arange(outputs)[:, None] * stride + np.arange(kernel))
@@ -136,7 +136,7 @@ def _layer_norm(graph: Graph, dtype: DType, x: Any, weight: Any, bias: Any, shap
 
 @form_of(normalization.LocalResponseNorm)
 def _local_response_norm(graph: Graph, dtype: DType, x: Value, size: int, alpha: float, beta: float, k: float) -> str:
-    """Spelled out: ONNX's LRN centres an even window on the other side, and runtimes take only images."""
+    """Compute it from plain nodes: ONNX's LRN centres an even window on the other side, and takes only images."""
     check_fixed("LocalResponseNorm", x.shape[1], size, alpha, beta, k)
     widths = np.zeros((2, x.ndim), np.int64)
     widths[:, 1] = size // 2, (size - 1) // 2

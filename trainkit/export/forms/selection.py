@@ -1,4 +1,4 @@
-"""Rearranging, indexing and reducing."""
+"""These are the ONNX forms of rearranging, indexing and reducing."""
 
 import functools
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from trainkit.core.dtypes import DType, Shape, boolean, int64
-from trainkit.export.batch import Stretched, Varying
+from trainkit.export.batch_sizes import Stretched, Varying
 from trainkit.export.forms.elementwise import where
 from trainkit.export.forms.table import form_of, working_dtype
 from trainkit.export.graph import Graph, Value, dtype_of
@@ -56,7 +56,7 @@ def _rank(part: Any) -> int:
 
 
 def _plain_parts(key: tuple[Any, ...], rank: int) -> list[Any]:
-    """With no masks and no `...`."""
+    """Return the parts of an index, with positions in place of each mask and whole slices in place of `...`."""
     parts: list[Any] = []
     for part in key:
         if _is_mask(part) and not (isinstance(part, np.ndarray) and part.ndim):
@@ -67,6 +67,7 @@ def _plain_parts(key: tuple[Any, ...], rank: int) -> list[Any]:
 
 
 def _select(graph: Graph, x: str, rank: int, key: tuple[Any, ...]) -> str:
+    """Add the nodes for x[key], where x has `rank` axes."""
     axis, arrays = 0, {}
     for part in _plain_parts(key, rank):
         if part is None:
@@ -79,15 +80,19 @@ def _select(graph: Graph, x: str, rank: int, key: tuple[Any, ...]) -> str:
         elif part != slice(None):
             step = 1 if part.step is None else part.step
             rising = (step.values[0] if isinstance(step, Varying) else step) > 0
-            start = part.start if part.start is not None else 0 if rising else -1
-            stop = part.stop if part.stop is not None else _FAR if rising else -_FAR
+            open_start, open_stop = (0, _FAR) if rising else (-1, -_FAR)
+            start = open_start if part.start is None else part.start
+            stop = open_stop if part.stop is None else part.stop
             x = graph.add("Slice", x, *(graph.integers([number]) for number in (start, stop, axis, step)))
         axis += 1
     return _gather_at(graph, x, rank, arrays) if arrays else x
 
 
 def _gather_at(graph: Graph, x: str, rank: int, arrays: dict[int, Any]) -> str:
-    """As in NumPy, the indices' dims replace their axes if those are neighbours, and come first otherwise."""
+    """Add the nodes that index x with an array for each of some axes.
+
+    As in NumPy, the indices' dims replace their axes if those are neighbours, and come first otherwise.
+    """
     axes, indices = list(arrays), [graph.name(index, int64) for index in arrays.values()]
     if len(axes) == 1:
         return graph.add("Gather", x, indices[0], axis=axes[0])

@@ -1,4 +1,7 @@
-"""One trace for any batch size, from traces at several: what differs between them must follow the size."""
+"""This module merges traces taken at several batch sizes into one that holds for any size.
+
+Whatever differs between the traces must follow from the batch size, or the model is refused.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,12 +20,12 @@ _CAUSE = "It may be random, carried over from an earlier call, or a function of 
 
 @dataclass(frozen=True)
 class Varying:
-    """A number's value at each of SIZES."""
+    """This is a number that changes with the batch size. `values` has its value at each of SIZES."""
 
     values: tuple[Any, ...]
 
     def line(self) -> tuple[Any, Any] | None:
-        """(slope, offset), if it is slope * batch size + offset."""
+        """Return (slope, offset) if the number is slope * batch size + offset, and otherwise None."""
         slope = self.values[1] - self.values[0]
         offset = self.values[0] - slope * SIZES[0]
         on_line = [slope * size + offset for size in SIZES]
@@ -31,7 +34,10 @@ class Varying:
 
 @dataclass(frozen=True)
 class Stretched:
-    """A constant sized by the batch: `first` broadcast to `shape`, plus its place along `counting_axis`, if any."""
+    """This is a constant tensor whose shape follows the batch size, such as zeros(n, 8) or arange(n).
+
+    Its values are `first` broadcast to `shape`, plus each one's position along `counting_axis`, if there is one.
+    """
 
     first: NDArray
     shape: tuple[Any, ...]
@@ -39,7 +45,7 @@ class Stretched:
 
 
 def for_any_batch(traces: Sequence[Trace], single: Trace | None) -> Trace:
-    """`traces` were taken at SIZES, and `single` on one sample, if the model takes that."""
+    """Merge the `traces` taken at SIZES, and check the result against `single`, the trace of one sample, if any."""
     routes = {(*(step.op for step in trace.steps), *trace.outputs) for trace in traces}
     if len(routes) > 1:
         raise NotExportable(f"it runs other ops from one batch to the next. {_REMEDY}")
@@ -50,23 +56,25 @@ def for_any_batch(traces: Sequence[Trace], single: Trace | None) -> Trace:
         steps.append(Step(same[0].op, args, sizes, same[0].dtype))
     outputs = {name: _merged([trace.outputs[name] for trace in traces], name) for name in traces[0].outputs}
     if single is not None:
-        general, alone = _work(steps), _work(single.steps)
+        general, alone = _computing_steps(steps), _computing_steps(single.steps)
         if len(general) != len(alone) or not all(map(_holds_for_one, general, alone)):
             raise NotExportable(f"it runs other ops, or with other numbers, on a batch of one. {_REMEDY}")
     return Trace(steps, outputs)
 
 
-def _work(steps: list[Step]) -> list[Step]:
-    """Without the ops that come and go with a dim of 1."""
+def _computing_steps(steps: list[Step]) -> list[Step]:
+    """Return the steps without those that only appear or vanish because an axis has length 1."""
     return [step for step in steps if step.op not in (shape.Reshape, shape.Permute, conversion.Cast)]
 
 
 def _holds_for_one(general: Step, alone: Step) -> bool:
+    """Return whether a merged step, at a batch size of 1, is the step that the model ran on one sample."""
     if general.op is not alone.op or len(general.shape) != len(alone.shape):
         return general.op is alone.op  # a squeeze has renumbered the axes
     for expected, found in zip(general.args, alone.args, strict=False):
         if isinstance(expected, Varying) and (line := expected.line()):
-            expected = sum(line)
+            slope, offset = line
+            expected = slope + offset
         if found is None or expected is found or not isinstance(expected, int | float | np.ndarray):
             continue  # None: on one sample, a GroupNorm looks like a BatchNorm
         if not isinstance(found, int | float | np.ndarray) or np.shape(expected) != np.shape(found):
@@ -77,6 +85,7 @@ def _holds_for_one(general: Step, alone: Step) -> bool:
 
 
 def _merged(values: Sequence[Any], what: str) -> Any:
+    """Return one value that stands for an argument's values at each of SIZES. `what` names it in a message."""
     first = values[0]
     if all(value is first for value in values):
         return first
@@ -96,13 +105,16 @@ def _merged(values: Sequence[Any], what: str) -> Any:
 
 
 def _merged_constant(arrays: Sequence[NDArray], what: str) -> NDArray | Stretched:
+    """Return the array if all are equal, or else the `Stretched` that gives each at its batch size."""
     sizes = _merged([array.shape for array in arrays], what)
     axes = [axis for axis, size in enumerate(sizes) if isinstance(size, Varying)]
-    first = arrays[-1][(*(slice(1 if axis in axes else None) for axis in range(len(sizes))), ...)]
+    first_of_each = [slice(1) if axis in axes else slice(None) for axis in range(len(sizes))]
+    first = arrays[-1][(*first_of_each, ...)]
 
     def predicts(array: NDArray, counting_axis: int | None) -> bool:
         expected = first if counting_axis is None else first + np.indices(array.shape, sparse=True)[counting_axis]
-        return bool(np.all((array == expected) | ((array != array) & (expected != expected))))
+        both_are_nan = (array != array) & (expected != expected)
+        return bool(np.all((array == expected) | both_are_nan))
 
     for counting_axis in None, *axes:
         if all(predicts(array, counting_axis) for array in arrays):
