@@ -9,7 +9,6 @@ from trainkit.core.dtypes import DType, Shape, as_dtype, int64
 from trainkit.core.observers import Observer, observing
 from trainkit.core.tensor import Tensor
 from trainkit.errors import InputError, brief, listing
-from trainkit.kernels.memory import owner_of
 from trainkit.nn.module import Module
 from trainkit.ops.indexing import NotWholeNumbers
 from trainkit.support.advice import advice
@@ -120,14 +119,14 @@ class _Origins(Observer):
     needs_every_layer = False
 
     def __init__(self, tensors: Tensors) -> None:
-        self._by_memory = {id(owner_of(tensor._array)): {path} for path, tensor in tensors.items()}
-        self._held: list[Any] = []  # so that no id is reused
+        self._by_array = {id(tensor._array): {path} for path, tensor in tensors.items()}
+        self._held = [tensor._array for tensor in tensors.values()]  # so that no id is reused
 
     def of(self, value: Any) -> set[Path]:
         """Return the paths of the inputs behind a tensor."""
-        return self._by_memory.get(id(owner_of(value._array)), set()) if isinstance(value, Tensor) else set()
+        return self._by_array.get(id(value._array), set()) if isinstance(value, Tensor) else set()
 
     def after_forward(self, op: Any, args: tuple[Any, ...], outputs: tuple[Any, ...]) -> None:
         for output in outputs:
-            self._by_memory[id(owner_of(output._array))] = {path for arg in args for path in self.of(arg)}
+            self._by_array[id(output._array)] = {path for arg in args for path in self.of(arg)}
             self._held.append(output._array)
