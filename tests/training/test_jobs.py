@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 import trainkit as tk
-from examples import gan, two_inputs_two_outputs, vae
+from examples import gan, moving_teacher, two_inputs_two_outputs, vae
 from tests.distributed.test_ranks import finish, start
 from tests.training.support import kept
 
-JOBS = {job.__name__: job for job in (gan, two_inputs_two_outputs, vae)}
+JOBS = {job.__name__: job for job in (gan, moving_teacher, two_inputs_two_outputs, vae)}
 
 
 def run(name, folder, **options):

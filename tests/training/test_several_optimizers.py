@@ -56,6 +56,14 @@ def test_optimizers_that_share_a_loss_act_as_one_with_groups(form, tmp_path):
     assert len(tk.predict(tmp_path, TRAIN[0])) == 70
 
 
+def test_the_summed_loss_picks_no_best_epoch(tmp_path):
+    model, optimizers = make_parts(noisy=False)
+    trainer = tk.Trainer(model, optimizer=optimizers, step=STEPS, out=tmp_path)
+    trainer.fit(X, Y, epochs=2)
+    assert trainer.state.best is None
+    assert (tmp_path / "checkpoints/best.safetensors").samefile(tmp_path / "checkpoints/last.safetensors")
+
+
 OWN_CODE = """
 import trainkit.nn.functional as F
 from trainkit import nn

@@ -53,6 +53,8 @@ class RunSaver:
         if not run.callbacks.items:  # which may add scores of their own
             watched_score("checkpoint.monitor", self._monitor, scores)
         self._mode = self._settings.mode or default_mode(self._monitor)
+        # Steps that compete, as a GAN's do, have their lowest summed loss before they have learnt anything.
+        self._compares_epochs = self._settings.monitor is not None or len(run.objectives) == 1
         self._folder = None if run.folder is None or world().rank else RunFolder(run.folder)
         self._best_on_disk: float | None = None
         self._saved_at = time.monotonic()
@@ -142,11 +144,11 @@ class RunSaver:
         """Note whether the epoch with this row of scores is the best so far, then save and write metrics.csv."""
         state = self._run.state
         score = _score(row, watched_score("checkpoint.monitor", self._monitor, list(row)))
-        is_best = improves(score, state.best["score"] if state.best else None, self._mode)
+        is_best = self._compares_epochs and improves(score, state.best["score"] if state.best else None, self._mode)
         if is_best:
             state.best = {"monitor": self._monitor, "score": score, "epoch": state.epoch, "step": state.step}
         is_best = is_best and not improves(self._best_on_disk, score, self._mode)
-        self.save(is_best)
+        self.save(is_best or not self._compares_epochs)
         if self._folder is not None:
             self._folder.write_metrics(state.rows, self._columns)
 
