@@ -1,14 +1,29 @@
-"""Functions of Python floats that give the same bits everywhere, which libm's and `**` do not."""
+"""Functions of Python floats and float64 arrays that give the same bits everywhere, which libm's and `**` do not."""
 
 import decimal
 import math
 
+import numpy as np
+from numpy.typing import NDArray
+
 _DECIMAL = decimal.Context(prec=25, rounding=decimal.ROUND_HALF_EVEN, traps=[])
+_LN2_HIGH, _LN2_LOW = 0.693359375, -2.1219444005469057e-4  # the first has so few bits that its multiples are exact
+_UNDERFLOW = -800.0
 
 
 def exp(x: float) -> float:
     """Return e ** x."""
     return float(_DECIMAL.exp(decimal.Decimal.from_float(float(x))))
+
+
+def exp_of_array(x: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return e ** x for values up to 0, as a power of two times the Taylor series of what is left."""
+    x = np.maximum(x, _UNDERFLOW)
+    twos = np.rint(np.nan_to_num(x) / (_LN2_HIGH + _LN2_LOW))
+    rest, total = (x - twos * _LN2_HIGH) - twos * _LN2_LOW, np.zeros_like(x)
+    for n in range(13, -1, -1):
+        total = total * rest + 1 / math.factorial(n)
+    return np.ldexp(total, twos.astype(np.int32))
 
 
 def log(x: float) -> float:

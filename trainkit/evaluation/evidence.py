@@ -1,5 +1,6 @@
 """Gathering what the data and the model show about each output, so that its task can be inferred."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,7 @@ def gather_evidence(objective: Objective, head: Head, source: Source, batch: Bat
     stated = head.stated_task or (objective.preprocessing or {}).get("task")
     if stated is None and batch.targets is None and objective.step is None:
         stated = Regression.name  # the input is its own target
-    return Evidence(
+    evidence = Evidence(
         targets=targets,
         classes=None if head.path else objective.classes,
         preprocessing=objective.preprocessing,
@@ -44,6 +45,18 @@ def gather_evidence(objective: Objective, head: Head, source: Source, batch: Bat
         metrics=head.metrics,
         stated=stated,
     )
+    return dataclasses.replace(evidence, class_axis=_class_axis(head, evidence))
+
+
+def _class_axis(head: Head, evidence: Evidence) -> int:
+    """Return the axis of the output that holds the classes, or 1 if it is not about classes."""
+    targets, shape = evidence.targets, evidence.output_shape
+    if targets is None or shape is None or len(shape) < 2 or targets.ndim < 2:
+        return 1
+    look_like_labels = targets.dtype.kind in "iu" and shape[-1] > 1
+    if evidence.means_classes or (evidence.means_classes is None and look_like_labels):
+        return head.find_class_axis((len(targets), *shape), targets.shape)
+    return 1
 
 
 def _shape_of(output: Nested) -> tuple[int, ...] | None:

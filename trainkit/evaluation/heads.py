@@ -4,13 +4,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
+from trainkit.core.dtypes import Shape
 from trainkit.core.tensor import Tensor, wrap
 from trainkit.errors import InputError, brief, listing, suggestion
 from trainkit.support.arguments import NON_NEGATIVE
 from trainkit.support.nested import Nested, Path, is_container, leaves_by_path, name_of_path
+from trainkit.support.notices import notify
 from trainkit.support.registry import kind_of
 from trainkit.tasks import Evidence, Regression, Task
+from trainkit.tasks.base import LABEL_LOSSES
 from trainkit.tasks.metrics import Metric, find_metrics
+from trainkit.tasks.metrics.class_scores import are_one_hot, class_axes
 
 
 @dataclass
@@ -23,6 +29,9 @@ class Head:
     metrics: list[Metric] = field(default_factory=list)
     stated_task: str | None = None  # the name that a checkpoint gives it
     task: Task = field(default_factory=lambda: Regression(Evidence()))  # until data shows which it is
+    class_axis: int | None = None  # 1 or -1, once a batch or a checkpoint has left no doubt
+    has_told_of_axis: bool = False
+    has_several_labels: bool = False  # as a batch of a step's has shown
 
     @property
     def name(self) -> str:
@@ -46,7 +55,11 @@ class Head:
     def output_for_loss(self, outputs: Nested) -> Nested:
         """Return what the loss gets. The user's own gets a whole tuple, and a built-in one its first tensor."""
         output = self.part_of(outputs, "the model returns")
-        return main_output(output) if not isinstance(output, Tensor) and is_built_in(self.loss) else output
+        if not isinstance(output, Tensor) and is_built_in(self.loss):
+            output = main_output(output)
+        if self.task.evidence.class_axis == -1 and type(self.loss) in LABEL_LOSSES:
+            return output.movedim(-1, 1)
+        return output
 
     def target_in(self, targets: Nested) -> Nested:
         """Return this head's targets, in the form that its task wants."""
@@ -63,14 +76,52 @@ class Head:
 
     def tally_metrics(self, outputs: Nested, target: Tensor) -> dict[str, Any]:
         """Return each metric's tally for one batch, under the name of its score."""
-        output, ignored = (
-            main_output(self.part_of(outputs, "the model returns")),
-            getattr(self.loss, "ignore_index", -1),
-        )
-        if ignored >= 0 and not target.is_floating_point():  # metrics leave out the labels below 0
-            target = wrap(target.numpy().copy())
-            target.array[target.array == ignored] = -1
-        return {self.score_name(metric.name): self.task.tally(metric, output, target) for metric in self.metrics}
+        output, marked = main_output(self.part_of(outputs, "the model returns")), self._with_ignored_marked(target)
+        tallies = {}
+        for metric in self.metrics:
+            pair = output, target if metric.sees_ignored_labels else marked
+            if metric.on_classes and output.array.ndim > 2:
+                pair = self._with_classes_on_axis_1(*pair)
+            if metric.on_classes and self.task.evidence.output_shape is None:
+                pair = self._with_several_labels_marked(*pair)
+            tallies[self.score_name(metric.name)] = self.task.tally(metric, *pair)
+        return tallies
+
+    def find_class_axis(self, output: Shape, target: Shape) -> int:
+        """Return the axis of the classes: 1 if the target fits that, and otherwise -1 if it fits that.
+
+        Where both fit, an earlier batch may have settled it, as when one padded batch is as long as there are classes.
+        """
+        axes = class_axes(output, target)
+        if len(axes) == 1:
+            self.class_axis = axes[0]
+        return (self.class_axis or 1) if axes and output != target else 1
+
+    def _with_classes_on_axis_1(self, output: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+        if self.find_class_axis(output.shape, target.shape) == -1:
+            return wrap(output.numpy().reshape(-1, output.shape[-1])), wrap(target.numpy().reshape(-1))
+        if self.class_axis is None and not self.has_told_of_axis and len(class_axes(output.shape, target.shape)) > 1:
+            self.has_told_of_axis = True
+            notify(
+                f"Targets of shape {target.shape} fit both axis 1 and the last axis of the output {output.shape}. "
+                "The metrics take axis 1 for the classes. If they are on the last, return output.movedim(-1, 1)."
+            )
+        return output, target
+
+    def _with_several_labels_marked(self, output: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+        """Turn a step's yes-or-no targets into integers, lest a later batch with one label each pass for one-hot."""
+        if target.shape != output.shape or target.ndim < 2:
+            return output, target
+        self.has_several_labels = self.has_several_labels or not are_one_hot(target.numpy())
+        return output, wrap(np.rint(target.numpy()).astype(np.int64)) if self.has_several_labels else target
+
+    def _with_ignored_marked(self, target: Tensor) -> Tensor:
+        """Put -1 in place of the label that the loss ignores, since metrics leave out the labels below 0."""
+        ignored = getattr(self.loss, "ignore_index", -1)
+        if ignored < 0 or target.is_floating_point():
+            return target
+        labels = target.numpy()
+        return wrap(np.where(labels == ignored, -1, labels.astype(np.int64)))
 
 
 def is_built_in(loss: Any) -> bool:

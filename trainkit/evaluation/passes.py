@@ -17,7 +17,7 @@ from trainkit.evaluation.joining import join_outputs
 from trainkit.evaluation.objective import Objective
 from trainkit.nn.modes import dry_run
 from trainkit.support.nested import Nested, map_leaves
-from trainkit.tasks.metrics import Totals
+from trainkit.tasks.metrics import Totals, explain_undefined
 
 
 class StopRequested(Exception):
@@ -33,7 +33,12 @@ def _over_batches(loader: Loader, batches: list[NDArray], use: Callable[[Batch],
             yield result
 
 
-def evaluate(
+def evaluate(objective: Objective, loader: Loader, batch_size: int) -> dict[str, float]:
+    """Return the scores over all the data, and say why any of them is undefined."""
+    return explain_undefined(validate(objective, loader, batch_size), set())
+
+
+def validate(
     objective: Objective, loader: Loader, batch_size: int, should_leave: Callable[[], object] = bool
 ) -> dict[str, float]:
     """Return the scores over all the data. Ranks share the batches. If one should leave, all raise StopRequested."""

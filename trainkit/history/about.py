@@ -55,7 +55,12 @@ def _newer_uses(run: Run, loader: Loader) -> list[str]:
 
 def _about_head(head: Head) -> dict[str, Any]:
     """Return a head's task and built-in metrics. A step may hide the task, which then waits for the model's output."""
-    evidence = head.task.evidence
+    evidence, targets = head.task.evidence, head.task.evidence.targets
     is_known = evidence.output_shape is not None or evidence.means_classes is not None
     metrics = [metric.name for metric in head.metrics if METRICS.get(metric.name) is metric]
-    return {"task": head.task.name if is_known else None, "metrics": metrics}
+    about: dict[str, Any] = {"task": head.task.name if is_known else None, "metrics": metrics}
+    if evidence.class_axis != 1:
+        about["class_axis"] = evidence.class_axis
+    elif evidence.means_classes and evidence.output_shape is None and targets is not None and targets.ndim == 2:
+        about["target_shape"] = list(targets.shape[1:])  # with an output, it will show the axis
+    return about

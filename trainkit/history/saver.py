@@ -18,11 +18,12 @@ from trainkit.history.run_folder import RunFolder
 from trainkit.history.snapshot import CheckpointBuilder, stored_progress
 from trainkit.kernels.workers import get_num_threads
 from trainkit.ops.gradients import all_finite
+from trainkit.run.directions import directions_of
 from trainkit.run.record import Run
 from trainkit.run.settings import FitPlan, watched_score
 from trainkit.support.advice import advice
 from trainkit.support.arguments import is_real
-from trainkit.tasks.metrics import default_mode, improves
+from trainkit.tasks.metrics import improves
 
 
 def refuse_used_folder(path: Path) -> None:
@@ -52,7 +53,7 @@ class RunSaver:
         self._monitor = self._settings.monitor or watched_score("", None, scores)
         if not run.callbacks.items:  # which may add scores of their own
             watched_score("checkpoint.monitor", self._monitor, scores)
-        self._mode = self._settings.mode or default_mode(self._monitor)
+        self._mode = self._settings.mode or directions_of(run).mode(self._monitor, "checkpoint.monitor")
         # Steps that compete, as a GAN's do, have their lowest summed loss before they have learnt anything.
         self._compares_epochs = self._settings.monitor is not None or len(run.objectives) == 1
         self._folder = None if run.folder is None or world().rank else RunFolder(run.folder)

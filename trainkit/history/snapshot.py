@@ -29,7 +29,7 @@ def stored_progress(checkpoint: Checkpoint) -> RunState:
             f"start a new run from it with {way}"
         )
     with checkpoint.interpreting():
-        return RunState.from_state_dict(objects.unpack_state(checkpoint.metadata["run"]["progress"], {}))
+        return RunState.from_state_dict(objects.unpack_state(checkpoint.metadata["run"]["progress"], checkpoint.arrays))
 
 
 class CheckpointBuilder:
@@ -98,9 +98,10 @@ class CheckpointBuilder:
         if run.outside:
             parts["outside"] = outside.collect(run.outside, outside.trained_by_run(run))
         packed_parts = objects.pack_state("state", parts)
+        progress = objects.pack_state("progress", run.state.state_dict())
         run_section = {
             "epochs": self.plan.epochs,
-            "progress": objects.pack_state("progress", run.state.state_dict()).description,
+            "progress": progress.description,
             "state": packed_parts.description,
             "precision": run.precision_stats().as_dict(),
             "setup": self.setup,
@@ -112,4 +113,4 @@ class CheckpointBuilder:
         if self.unsaved:
             run_section["unsaved"] = self.unsaved
         metadata = provenance() | {"objects": packed.description, "about": self.about, "run": run_section}
-        return metadata, packed.arrays | packed_parts.arrays
+        return metadata, packed.arrays | packed_parts.arrays | progress.arrays

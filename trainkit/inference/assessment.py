@@ -78,6 +78,8 @@ def assess(checkpoint: Checkpoint, data: Any = None, trust_code: bool = False) -
         if isinstance(task, LabellingTask) and batch.targets is None:
             raise InputError(f"{source.name} has no labels to compare with; use `trainkit predict`")
         head.stated_task = task.name
+        if task.evidence.class_axis == -1:
+            head.class_axis = -1
         infer_tasks(objective, source, batch, wrap(outputs))
         head.metrics += [METRICS[name] for name in head.task.report_metrics() if METRICS[name] not in head.metrics]
         if isinstance(task, LabellingTask) and head.task.has_confusion_matrix:

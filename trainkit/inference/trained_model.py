@@ -2,21 +2,25 @@
 
 from typing import Any
 
+import numpy as np
+
 from trainkit.amp import Precision
 from trainkit.checkpoint.file import Checkpoint
 from trainkit.checkpoint.saving import stored_objects
+from trainkit.core.tensor import Tensor
 from trainkit.data.kinds import kind_of_model
 from trainkit.data.kinds.images.kind import preprocessing_for_shape
 from trainkit.data.loader import Loader
-from trainkit.data.opening import as_source_like
+from trainkit.data.opening import as_source, as_source_like
 from trainkit.data.sources import Source
 from trainkit.errors import ShapeError
 from trainkit.evaluation import passes
 from trainkit.evaluation.evidence import last_layer
 from trainkit.evaluation.objective import Objective
-from trainkit.support.nested import Nested, Path, from_paths, leaves
+from trainkit.support.nested import Nested, Path, from_paths, leaves, leaves_by_path
 from trainkit.tasks import Evidence, Regression, Task, infer_task
 from trainkit.tasks.metrics import METRICS
+from trainkit.tasks.metrics.class_scores import class_axes
 
 
 class TrainedModel:
@@ -40,6 +44,11 @@ class TrainedModel:
             self._tasks: dict[Path, Any] = {tuple(item["path"]): item["task"] for item in about.get("outputs", ())}
             loss = from_paths(dict.fromkeys(self._tasks)) if self._tasks else found.get("loss")
             self._tasks.setdefault((), about.get("task"))
+            heads = {(): about} | {tuple(item["path"]): item for item in about.get("outputs", ())}
+            self._has_classes_last = {path for path, item in heads.items() if item.get("class_axis") == -1}
+            self._target_shapes = {
+                path: tuple(map(int, item["target_shape"])) for path, item in heads.items() if "target_shape" in item
+            }
             metrics = [name for name in about.get("metrics", ()) if name in METRICS]
             self.objective = Objective(
                 model, loss, found.get("step"), metrics, Precision(about.get("policy", "float32"))
@@ -58,8 +67,25 @@ class TrainedModel:
             last_layer=last_layer(self.objective.model),
             metrics=self.objective.heads[0].metrics,
             stated=self._tasks.get(path, Regression.name),
+            class_axis=-1 if path in self._has_classes_last else 1,
         )
         return infer_task(evidence)
+
+    def _find_hidden_class_axes(self, inputs: Nested, outputs: Nested) -> None:
+        """Find the axis of the classes where a step hid the output from the run, and only the targets' shape is stored.
+
+        That shape goes with inputs as long as those of training, so the model is tried on one of that length.
+        """
+        hidden = [
+            path for path, rows in leaves_by_path(outputs).items() if path in self._target_shapes and rows.ndim > 2
+        ]
+        if hidden and isinstance(inputs, Tensor) and inputs.shape[1:] != self.input_shape:
+            blank = as_source(np.zeros((1, *self.input_shape), inputs.array.dtype))
+            outputs = passes.predict(self.objective, Loader(blank, [], self.seed), 1)
+        for path in hidden:
+            shape = leaves_by_path(outputs)[path].shape
+            if class_axes(shape, (shape[0], *self._target_shapes.pop(path))) == [-1]:
+                self._has_classes_last.add(path)
 
     def open(self, data: Any) -> Source:
         """Open data with targets as the training set was opened."""
@@ -77,12 +103,15 @@ class TrainedModel:
         """Return the model's raw outputs for all of a source's samples."""
         loader = self.loader(source)
         source._check_against_training(self.input_shape, self.transforms)
-        shape = tuple(leaves(loader.probe().inputs)[0].shape[1:])
+        inputs = loader.probe().inputs
+        shape = tuple(leaves(inputs)[0].shape[1:])
         try:
-            return passes.predict(self.objective, loader, self.batch_size)
+            outputs = passes.predict(self.objective, loader, self.batch_size)
         except ShapeError as error:
             if shape == self.input_shape or not self.input_shape:
                 raise
             raise ShapeError(
                 f"{source.name} has inputs of shape {shape}; the model was trained on {self.input_shape} ({error})"
             ) from None
+        self._find_hidden_class_axes(inputs, outputs)
+        return outputs

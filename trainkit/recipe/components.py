@@ -17,6 +17,7 @@ from trainkit.recipe.text.hints import meant_by, nearest, respelling
 from trainkit.recipe.text.yaml_text import Key
 from trainkit.support import registry
 from trainkit.support.arguments import problems_with, rules_of
+from trainkit.tasks.metrics.own import is_metric_object
 
 # A function of these kinds is the component itself, and this many of its arguments come with each call.
 _CALLED_WITH = {"loss": 2, "transform": 1, "metric": 2}
@@ -117,7 +118,11 @@ class Component:
         if self._is_function:
             return functools.partial(self.target, **arguments) if arguments else self.target
         built = self.target(*first, **arguments)
-        if self.kind in _CALLED_WITH and not callable(built):
+        if (
+            self.kind in _CALLED_WITH
+            and not callable(built)
+            and not (self.kind == "metric" and is_metric_object(built))
+        ):
             raise InputError(f"{self.label} is no {self.kind}, as it cannot be called; give it a __call__ method")
         return built
 

@@ -9,6 +9,7 @@ from trainkit.core.random import Generator, drawing_from
 from trainkit.errors import InputError, brief, place_in_user_code, suggestion
 from trainkit.nn.module import Module
 from trainkit.run.state import RunState
+from trainkit.tasks.metrics import Directions
 
 Logs = dict[str, Any]
 EVENTS = "on_fit_start", "on_step_end", "on_epoch_end", "on_fit_end"
@@ -44,9 +45,10 @@ class Callback:
 class CallbackList:
     """Holds a run's callbacks, and calls each with as many arguments as it takes.
 
-    The built-in callbacks have three more hooks. One with `_averages_weights` has its `swap_out(model)` called before
+    The built-in callbacks have four more hooks. One with `_averages_weights` has its `swap_out(model)` called before
     a step, and its `swap_in(model)` before validation and saving. `_may_add_scores = False` promises that it adds
     nothing to an epoch's row, and `_choose_score(names)` raises if the score that it watches is missing.
+    `_take_directions(directions)` learns which way the run's scores should go.
     """
 
     def __init__(self, callbacks: Iterable[Any] = ()) -> None:
@@ -74,6 +76,12 @@ class CallbackList:
             for item in self.items:
                 if hasattr(item, "_choose_score"):
                     item._choose_score(scores)
+
+    def share_directions(self, directions: Directions) -> None:
+        """Tell each callback that watches a score which way the run's scores should go."""
+        for item in self.items:
+            if hasattr(item, "_take_directions"):
+                item._take_directions(directions)
 
     def use_raw_weights(self, model: Module) -> None:
         """Give the model the weights that training moves, if a callback has put their average in its place."""

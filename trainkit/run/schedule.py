@@ -12,7 +12,8 @@ from trainkit.support.advice import advice
 from trainkit.support.arguments import Natural, checked, is_real, is_whole, one_of
 from trainkit.support.notices import warn
 from trainkit.support.registry import kind_of
-from trainkit.tasks.metrics import METRICS, default_mode
+from trainkit.tasks.metrics import Directions, default_mode
+from trainkit.tasks.metrics.directions import MODES_BY_ENDING
 
 
 class Schedule:
@@ -46,8 +47,18 @@ class Schedule:
         """Pick which of the run's `scores` ReduceLROnPlateau watches, and check that its mode suits it."""
         if isinstance(self.scheduler, ReduceLROnPlateau):
             self._watched = name = watched_score("ReduceLROnPlateau", self.monitor, scores)
-            if name.removeprefix("val_") in {"loss", *METRICS} and self.scheduler.mode != default_mode(name):
+            if name.removeprefix("val_") in {"loss", *MODES_BY_ENDING} and self.scheduler.mode != default_mode(name):
                 raise InputError(f"ReduceLROnPlateau needs mode {default_mode(name)!r} to watch {name}")
+
+    def _check_mode(self, directions: Directions) -> None:
+        """Check ReduceLROnPlateau's mode against what the watched metric says, which its name alone does not show."""
+        if isinstance(self.scheduler, ReduceLROnPlateau):
+            name, mode = self._watched, self.scheduler.mode
+            needed = directions.known_mode(name)
+            if needed is None and mode == "min":  # which is the default, so the user may not have chosen it
+                directions.announce(name, "ReduceLROnPlateau", mode)
+            elif needed not in (None, mode):
+                raise InputError(f"ReduceLROnPlateau needs mode {needed!r} to watch {name}")
 
     def begin(self, epochs: int, steps_per_epoch: float, scores: list[str]) -> None:
         """Prepare for a run of this length, which reports the scores with these names. The steps are a mean."""

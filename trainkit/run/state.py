@@ -33,14 +33,14 @@ class RunState:
         return f"The run is already finished, after {self.epoch} epochs. {more}."
 
     def state_dict(self) -> dict[str, Any]:
-        """Return the fields as plain data, for a checkpoint."""
-        return vars(self) | {"totals": {name: tally.tolist() for name, tally in self.totals.tallies.items()}}
+        """Return the fields as plain data and arrays, for a checkpoint."""
+        return vars(self) | self.totals.state_dict()
 
     @classmethod
     def from_state_dict(cls, stored: dict[str, Any]) -> "RunState":
         """Rebuild the state from `state_dict`'s result. It comes from a file, so every value is checked."""
         step, epoch, position, best = (stored[name] for name in ("step", "epoch", "position", "best"))
-        totals, rows = Totals(stored["totals"]), [dict(row) for row in stored["rows"]]
+        totals, rows = Totals.from_state_dict(stored), [dict(row) for row in stored["rows"]]
         if not all(type(count) is int and 0 <= count < 2**63 for count in (step, epoch, position)):
             raise ValueError("a position in the run is not a count")
         if len(rows) != epoch or not all(type(item) in _CELLS for row in rows for item in (*row, *row.values())):

@@ -30,20 +30,21 @@ class Evidence:
     loss: Any = None  # the loss or the step, once it is chosen
     metrics: Sequence[Metric] = ()
     stated: str | None = None  # the task's name, if a table or a checkpoint gives it
+    class_axis: int = 1  # of the output; -1 for one such as (N, T, classes)
 
     @property
     def output_width(self) -> int | None:
-        """The length of the output's axis 1, which holds the classes."""
+        """The length of the output's axis that holds the classes."""
         if self.output_shape is None:
             return None
-        return self.output_shape[0] if self.output_shape else 1
+        return self.output_shape[0 if self.class_axis == 1 else -1] if self.output_shape else 1
 
     @property
     def is_per_pixel(self) -> bool:
         """Whether the output has values for each pixel, or for each place in a sequence."""
         if self.output_shape is None:
             return self.targets is not None and self.targets.ndim > 2
-        return math.prod(self.output_shape[1:]) > 1
+        return self.class_axis == -1 or math.prod(self.output_shape[1:]) > 1
 
     @property
     def means_classes(self) -> bool | None:

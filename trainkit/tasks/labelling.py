@@ -10,6 +10,7 @@ from trainkit.core.tensor import Tensor
 from trainkit.errors import InputError, ShapeError
 from trainkit.tasks.base import LABEL_LOSSES, Task
 from trainkit.tasks.metrics import Metric
+from trainkit.tasks.metrics.class_scores import read_class_scores
 
 
 class LabellingTask(Task):
@@ -28,6 +29,11 @@ class LabellingTask(Task):
         return [*names[:count], *map(str, range(len(names), count))]
 
     def tally(self, metric: Metric, output: Tensor, target: Tensor) -> Any:
+        if (
+            metric.tally_classes is not None
+        ):  # these take the scores as they are, since a shift would round some to ties
+            ignored_class = getattr(self.evidence.loss, "ignore_index", -1)
+            return metric.tally_classes(read_class_scores(output, target, self.evidence.last_layer, ignored_class))
         return metric.tally(output - self.threshold if metric.on_classes and self.threshold else output, target)
 
     def check_targets(self, owner: str, sample_numbers: NDArray | None) -> None:
@@ -46,13 +52,14 @@ class LabellingTask(Task):
                 f"the model's output has shape {_with_n(shape)} for labels of shape {_with_n(targets.shape[1:])}, and "
                 f"{type(loss).__name__} needs (N, classes); end the model with Flatten and a Linear layer"
             )
-        outside = ((targets < 0) | (targets >= shape[0])) & (targets != np.int64(loss.ignore_index))
+        classes = self.evidence.output_width or 1
+        outside = ((targets < 0) | (targets >= classes)) & (targets != np.int64(loss.ignore_index))
         if outside.any():
             first = np.unravel_index(outside.argmax(), outside.shape)
             sample = first[0] if sample_numbers is None else sample_numbers[first[0]]
             raise InputError(
                 f"{owner} has the label {targets[first]} (sample {sample}, counting from 0), but the model's "
-                f"{shape[0]} outputs stand for classes 0 to {shape[0] - 1}. Its labels go from {targets.min()} to "
+                f"{classes} outputs stand for classes 0 to {classes - 1}. Its labels go from {targets.min()} to "
                 f"{targets.max()}: give the last layer an output for each class, and number the classes from 0"
             )
 

@@ -1,4 +1,4 @@
-"""Segmentation: each pixel belongs to one class."""
+"""Segmentation: each pixel, or each place in a sequence, belongs to one class."""
 
 import math
 from collections.abc import Iterator
@@ -16,7 +16,8 @@ from trainkit.tasks.labelling import LabellingTask
 class Segmentation(LabellingTask):
     """The model gives scores of shape (N, classes, H, W), or one channel for the second of two classes.
 
-    Targets are masks of shape (N, H, W) or (N, 1, H, W), as integers or as floats.
+    Targets are masks of shape (N, H, W) or (N, 1, H, W), as integers or as floats. Scores of shape
+    (N, T, classes), with targets of shape (N, T), have their classes on the last axis.
     """
 
     name, has_confusion_matrix = "segmentation", True
@@ -26,6 +27,8 @@ class Segmentation(LabellingTask):
         targets, shape = evidence.targets, evidence.output_shape
         if not evidence.is_per_pixel or evidence.means_classes is not None:
             return evidence.is_per_pixel and bool(evidence.means_classes)
+        if evidence.class_axis == -1:
+            return True
         if targets is None or targets.ndim < 3:
             return False
         has_class_axis = shape is not None and math.prod(shape) > targets[0].size
@@ -45,15 +48,18 @@ class Segmentation(LabellingTask):
 
     def target_for_loss(self, target: Tensor) -> Tensor:
         loss, axes = self.evidence.loss, 1 + len(self.evidence.output_shape or ())
+        axis = self.evidence.class_axis
         if isinstance(loss, nn.BCEWithLogitsLoss) and self.evidence.output_width == 1 and target.ndim != axes:
-            return target.unsqueeze(1) if target.ndim < axes else target.squeeze(1)
+            return target.unsqueeze(axis) if target.ndim < axes else target.squeeze(axis)
         if not isinstance(loss, LABEL_LOSSES):
             return target
-        if target.ndim == axes and target.shape[1] > 1:  # one-hot
+        if target.ndim == axes and target.shape[axis] > 1:  # one-hot
             return target.to(float32)
-        return (target.squeeze(1) if target.ndim == axes else target).to(int64)
+        return (target.squeeze(axis) if target.ndim == axes else target).to(int64)
 
     def decode(self, outputs: NDArray) -> Iterator[Answer]:
+        if self.evidence.class_axis == -1:
+            return map(Answer, outputs.argmax(-1) if outputs.shape[-1] > 1 else outputs[..., 0] > self.threshold)
         return (Answer(row.argmax(0) if len(row) > 1 else row > self.threshold) for row in outputs)
 
 

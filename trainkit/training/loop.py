@@ -17,16 +17,17 @@ from trainkit.data.transforms.applying import with_augmentation
 from trainkit.distributed import world
 from trainkit.distributed.turns import own_turns
 from trainkit.evaluation.checks import preflight
-from trainkit.evaluation.passes import StopRequested, evaluate
+from trainkit.evaluation.passes import StopRequested, validate
 from trainkit.history.outside.watch import ChangeWatch
 from trainkit.history.saver import RunSaver
 from trainkit.kernels.workers import get_num_threads
 from trainkit.nn.lazy import UninitializedParameter
+from trainkit.run.directions import tell_watchers
 from trainkit.run.record import Run, merge_scores
 from trainkit.run.settings import FitPlan
 from trainkit.support.arguments import is_real, is_whole
 from trainkit.support.notices import notify, warn
-from trainkit.tasks.metrics import Totals
+from trainkit.tasks.metrics import Totals, explain_undefined
 from trainkit.training import ranks
 from trainkit.training.progress import Progress, describe_scores
 from trainkit.training.signals import StopSignals
@@ -49,6 +50,7 @@ class TrainingLoop:
         steps = self._train.ordering.count_steps(plan.epochs, plan.batch_size) if has_scheduler else 0
         for update in run.updates:
             update.schedule.begin(plan.epochs, steps / plan.epochs, scores)
+        tell_watchers(run)
         sources = {"train": train, "val": val} if val else {"train": train}
         ranks.check_start(run, plan, sources, self._train.ordering.largest_batch(plan.batch_size))
         self._saver = RunSaver(run, plan, sources, scores)
@@ -60,6 +62,7 @@ class TrainingLoop:
         self._training_step = TrainingStep(run, self._train, self._step_plan)
         self._progress = Progress(plan.epochs, len(train), plan.batch_size, run.verbose and world().rank == 0)
         self._signals, self._pause = StopSignals(), False
+        self._explained: set[str] = set()  # the notices of undefined scores, which would else come each epoch
 
     def train(self, resume: Any, allow_changed: bool | str) -> None:
         """Train until the run is finished or has to pause. The arguments are those of `Trainer.fit`."""
@@ -116,10 +119,10 @@ class TrainingLoop:
         self._watch.after_shared_work()
         if run.callbacks.items:
             logs = {"step": state.step, "loss": np.nan, "lr": state.rate, "skipped": totals is None}
-            run.callbacks.call("on_step_end", run.trainer, logs | run.scores(totals or Totals()))
+            run.callbacks.call("on_step_end", run.trainer, logs | run.scores((totals or Totals()).sums_alone()))
         self._watch.after_callbacks()
         self._agree_on_stopping()
-        self._progress.step(state.position, lambda: self._training_scores() | self._precision_scores())
+        self._progress.step(state.position, self._scores_so_far)
 
     def _end_epoch(self) -> None:
         """Validate, add the epoch's row to the history, and save."""
@@ -127,7 +130,7 @@ class TrainingLoop:
         run.callbacks.use_averaged_weights(run.model)
         with self._watch.validating():
             row = {"epoch": state.epoch + 1, "step": state.step} | self._training_scores() | self._validation_scores()
-        row |= {"lr": state.rate} | self._precision_scores()
+        row = explain_undefined(row, self._explained) | {"lr": state.rate} | self._precision_scores()
         state.epoch, state.position, state.totals = state.epoch + 1, 0, Totals()
         for update in run.updates:
             update.schedule.end_epoch(row)
@@ -159,6 +162,9 @@ class TrainingLoop:
             self._pause, state.stopped, signal = map(max, zip(*wishes, strict=True))
             self._signals.received = self._signals.received or signal
 
+    def _scores_so_far(self) -> dict[str, float]:
+        return {"loss": np.nan} | self._run.scores(self._run.state.totals.sums_alone()) | self._precision_scores()
+
     def _training_scores(self) -> dict[str, float]:
         return {"loss": np.nan} | self._run.scores(self._run.state.totals)
 
@@ -166,7 +172,7 @@ class TrainingLoop:
         if self._val is None:
             return {}
         by_objective = {
-            name: evaluate(objective, self._val, self._plan.micro_batch_size, lambda: self._signals.received)
+            name: validate(objective, self._val, self._plan.micro_batch_size, lambda: self._signals.received)
             for name, objective in self._run.objectives.items()
         }
         return {f"val_{name}": score for name, score in merge_scores(by_objective).items()}

@@ -106,4 +106,4 @@ def _metric(given: Any, key: Key, components: Components) -> list[tuple[Metric, 
             raise InputError(f"{name} takes no arguments; write its name alone")
         return [(METRICS[name.lower()], name.lower())]
     own = components.read(given, key, ("metric",), {})
-    return [(find_metric(own.build())._replace(name=own.label), own.filled())] if own else []
+    return [(find_metric(own.build(), own.label), own.filled())] if own else []

@@ -8,7 +8,7 @@ from trainkit.run.settings import Mode, Monitor, watched_score
 from trainkit.support.arguments import Configured, Flag, Natural, NonNegative, checked
 from trainkit.support.notices import notify
 from trainkit.support.registry import register
-from trainkit.tasks.metrics import default_mode, improves
+from trainkit.tasks.metrics import Directions, improves
 
 
 @register("callback")
@@ -34,9 +34,13 @@ class EarlyStopping(Callback, Configured):
         self.best: float | None = None
         self.waited = 0
         self._best_weights: dict[str, Any] = {}
+        self._directions = Directions()
 
     def _choose_score(self, scores: list[str]) -> str:
         return watched_score("EarlyStopping", self.monitor, scores)
+
+    def _take_directions(self, directions: Directions) -> None:
+        self._directions = directions
 
     def on_fit_start(self, trainer: TrainerLike) -> None:
         """Forget the best score, unless the run is resumed."""
@@ -47,7 +51,8 @@ class EarlyStopping(Callback, Configured):
         """Compare the epoch's score with the best one, and stop the run if patience has run out."""
         name = self._choose_score(list(logs))
         score = None if logs[name] is None else float(logs[name])
-        if improves(score, self.best, self.mode or default_mode(name), self.min_delta):
+        mode = self.mode or self._directions.mode(name, "EarlyStopping")
+        if improves(score, self.best, mode, self.min_delta):
             self.best, self.waited = score, 0
             if self.restore_best_weights:
                 self._best_weights = {key: value.clone() for key, value in trainer.model.state_dict().items()}

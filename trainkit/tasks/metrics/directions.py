@@ -1,0 +1,57 @@
+"""Whether a score is best at its "min" or its "max"."""
+
+import math
+from collections.abc import Mapping
+
+from trainkit.support.notices import notify
+
+# This list must not grow: a run that watches a score of the user's own would then stop at another epoch.
+MODES_BY_ENDING = {
+    **dict.fromkeys(("accuracy", "top5_accuracy", "balanced_accuracy", "f1", "r2"), "max"),
+    **dict.fromkeys(("mae", "rmse"), "min"),
+}
+
+
+def default_mode(name: str) -> str:
+    """Guess from its name alone whether a score such as "val_accuracy" or "size_mae" is best at its min or its max."""
+    for ending, mode in MODES_BY_ENDING.items():
+        if f"_{name}".endswith(f"_{ending}"):
+            return mode
+    return "max" if "acc" in name and not name.endswith("loss") else "min"
+
+
+class Directions:
+    """Tells the mode of a run's scores. `stated` has each metric's, or None, by the full name of its score."""
+
+    def __init__(self, stated: Mapping[str, str | None] | None = None) -> None:
+        self._stated = dict(stated or {})
+        self._announced: set[str] = set()
+
+    def known_mode(self, name: str) -> str | None:
+        """Return the mode of a loss, or of a metric that states its own. For any other score, return None."""
+        return self._stated.get(name, "min" if f"_{name}".endswith("_loss") else None)
+
+    def mode(self, name: str, watcher: str) -> str:
+        """Return the score's mode. If it has to be guessed, tell the user which one `watcher` takes."""
+        if mode := self.known_mode(name):
+            return mode
+        self.announce(name, watcher, default_mode(name))
+        return default_mode(name)
+
+    def announce(self, name: str, watcher: str, mode: str) -> None:
+        """Say, once, which mode `watcher` takes for a score that states none."""
+        better, other = ("higher", "min") if mode == "max" else ("lower", "max")
+        message = (
+            f"{watcher} takes a {better} {name} to be better (mode {mode!r}), as nothing says which way it goes. "
+            f"If that is wrong, give it the mode {other!r}. A metric of your own can say so with `higher_is_better`."
+        )
+        if message not in self._announced:
+            self._announced.add(message)
+            notify(message)
+
+
+def improves(score: float | None, best: float | None, mode: str, margin: float = 0.0) -> bool:
+    """Say whether a score beats the best so far by more than `margin`."""
+    if score is None or math.isnan(score):
+        return False
+    return best is None or (score < best - margin if mode == "min" else score > best + margin)
