@@ -110,3 +110,11 @@ def test_every_built_in_transform_goes_in_a_recipe_and_needs_no_trust(trainkit):
     assert Path("paused/metrics.csv").read_text() == Path("whole/metrics.csv").read_text()
     assert len(tk.predict("paused", "data.npz")) == 24
     assert tk.load("paused")[1].in_features == 14 * 12
+
+
+def test_masks_with_their_channel_last_get_a_warning(capsys):
+    images = np.ones((4, 1, 8, 8), np.float32)
+    model = nn.Conv2d(1, 1, 1)
+    trainer = tk.Trainer(model, lambda output, mask: output.mean(), "sgd", augment=[tk.data.RandomHorizontalFlip()])
+    trainer.fit(images, images.transpose(0, 2, 3, 1))
+    assert "channels first" in capsys.readouterr().err

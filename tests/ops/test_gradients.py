@@ -8,7 +8,7 @@ import trainkit.nn.functional as F
 from tests.kernels.support import LAYOUTS, assert_close, values, wide
 from tests.ops.cases import BLOCK, CASES
 from tests.ops.differences import check, inputs_of
-from trainkit.core.tape import Op
+from trainkit.core.tape import Op, Output
 from trainkit.ops import gradients
 
 
@@ -31,7 +31,7 @@ def test_every_op_with_a_gradient_has_a_case():
         if isinstance(op, Op):
             seen.add(type(op))
             waiting += op.parents
-    assert {cls for cls in leaf_classes(Op) if cls.backward is not Op.backward} == seen
+    assert {cls for cls in leaf_classes(Op) if cls.backward is not Op.backward} == seen - {Output}  # it has no backward
 
 
 def test_the_check_notices_a_wrong_gradient():

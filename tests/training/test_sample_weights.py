@@ -54,9 +54,20 @@ def test_metrics_stay_unweighted():
     assert trainer.evaluate(([1.0, 3.0], [0.0, 0.0], [3.0, 1.0])) == {"loss": 1.5, "mae": 2}
 
 
-@pytest.mark.parametrize("extra", [COUNTS, NUMBERS])
-def test_any_other_column_is_left_out_with_a_notice(extra, capsys):
-    assert trained(nn.MSELoss(), (X, NUMBERS, extra)) == trained(nn.MSELoss(), (X, NUMBERS))
+@pytest.mark.parametrize("weights", [COUNTS, COUNTS > 1, COUNTS.tolist()])
+def test_whole_numbers_are_weights_too(weights):
+    as_floats = np.asarray(weights, np.float32)
+    assert trained(nn.MSELoss(), (X, NUMBERS, weights)) == trained(nn.MSELoss(), (X, NUMBERS, as_floats))
+
+
+def test_a_list_of_columns_is_told_to_be_a_tuple():
+    with pytest.raises(tk.InputError, match="give a tuple"):
+        trained(nn.MSELoss(), [X, NUMBERS, COUNTS])
+
+
+@pytest.mark.parametrize("data", [(X, NUMBERS, NUMBERS), list(zip(X, NUMBERS, range(12), strict=True))])
+def test_any_other_column_is_left_out_with_a_notice(data, capsys):
+    assert trained(nn.MSELoss(), data) == trained(nn.MSELoss(), (X, NUMBERS))
     assert "left out" in capsys.readouterr().err
 
 

@@ -70,6 +70,11 @@ def test_other_loss_weights_are_a_change(tmp_path):
         make_trainer(out=tmp_path, loss_weights={"size": 0.2}).fit((INPUTS, TARGETS), resume=True)
 
 
+def test_a_target_that_nothing_scores_gets_a_notice(capsys):
+    make_trainer().evaluate((INPUTS, TARGETS | {"spare": KINDS}))
+    assert capsys.readouterr().err.count("has no loss and no metric") == 1
+
+
 def test_the_tools_of_the_trainer_take_them():
     trainer = make_trainer()
     assert len(trainer.find_lr((INPUTS, TARGETS, WEIGHTS), steps=10, end=0.01).trials) == 10
@@ -139,7 +144,7 @@ SIZE = {"size": nn.MSELoss()}
         (lambda: fit(SIZE, loss_weights={"size": -1}), "0 or more"),
         (lambda: fit(nn.MSELoss(), loss_weights={"size": 1}), "leave it out"),
         (lambda: fit(SIZE, metrics=["mae"]), "say which one a metric scores"),
-        (lambda: fit({"size": "mse"}), "something to call"),
+        (lambda: fit({"size": 3}), "something to call"),
         (lambda: fit({}), "at least one"),
         (lambda: fit({"kind": nn.CrossEntropyLoss()}, (INPUTS, {"kind": KINDS + 1})), "target 'kind', has the label 3"),
         (lambda: fit(SIZE, ({"image": PIXELS, "meta": META[:9]}, TARGETS)), "they have 70, 9, 70"),

@@ -15,6 +15,7 @@ from trainkit.core.determinism import name_of
 from trainkit.core.dtypes import FLOATS, NDArray, boolean, float32, int64, uint8
 from trainkit.core.tensor import Tensor, wrap
 from trainkit.data.batch import Batch
+from trainkit.data.batch_form import INPUTS
 from trainkit.data.collate import collate
 from trainkit.data.order import Batching, Ordering
 from trainkit.data.read_ahead import Job, ReadAhead, WorkersPass
@@ -158,7 +159,7 @@ class Loader:
         tensors = {}
         for path, rows in parts.items():
             array = self._stacked(rows, indices)
-            is_mask_for_model = path[0] == 0 and array.dtype == boolean  # such as one that marks the padding
+            is_mask_for_model = path[0] == INPUTS and array.dtype == boolean  # such as one that marks the padding
             tensors[path] = wrap(array) if is_mask_for_model else _as_tensor(array, path)
         if columns.is_for_step:
             return columns.batch_for_step(parts, tensors)
@@ -201,7 +202,7 @@ def _key(indices: NDArray, epoch: int) -> tuple[int, bytes]:
 
 def _as_tensor(array: NDArray, path: Path) -> Tensor:
     """Give an array the dtype that a model or a loss takes. Input bytes are pixels, and other bytes are labels."""
-    if path[0] != 0:
+    if path[0] != INPUTS:
         return wrap(array.astype(int64, copy=False) if array.dtype.kind in "biu" else array)
     if array.dtype == uint8:
         return wrap(elementwise.divide(array, 255, dtype=float32))  # as `scaled` does, but on all threads
@@ -214,7 +215,7 @@ def images_and_masks(parts: Parts) -> tuple[list[Path], list[Path]]:
     A lone input gets them. Among several, they go to pixels or floats of shape (C, H, W), or else of shape (H, W).
     Any other array with such an input's height and width is a mask.
     """
-    images = [path for path in parts if path[0] == 0]
+    images = [path for path in parts if path[0] == INPUTS]
     if len(images) > 1:
         pixels = [path for path in images if parts[path][0].dtype in (uint8, *FLOATS)]
         images = [path for path in pixels if parts[path][0].ndim == 3]

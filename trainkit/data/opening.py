@@ -43,7 +43,9 @@ def as_source(data: Any, form: BatchForm | None = None) -> Source:
     elif isinstance(data, np.ndarray | Tensor | dict):
         source = Arrays(data)
     elif data and isinstance(data, tuple):
-        source = Arrays(*data)
+        source = Arrays(*(data if form is None or form.has_step else _with_float_weights(data)))
+    elif isinstance(data, list) and _are_columns(data):
+        raise InputError("a list is read as samples, and this one seems to hold x and y; give a tuple: (x, y)")
     elif hasattr(data, "__len__") and hasattr(data, "__getitem__") and not hasattr(data, "keys"):
         source = batched(data) or Samples(data, form)
     else:
@@ -52,6 +54,25 @@ def as_source(data: Any, form: BatchForm | None = None) -> Source:
             f"got {type(data).__name__}"
         )
     return not_empty(source)
+
+
+def _with_float_weights(columns: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Turn a third array of whole numbers into floats, so that it counts as sample weights.
+
+    A data set object gets no such help, since its third value is often the sample's number.
+    """
+    if len(columns) == 3 and isinstance(columns[2], np.ndarray | Tensor | list):
+        third = np.asarray(columns[2])
+        if third.ndim == 1 and third.dtype.kind in "biu":
+            return *columns[:2], third.astype(np.float32)
+    return columns
+
+
+def _are_columns(items: list[Any]) -> bool:
+    """Say whether a list holds two or three arrays that are equally long and differ in rank, as x and y do."""
+    if len(items) not in (2, 3) or not all(isinstance(item, np.ndarray | Tensor) for item in items):
+        return False
+    return len({item.shape[:1] for item in items}) == 1 and len({item.ndim for item in items}) > 1
 
 
 def as_source_like(

@@ -20,7 +20,7 @@ from trainkit.nn.loss import CrossEntropyLoss
 from trainkit.nn.modes import dry_run
 from trainkit.nn.module import Module
 from trainkit.ops.activation import Softmax
-from trainkit.support.nested import Nested, call_with, is_container, leaves, map_leaves
+from trainkit.support.nested import Nested, call_with, is_container, leaves, leaves_by_path, map_leaves, name_of_path
 from trainkit.support.notices import notify, warn
 from trainkit.tasks.base import LABEL_LOSSES
 
@@ -132,8 +132,14 @@ def check_batch_memory(objective: Objective, probe_output: Nested, loader: Loade
 
 
 def notify_of_unused_columns(objective: Objective, loader: Loader) -> None:
-    """Say so if the data has columns that are neither inputs, targets nor weights."""
-    if objective.step is None and (extras := loader.probe().extras):
+    """Say so if the data has columns that are neither inputs, targets nor weights, or targets that nothing scores."""
+    if objective.step is not None:
+        return
+    batch = loader.probe()
+    for path in leaves_by_path(batch.targets):
+        if path and not any(path[: len(head.path)] == head.path for head in objective.heads):
+            notify(f"The target {name_of_path(path, 'target')!r} has no loss and no metric, so it is left out.")
+    if extras := batch.extras:
         notify(
             f"{loader.source.name} has {len(extras)} more column(s) after its targets, which are left out. Sample "
             "weights are a third column with one float for each sample, and several inputs go in a dict: ({...}, y)."

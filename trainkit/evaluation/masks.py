@@ -1,6 +1,7 @@
 """Checking, before the first step, that masks and their images stay together."""
 
 from trainkit.core.determinism import name_of
+from trainkit.data.batch_form import TARGETS
 from trainkit.data.loader import Loader, images_and_masks
 from trainkit.data.transforms import Transform
 from trainkit.data.transforms.composition import unwrapped
@@ -46,8 +47,9 @@ def warn_of_unmoved_masks(loader: Loader) -> None:
         )
     for path, rows in parts.items():
         shape = rows[0].shape
-        if random and path[0] == 1 and path not in masks and len(shape) > 1 and min(shape[-2:]) >= _SMALLEST_PICTURE:
+        is_picture = sum(size >= _SMALLEST_PICTURE for size in shape) >= 2
+        if random and path[0] == TARGETS and path not in masks and is_picture:
             warn(
                 f"targets of shape {shape} do not get {listing(random)}, as their images have another size, "
-                f"{parts[images[0]][0].shape}. If they are masks, save them in their images' size."
+                f"{parts[images[0]][0].shape}. If they are masks, save them in their images' size, channels first."
             )

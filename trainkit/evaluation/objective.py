@@ -253,4 +253,5 @@ def _loss_tally(loss: Tensor, weight: float, is_summed: bool) -> tuple[float, fl
 
 def _required_arguments(function: Callable[..., Any]) -> int:
     parameters = inspect.signature(function).parameters.values()
-    return sum(item.kind <= item.POSITIONAL_OR_KEYWORD and item.default is item.empty for item in parameters)
+    positional = [item for item in parameters if item.kind in (item.POSITIONAL_ONLY, item.POSITIONAL_OR_KEYWORD)]
+    return sum(item.default is item.empty for item in positional)

@@ -90,11 +90,20 @@ def _picture(figure: Any, file_format: str) -> bytes:
     return picture.getvalue()
 
 
+def _lacks_letters(figure: Any) -> bool:
+    from matplotlib import font_manager, text
+
+    for label in figure.findobj(text.Text):
+        font = font_manager.get_font(font_manager.findfont(label.get_fontproperties()))
+        if not all(letter.isspace() or font.get_char_index(ord(letter)) for letter in label.get_text()):
+            return True
+    return False
+
+
 def _write(figure: Any, path: Path) -> None:
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+    with warnings.catch_warnings(action="ignore"):  # it would warn of each letter that the font lacks
         picture = _picture(figure, path.suffix[1:].lower())
-    if path.suffix.lower() != ".svg" and any("missing from" in str(warning.message) for warning in caught):
+    if path.suffix.lower() != ".svg" and _lacks_letters(figure):
         notify("The font lacks some letters of the names. A .svg file leaves them to the viewer's fonts.")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

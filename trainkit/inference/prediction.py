@@ -52,7 +52,7 @@ def predict(run: PathLike, inputs: Any, trust_code: bool = False) -> Predictions
         outputs[path] = task.in_own_units(raw)
         answers[path] = task.decode(outputs[path])
     rows = []
-    names = (name for source in sources for name in source._sample_names())
+    names = (name for source in sources for name in source.sample_names())
     for name, *found in zip(names, *answers.values(), strict=True):
         label, confidence = (from_paths(dict(zip(answers, values, strict=True))) for values in zip(*found, strict=True))
         rows.append(Prediction(name, label, confidence))

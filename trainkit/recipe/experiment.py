@@ -71,17 +71,17 @@ def assemble(
     components = Components(document, stored.definitions if stored else None)
     start = StartingWeights(document, out if resume else None)
     data = read_data(recipe.data, recipe.seed, components, None if stored else start.transforms)
-    updaters = read_optimizers(recipe.optimizer, components)
+    described = read_optimizers(recipe.optimizer, components)
     filled = {name: dict(value) if name in ("fit", "checkpoint") else value for name, value in recipe}
     model = stored.model if stored else None
     if stored is None and "model" in document.data and (layer := read_model(recipe.model, components)):
         filled["model"] = layer.filled() | {"weights": start.weights}
         if data.example is not None:
             builder = ModelBuilder(document, data.example, data.class_count)
-            model = builder.build(layer, recipe.seed, min(map(state_copies, updaters.values())))
+            model = builder.build(layer, recipe.seed, min(map(state_copies, described.values())))
         if model is not None:
             start.apply_to(model)
-    optimizers = {name: build_optimizer(item, model, document) if item else None for name, item in updaters.items()}
+    optimizers = {name: build_optimizer(item, model, document) if item else None for name, item in described.items()}
     scheduled = build_schedules(recipe.schedule, optimizers, components)
     schedules = {name: schedule for name, (schedule, _) in scheduled.items()}
     filled["schedule"] = _lone_or_all({name: section for name, (_, section) in scheduled.items()})
@@ -107,7 +107,7 @@ def assemble(
     document.raise_problems()
     assert model is not None
     filled |= {"data": data.filled, "precision": precision.arguments()}
-    filled["optimizer"] = _lone_or_all({name: item and item.filled() for name, item in updaters.items()})
+    filled["optimizer"] = _lone_or_all({name: item and item.filled() for name, item in described.items()})
     filled |= {"callbacks": [component.filled() for component in listed]}
     trainer = Trainer(
         model,

@@ -20,4 +20,5 @@ def infer_task(evidence: Evidence) -> Task:
     if evidence.stated not in (None, *(cls.name for cls in (*others, *_BROAD_TASKS))):
         raise InputError(f"the task {brief(evidence.stated)} is unknown to this trainkit; upgrade it")
     found = [cls for cls in others if cls.name == evidence.stated or cls.recognises(evidence)]
-    return (found[0] if found else next(cls for cls in _BROAD_TASKS if cls.recognises(evidence)))(evidence)
+    chosen = found[0] if found else next(cls for cls in _BROAD_TASKS if cls.recognises(evidence))
+    return chosen(evidence)

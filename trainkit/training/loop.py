@@ -159,8 +159,9 @@ class TrainingLoop:
         )
         if world().size > 1:
             wishes = world().gather((self._pause, state.stopped, self._signals.received))
-            self._pause, state.stopped, signal = map(max, zip(*wishes, strict=True))
-            self._signals.received = self._signals.received or signal
+            pauses, stops, signals = zip(*wishes, strict=True)
+            self._pause, state.stopped = any(pauses), any(stops)
+            self._signals.received = self._signals.received or max(signals)
 
     def _scores_so_far(self) -> dict[str, float]:
         return {"loss": np.nan} | self._run.scores(self._run.state.totals.sums_alone()) | self._precision_scores()

@@ -24,11 +24,11 @@ from trainkit.errors import InputError
 from trainkit.evaluation.objective import Objective
 from trainkit.nn.utils import clip_grad_norm_
 from trainkit.ops import gradients
+from trainkit.optim.closures import make_closure, takes_closure
 from trainkit.run.record import Run, Update
 from trainkit.run.settings import FitPlan
 from trainkit.support.nested import leaves_by_path
 from trainkit.tasks.metrics import Totals
-from trainkit.training.closures import make_closure, takes_closure
 from trainkit.training.ranks import StatisticsCodec
 from trainkit.training.weighting import with_class_weights
 

@@ -138,8 +138,8 @@ class Trainer:
     ) -> History:
         """Train until `epochs` are done in all, and return each score's values by epoch.
 
-        `train` is (x, y), (x, y, weights), x alone, a path, or a data set, and `fit(x, y)` works too. x and y may be
-        dicts or tuples of arrays. `val` is data like `train`, or the share of `train` to set aside.
+        `train` is (x, y), (x, y, weights), x alone, a path, a data set or a DataLoader, and `fit(x, y)` works too.
+        x and y may be dicts or tuples of arrays. `val` is data like `train`, or the share of `train` to set aside.
 
         `resume` is True, to go on from this trainer's run if there is one, or the path of a checkpoint. `overwrite`
         replaces that run instead. `stop_after` (a step) and `max_time` pause the run. `class_weight` is "balanced" or

@@ -82,7 +82,7 @@ class Source:
         """Return the first sample's input, for data that has one input."""
         return self.fetch(np.arange(1), (0,))[0][0]
 
-    def _sample_names(self) -> Iterator[str]:
+    def sample_names(self) -> Iterator[str]:
         """Name each sample for the rows that `predict` writes. By default that is its place, from 0."""
         return (str(place) if self.name == Source.name else f"{self.name}[{place}]" for place in range(len(self)))
 

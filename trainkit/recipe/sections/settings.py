@@ -129,10 +129,14 @@ def read_section(cls: type[SomeSection], given: Any, key: Key, document: Documen
     return cls.model_construct(**{name: None for name, field in fields.items() if field.is_required()} | sound)
 
 
+def _mentions_list(annotation: Any) -> bool:
+    return get_origin(annotation) is list or any(map(_mentions_list, get_args(annotation)))
+
+
 def _listed(cls: type[Section], name: str, value: Any) -> Any:
     """Where a key takes a list, let one item stand for a list of one, and nothing for an empty list."""
     field = cls.model_fields.get(name)
-    if field is None or isinstance(value, list) or "list[" not in str(field.annotation):
+    if field is None or isinstance(value, list) or not _mentions_list(field.annotation):
         return value
     return field.default if value is None else [value]
 

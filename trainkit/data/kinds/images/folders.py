@@ -131,7 +131,7 @@ class ImageFiles(Source):
             image = step._apply(image[None], _NO_DRAWS)[0]
         return image
 
-    def _sample_names(self) -> Iterator[str]:
+    def sample_names(self) -> Iterator[str]:
         return map(str, self.paths)
 
     def _reader(self, transforms: Sequence[Any], rows: NDArray | None = None) -> ImageReader | None:

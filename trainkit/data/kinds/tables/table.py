@@ -62,7 +62,7 @@ class Table(Source):
     def _subset(self, indices: NDArray) -> "Table":
         return Table(self.name, self._parsed, self._all_lines, self._rows[indices], self.preprocessing)
 
-    def _sample_names(self) -> Iterator[str]:
+    def sample_names(self) -> Iterator[str]:
         return (f"{self.name}:{line}" for line in self.lines.tolist())
 
     def __len__(self) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from trainkit.core.fingerprints import fingerprint
 from trainkit.core.tensor import Tensor
-from trainkit.optim import Optimizer
+from trainkit.optim.optimizer import Optimizer
 
 
 def takes_closure(optimizer: Optimizer) -> bool:
