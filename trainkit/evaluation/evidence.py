@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 
 from trainkit import nn
+from trainkit.core.tape import PassesGradient
 from trainkit.data.batch import Batch
 from trainkit.data.sources import Source
 from trainkit.evaluation.heads import Head, main_output
 from trainkit.evaluation.objective import Objective
+from trainkit.ops.activation import Sigmoid, Softmax
+from trainkit.ops.shape import Permute, Reshape
 from trainkit.support.nested import Nested, is_container, leaves
 from trainkit.tasks import Evidence, Regression, infer_task
 
@@ -34,13 +37,14 @@ def gather_evidence(objective: Objective, head: Head, source: Source, batch: Bat
     stated = head.stated_task or (objective.preprocessing or {}).get("task")
     if stated is None and batch.targets is None and objective.step is None:
         stated = Regression.name  # the input is its own target
+    own_output = None if output is None else head.part_of(output, "the model returns")
     evidence = Evidence(
         targets=targets,
         classes=None if head.path else objective.classes,
         preprocessing=objective.preprocessing,
         input_shape=tuple(leaves(batch.inputs)[0].shape[1:]),
-        output_shape=None if output is None else _shape_of(head.part_of(output, "the model returns")),
-        last_layer=last_layer(objective.model),
+        output_shape=None if output is None else _shape_of(own_output),
+        last_layer=last_layer(objective.model, _final_activation(own_output)),
         loss=objective.step if head.loss is None else head.loss,
         metrics=head.metrics,
         stated=stated,
@@ -63,8 +67,23 @@ def _shape_of(output: Nested) -> tuple[int, ...] | None:
     return None if isinstance(output, dict) else tuple(main_output(output).shape[1:])
 
 
-def last_layer(model: nn.Module) -> Any:
-    """Return the layer that ends a Sequential. Any other model is its own last layer."""
+def _final_activation(output: Nested) -> str | None:
+    """Return "Sigmoid" or "Softmax" if that op made the output, apart from casts and views."""
+    op = None if output is None or isinstance(output, dict) else main_output(output).grad_fn
+    while isinstance(op, PassesGradient | Reshape | Permute):
+        op = op.parents[0]
+    if isinstance(op, Softmax) and not op.logarithm:
+        return "Softmax"
+    return "Sigmoid" if isinstance(op, Sigmoid) else None
+
+
+def last_layer(model: nn.Module, activation: str | None = None) -> Any:
+    """Return a layer for the model's final `activation`, if that is known, or else the layer that ends a Sequential.
+
+    Any other model is its own last layer.
+    """
+    if activation is not None:
+        return nn.Sigmoid() if activation == "Sigmoid" else nn.Softmax(1)
     while isinstance(model, nn.Sequential) and len(model):
         model = model[-1]
     return model

@@ -6,7 +6,9 @@ from trainkit.core.tensor import Tensor
 from trainkit.data.loader import Loader, images_and_masks
 from trainkit.data.sources import Source
 from trainkit.data.transforms.composition import unwrapped
+from trainkit.evaluation.evidence import last_layer
 from trainkit.evaluation.heads import Head
+from trainkit.nn import Module, Sigmoid, Softmax
 from trainkit.run.record import Run
 from trainkit.run.settings import FitPlan
 from trainkit.support.nested import leaves_by_path
@@ -28,9 +30,9 @@ def about_model(run: Run, plan: FitPlan, train: Source) -> dict[str, Any]:
         "preprocessing": train.preprocessing,
     }
     if any(head.path for head in heads):
-        about["outputs"] = [{"path": list(head.path), **_about_head(head)} for head in heads if head.path]
+        about["outputs"] = [{"path": list(head.path), **_about_head(head, run.model)} for head in heads if head.path]
     else:
-        about |= _about_head(heads[0])
+        about |= _about_head(heads[0], run.model)
     if not isinstance(inputs, Tensor):
         images = images_and_masks(loader.untransformed_probe())[0] if run.transforms else []
         about["inputs"] = [
@@ -53,12 +55,14 @@ def _newer_uses(run: Run, loader: Loader) -> list[str]:
     return uses
 
 
-def _about_head(head: Head) -> dict[str, Any]:
+def _about_head(head: Head, model: Module) -> dict[str, Any]:
     """Return a head's task and built-in metrics. A step may hide the task, which then waits for the model's output."""
     evidence, targets = head.task.evidence, head.task.evidence.targets
     is_known = evidence.output_shape is not None or evidence.means_classes is not None
     metrics = [metric.name for metric in head.metrics if METRICS.get(metric.name) is metric]
     about: dict[str, Any] = {"task": head.task.name if is_known else None, "metrics": metrics}
+    if isinstance(layer := evidence.last_layer, Sigmoid | Softmax) and type(last_layer(model)) is not type(layer):
+        about["ends_in"] = type(layer).__name__  # the model's layers do not show it
     if evidence.class_axis != 1:
         about["class_axis"] = evidence.class_axis
     elif evidence.means_classes and evidence.output_shape is None and targets is not None and targets.ndim == 2:

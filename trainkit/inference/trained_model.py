@@ -45,6 +45,7 @@ class TrainedModel:
             loss = from_paths(dict.fromkeys(self._tasks)) if self._tasks else found.get("loss")
             self._tasks.setdefault((), about.get("task"))
             heads = {(): about} | {tuple(item["path"]): item for item in about.get("outputs", ())}
+            self._activations = {path: item.get("ends_in") for path, item in heads.items()}
             self._has_classes_last = {path for path, item in heads.items() if item.get("class_axis") == -1}
             self._target_shapes = {
                 path: tuple(map(int, item["target_shape"])) for path, item in heads.items() if "target_shape" in item
@@ -64,7 +65,7 @@ class TrainedModel:
             classes=None if path else self.classes,
             preprocessing=self.preprocessing,
             output_shape=output_shape,
-            last_layer=last_layer(self.objective.model),
+            last_layer=last_layer(self.objective.model, self._activations.get(path)),
             metrics=self.objective.heads[0].metrics,
             stated=self._tasks.get(path, Regression.name),
             class_axis=-1 if path in self._has_classes_last else 1,

@@ -35,8 +35,9 @@ class Directions:
         """Return the score's mode. If it has to be guessed, tell the user which one `watcher` takes."""
         if mode := self.known_mode(name):
             return mode
-        self.announce(name, watcher, default_mode(name))
-        return default_mode(name)
+        guess = "max" if f"_{name}".lower().endswith(("_dice", "_iou")) else default_mode(name)
+        self.announce(name, watcher, guess)
+        return guess
 
     def announce(self, name: str, watcher: str, mode: str) -> None:
         """Say, once, which mode `watcher` takes for a score that states none."""

@@ -24,7 +24,6 @@ from trainkit.tasks.metrics.totals import KeptBatches
 
 _METHODS = "update", "compute", "reset"
 _ROWS_FOR_AN_UPDATE = 256
-_NAMES_OF_OVERLAPS = "dice", "iou"
 
 
 def is_metric_object(given: Any) -> bool:
@@ -65,7 +64,7 @@ def _stated_direction(given: Any, name: str) -> bool | None:
     stated = getattr(owner, "higher_is_better", None)
     if not isinstance(stated, bool | None):
         raise InputError(f"higher_is_better of the metric {name} must be True or False, got {brief(stated)}")
-    return True if stated is None and name.lower() in _NAMES_OF_OVERLAPS else stated
+    return stated
 
 
 class _Replay:
