@@ -35,7 +35,7 @@ def as_bytes(images):
     return np.rint(images.numpy() * 255)
 
 
-@pytest.mark.parametrize("move", MOVES, ids=repr)
+@pytest.mark.parametrize("move", MOVES, ids=lambda transform: type(transform).__name__)
 @pytest.mark.parametrize("masks", [IMAGES, IMAGES[:, 0].astype(np.int64), IMAGES.astype(np.float32)], ids=np.shape)
 @pytest.mark.parametrize("as_dataset", [False, True])
 def test_a_mask_that_equals_its_image_still_does(move, masks, as_dataset):
