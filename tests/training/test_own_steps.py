@@ -98,3 +98,26 @@ def test_a_step_may_take_gradients_in_validation(by_backward):
 def test_mistakes(result, message):
     with pytest.raises(tk.InputError, match=message):
         trainer_with(lambda model, batch: result(model(batch[0]).mean())).fit(X, Y)
+
+
+@pytest.mark.parametrize(("key", "warns"), [("targets", True), ("labels", True), ("target", False)])
+def test_a_target_under_another_key_gets_a_warning(key, warns, capsys):
+    def step(model, batch):
+        output = model(batch[0])
+        return {"loss": F.cross_entropy(output, 1 - batch[1]), "output": output, key: 1 - batch[1]}
+
+    tk.Trainer(nn.Linear(4, 2), optimizer="adam", step=step, metrics=["accuracy"], verbose=False).fit(X, Y)
+    assert ("compare with the batch's second column" in capsys.readouterr().err) == warns
+
+
+@pytest.mark.parametrize("shows_output", [False, True])
+def test_a_metric_that_no_step_feeds_gets_a_warning(shows_output, capsys):
+    def first(model, batch):
+        output = model["a"](batch[0])
+        return {"loss": F.cross_entropy(output, batch[1]), "output": output if shows_output else None}
+
+    steps = {"a": first, "b": lambda model, batch: F.cross_entropy(model["b"](batch[0]), batch[1])}
+    model = nn.ModuleDict({name: nn.Linear(4, 2) for name in steps})
+    trainer = tk.Trainer(model, optimizer=dict.fromkeys(steps, "adam"), step=steps, metrics=["accuracy"])
+    assert ("a_accuracy" in trainer.fit(X, Y, epochs=2)) == ("a_accuracy" in trainer.evaluate(X, Y)) == shows_output
+    assert capsys.readouterr().err.count("accuracy could not be measured") == (0 if shows_output else 2)

@@ -13,7 +13,7 @@ from trainkit.core.determinism import guarding, name_of
 from trainkit.core.tape import enable_grad, no_grad
 from trainkit.core.tensor import Tensor
 from trainkit.data.batch import Batch
-from trainkit.data.batch_form import BatchForm
+from trainkit.data.batch_form import TARGET_NAMES, BatchForm
 from trainkit.data.sources import Source
 from trainkit.errors import InputError, listing
 from trainkit.evaluation import float32_outputs
@@ -198,7 +198,8 @@ class Objective:
                 "as a count of tokens. To log a score, return {'loss': loss, 'accuracy': accuracy}. If it is a "
                 "weight, return {'loss': loss, 'weight': weight}.",
             )
-        if has_metrics and output is not None and result.target is None and len(batch.columns()) > 2:
+        may_have_other_target = len(batch.columns()) > 2 or not result.logged.keys().isdisjoint(TARGET_NAMES)
+        if has_metrics and output is not None and result.target is None and may_have_other_target:
             self._warn_once(
                 "target",
                 f"the metrics compare with the batch's second column. If {owner} has another target, return "

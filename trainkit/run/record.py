@@ -1,10 +1,13 @@
 """`Run`, the plain record that the loop, the step and the saver work on."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from trainkit.amp import GradientScaler, MixedPrecisionStats, Precision
+from trainkit.errors import listing
 from trainkit.evaluation.objective import Objective
 from trainkit.nn.module import Module
 from trainkit.optim import Optimizer
@@ -12,6 +15,7 @@ from trainkit.run.callbacks import CallbackList, TrainerLike
 from trainkit.run.schedule import Schedule
 from trainkit.run.settings import Checkpointing
 from trainkit.run.state import RunState
+from trainkit.support.notices import warn
 from trainkit.tasks.metrics import Totals
 
 
@@ -123,3 +127,20 @@ def merge_scores(by_objective: dict[str, dict[str, float]]) -> dict[str, float]:
     return merged | {
         named(owner, name): score for owner, scores in by_objective.items() for name, score in scores.items()
     }
+
+
+def warn_of_missing_metrics(objectives: dict[str, Objective], scores: Mapping[str, Any]) -> None:
+    """Warn of the metrics that are not among the scores, because no step that has them showed its output."""
+    if not math.isfinite(scores.get("loss", math.nan)):  # every step may have been skipped
+        return
+    measured = {name.removeprefix("val_") for name in scores}
+    asked: dict[str, str] = {}  # each metric's own name, by that of its score
+    for owner, objective in objectives.items():
+        if objective.step is not None:
+            asked |= {named(owner, name): name for name in objective.score_names(False) if name != "loss"}
+    found = {metric for score, metric in asked.items() if score in measured}
+    if missing := sorted(set(asked.values()) - found):
+        warn(
+            f"{listing(missing)} could not be measured, as no step showed the model's output for its batch. "
+            "Let the step return {'loss': loss, 'output': output, 'target': target}."
+        )

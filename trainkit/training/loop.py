@@ -23,7 +23,7 @@ from trainkit.history.saver import RunSaver
 from trainkit.kernels.workers import get_num_threads
 from trainkit.nn.lazy import UninitializedParameter
 from trainkit.run.directions import tell_watchers
-from trainkit.run.record import Run, merge_scores
+from trainkit.run.record import Run, merge_scores, warn_of_missing_metrics
 from trainkit.run.settings import FitPlan
 from trainkit.support.arguments import is_real, is_whole
 from trainkit.support.notices import notify, warn
@@ -131,6 +131,8 @@ class TrainingLoop:
         with self._watch.validating():
             row = {"epoch": state.epoch + 1, "step": state.step} | self._training_scores() | self._validation_scores()
         row = explain_undefined(row, self._explained) | {"lr": state.rate} | self._precision_scores()
+        if not state.epoch:
+            warn_of_missing_metrics(run.objectives, row)
         state.epoch, state.position, state.totals = state.epoch + 1, 0, Totals()
         for update in run.updates:
             update.schedule.end_epoch(row)

@@ -24,7 +24,7 @@ from trainkit.history.saver import refuse_used_folder
 from trainkit.history.scores import History
 from trainkit.nn.module import Module
 from trainkit.run.callbacks import CallbackList
-from trainkit.run.record import RecipeOrigin, Run, merge_scores
+from trainkit.run.record import RecipeOrigin, Run, merge_scores, warn_of_missing_metrics
 from trainkit.run.settings import Checkpointing, Deterministic, FitPlan, seconds_in
 from trainkit.run.state import RunState
 from trainkit.support.arguments import (
@@ -187,7 +187,9 @@ class Trainer:
         checks.notify_of_unused_columns(self._objective, loader)
         ranks.check_same_samples(loader.source)
         size = batch_size or self._batch_size
-        return merge_scores({name: passes.evaluate(item, loader, size) for name, item in self._objectives.items()})
+        scores = merge_scores({name: passes.evaluate(item, loader, size) for name, item in self._objectives.items()})
+        warn_of_missing_metrics(self._objectives, scores)
+        return scores
 
     @checked
     def predict(self, data: Any, batch_size: OptionalCount = None) -> Nested:
