@@ -121,3 +121,12 @@ def test_a_metric_that_no_step_feeds_gets_a_warning(shows_output, capsys):
     trainer = tk.Trainer(model, optimizer=dict.fromkeys(steps, "adam"), step=steps, metrics=["accuracy"])
     assert ("a_accuracy" in trainer.fit(X, Y, epochs=2)) == ("a_accuracy" in trainer.evaluate(X, Y)) == shows_output
     assert capsys.readouterr().err.count("accuracy could not be measured") == (0 if shows_output else 2)
+
+
+def test_a_step_that_calls_backward_is_told_to_leave_that_to_the_trainer():
+    def step(model, batch):
+        (loss := F.cross_entropy(model(batch[0]), batch[1])).backward()
+        return loss
+
+    with pytest.raises(RuntimeError, match="the Trainer calls backward"):
+        tk.Trainer(nn.Linear(4, 2), optimizer="adam", step=step, verbose=False).fit(X, Y)

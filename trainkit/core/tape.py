@@ -317,7 +317,8 @@ def _check_saved(op: Op) -> None:
     if op.saved is None:
         raise RuntimeError(
             f"backward has already run through this {type(op).__name__} and freed what it saved. Pass "
-            "retain_graph=True the first time, or .detach() values that you carry from one step to the next."
+            "retain_graph=True the first time, or .detach() values that you carry from one step to the next. "
+            "A Trainer's step only returns its loss, and the Trainer calls backward."
         )
     for array in op.saved:
         if isinstance(array, np.ndarray) and written_since(array, op.time):
