@@ -188,3 +188,17 @@ def test_an_optimizer_calls_its_closure_as_often_as_it_likes(options, tolerance)
     assert optimizer.losses == pytest.approx(by_hand.losses, rel=tolerance)
     assert history["loss"] == pytest.approx(by_hand.losses[::2], rel=tolerance)
     assert sum(calls) == 4 * len(X)  # the first call of each step's closure is free
+
+
+def test_a_closure_may_have_another_name():
+    class Renamed(LookAhead):
+        def step(self, loss_and_gradients):
+            super().step(loss_and_gradients)
+
+    def trained(cls):
+        tk.manual_seed(0)
+        model = nn.Linear(4, 2)
+        tk.Trainer(model, "MSELoss", cls(model.parameters()), verbose=False).fit((X, Y))
+        return weights(model)
+
+    assert trained(Renamed) == trained(LookAhead)

@@ -8,9 +8,15 @@ from trainkit.core.tensor import Tensor
 from trainkit.optim.optimizer import Optimizer
 
 
-def takes_closure(optimizer: Optimizer) -> bool:
-    """Say whether the optimizer is the user's own, with a `step` that takes an argument. Ours never need a closure."""
-    return type(optimizer).step is not Optimizer.step and "closure" in inspect.signature(optimizer.step).parameters
+def closure_argument(optimizer: Optimizer) -> str | None:
+    """Return the name of the argument by which the user's own optimizer takes a closure. Ours never need one."""
+    if type(optimizer).step is Optimizer.step:
+        return None
+    parameters = inspect.signature(optimizer.step).parameters
+    if "closure" in parameters:
+        return "closure"
+    plain = [item for item in parameters.values() if item.kind is item.POSITIONAL_OR_KEYWORD]
+    return next((item.name for item in plain if item.default is item.empty), None)
 
 
 def make_closure(parameters: list[Tensor], loss: Tensor, compute: Callable[[], Tensor]) -> Callable[[], Tensor]:

@@ -24,7 +24,7 @@ from trainkit.errors import InputError
 from trainkit.evaluation.objective import Objective
 from trainkit.nn.utils import clip_grad_norm_
 from trainkit.ops import gradients
-from trainkit.optim.closures import make_closure, takes_closure
+from trainkit.optim.closures import closure_argument, make_closure
 from trainkit.run.record import Run, Update
 from trainkit.run.settings import FitPlan
 from trainkit.support.nested import leaves_by_path
@@ -90,8 +90,8 @@ class TrainingStep:
             return False
         for update in stage.updates:
             with update.schedule.updating(update.optimizer), drawing_from(self._generator(update.name, "update")):
-                if takes_closure(update.optimizer):
-                    update.optimizer.step(closure=self._closure(stage, results))
+                if argument := closure_argument(update.optimizer):
+                    update.optimizer.step(**{argument: self._closure(stage, results)})
                 else:
                     update.optimizer.step()
         for _, _, tallies, statistics in results:
