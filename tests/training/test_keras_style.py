@@ -82,6 +82,11 @@ def test_class_weight_takes_data_sets_and_one_hot_rows_and_is_compared_on_resume
         named(out=tmp_path).fit(X, Y, resume=True)
 
 
+@pytest.mark.parametrize("key", [1.0, np.float32(1), True, np.True_], ids=repr)
+def test_a_class_may_be_named_in_the_labels_own_type(key):
+    assert named().fit(X, Y, class_weight={key: 3}) == named().fit(X, Y, class_weight={1: 3})
+
+
 def test_callbacks_of_one_call():
     trainer = named()
     trainer.fit(X, Y, epochs=5, callbacks=[At(2, tk.Trainer.stop), "EMA"])
@@ -135,6 +140,9 @@ def test_the_flag_overwrite(trainkit, tmp_path):
         (lambda: named().fit(X, Y, sample_weight=-np.ones(70)), "negative"),
         (lambda: named().fit((X, Y, Y * 1.0), sample_weight=Y), "third column already"),
         (lambda: named().fit(X, Y, class_weight={3: 1}), "labels go from 0 to 2"),
+        (lambda: named().fit(X, Y, sample_weight=np.zeros(70)), "every sample the weight 0"),
+        (lambda: named().fit(X, Y, class_weight=dict.fromkeys(range(3), 0)), "every class the weight 0"),
+        (lambda: named().fit(X, Y, class_weight={0.5: 1}), "labels go from 0 to 2"),
         (lambda: named().fit(X, Y, class_weight="auto"), "'balanced', or a dict"),
         (lambda: named().fit(X, Y / 4, class_weight="balanced"), "one class for each sample"),
     ],

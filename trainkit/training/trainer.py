@@ -310,6 +310,8 @@ class Trainer:
         train = as_source(train, self._objective.batch_form)
         if sample_weight is not None:
             train = Weighted(train, sample_weight)
+            if not train.weights.any():
+                raise InputError("sample_weight gives every sample the weight 0, so there is nothing to learn from")
         if is_real(val):
             train, val = split(train, val, self.seed)
         for objective in self._objectives.values():

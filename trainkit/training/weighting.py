@@ -66,14 +66,22 @@ def class_weights(given: Any, train: Source) -> tuple[float, ...]:
         return tuple(balanced_weights(labels, count))
     weights, names = [1.0] * count, train.classes or []
     for key, weight in given.items():
-        place = names.index(str(key)) if str(key) in names else key
+        place = names.index(str(key)) if str(key) in names else _as_label(key)
         if not (is_whole(place) and 0 <= place < count):
             hint = suggestion(key, names) if names else f"The labels go from 0 to {count - 1}."
             raise InputError(f"class_weight names the class {brief(key)}, which the training data lacks. {hint}")
         if not NON_NEGATIVE.accepts(weight):
             raise InputError(f"the weight of class {brief(key)} must be {NON_NEGATIVE.expected}, got {brief(weight)}")
         weights[place] = float(weight)
+    if not any(weights):
+        raise InputError("class_weight gives every class the weight 0, so there is nothing to learn from")
     return tuple(weights)
+
+
+def _as_label(key: Any) -> Any:
+    """Return 1.0 or True as the label 1, since keys often come from np.unique of the targets."""
+    is_number = isinstance(key, bool | np.bool_ | float | np.floating)
+    return int(key) if is_number and float(key).is_integer() else key
 
 
 def with_class_weights(batch: Batch, weights: tuple[float, ...]) -> Batch:
