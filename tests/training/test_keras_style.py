@@ -56,6 +56,40 @@ def test_otherwise_it_is_validation_data(capsys):
     assert autoencoder().fit(X, X / 9, val=None) == autoencoder().fit((X, X / 9))
 
 
+def test_x_and_y_may_be_plain_lists():
+    def fitted(x, y):
+        tk.manual_seed(0)
+        return tk.Trainer(nn.Linear(2, 1), "MSELoss", "sgd", verbose=False).fit(x, y)
+
+    x, y = [[0.0, 0.0], [0.0, 1.0], [1.0, 0.0]], [[0.0], [1.0], [1.0]]
+    assert fitted(x, y) == fitted(x, [0.0, 1.0, 1.0]) == fitted(np.array(x), np.array(y))
+
+
+class TwoInTwoOut(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.kind, self.size = nn.Linear(2, 3), nn.Linear(4, 1)
+
+    def forward(self, narrow, wide):
+        return self.kind(narrow), self.size(wide)
+
+
+@pytest.mark.parametrize("several", [list, tuple])
+def test_several_inputs_and_targets_may_be_listed(several):
+    def trainer():
+        tk.manual_seed(0)
+        return tk.Trainer(TwoInTwoOut(), ("CrossEntropyLoss", "MSELoss"), "adam", verbose=False)
+
+    flat = X.reshape(70, -1)
+    x, y = (flat[:, :2], flat[:, 2:6]), (Y, flat[:, 6:7])
+    wanted = trainer().fit((x, y), val=(x, y))
+    assert trainer().fit(several(x), several(y), val=(several(x), several(y))) == wanted
+    assert trainer().fit((x, y), (x, y)) == wanted
+    assert trainer().fit(several(x), several(y))["loss"] == wanted["loss"]
+    assert trainer().evaluate(several(x), several(y)) == trainer().evaluate((x, y))
+    assert np.array_equal(trainer().predict(several(x))[1], trainer().predict(x)[1])
+
+
 def test_sample_weight_is_a_third_column():
     counts = np.arange(70) % 4
     trainer = named()
@@ -136,6 +170,7 @@ def test_the_flag_overwrite(trainkit, tmp_path):
         (lambda: tk.Trainer(small_model(), "MSELoss", "adamm"), "Did you mean 'Adam"),
         (lambda: named(schedule="StepLR"), "StepLR needs step_size"),
         (lambda: named(callbacks=["EarlyStop"]), "Did you mean 'EarlyStopping'"),
+        (lambda: named().fit(X, Y[:-1]), "x has 70 samples and y has 69"),
         (lambda: named().fit(X, Y, sample_weight=[1, 2]), "each of the 70 samples"),
         (lambda: named().fit(X, Y, sample_weight=-np.ones(70)), "negative"),
         (lambda: named().fit((X, Y, Y * 1.0), sample_weight=Y), "third column already"),

@@ -1,4 +1,4 @@
-"""Taking `fit(x, y)` and `evaluate(x, y)`, whose second argument may also be `val` or `batch_size`."""
+"""Taking data as Keras does: `fit(x, y)`, whose second argument may also be `val`, and lists of several arrays."""
 
 import functools
 from collections.abc import Callable
@@ -7,6 +7,8 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from trainkit.core.tensor import Tensor
+from trainkit.data.batch_form import INPUTS, TARGETS, BatchForm
+from trainkit.errors import InputError
 from trainkit.support.notices import notify
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -20,13 +22,48 @@ def joining_x_and_y(second_argument: str) -> Callable[[Method], Method]:
         def call(self: Any, *args: Any, **kwargs: Any) -> Any:
             if len(args) > 1 and args[1] is not None:
                 is_needed_elsewhere = len(args) > 2 or second_argument in kwargs
-                if is_needed_elsewhere or _are_targets(args[0], args[1], may_be_data=second_argument == "val"):
-                    args = (args[0], args[1]), *args[2:]
+                form = self._objective.batch_form
+                x, y = with_tuples_for_lists(args[:2], form)
+                may_be_data = second_argument == "val" and not _are_several_targets(x, y, form)
+                if is_needed_elsewhere or _are_targets(x, y, may_be_data):
+                    args = (x, y), *args[2:]
             return method(self, *args, **kwargs)
 
         return cast(Method, call)
 
     return decorate
+
+
+def with_tuples_for_lists(data: Any, form: BatchForm) -> Any:
+    """Return x or (x, y) with a tuple for each list that holds the model's several inputs, or its several targets.
+
+    Any other list holds samples.
+    """
+    if not isinstance(data, tuple) or not data:
+        is_several = INPUTS in form.tuple_columns and _is_list_of_columns(data) and len(data) == len(form.required)
+        return tuple(data) if is_several else data
+    columns = list(data)
+    if isinstance(columns[INPUTS], list):
+        columns[INPUTS] = with_tuples_for_lists(columns[INPUTS], form)
+    has_listed_targets = len(columns) > TARGETS and _is_list_of_columns(columns[TARGETS])
+    if has_listed_targets and _are_several_targets(columns[INPUTS], tuple(columns[TARGETS]), form):
+        columns[TARGETS] = tuple(columns[TARGETS])
+    return tuple(columns)
+
+
+def _is_list_of_columns(value: Any) -> bool:
+    """Say whether this is a list of arrays that all have one length."""
+    if not isinstance(value, list) or not all(isinstance(item, np.ndarray | Tensor) and item.ndim for item in value):
+        return False
+    return len(set(map(len, value))) == 1
+
+
+def _are_several_targets(x: Any, y: Any, form: BatchForm) -> bool:
+    """Say whether `y` is a tuple with the targets of `x` for each of a tuple of losses."""
+    if TARGETS not in form.tuple_columns or not isinstance(y, tuple) or len(y) < 2 or not _is_array(y[0]):
+        return False
+    inputs = tuple(x.values()) if isinstance(x, dict) else x if isinstance(x, tuple) else (x,)
+    return _are_like_arrays((*inputs, *y), len(y[0]))
 
 
 def _are_targets(x: Any, y: Any, may_be_data: bool) -> bool:
@@ -35,11 +72,17 @@ def _are_targets(x: Any, y: Any, may_be_data: bool) -> bool:
         return _is_array(y) or isinstance(y, dict | tuple)
     if isinstance(y, dict):
         return not isinstance(x, dict) or x.keys() != y.keys()
+    if _is_list_of_rows(x):
+        x = np.asarray(x)
+    if _is_list_of_rows(y) and _is_array(x):
+        y = np.asarray(y)
     if not _is_array(y) or not (_is_array(x) or isinstance(x, dict) or _are_like_arrays(x, len(y))):
         return False
     if not _is_array(x):
         return True
     x_shape, y_shape = _shape(x), _shape(y)
+    if len(y_shape) == 1 < len(x_shape) and x_shape[0] != y_shape[0]:  # such a y cannot be validation data either
+        raise InputError(f"x has {x_shape[0]:,} samples and y has {y_shape[0]:,}; give one target for each sample")
     if x_shape == y_shape:
         notify(
             "fit's second argument has the shape of its first, so it is taken for validation data. "
@@ -53,6 +96,13 @@ def _is_array(value: Any) -> bool:
     if isinstance(value, list):
         return bool(value) and all(np.isscalar(item) or isinstance(item, np.ndarray | Tensor) for item in value)
     return hasattr(value, "__array__") and np.ndim(value) > 0
+
+
+def _is_list_of_rows(value: Any) -> bool:
+    """Say whether this is a table of plain numbers, as `tolist` gives it."""
+    if not isinstance(value, list) or not all(isinstance(row, list) and all(map(np.isscalar, row)) for row in value):
+        return False
+    return len(set(map(len, value))) == 1
 
 
 def _are_like_arrays(inputs: Any, samples: int) -> bool:

@@ -42,7 +42,7 @@ from trainkit.support.nested import Nested, is_container, leaves, map_leaves
 from trainkit.support.notices import warn
 from trainkit.training import by_name, ranks, rate_finder
 from trainkit.training.data_loaders import following_the_loader, refuse_other_batch_size
-from trainkit.training.keras_style import joining_x_and_y
+from trainkit.training.keras_style import joining_x_and_y, with_tuples_for_lists
 from trainkit.training.loop import TrainingLoop
 from trainkit.training.updates import check_optimizers, make_objectives, make_updates
 from trainkit.training.weighting import Weighted, class_weights
@@ -195,6 +195,7 @@ class Trainer:
     def predict(self, data: Any, batch_size: OptionalCount = None) -> Nested:
         """Return the raw outputs for `data`: an array with a row for each sample, or a dict or tuple of such."""
         refuse_other_batch_size(data, batch_size)
+        data = with_tuples_for_lists(data, self._objective.batch_form)
         loader = self._loader(self._objective.inputs_alone(data), with_targets=False)
         outputs = passes.predict(self._objective, loader, batch_size or self._batch_size)
         return map_leaves(self._objective.heads[0].task.in_own_units, outputs)
@@ -307,7 +308,7 @@ class Trainer:
         self.scaler = self.scaler and GradientScaler(self.scaler.config)
 
     def _open_training_data(self, train: Any, val: Any, sample_weight: Any) -> tuple[Source, Source | None]:
-        train = as_source(train, self._objective.batch_form)
+        train = as_source(with_tuples_for_lists(train, self._objective.batch_form), self._objective.batch_form)
         if sample_weight is not None:
             train = Weighted(train, sample_weight)
             if not train.weights.any():
@@ -320,6 +321,7 @@ class Trainer:
 
     def _source(self, data: Any, with_targets: bool = True) -> Source:
         """Open data for validation or prediction, with the training data's preprocessing and class numbers."""
+        data = with_tuples_for_lists(data, self._objective.batch_form)
         source = as_source_like(data, self._objective.preprocessing, with_targets, self._objective.batch_form)
         if self._objective.classes is not None:
             source.number_classes(self._objective.classes)
