@@ -128,6 +128,10 @@ def test_callbacks_of_one_call():
     assert len(trainer.fit(X, Y, epochs=2)["loss"]) == 2
 
 
+def test_a_lone_callback_needs_no_list():
+    assert named().fit(X, Y, epochs=5, callbacks=At(2, tk.Trainer.stop))["step"] == [2]
+
+
 def test_overwrite_replaces_the_run_and_nothing_else(tmp_path):
     named(out=tmp_path / "fresh").fit(X, Y)
     named(out=tmp_path / "run", seed=5).fit(X, Y, epochs=4)
@@ -168,6 +172,13 @@ def test_the_flag_overwrite(trainkit, tmp_path):
         (lambda: tk.Trainer(small_model(), "binary_crossentropy"), "Did you mean 'BCEWithLogitsLoss'"),
         (lambda: named(metrics=["sparse_categorical_accuracy"]), "Did you mean 'accuracy'"),
         (lambda: tk.Trainer(small_model(), "MSELoss", "adamm"), "Did you mean 'Adam"),
+        (lambda: named().fit(x=X, y=Y), r"by position, as in fit\(x, y\)"),
+        (lambda: named().evaluate(X, y=Y), "evaluate has no argument y"),
+        (lambda: named().predict(X, verbose=0), r"write tk.Trainer\(..., verbose=False\)"),
+        (lambda: named().fit(X, Y, steps_per_epoch=2), "num_samples="),
+        (lambda: named().fit(X, Y).history, r"write history\['loss'\]"),
+        (lambda: named(callbacks=["ReduceLROnPlateau"]), "schedule="),
+        (lambda: named(callbacks=[{"type": "ModelCheckpoint"}]), "out="),
         (lambda: named(schedule="StepLR"), "StepLR needs step_size"),
         (lambda: named(callbacks=["EarlyStop"]), "Did you mean 'EarlyStopping'"),
         (lambda: named().fit(X, Y[:-1]), "x has 70 samples and y has 69"),

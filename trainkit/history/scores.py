@@ -4,11 +4,11 @@ import itertools
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import yaml
 
-from trainkit.errors import InputError
+from trainkit.errors import InputError, OtherSpelling
 from trainkit.history import plots
 from trainkit.run.state import RunState
 from trainkit.support.extras import import_extra
@@ -27,6 +27,11 @@ class History(dict[str, list[Any]]):
         history = cls(state.history())
         history._best = state.best
         return history
+
+    @property
+    def history(self) -> NoReturn:
+        """This is where Keras keeps the scores, so it raises an error that says where ours are."""
+        raise OtherSpelling("the history is itself the dict of scores; write history['loss']")
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> Any:
         """Draw a panel of curves for each score, and return the matplotlib figure.

@@ -42,6 +42,20 @@ MODEL_METHODS = {
 }
 
 
+# What to write in place of an argument of Keras's `fit`, `evaluate` or `predict` that has no plain counterpart.
+TRAINER_ARGUMENTS = {
+    **dict.fromkeys(("x", "y"), "give the data by position, as in fit(x, y) or predict(x)"),
+    "verbose": "write tk.Trainer(..., verbose=False)",
+    "steps_per_epoch": "give a DataLoader a WeightedRandomSampler(weights, num_samples=...)",
+}
+
+# What to write in place of a Keras callback whose work is done otherwise here. The names are in lower case.
+CALLBACKS = {
+    **dict.fromkeys(("modelcheckpoint", "csvlogger", "backupandrestore"), "tk.Trainer(..., out='runs/NAME')"),
+    **dict.fromkeys(("reducelronplateau", "learningratescheduler"), "tk.Trainer(..., schedule=...)"),
+}
+
+
 def our_name_for(name: str, choices: Collection[str]) -> str | None:
     """Return the one of `choices` that another tool calls `name`, if there is one."""
     return next((ours for ours in _OUR_NAMES.get(name.lower(), "").split() if ours in choices), None)

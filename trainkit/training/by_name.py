@@ -1,9 +1,9 @@
 """Building the `Trainer`'s parts from names, as a recipe gives them: "adam", or {"type": "Adam", "lr": 0.01}."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from trainkit.errors import InputError, brief, suggestion
+from trainkit.errors import InputError, OtherSpelling, brief, suggestion
 from trainkit.nn.freezing import matching
 from trainkit.nn.module import Module
 from trainkit.optim import Adam, Optimizer
@@ -12,7 +12,7 @@ from trainkit.run.schedule import Schedule
 from trainkit.support import registry
 from trainkit.support.arguments import parameters_of
 from trainkit.support.nested import Nested
-from trainkit.support.other_names import our_name_for
+from trainkit.support.other_names import CALLBACKS, our_name_for
 from trainkit.training.callbacks import averaging, early_stopping, tensorboard  # noqa: F401  (this registers them)
 
 
@@ -49,8 +49,17 @@ def build_losses(given: Nested) -> Nested:
 
 def build_callbacks(given: Any) -> list[Any]:
     """Return a list of callbacks, with those that are given by name built."""
-    listed = [given] if is_component(given) else given or ()
-    return [build(item, "callback") if is_component(item) else item for item in listed]
+    if given is None:
+        return []
+    listed = given if isinstance(given, Iterable) and not is_component(given) else [given]
+    return [_callback(item) if is_component(item) else item for item in listed]
+
+
+def _callback(given: Any) -> Any:
+    name = given if isinstance(given, str) else given["type"]
+    if name.lower() in CALLBACKS:
+        raise OtherSpelling(f"{name} is not a callback in trainkit; write {CALLBACKS[name.lower()]}")
+    return build(given, "callback")
 
 
 def names_optimizers(given: Any) -> bool:

@@ -8,8 +8,9 @@ import numpy as np
 
 from trainkit.core.tensor import Tensor
 from trainkit.data.batch_form import INPUTS, TARGETS, BatchForm
-from trainkit.errors import InputError
+from trainkit.errors import InputError, OtherSpelling
 from trainkit.support.notices import notify
+from trainkit.support.other_names import TRAINER_ARGUMENTS
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -32,6 +33,18 @@ def joining_x_and_y(second_argument: str) -> Callable[[Method], Method]:
         return cast(Method, call)
 
     return decorate
+
+
+def explaining_keras_arguments(method: Method) -> Method:
+    """Let a method answer the arguments that only Keras has with what to write in their place."""
+
+    @functools.wraps(method)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        for name in sorted(kwargs.keys() & TRAINER_ARGUMENTS.keys()):
+            raise OtherSpelling(f"{method.__name__} has no argument {name}; {TRAINER_ARGUMENTS[name]}")
+        return method(*args, **kwargs)
+
+    return cast(Method, call)
 
 
 def with_tuples_for_lists(data: Any, form: BatchForm) -> Any:

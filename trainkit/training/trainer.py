@@ -42,7 +42,7 @@ from trainkit.support.nested import Nested, is_container, leaves, map_leaves
 from trainkit.support.notices import warn
 from trainkit.training import by_name, ranks, rate_finder
 from trainkit.training.data_loaders import following_the_loader, refuse_other_batch_size
-from trainkit.training.keras_style import joining_x_and_y, with_tuples_for_lists
+from trainkit.training.keras_style import explaining_keras_arguments, joining_x_and_y, with_tuples_for_lists
 from trainkit.training.loop import TrainingLoop
 from trainkit.training.updates import check_optimizers, make_objectives, make_updates
 from trainkit.training.weighting import Weighted, class_weights
@@ -113,6 +113,7 @@ class Trainer:
         self._has_fitted = False
         self._batch_size = 128
 
+    @explaining_keras_arguments
     @joining_x_and_y("val")
     @following_the_loader
     @checked
@@ -176,6 +177,7 @@ class Trainer:
             self._callbacks = own_callbacks
         return self.history
 
+    @explaining_keras_arguments
     @joining_x_and_y("batch_size")
     @checked
     def evaluate(self, data: Any, batch_size: OptionalCount = None, *, sample_weight: Any = None) -> dict[str, float]:
@@ -191,6 +193,7 @@ class Trainer:
         warn_of_missing_metrics(self._objectives, scores)
         return scores
 
+    @explaining_keras_arguments
     @checked
     def predict(self, data: Any, batch_size: OptionalCount = None) -> Nested:
         """Return the raw outputs for `data`: an array with a row for each sample, or a dict or tuple of such."""
