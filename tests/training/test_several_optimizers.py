@@ -202,3 +202,16 @@ def test_a_closure_may_have_another_name():
         return weights(model)
 
     assert trained(Renamed) == trained(LookAhead)
+
+
+@pytest.mark.parametrize("micro_batch_size", [None, 5])
+def test_a_step_with_the_weight_0_leaves_its_parameters_alone(micro_batch_size):
+    def first_only(model, batch):
+        return {"loss": maker_step(model, batch), "weight": int(trainer.step == 0)}
+
+    model, optimizers = make_parts(noisy=False)
+    trainer = tk.Trainer(model, optimizer=optimizers, step=STEPS | {"maker": first_only}, verbose=False)
+    trainer.fit((X, Y), batch_size=10, micro_batch_size=micro_batch_size, stop_after=1)
+    before = {name: weights(part) for name, part in model.items()}
+    trainer.fit((X, Y), batch_size=10, micro_batch_size=micro_batch_size, resume=True, epochs=2)
+    assert [name for name, part in model.items() if weights(part) != before[name]] == ["critic"]
