@@ -1,5 +1,6 @@
 """Several optimizers under the Trainer and in recipes, and optimizers that call a closure."""
 
+import json
 import re
 from pathlib import Path
 
@@ -108,6 +109,14 @@ def test_a_recipe_has_them_too(trainkit, recipe):
     assert kept("paused") == kept("whole")
     rows = np.genfromtxt("whole/metrics.csv", delimiter=",", names=True)
     assert rows["val_maker_loss"][-1] < rows["val_maker_loss"][0] / 5
+
+
+def test_the_command_evaluate_scores_each_step_as_validation_did(trainkit, recipe):
+    trainkit(*recipe, "fit.epochs=1", "--out", "run")
+    scores = json.loads(trainkit("evaluate", "run", "--trust-code", "--json").out)
+    row = np.genfromtxt("run/metrics.csv", delimiter=",", names=True)
+    names = "loss", "critic_loss", "critic_mae", "maker_loss"
+    assert [scores[name] for name in names] == [row[f"val_{name}"] for name in names]
 
 
 @pytest.mark.parametrize(

@@ -9,14 +9,16 @@ import numpy as np
 from trainkit.checkpoint.file import Checkpoint
 from trainkit.core.dtypes import NDArray
 from trainkit.core.tensor import Tensor, wrap
+from trainkit.data.loader import Loader
 from trainkit.data.sources import Subset
 from trainkit.distributed import world
 from trainkit.errors import InputError
 from trainkit.evaluation import passes
-from trainkit.evaluation.checks import check_data
+from trainkit.evaluation.checks import check_data, try_model
 from trainkit.evaluation.evidence import infer_tasks
 from trainkit.inference.trained_model import TrainedModel
 from trainkit.inference.validation_data import validation_data
+from trainkit.run.record import merge_scores
 from trainkit.support.nested import is_container
 from trainkit.tasks.labelling import LabellingTask
 from trainkit.tasks.metrics import METRICS, Metric, scores_and_labels
@@ -70,6 +72,8 @@ def assess(checkpoint: Checkpoint, data: Any = None, trust_code: bool = False) -
         raise InputError("the model has several inputs or outputs, which no data file holds; use trainer.evaluate")
     source = validation_data(checkpoint, trained) if data is None else trained.open(data)
     loader, names = trained.loader(source), None
+    if trained.several_steps:
+        return Assessment(source.name, len(source), _scores_of_several_steps(trained, loader), None, None)
     if objective.step is None or head.metrics:  # else only the step may know how to call the model
         outputs = trained.outputs(Subset(source, np.arange(1)))
         if is_container(outputs):
@@ -93,3 +97,13 @@ def assess(checkpoint: Checkpoint, data: Any = None, trust_code: bool = False) -
     if names is None or not counted:
         return Assessment(source.name, len(source), scores, None, None)
     return Assessment(source.name, len(source), scores, names(len(counted[0])), np.sum(counted, axis=0))
+
+
+def _scores_of_several_steps(trained: TrainedModel, loader: Loader) -> dict[str, float]:
+    """Score each step under its name, as the run's validation did. The model's `forward` need not take the data."""
+    ranks.check_same_samples(loader.source)
+    scores = {}
+    for name, objective in trained.several_steps.items():
+        try_model(objective, loader, decides_tasks=True)
+        scores[name] = passes.evaluate(objective, loader, trained.batch_size)
+    return merge_scores(scores)

@@ -17,6 +17,7 @@ from trainkit.errors import ShapeError
 from trainkit.evaluation import passes
 from trainkit.evaluation.evidence import last_layer
 from trainkit.evaluation.objective import Objective
+from trainkit.run.record import named
 from trainkit.support.nested import Nested, Path, from_paths, leaves, leaves_by_path
 from trainkit.tasks import Evidence, Regression, Task, infer_task
 from trainkit.tasks.metrics import METRICS
@@ -30,7 +31,8 @@ class TrainedModel:
         names = ["model"]
         if "about" in checkpoint.metadata:
             names += ["transforms", "loss", "step"] if with_loss else ["transforms"]
-        found = stored_objects(checkpoint, names, trust_code)
+        updates = _update_names(checkpoint) if with_loss else []
+        found = stored_objects(checkpoint, [*names, *(named(name, "step") for name in updates)], trust_code)
         model, self.transforms = found["model"].eval(), list(found.get("transforms", ()))
         with checkpoint.interpreting():
             about = checkpoint.metadata.get("about", {})
@@ -57,7 +59,20 @@ class TrainedModel:
             self.objective.takes_several_inputs |= any(
                 isinstance(item["path"][0], int) for item in about.get("inputs", ())
             )
-        self.objective.preprocessing, self.objective.classes = self.preprocessing, self.classes
+        steps = {name: step for name in updates if (step := found.get(named(name, "step"))) is not None}
+        self.several_steps = {  # only the first one's metrics are stored
+            name: Objective(
+                model,
+                None,
+                step,
+                metrics if name == updates[0] else [],
+                self.objective.precision,
+                is_one_of_several=True,
+            )
+            for name, step in steps.items()
+        }
+        for objective in self.objective, *self.several_steps.values():
+            objective.preprocessing, objective.classes = self.preprocessing, self.classes
 
     def task(self, path: Path, output_shape: tuple[int, ...]) -> Task:
         """Return the task of the output at this path. One that no loss or metric scored is taken for plain numbers."""
@@ -116,3 +131,11 @@ class TrainedModel:
             ) from None
         self._find_hidden_class_axes(inputs, outputs)
         return outputs
+
+
+def _update_names(checkpoint: Checkpoint) -> list[str]:
+    """Return the names of the run's several optimizers, in their order. A run with one optimizer has none."""
+    with checkpoint.interpreting():
+        setup = checkpoint.metadata.get("run", {}).get("setup", {})
+        keys = (f"updates.{place}" for place in range(len(setup)))
+        return [str(setup[key]) for key in keys if key in setup]
