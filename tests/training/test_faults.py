@@ -56,6 +56,7 @@ def test_kills_at_random_moments(project, trainkit):
     assert kept("run") == kept("whole") and checkpoint_names("run") == checkpoint_names("whole")
 
 
+@pytest.mark.slow
 def test_a_crash_at_each_rename(tmp_path, monkeypatch):
     class Crash(BaseException):
         pass
@@ -97,6 +98,7 @@ def test_threads_and_instruction_sets_give_the_same_bytes(project, trainkit):
     assert kept("1") == kept("2") == kept("5") == kept("avx2") == kept("run")
 
 
+@pytest.mark.slow
 def test_a_live_run_holds_its_folder_and_a_signal_ends_it(project, trainkit):
     command = "fit", "recipe.yaml", "fit.epochs=100000", "--resume", "--out"
     with start_trainkit(*command, "run") as process:

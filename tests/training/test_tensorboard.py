@@ -62,6 +62,7 @@ def test_a_resume_doubles_and_loses_nothing(whole, tmp_path, fault):
         assert points(tmp_path) == points(whole.out)
 
 
+@pytest.mark.slow
 def test_a_kill_that_tears_the_log(whole, tmp_path):
     script = (
         "import os, sys; from tests.training.test_tensorboard import *; "

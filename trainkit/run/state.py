@@ -45,6 +45,8 @@ class RunState:
             raise ValueError("a position in the run is not a count")
         if len(rows) != epoch or not all(type(item) in _CELLS for row in rows for item in (*row, *row.values())):
             raise ValueError("the history is not a table with a row for each epoch")
+        if not all(type(name) is str for name in totals.tallies):
+            raise ValueError("a score's name is not text")
         if best is not None:
             best = {name: kind(best[name]) for name, kind in _BEST_FIELDS.items()}
             if not 1 <= best["epoch"] <= epoch:
