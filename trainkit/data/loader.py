@@ -65,6 +65,9 @@ class Loader:
     def load(self, indices: NDArray, epoch: int = 0) -> Batch:
         """Return the samples with these numbers as that epoch sees them, ready for the model."""
         columns, done = self._fetch(indices, epoch)
+        if done == len(self.transforms) and type(columns) is list and set(map(type, columns)) == {np.ndarray}:
+            # Plain arrays need no paths, and a small model's step is short enough for their cost to show.
+            return Batch.from_columns([_as_tensor(column, (place,)) for place, column in enumerate(columns)])
         parts = self._parts(columns)
         if done < len(self.transforms):
             self._transform(parts, indices, epoch, done)

@@ -73,7 +73,7 @@ class Totals:
             if type(tally) is KeptBatches:
                 self._keep(name, tally)
             elif type(total) is np.ndarray:
-                self.tallies[name] = total + np.array(tally, np.float64)
+                self.tallies[name] = total + np.asarray(tally, np.float64)
             else:
                 self.tallies[name] = np.array(tally, np.float64)
 
