@@ -83,6 +83,12 @@ def test_a_step_gets_every_column_and_weighs_as_it_likes(capsys):
     assert seen == [[(12, 4), (12,), (12,), (12, 3)]] and "left out" not in capsys.readouterr().err
 
 
+def test_a_step_is_told_to_apply_sample_weight(capsys):
+    trainer = tk.Trainer(nn.Linear(4, 3), optimizer="sgd", step=lambda model, batch: model(batch[0]).mean())
+    trainer.fit(X, LABELS, sample_weight=COUNTS)
+    assert "must apply sample_weight itself" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(("weight", "message"), [(-1.0, "holds -1; weights are 0 or more"), (np.nan, "NaN in array 2")])
 def test_bad_weights_are_refused_before_the_first_step(weight, message):
     model = nn.Linear(4, 3)

@@ -39,7 +39,7 @@ from trainkit.support.arguments import (
     is_real,
 )
 from trainkit.support.nested import Nested, is_container, leaves, map_leaves
-from trainkit.support.notices import warn
+from trainkit.support.notices import notify, warn
 from trainkit.training import by_name, ranks, rate_finder
 from trainkit.training.data_loaders import following_the_loader, refuse_other_batch_size
 from trainkit.training.keras_style import explaining_keras_arguments, joining_x_and_y, with_tuples_for_lists
@@ -316,6 +316,8 @@ class Trainer:
             train = Weighted(train, sample_weight)
             if not train.weights.any():
                 raise InputError("sample_weight gives every sample the weight 0, so there is nothing to learn from")
+            if self._objective.step is not None:
+                notify("A step computes its own loss, so it must apply sample_weight itself. It gets (x, y, weights).")
         if is_real(val):
             train, val = split(train, val, self.seed)
         for objective in self._objectives.values():
