@@ -91,8 +91,7 @@ def _picture(figure: Any, file_format: str) -> bytes:
 
 
 def _lacks_letters(figure: Any) -> bool:
-    from matplotlib import font_manager, text
-
+    font_manager, text = _matplotlib().font_manager, _matplotlib().text  # drawing the figure has imported both
     for label in figure.findobj(text.Text):
         font = font_manager.get_font(font_manager.findfont(label.get_fontproperties()))
         if not all(letter.isspace() or font.get_char_index(ord(letter)) for letter in label.get_text()):
