@@ -15,15 +15,18 @@ from trainkit.support.other_names import TRAINER_ARGUMENTS
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
-def joining_x_and_y(second_argument: str) -> Callable[[Method], Method]:
-    """Return a decorator that turns method(x, y, ...) into method((x, y), ...), where y is the targets of x."""
+def joining_x_and_y(second_argument: str, form_of: Callable[[Any], BatchForm]) -> Callable[[Method], Method]:
+    """Return a decorator that turns method(x, y, ...) into method((x, y), ...), where y is the targets of x.
+
+    `form_of(trainer)` says what that trainer's model and losses expect of a batch.
+    """
 
     def decorate(method: Method) -> Method:
         @functools.wraps(method)
         def call(self: Any, *args: Any, **kwargs: Any) -> Any:
             if len(args) > 1 and args[1] is not None:
                 is_needed_elsewhere = len(args) > 2 or second_argument in kwargs
-                form = self._objective.batch_form
+                form = form_of(self)
                 x, y = with_tuples_for_lists(args[:2], form)
                 may_be_data = second_argument == "val" and not _are_several_targets(x, y, form)
                 if is_needed_elsewhere or _are_targets(x, y, may_be_data):

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from trainkit.amp import GradientScaler, MixedPrecisionStats, Precision
 from trainkit.core import determinism
 from trainkit.core.random import initial_seed
+from trainkit.data.batch_form import BatchForm
 from trainkit.data.loader import Loader
 from trainkit.data.opening import as_source, as_source_like
 from trainkit.data.sources import Source
@@ -46,6 +47,10 @@ from trainkit.training.keras_style import explaining_keras_arguments, joining_x_
 from trainkit.training.loop import TrainingLoop
 from trainkit.training.updates import check_optimizers, make_objectives, make_updates
 from trainkit.training.weighting import Weighted, class_weights
+
+
+def _batch_form_of(trainer: "Trainer") -> BatchForm:
+    return trainer._objective.batch_form
 
 
 class Trainer:
@@ -114,7 +119,7 @@ class Trainer:
         self._batch_size = 128
 
     @explaining_keras_arguments
-    @joining_x_and_y("val")
+    @joining_x_and_y("val", _batch_form_of)
     @following_the_loader
     @checked
     def fit(
@@ -178,7 +183,7 @@ class Trainer:
         return self.history
 
     @explaining_keras_arguments
-    @joining_x_and_y("batch_size")
+    @joining_x_and_y("batch_size", _batch_form_of)
     @checked
     def evaluate(self, data: Any, batch_size: OptionalCount = None, *, sample_weight: Any = None) -> dict[str, float]:
         """Return the loss and the metrics on `data`, or on `x, y`, by name. Sample weights count in the loss alone."""
