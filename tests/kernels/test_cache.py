@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import pytest
@@ -44,9 +45,11 @@ def test_a_later_process_compiles_nothing_and_says_nothing(first_runs):
 
 def test_damaged_entries_are_compiled_again_and_replaced(first_runs, tmp_path):
     folder = shutil.copytree(first_runs[0], tmp_path / "copy")
-    [code], [index] = folder.rglob("*scale*.nbc"), folder.rglob("*_serve*.nbi")
-    code.write_bytes(code.read_bytes()[:1000])
-    index.write_bytes(b"")
+    [flipped], [emptied] = folder.rglob("*scale*.kernel"), folder.rglob("_serve.kernel")
+    content = bytearray(flipped.read_bytes())
+    content[len(content) // 2] ^= 1
+    flipped.write_bytes(content)
+    emptied.write_bytes(b"")
     assert run_python(SCRIPT, TRAINKIT_CACHE=folder)[0].split() == FIRST_STEP_ONLY
     assert run_python(SCRIPT, TRAINKIT_CACHE=folder)[0].split() == NOTHING
 
@@ -91,3 +94,31 @@ for batch, inputs, width, size, kernel in (2, 1, 2, 4, 1), (65, 3, 48, 30, 3), (
 def test_other_sizes_that_take_other_algorithms_need_no_more_kernels():
     first, *later = run_python(SHAPES_SCRIPT)[0].split()
     assert later == [first, first] and int(first) > 0
+
+
+FORK_SCRIPT = """
+import os, signal, threading
+import numpy as np
+from numba.core import event
+from trainkit.kernels import elementwise
+
+class Compiling(event.Listener):
+    on_start, on_end = lambda self, _: has_started.set(), lambda self, _: None
+
+x, has_started = np.ones(5, np.float32), threading.Event()
+event.register("numba:compile", Compiling())
+thread = threading.Thread(target=elementwise.exp, args=(x,))
+thread.start()
+has_started.wait()
+if not (child := os.fork()):
+    signal.alarm(100)
+    os._exit(int(elementwise.log(x).any()))
+thread.join()
+print(os.waitpid(child, 0)[1])
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
+def test_a_child_that_is_forked_while_another_thread_compiles_can_compile(first_runs, tmp_path):
+    folder = shutil.copytree(first_runs[0], tmp_path / "copy")
+    assert run_python(FORK_SCRIPT, TRAINKIT_CACHE=folder)[0].split() == ["0"]
