@@ -7,7 +7,8 @@ from hypothesis import example, given, settings
 from tests.kernels import twins
 from tests.kernels.support import assert_close, layouts, shapes, values, wide
 from trainkit.errors import ShapeError
-from trainkit.kernels import activations, elementwise
+from trainkit.kernels import activations, angles, elementwise
+from trainkit.kernels.reduce import row_sums
 
 INF, NAN = np.inf, np.nan
 
@@ -81,10 +82,10 @@ def ulps(actual, exact):
         (elementwise.log, np.log, 0.25, 4, 3),
         (elementwise.log1p, np.log1p, -0.99999, 4, 5),
         (elementwise.log1p, np.log1p, 4, 3e38, 3),
-        (elementwise.sin, np.sin, -10, 10, 2),
-        (elementwise.cos, np.cos, -10, 10, 2),
-        (elementwise.sin, np.sin, -(2**22), 2**22, 3),
-        (elementwise.cos, np.cos, -(2**22), 2**22, 3),
+        (angles.sin, np.sin, -10, 10, 2),
+        (angles.cos, np.cos, -10, 10, 2),
+        (angles.sin, np.sin, -(2**22), 2**22, 3),
+        (angles.cos, np.cos, -(2**22), 2**22, 3),
         (activations.tanh, np.tanh, -12, 12, 4),
         (activations.sigmoid, twins.sigmoid, -87, 30, 3),
         (activations.gelu, twins.gelu, -2, 10, 8),
@@ -116,8 +117,8 @@ def test_powers_of_two_are_exact():
         (elementwise.exp, {0: 1, -INF: 0, INF: INF, 88.73: INF, 1e30: INF, -88: 0, -1e30: 0}),
         (elementwise.log, {1: 0, 0: -INF, INF: INF, -1: NAN, -INF: NAN, -1e-45: NAN}),
         (elementwise.log1p, {0: 0, -1: -INF, INF: INF, -2: NAN, -INF: NAN, 1e-30: 1e-30}),
-        (elementwise.sin, {0: 0, INF: NAN, -INF: NAN}),
-        (elementwise.cos, {0: 1, INF: NAN, -INF: NAN}),
+        (angles.sin, {0: 0, INF: NAN, -INF: NAN}),
+        (angles.cos, {0: 1, INF: NAN, -INF: NAN}),
         (activations.tanh, {0: 0, INF: 1, -INF: -1, 50: 1, -3e38: -1}),
         (activations.sigmoid, {0: 0.5, INF: 1, -INF: 0, 200: 1, -200: 0}),
         (activations.relu, {INF: INF, -INF: 0}),
@@ -138,6 +139,14 @@ def test_special_values_of_power():
     np.testing.assert_allclose(elementwise.power(x, y), exact, rtol=3e-7, atol=1.2e-38)
 
 
-@pytest.mark.parametrize("kernel", [elementwise.sin, elementwise.cos])
-def test_an_angle_too_large_to_reduce_gives_nan_and_no_wrong_number(kernel):
-    assert np.isnan(kernel(np.float32([1e7, -1e10, 3e38]))).all()
+@pytest.mark.parametrize(("kernel", "exact"), [(angles.sin, np.sin), (angles.cos, np.cos)])
+def test_angles_of_any_size(kernel, exact):
+    x = np.geomspace(1e6, 3e38, 5000).astype(np.float32) * np.resize(np.float32([1, -1]), 5000)
+    np.testing.assert_allclose(kernel(x), exact(wide(x)), rtol=0, atol=3e-7)
+    assert kernel(np.array(x[-1])) == kernel(x)[-1]
+
+
+def test_a_numpy_scalar_is_taken_as_an_array_whatever_the_last_call_took():
+    one = np.ones((), np.float32)
+    assert elementwise.add(one, one) == elementwise.add(one * 1, one * 1) == 2
+    assert row_sums(np.float32(3), 1, 1) == row_sums(one * 3, 1, 1) == 3

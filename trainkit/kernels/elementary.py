@@ -10,7 +10,7 @@ _ROUNDER = 12582912.0  # adding 1.5 * 2**23 leaves no bits for a fraction
 _LOG2_E = 1.4426950408889634
 _LN2_HIGH, _LN2_LOW = 0.6931471824645996, -1.904654323148236e-09
 _TWO_BY_LN2_HIGH, _TWO_BY_LN2_LOW = 2.885390043258667, 3.85192597818218e-08
-_LARGEST_ANGLE = 4194304.0
+LARGEST_ANGLE = 4194304.0
 _HALF_PI_HIGH, _HALF_PI_MIDDLE, _HALF_PI_LOW = 1.5707963705062866, -4.371138828673793e-08, -1.7151245100058819e-15
 
 # Coefficients run from the highest power down. All are Taylor series but the last, a least-squares fit.
@@ -148,7 +148,7 @@ def sine(x: Vector, quarter_turns: int) -> Vector:
     quadrant = n + quarter_turns - 4 * _nearest_whole((n + quarter_turns) * 0.25 - 0.375)
     square = rest * rest
     size = where((quadrant == 1) | (quadrant == 3), _polynomial(square, _COS), rest * _polynomial(square, _SIN))
-    return where(abs(x) > _LARGEST_ANGLE, math.nan, where(quadrant >= 2, -size, size))
+    return where(abs(x) > LARGEST_ANGLE, math.nan, where(quadrant >= 2, -size, size))
 
 
 @inline

@@ -87,16 +87,6 @@ def power(x: Vector, y: Vector) -> Vector:
 
 
 @elementwise
-def sin(x: Vector) -> Vector:
-    return elementary.sine(x, 0)
-
-
-@elementwise
-def cos(x: Vector) -> Vector:
-    return elementary.sine(x, 1)
-
-
-@elementwise
 def binary_cross_entropy(logit: Vector, target: Vector, positive_weight: Vector) -> Vector:
     softplus = elementary.log1p(elementary.exp(-abs(logit)))
     as_positive, as_negative = softplus + where(logit < 0, -logit, 0), softplus + where(logit > 0, logit, 0)

@@ -16,6 +16,7 @@ from collections.abc import Callable, Sequence
 from itertools import compress
 from typing import Any
 
+import numpy as np
 from numba import types
 
 from trainkit.kernels.compiler import compile_cached, renamed
@@ -60,10 +61,17 @@ class Kernel:
             team = own.team or own.start()
             try:
                 self._latest(team.launcher, team.address, tasks, args)
-            except TypeError:  # the dtypes are not those of the last call
+            except TypeError:  # the dtypes are not those of the last call, or an argument is no array
                 pass
             else:
                 return
+            # Arithmetic on an array with no axes gives a NumPy scalar, which has no memory to point to.
+            args = tuple(
+                [
+                    np.asarray(arg) if is_array and arg is not None else arg
+                    for arg, is_array in zip(args, self._is_array, strict=True)
+                ]
+            )
             dtypes = tuple([None if array is None else array.dtype for array in compress(args, self._is_array)])
             if dtypes not in self._by_dtypes:
                 with pool.lock:  # one thread compiles at a time

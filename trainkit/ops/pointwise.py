@@ -10,7 +10,7 @@ from trainkit.core.dtypes import FLOATS, NDArray, boolean, cast, float32, promot
 from trainkit.core.tape import Gradients, Op
 from trainkit.core.tensor import Tensor, as_tensor
 from trainkit.errors import InputError, ShapeError
-from trainkit.kernels import elementwise
+from trainkit.kernels import angles, elementwise
 from trainkit.ops.arithmetic import compute, div, gt, isnan, logical_or, lt, mul
 from trainkit.ops.declaration import public
 from trainkit.ops.inputs import broadcast_shape, floating, operand, wide
@@ -54,11 +54,11 @@ class Sqrt(Elementwise):
 
 
 class Sin(Elementwise):
-    kernels = elementwise.sin, lambda x, grad: compute(np.multiply, grad, elementwise.cos(x))
+    kernels = angles.sin, lambda x, grad: compute(np.multiply, grad, angles.cos(x))
 
 
 class Cos(Elementwise):
-    kernels = elementwise.cos, lambda x, grad: compute(np.multiply, grad, -elementwise.sin(x))
+    kernels = angles.cos, lambda x, grad: compute(np.multiply, grad, -angles.sin(x))
 
 
 class Abs(Elementwise):

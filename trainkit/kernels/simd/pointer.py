@@ -28,6 +28,7 @@ _ELEMENTS = {"float32": FLOAT, "int64": I64, "uint8": I8, "float16": I16, "bfloa
 
 # Where NumPy's ABI puts an array's `data` and `descr`, and a descr's `type`.
 _DATA, _DTYPE, _LETTER = (object.__basicsize__ + offset for offset in (0, 40, 9))
+_DESCRIPTION_WORDS = 5 + 2 * 64  # of Numba's record of an array, with a length and a stride for NumPy's most axes
 
 
 class Pointer(types.Type):
@@ -48,7 +49,7 @@ class _PointerModel(models.PrimitiveModel):
 
 @unbox(Pointer)
 def _address_of_data(kind: Pointer, array: Value, c: Any) -> NativeValue:
-    """An array of another dtype is a TypeError. That check is far cheaper here than in Python."""
+    """Anything but None or an array of the right dtype is a TypeError. The check is cheaper here than in Python."""
     b, pointer = c.builder, c.context.get_value_type(kind)
 
     def field(holder: Value, offset: int, field_type: Any) -> Value:
@@ -56,12 +57,15 @@ def _address_of_data(kind: Pointer, array: Value, c: Any) -> NativeValue:
 
     address, is_wrong = cgutils.alloca_once_value(b, pointer(None)), cgutils.alloca_once_value(b, cgutils.false_bit)
     with b.if_then(b.icmp_unsigned("!=", array, c.pyapi.borrow_none())):
-        b.store(field(b.ptrtoint(array, I64), _DATA, pointer), address)
-        letter = field(field(b.ptrtoint(array, I64), _DTYPE, I64), _LETTER, I8)
-        differences = [b.icmp_unsigned("!=", letter, I8(ord(item))) for item in _letters(kind.element)]
-        with b.if_then(functools.reduce(b.and_, differences), likely=False):
+        description = b.bitcast(cgutils.alloca_once(b, I64, size=_DESCRIPTION_WORDS), cgutils.voidptr_t)
+        b.store(cgutils.is_not_null(b, c.pyapi.numba_array_adaptor(array, description)), is_wrong)
+        with b.if_then(b.not_(b.load(is_wrong)), likely=True):
+            b.store(field(b.ptrtoint(array, I64), _DATA, pointer), address)
+            letter = field(field(b.ptrtoint(array, I64), _DTYPE, I64), _LETTER, I8)
+            differences = [b.icmp_unsigned("!=", letter, I8(ord(item))) for item in _letters(kind.element)]
+            b.store(functools.reduce(b.and_, differences), is_wrong)
+        with b.if_then(b.load(is_wrong), likely=False):
             c.pyapi.err_set_none("PyExc_TypeError")
-            b.store(cgutils.true_bit, is_wrong)
     return NativeValue(b.load(address), is_error=b.load(is_wrong))
 
 
