@@ -3,12 +3,10 @@
 import contextlib
 import functools
 from collections.abc import Iterator
-from pathlib import Path
 
 from trainkit.errors import InputError
 from trainkit.kernels import memory
-
-_CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
+from trainkit.support.cgroups import memory_quota
 
 
 class TooLarge(InputError, MemoryError):
@@ -17,14 +15,11 @@ class TooLarge(InputError, MemoryError):
 
 @functools.cache
 def memory_limit() -> int:
-    """Return the machine's memory in bytes, or the container's share of it."""
+    """Return the machine's memory in bytes, or the share of it that a container or a cluster's job has."""
     import psutil
 
-    limit: int = psutil.virtual_memory().total
-    for path in _CONTAINER_LIMITS:
-        with contextlib.suppress(OSError, ValueError):
-            limit = min(limit, int(Path(path).read_text()))
-    return limit
+    total: int = psutil.virtual_memory().total
+    return min(total, memory_quota() or total)
 
 
 def in_units(size: float) -> str:

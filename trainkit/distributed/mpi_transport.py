@@ -31,6 +31,8 @@ _SLOT_BYTES = 504
 _SLOT = np.dtype([("size", np.int64), ("start", f"S{_SLOT_BYTES}")])
 _SECONDS_BEFORE_NAPS, _NAP = 0.02, 0.0005
 _SECONDS_FOR_OTHERS_TO_FAIL = 3.0
+# On Windows, a sleep of no length does the same.
+_yield_core = getattr(os, "sched_yield", lambda: time.sleep(0))
 
 
 class _Goodbye(NamedTuple):
@@ -76,7 +78,7 @@ class MpiTransport(World):
         started = time.monotonic()
         while self._abandoned is None and not request.Test():
             if not self._is_sharing_cores and time.monotonic() - started < _SECONDS_BEFORE_NAPS:
-                os.sched_yield()
+                _yield_core()
                 continue
             time.sleep(_NAP)
             for rank, goodbye in self._listen().items():

@@ -12,6 +12,7 @@ import threading
 
 import numpy as np
 from numba import types
+from numba.core.compiler_lock import global_compiler_lock
 
 from trainkit.kernels.compiler import compile_cached
 from trainkit.kernels.simd.inlining import inline
@@ -27,6 +28,7 @@ from trainkit.kernels.simd.threads import (
     words_at,
     yield_core,
 )
+from trainkit.support.cgroups import cpu_quota
 
 SCRATCH_FLOATS = 1 << 22  # only the pages that kernels touch take memory
 MAX_THREADS = 1024
@@ -107,6 +109,7 @@ def _serve(address: int, worker: int) -> None:
             polls = 0
 
 
+@global_compiler_lock
 def _launcher_address(launch: Array) -> int:
     return int(launch.library.get_pointer_to_function(launch.fndesc.llvm_cfunc_wrapper_name))
 
@@ -152,7 +155,7 @@ class _Pool:
 
     def __init__(self, size: int | None = None) -> None:
         chosen = size or _size_from_environment()
-        self.size, self.is_chosen = chosen or len(usable_cores()), chosen is not None
+        self.size, self.is_chosen = chosen or _default_size(), chosen is not None
         self.forget()
 
     def forget(self) -> None:
@@ -176,6 +179,12 @@ def _size_from_environment() -> int | None:
         if value.isdecimal() and int(value) > 0:
             return min(int(value), MAX_THREADS)
     return None
+
+
+def _default_size() -> int:
+    """Return a thread for each core, or fewer under a quota: threads that overrun one are all stopped for a while."""
+    cores = len(usable_cores())
+    return min(cores, cpu_quota() or cores)
 
 
 def usable_cores() -> set[int]:
@@ -221,4 +230,4 @@ def set_num_threads(count: int) -> None:
 def share_cores(processes: int) -> None:
     """This many processes run on this one's cores. It changes nothing if the user has chosen a number of threads."""
     if not pool.is_chosen:
-        set_num_threads(max(1, len(usable_cores()) // processes))
+        set_num_threads(max(1, _default_size() // processes))

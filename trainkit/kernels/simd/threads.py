@@ -8,12 +8,13 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from trainkit.kernels.simd.cpu import TARGET
+from trainkit.kernels.simd.cpu import INSTRUCTION_SET, TARGET
 from trainkit.kernels.simd.inlining import emitter
 from trainkit.kernels.simd.pointer import I32, I64, Array, Pointer, Value
 from trainkit.kernels.simd.vector import call_llvm
 
 _INT = types.int64
+_ARM_YIELD = 1
 _FOUR_WORDS = ir.FunctionType(ir.VoidType(), [I64] * 4)
 
 
@@ -58,6 +59,8 @@ def pause(typing: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: list[Value]) -> None:
         if TARGET[0].startswith("x86_64"):
             call_llvm(builder, "llvm.x86.sse2.pause", ir.VoidType())
+        elif INSTRUCTION_SET == "neon":
+            call_llvm(builder, "llvm.aarch64.hint", ir.VoidType(), I32(_ARM_YIELD))
 
     return types.void(), emit
 
