@@ -163,3 +163,25 @@ def test_a_sample_has_the_same_bits_in_any_batch():
     for dtype, depth, columns in itertools.product(FLOATS, (700, 513, 1), (37, 700, 4500)):  # wide ones are streamed
         a, b, bias = values(31, depth).astype(dtype), values(depth, columns), values(columns)
         assert_same_bits(matmul(a[29:], b, bias, True), matmul(a, b, bias, True)[29:])
+
+
+@pytest.mark.parametrize("across", [Axis(24, 1, 2, 1, 0, 0), Axis(24, 2, 3, 1, 0, 0), Axis(24, 2, 2, 2, 2, 0)], ids=str)
+def test_a_nan_that_no_window_reads_stays_out_of_a_folded_convolution(across):
+    down, x, weight = Axis(3, 1, 1, 1, 0, 0), values(2, 2, 3, 24), values(2, 2, 1, across.kernel)
+    plan = Convolution(2, 2, 2, 1, down, across, x.dtype)
+    assert isinstance(plan.algorithm, folding.Folded)
+    spoiled = x.copy()
+    spoiled[..., 5] = np.nan
+    y = plan.forward(plan.prepare(x), weight, None, False)
+    assert_same_bits(plan.forward(plan.prepare(spoiled), weight, None, False), y)
+    assert_same_bits(plan.weight_gradient(plan.prepare(spoiled), y), plan.weight_gradient(plan.prepare(x), y))
+
+
+@pytest.mark.parametrize("is_upright", [False, True])
+def test_the_tables_of_an_input_gradient_grow_with_the_kernel_and_not_its_square(is_upright):
+    def entries(kernel):
+        axes = Axis(1, 1, 1, 1, 0, 0), Axis(3 * kernel, kernel, 1, 1, 0, 0)
+        plan = Direct(1, 4, 4, 1, *(axes[::-1] if is_upright else axes), np.dtype("f"))
+        return sum(table.size for table in plan._input_gradient._tables)
+
+    assert entries(400) < 11 * entries(40)

@@ -3,8 +3,10 @@
 Images are channels-last. Weights lie as (height, width, input channel, output channel).
 """
 
+import bisect
 import functools
-from collections import defaultdict
+import itertools
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +14,7 @@ import numpy as np
 from trainkit.kernels.geometry import Axis
 from trainkit.kernels.launch import kernel, share, tasks_for
 from trainkit.kernels.layout import CHANNELS_LAST, empty_in_order, in_order, offsets, weight_order
-from trainkit.kernels.memory import BFLOAT16, NDArray, Shape
+from trainkit.kernels.memory import BFLOAT16, NDArray
 from trainkit.kernels.product import Part, Product
 from trainkit.kernels.simd.access import load, store
 from trainkit.kernels.simd.pointer import Array
@@ -75,7 +77,7 @@ class Direct:
 
     @functools.cached_property
     def _weight_gradient(self) -> Product:
-        pixels, outputs, taps, weights = self._windows
+        pixels, outputs, taps, weights, _ = self._windows
         if self._dtype == BFLOAT16 and self._batch % 2 == 0:  # two images' terms in turn, to be paired
             each = self._down.outputs * self._across.outputs
             pixels, outputs = (t.reshape(-1, 2, each).swapaxes(1, 2).ravel() for t in (pixels, outputs))
@@ -87,17 +89,25 @@ class Direct:
         down, across, inputs, outputs = self._down, self._across, self._inputs, self._outputs
         grad_line, weight_pixel = across.outputs * outputs, self._group_inputs * outputs
         images = (self._batch, down.outputs * grad_line), (self._batch, down.size * across.size * inputs)
-        channels = self._group_outputs, 1
-        parts = [
-            Part(
-                a_rows=offsets(images[0], (y.anchors, grad_line), (x.anchors, outputs)),
-                c_rows=offsets(images[1], (y.inputs, across.size * inputs), (x.inputs, inputs)),
-                a_taps=offsets((y.shifts, grad_line), (x.shifts, outputs), channels),
-                b_taps=offsets((y.taps, across.kernel * weight_pixel), (x.taps, weight_pixel), channels),
+        channels = self._group_outputs
+
+        @functools.cache
+        def tables(rows: range, columns: range) -> tuple[NDArray, NDArray]:
+            return (
+                offsets((_shifts(down, rows), grad_line), (_shifts(across, columns), outputs), (channels, 1)),
+                offsets((rows, across.kernel * weight_pixel), (columns, weight_pixel), (channels, 1)),
             )
-            for y in _reaches(down)
-            for x in _reaches(across)
-        ]
+
+        parts = []
+        for y, x in itertools.product(_reaches(down), _reaches(across)):
+            # A border's taps are a stretch of its phase's. Tables of their own would grow with the kernel's square.
+            if len(y.used) == 1:
+                taps, stretch, each = tables(y.taps, x.phase), x.used, channels
+            else:
+                taps, stretch, each = tables(y.phase, x.taps), y.used, len(x.used) * channels
+            a_rows = offsets(images[0], (y.anchors, grad_line), (x.anchors, outputs))
+            c_rows = offsets(images[1], (y.inputs, across.size * inputs), (x.inputs, inputs))
+            parts.append(Part(a_rows, c_rows, *taps, used=range(stretch.start * each, stretch.stop * each)))
         return self._product(parts, self._group_inputs, outputs, self._group_outputs)
 
     def _product(self, parts: list[Part], columns: int, b_step: int, a_group: int, split_size: int = 0) -> Product:
@@ -108,33 +118,39 @@ class Direct:
 
 
 class _Reach(NamedTuple):
-    """Input positions that the same taps reach: inputs[i] feeds output anchors[i] + shifts[t] by taps[t]."""
+    """Input positions that the same taps reach. By a tap, inputs[i] feeds the output anchors[i] + that tap's shift.
 
-    inputs: Shape
-    anchors: Shape
-    taps: Shape
-    shifts: Shape
+    Under a stride, only one `phase` of the taps ever meets a position. Near a border, only some of those are `used`.
+    """
+
+    inputs: list[int]
+    anchors: list[int]
+    phase: range
+    used: range
+
+    @property
+    def taps(self) -> range:
+        return self.phase[self.used.start : self.used.stop]
+
+
+def _shifts(axis: Axis, taps: range) -> list[int]:
+    return [-(tap * axis.dilation // axis.stride) for tap in taps]
 
 
 def _reaches(axis: Axis) -> list[_Reach]:
     """Sorting positions by their taps deals with strides and borders at once, and multiplies no zeros."""
-    by_taps: dict[Shape, list[tuple[int, int]]] = defaultdict(list)
+    period = axis.stride // math.gcd(axis.stride, axis.dilation)
+    phases = {tap * axis.dilation % axis.stride: range(tap, axis.kernel, period) for tap in range(axis.kernel)[:period]}
+    by_taps: dict[range, _Reach] = {}
     for position in range(axis.size):
-        fed = {}
-        for tap in range(axis.kernel):
-            output, between = divmod(position + axis.before - tap * axis.dilation, axis.stride)
-            if not between and 0 <= output < axis.outputs:
-                fed[tap] = output
-        by_taps[tuple(fed)].append((position, next(iter(fed.values()), 0)))
-    return [
-        _Reach(
-            inputs=tuple(position for position, _ in members),
-            anchors=tuple(anchor for _, anchor in members),
-            taps=taps,
-            shifts=tuple((taps[0] - tap) * axis.dilation // axis.stride for tap in taps),
-        )
-        for taps, members in by_taps.items()
-    ]
+        padded = position + axis.before
+        phase = phases.get(padded % axis.stride, range(0))
+        first = bisect.bisect_left(phase, (padded - (axis.outputs - 1) * axis.stride) / axis.dilation)
+        end = bisect.bisect_right(phase, padded // axis.dilation)
+        reach = by_taps.setdefault(phase[first:end], _Reach([], [], phase, range(first, end)))
+        reach.inputs.append(position)
+        reach.anchors.append(padded // axis.stride)
+    return list(by_taps.values())
 
 
 @kernel

@@ -1,9 +1,11 @@
 """Convolution with too few channels to fill a vector.
 
 In channels-last memory, an image of C channels is also one of P * C channels and a P-th of the width. Convolving
-that with shifted copies of the weights gives the same output, and uses more lanes.
+that with shifted copies of the weights gives the same output, and uses more lanes. The copies are filled up with zeros,
+and zero times NaN is NaN, so columns that the real windows skip are cleared first.
 """
 
+import functools
 import math
 from typing import Any
 
@@ -11,8 +13,8 @@ import numpy as np
 
 from trainkit.kernels.direct import Direct
 from trainkit.kernels.geometry import Axis
-from trainkit.kernels.layout import CHANNELS_LAST, in_order, inverse, weight_order
-from trainkit.kernels.memory import FLOAT32, NDArray, empty
+from trainkit.kernels.layout import CHANNELS_LAST, clone, in_order, inverse, weight_order
+from trainkit.kernels.memory import FLOAT32, NDArray, dry_run, empty
 from trainkit.kernels.simd.vector import LANES
 
 _WEIGHT_ORDER = weight_order(4)
@@ -42,6 +44,13 @@ def choose_factor(inputs: int, outputs: int, down: Axis, across: Axis) -> int:
     return min((factor for factor in (1, 2, 3, 4) if across.size % factor == 0), key=cost)
 
 
+def _cleared(images: NDArray, columns: NDArray) -> NDArray:
+    if len(columns):
+        images = clone(images)
+        images[..., columns] = 0
+    return images
+
+
 class Folded:
     """The three passes, as `Direct` has them, for one group."""
 
@@ -57,6 +66,19 @@ class Folded:
         self._places = np.ravel_multi_index(where, self._wide_shape).reshape(factor, -1)
         self._sources = np.full(self._wide_shape, self._places.shape[1])
         self._sources.reshape(-1)[self._places] = np.arange(self._places.shape[1])
+        self._across = across
+
+    @functools.cached_property
+    def _skipped(self) -> tuple[NDArray, NDArray]:
+        """The input's columns that no window reads, and the output's columns whose windows read only padding."""
+        across = self._across
+        starts = np.arange(across.outputs) * across.stride - across.before
+        is_read, is_fed = np.zeros(across.size, bool), np.zeros(across.outputs, bool)
+        for tap in range(across.kernel):
+            columns = starts + tap * across.dilation
+            is_inside = (columns >= 0) & (columns < across.size)
+            is_read[columns[is_inside]] = is_fed[is_inside] = True
+        return np.flatnonzero(~is_read), np.flatnonzero(~is_fed)
 
     def _view(self, images: NDArray) -> NDArray:
         batch, channels, height, width = images.shape
@@ -68,14 +90,15 @@ class Folded:
         return values.take(self._sources).transpose(inverse(_WEIGHT_ORDER))
 
     def prepare(self, x: NDArray) -> NDArray:
-        return self._inner.prepare(self._view(in_order(x, CHANNELS_LAST)))
+        x = in_order(x, CHANNELS_LAST)
+        return self._inner.prepare(self._view(x if dry_run.active else _cleared(x, self._skipped[0])))
 
     def forward(self, prepared: NDArray, weight: NDArray, bias: NDArray | None, relu: bool, out: NDArray) -> None:
         biases = None if bias is None else np.concatenate([bias] * self._factor)
         self._inner.forward(prepared, self._spread(weight), biases, relu, self._view(out))
 
     def input_gradient(self, grad: NDArray, weight: NDArray, out: NDArray) -> None:
-        self._inner.input_gradient(grad, self._spread(weight), out)
+        self._inner.input_gradient(_cleared(grad, self._skipped[1]), self._spread(weight), out)
 
     def weight_gradient(self, prepared: NDArray, grad: NDArray, out: NDArray) -> None:
         wide = empty((math.prod(self._wide_shape),))

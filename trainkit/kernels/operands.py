@@ -4,7 +4,6 @@ A word is one value widened to float32. Where the CPU has the bfloat16 dot-produ
 lie in pairs, it is two values. Both give the same bits.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -24,11 +23,10 @@ _PAIRS = np.dtype(np.uint32)
 
 
 def in_pairs(
-    dtype: np.dtype[Any], parts: Sequence[Any], starts: NDArray
+    dtype: np.dtype[Any], rows: NDArray, taps: NDArray, starts: NDArray
 ) -> tuple[int, NDArray, NDArray, NDArray] | None:
     """If every second term lies one distance after the term before it: that distance, and a's tables in words."""
-    rows, taps = (np.concatenate([getattr(part, name) for part in parts]) for name in ("a_rows", "a_taps"))
-    if not MULTIPLIES_BFLOAT16 or dtype != BFLOAT16 or any(len(part.a_taps) % 2 for part in parts):
+    if not MULTIPLIES_BFLOAT16 or dtype != BFLOAT16 or len(taps) % 2:
         return None
     distance = int(taps[1] - taps[0]) if len(taps) and len(rows) else 0
     if distance < 1 or np.any(taps[1::2] - taps[::2] != distance):

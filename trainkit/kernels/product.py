@@ -29,12 +29,16 @@ _PRODUCTS_PER_TASK, _LONG_PRODUCT = 400_000, 50_000_000
 
 
 class Part(NamedTuple):
-    """The tables of one product. A convolution's data gradient has several, for its borders and strides."""
+    """The tables of one product. A convolution's data gradient has several, for its borders and strides.
+
+    Parts may share their two tables of taps, and each add up only the stretch that it names as `used`.
+    """
 
     a_rows: NDArray
     c_rows: NDArray
     a_taps: NDArray
     b_taps: NDArray
+    used: range | None = None
 
 
 class Product:
@@ -60,19 +64,20 @@ class Product:
         interleaved: bool = False,
     ) -> None:
         compile_size_dependent_kernels(dtype)
-        self._sizes = [(len(part.a_rows), len(part.a_taps)) for part in parts]
+        a_taps, b_taps, self._taps = _joined_taps(parts)
+        self._sizes = [(len(part.a_rows), len(taps)) for part, taps in zip(parts, self._taps, strict=True)]
         self._streams = not lanewise and b_step == 1 and all(rows <= STREAMED_ROWS for rows, _ in self._sizes)
-        parts = [
-            part._replace(a_rows=_with_spare_rows(part.a_rows), c_rows=_with_spare_rows(part.c_rows)) for part in parts
-        ]
-        self._tables = [np.concatenate(tables) for tables in zip(*parts, strict=True)]
+        a_rows = np.concatenate([_with_spare_rows(part.a_rows) for part in parts])
+        c_rows = np.concatenate([_with_spare_rows(part.c_rows) for part in parts])
+        self._tables = [a_rows, c_rows, a_taps, b_taps]
         self._columns, self._b_step, self._split_size = columns, b_step, split_size
         self._interleaved = interleaved
         self._starts = np.zeros((1, 4), np.int64) if starts is None else starts
         self._kernel = kernels.multiply_lanewise if lanewise else kernels.multiply
         self._segments = _segment_count(self._sizes[0][1], split_size)
         self._widens, self._pair_distance = dtype != FLOAT32 and not lanewise, 0
-        if self._widens and not self._streams and (pairs := operands.in_pairs(dtype, parts, self._starts[:, 0])):
+        may_pair = self._widens and not self._streams and all(t.start % 2 == len(t) % 2 == 0 for t in self._taps)
+        if may_pair and (pairs := operands.in_pairs(dtype, a_rows, a_taps, self._starts[:, 0])):
             self._pair_distance, self._tables[0], self._tables[2], a_starts = pairs
             self._starts = np.column_stack([a_starts, self._starts[:, 1:]])
         self._blocks: dict[int, tuple[int, NDArray]] = {}
@@ -93,22 +98,35 @@ class Product:
         wanted = max(1, min(products // _PRODUCTS_PER_TASK, threads * (4 if products > _LONG_PRODUCT else 1)))
         widest = STREAMED_COLUMNS if self._streams else BLOCK_COLUMNS
         blocks: list[tuple[int, ...]] = []
-        first_row = first_tap = 0
-        for rows, depth in self._sizes:
+        first_row = 0
+        for (rows, depth), used in zip(self._sizes, self._taps, strict=True):
             fraction = rows * max(depth, 8) * padded_columns / max(products, 1)
             pieces = math.ceil(wanted * fraction / (len(self._starts) * self._segments))
             outputs = _cut_outputs(rows, self._columns, pieces if threads > 1 else 1, widest)
             for segment, (k0, k1) in enumerate(ranges(depth, self._segments, CHUNK) or [(0, 0)]):
-                shift, taps = segment * self._split_size, (first_tap + k0, k1 - k0)
+                shift, taps = segment * self._split_size, (used.start + k0, k1 - k0)
                 blocks += [
                     (0, j0 * self._b_step, shift + j0, j0, first_row + i0, i1 - i0, *taps, j0, j1 - j0)
                     for (i0, i1), (j0, j1) in outputs
                 ]
-            first_row, first_tap = first_row + rows + STRIP_HEIGHT, first_tap + depth
+            first_row += rows + STRIP_HEIGHT
         table = np.tile(np.array(blocks, np.int64).reshape(1, -1, FIELDS), (len(self._starts), 1, 1))
         table[:, :, :4] += self._starts[:, None]
         table = (table.swapaxes(0, 1) if self._interleaved else table).reshape(-1, FIELDS)
         return min(len(table), max(1, products // _PRODUCTS_PER_TASK) if threads > 1 else 1), table
+
+
+def _joined_taps(parts: Sequence[Part]) -> tuple[NDArray, NDArray, list[range]]:
+    """Return the taps of a and of b, with each shared table once, and the stretch of them that each part adds up."""
+    owners = {id(part.a_taps): part for part in parts}
+    lengths = [len(part.a_taps) for part in owners.values()]
+    firsts = dict(zip(owners, itertools.accumulate(lengths, initial=0), strict=False))
+    stretches = []
+    for part in parts:
+        first, used = firsts[id(part.a_taps)], range(len(part.a_taps)) if part.used is None else part.used
+        stretches.append(range(first + used.start, first + used.stop))
+    a_taps = np.concatenate([part.a_taps for part in owners.values()])
+    return a_taps, np.concatenate([part.b_taps for part in owners.values()]), stretches
 
 
 def _with_spare_rows(rows: NDArray) -> NDArray:
