@@ -19,8 +19,8 @@ def axes(draw):
 
 def numbered(axis, step):
     starts = axis.stride * np.arange(axis.outputs) - axis.before
-    reads = [[(start + tap * axis.dilation, tap * step) for tap in range(axis.kernel)] for start in starts]
-    return Windows(axis.size, [[read for read in window if 0 <= read[0] < axis.size] for window in reads])
+    taps = np.arange(axis.kernel)
+    return Windows(axis.size, starts[:, None] + taps * axis.dilation, taps * step)
 
 
 @settings(max_examples=80)
@@ -46,7 +46,7 @@ def test_nan_is_the_maximum():
 
 
 def of_matrix(matrix):
-    return Windows(matrix.shape[1], [[(i, weight) for i, weight in enumerate(row) if weight] for row in matrix])
+    return Windows(matrix.shape[1], np.where(matrix, np.arange(matrix.shape[1]), -1), matrix)
 
 
 @given(batches, channels, st.tuples(sizes, sizes), st.tuples(sizes, sizes), layouts)

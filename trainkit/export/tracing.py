@@ -104,7 +104,7 @@ class Recorder(Observer):
             array = value._array if isinstance(value, Tensor) else value
             return array if id(array) in self._weights else array.copy()
         if isinstance(value, Windows):
-            return value.inputs, *value.padded()
+            return value.inputs, value.positions, value.values
         return (value.groups, *value.axes) if isinstance(value, conv.Plan) else value
 
     def module_entered(self, module: Any, args: tuple[Any, ...]) -> None:

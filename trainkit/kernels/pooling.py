@@ -6,7 +6,6 @@ says which outputs each input feeds, so a gradient is gathered too, and no two t
 
 import functools
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -23,25 +22,27 @@ _UINT8 = np.dtype(np.uint8)
 
 
 class Windows:
-    """For each output position, a list of (input position, value). A value is a weight, or a tap's number."""
+    """Two tables with a row for each output position: the input positions that it reads, and a value for each.
 
-    def __init__(self, inputs: int, windows: Sequence[Sequence[tuple[int, float]]]) -> None:
-        self.inputs, self.outputs, self._windows = inputs, len(windows), windows
+    A value is a weight, or a tap's number. A position outside the input is not read, and is kept as -1.
+    """
 
-    def padded(self) -> tuple[NDArray, NDArray]:
-        """Positions and values, a row for each output. Short rows end in positions of -1."""
-        longest = max(map(len, self._windows), default=0)
-        table = np.array([[*window, *[(-1, 0)] * (longest - len(window))] for window in self._windows], np.float64)
-        positions, values = table.reshape(self.outputs, longest, 2).transpose(2, 0, 1)
-        return positions.astype(np.int64), values.astype(np.float32)
+    def __init__(self, inputs: int, positions: NDArray, values: NDArray | float) -> None:
+        self.inputs, self.outputs = inputs, len(positions)
+        is_read = (positions >= 0) & (positions < inputs)
+        self.positions = np.where(is_read, positions, -1).astype(np.int64)
+        self.values = np.where(is_read, values, 0).astype(FLOAT32)
 
     @functools.cached_property
     def reversed(self) -> "Windows":
-        fed: list[list[tuple[int, float]]] = [[] for _ in range(self.inputs)]
-        for output, window in enumerate(self._windows):
-            for position, value in window:
-                fed[position].append((output, value))
-        return Windows(self.outputs, fed)
+        outputs, taps = np.nonzero(self.positions >= 0)
+        by_input = np.argsort(self.positions[outputs, taps], kind="stable")
+        outputs, taps = outputs[by_input], taps[by_input]
+        counts = np.bincount(self.positions[outputs, taps], minlength=self.inputs)
+        is_fed = np.arange(counts.max(initial=0)) < counts[:, None]
+        fed, values = np.full(is_fed.shape, -1), np.zeros(is_fed.shape, FLOAT32)
+        fed[is_fed], values[is_fed] = outputs, self.values[outputs, taps]
+        return Windows(self.outputs, fed, values)
 
 
 def _output_for(x: NDArray, down: Windows, across: Windows, dtype: np.dtype) -> NDArray:
@@ -51,8 +52,8 @@ def _output_for(x: NDArray, down: Windows, across: Windows, dtype: np.dtype) -> 
 @functools.lru_cache(64)
 def _pixel_tables(down: Windows, across: Windows, combine: np.ufunc) -> tuple[NDArray, NDArray, NDArray]:
     """Both axes at once: where each output pixel's taps start, and each tap's input pixel and value."""
-    rows, row_values = (table[:, None, :, None] for table in down.padded())
-    columns, column_values = (table[None, :, None, :] for table in across.padded())
+    rows, row_values = (table[:, None, :, None] for table in (down.positions, down.values))
+    columns, column_values = (table[None, :, None, :] for table in (across.positions, across.values))
     exists = (rows >= 0) & (columns >= 0)
     bounds = np.append(0, np.cumsum(exists.sum((2, 3))))
     return bounds, (rows * across.inputs + columns)[exists], combine(row_values, column_values)[exists]

@@ -6,14 +6,15 @@ from trainkit.core.tensor import Tensor
 from trainkit.nn.input_spec import InputSpec
 from trainkit.nn.spatial import Margins, PerAxis, Sizes, Spatial
 from trainkit.ops import pooling
-from trainkit.ops.pooling import NoIndices
+from trainkit.ops.pooling import LONGEST_SIDE, NoIndices
 from trainkit.support.arguments import Flag, OptionalCount, several, whole
 from trainkit.support.registry import register
 
 __all__ = ["AdaptiveAvgPool1d", "AdaptiveAvgPool2d", "AvgPool1d", "AvgPool2d", "MaxPool1d", "MaxPool2d"]
 
 Stride = Annotated[Any, PerAxis(lambda axes: several(whole(1), axes).or_none())]
-OutputSizes = Annotated[Any, PerAxis(lambda axes: several(whole(1) if axes == 1 else whole(1).or_none(), axes))]
+_SIDE = whole(1, LONGEST_SIDE)
+OutputSizes = Annotated[Any, PerAxis(lambda axes: several(_SIDE if axes == 1 else _SIDE.or_none(), axes))]
 
 _SEQUENCES = InputSpec(("N, C, L", "C, L"))
 _IMAGES = InputSpec(("N, C, H, W", "N, H, W"))  # channels are pooled apart, so (C, H, W) serves a batch without any

@@ -10,7 +10,7 @@ from trainkit.errors import ArgumentError, ShapeError
 from trainkit.kernels.pooling import Windows
 from trainkit.ops.declaration import public
 from trainkit.ops.inputs import float_input
-from trainkit.ops.pooling import Resample
+from trainkit.ops.pooling import LONGEST_SIDE, Resample
 from trainkit.support.arguments import FLAG, POSITIVE, one_of, only, several, whole
 
 Sizes = Annotated[Any, several(whole(1)).or_none()]
@@ -19,7 +19,6 @@ Mode = Annotated[str, one_of("nearest", "nearest-exact", "linear", "bilinear")]
 OptionalFlag = Annotated[bool | None, FLAG.or_none()]
 
 _LAYOUTS = {"linear": {3: "(N, C, L)"}, "bilinear": {4: "(N, C, H, W)"}}
-_LONGEST_SIDE = 1 << 20
 
 
 @functools.lru_cache(256)
@@ -29,16 +28,13 @@ def _sources(inputs: int, outputs: int, factor: float | None, mode: str, align_c
     step = np.float32(1 / factor) if factor else np.float32(inputs) / np.float32(outputs)
     if mode.startswith("nearest"):
         nearest = (places if mode == "nearest" else places + half) * step
-        return Windows(inputs, [[(min(int(place), inputs - 1), 1.0)] for place in nearest])
+        return Windows(inputs, np.minimum(nearest.astype(np.int64), inputs - 1)[:, None], 1.0)
     if align_corners:
         places *= np.float32(inputs - 1) / np.float32(max(outputs - 1, 1))
     elif inputs != outputs:
         places = (places + half) * step - half
-    windows = []
-    for place in np.clip(places, 0, inputs - 1).tolist():
-        left, part = int(place), place % 1
-        windows.append([(left, 1 - part), (left + 1, part)] if part else [(left, 1.0)])
-    return Windows(inputs, windows)
+    part, left = np.modf(np.clip(places, 0, inputs - 1).astype(np.float64))
+    return Windows(inputs, np.stack([left, np.where(part, left + 1, -1)], 1), np.stack([1 - part, part], 1))
 
 
 def check_resizing(owner: str, size: Any, scale_factor: Any, mode: str, align_corners: Any, recompute: Any) -> None:
@@ -75,10 +71,8 @@ def interpolate(
     if len(given) != len(sides):
         raise ShapeError(f"{owner} needs one number, or one for each side of shape ", x.shape, f"; got {given}")
     outputs = given if size else tuple(int(side * factor) for side, factor in zip(sides, given, strict=True))
-    if 0 in (*sides, *outputs) or max(outputs) > _LONGEST_SIDE:
-        raise ShapeError(
-            f"{owner} cannot bring shape ", x.shape, f" to sides {outputs}; each is 1 to {_LONGEST_SIDE:,}"
-        )
+    if 0 in (*sides, *outputs) or max(outputs) > LONGEST_SIDE:
+        raise ShapeError(f"{owner} cannot bring shape ", x.shape, f" to sides {outputs}; each is 1 to {LONGEST_SIDE:,}")
     factors = [None] * len(sides) if size or recompute_scale_factor else given
     tables = [_sources(*axis, mode, bool(align_corners)) for axis in zip(sides, outputs, factors, strict=True)]
     if x.ndim == 4:

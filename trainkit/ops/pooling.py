@@ -3,7 +3,10 @@
 import functools
 from typing import Annotated, Any
 
+import numpy as np
+
 from trainkit.core.dtypes import NDArray, Shape
+from trainkit.core.memory_limit import TooLarge, in_units, memory_limit
 from trainkit.core.tape import Gradients, Op
 from trainkit.core.tensor import Tensor
 from trainkit.errors import ArgumentError
@@ -13,15 +16,20 @@ from trainkit.ops.declaration import public
 from trainkit.ops.windows import Length, Margin, apply_to_images, image_axes, per_axis, spatial_input
 from trainkit.support.arguments import Flag, OptionalCount, PaddingPair, SizePair, only, several, whole
 
+LONGEST_SIDE = 1 << 20
+_BYTES_PER_ENTRY = 32  # while the table is being made
+
 OptionalLength = Annotated[Any, several(whole(1), 1).or_none()]
 PoolStride = Annotated[Any, several(whole(1), 2).or_none()]
-OutputSize = Annotated[Any, several(whole(1).or_none(), 2)]
+OutputLength = Annotated[Any, several(whole(1, LONGEST_SIDE), 1)]
+OutputSize = Annotated[Any, several(whole(1, LONGEST_SIDE).or_none(), 2)]
 NoIndices = Annotated[bool, only(False, "indices are not returned")]
 
 
 class MaxPool(Op):
     def forward(self, x: NDArray, down: Axis, across: Axis, relu: bool) -> NDArray:
         self.windows = _numbered_taps(down, across.kernel), _numbered_taps(across, 1)
+        _check_table_size(self.windows[0].positions.size * self.windows[1].positions.size)
         y, winners = window_maxima(x, *self.windows, down.kernel * across.kernel, relu, self.needs[0])
         self.saved = (winners,)
         return y
@@ -34,6 +42,7 @@ class Resample(Op):
     """This op takes weighted sums over windows, which covers every kind of averaging and interpolation."""
 
     def forward(self, x: NDArray, down: Windows, across: Windows) -> NDArray:
+        _check_table_size(down.positions.size * across.positions.size)
         self.windows = down, across
         return window_sums(x, down, across)
 
@@ -41,32 +50,48 @@ class Resample(Op):
         return (window_sums(grad, *(windows.reversed for windows in self.windows)),)
 
 
-def _taps(axis: Axis) -> list[list[tuple[int, int]]]:
-    """Return, for each output, the (position, tap) pairs that lie inside the input."""
-    starts = range(-axis.before, axis.outputs * axis.stride - axis.before, axis.stride)
-    spans = (enumerate(range(start, min(start + axis.span, axis.size), axis.dilation)) for start in starts)
-    return [[(position, tap) for tap, position in span if position >= 0] for span in spans]
+def _positions(axis: Axis) -> tuple[NDArray, NDArray]:
+    """Return the taps that ever lie inside the input, and for each output the positions that they read."""
+    starts = np.arange(axis.outputs) * axis.stride - axis.before
+    first, end = -starts[-1] // axis.dilation, -((starts[0] - axis.size) // axis.dilation)
+    taps = np.arange(max(0, first), min(axis.kernel, end))
+    _check_table_size(len(starts) * len(taps))
+    return taps, starts[:, None] + taps * axis.dilation
 
 
 @functools.lru_cache(256)
 def _numbered_taps(axis: Axis, step: int) -> Windows:
-    return Windows(axis.size, [[(position, tap * step) for position, tap in window] for window in _taps(axis)])
+    taps, positions = _positions(axis)
+    return Windows(axis.size, positions, taps * step)
 
 
 @functools.lru_cache(256)
 def _averages(axis: Axis, count_padding: bool, divisor: int | None) -> Windows:
-    windows = []
-    for output, window in enumerate(_taps(axis)):
-        with_padding = min(axis.kernel, axis.size + 2 * axis.before - output * axis.stride)
-        count = divisor or (with_padding if count_padding else len(window))
-        windows.append([(position, 1 / count) for position, _ in window])
-    return Windows(axis.size, windows)
+    _, positions = _positions(axis)
+    if divisor:
+        return Windows(axis.size, positions, 1 / divisor)
+    if count_padding:
+        counts = np.minimum(axis.kernel, axis.size + 2 * axis.before - np.arange(axis.outputs) * axis.stride)
+    else:
+        counts = ((positions >= 0) & (positions < axis.size)).sum(1)
+    return Windows(axis.size, positions, 1 / counts[:, None])
 
 
 @functools.lru_cache(256)
 def _adaptive_averages(inputs: int, outputs: int) -> Windows:
-    spans = [range(i * inputs // outputs, -(-(i + 1) * inputs // outputs)) for i in range(outputs)]
-    return Windows(inputs, [[(position, 1 / len(span)) for position in span] for span in spans])
+    edges = np.arange(outputs + 1)[:, None] * inputs
+    starts, ends = edges[:-1] // outputs, -(-edges[1:] // outputs)
+    positions = starts + np.arange((ends - starts).max())
+    return Windows(inputs, np.where(positions < ends, positions, -1), 1 / (ends - starts))
+
+
+def _check_table_size(entries: int) -> None:
+    """Refuse windows whose table, which lists every value that each of them reads, would not fit in memory."""
+    if entries * _BYTES_PER_ENTRY > memory_limit():
+        raise TooLarge(
+            f"windows that read {entries:,} values of each channel do not fit in this machine's "
+            f"{in_units(memory_limit())} of memory. Ask for a smaller output or a smaller window"
+        )
 
 
 def check_pool_padding(owner: str, kernel: Shape, padding: Shape) -> None:
@@ -183,7 +208,7 @@ def avg_pool2d(
 
 
 @public("F")
-def adaptive_avg_pool1d(input: Any, output_size: Length) -> Tensor:
+def adaptive_avg_pool1d(input: Any, output_size: OutputLength) -> Tensor:
     """Average sequences (N, C, L) or (C, L) over `output_size` evenly spread windows, whatever L is."""
     return _adaptive_avg_pool(input, output_size)
 

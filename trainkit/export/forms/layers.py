@@ -93,7 +93,8 @@ def _resample(graph: Graph, dtype: DType, x: Any, down: Taps, across: Taps) -> s
         if positions.shape[1] == 1 and np.all(weights == 1):
             x = graph.add("Gather", x, positions[:, 0], axis=axis)
         else:
-            taps = graph.add("Gather", x, np.where(positions < 0, positions[:, :1], positions), axis=axis)
+            inside = np.where(positions < 0, positions.max(1, keepdims=True), positions)  # their weights are 0
+            taps = graph.add("Gather", x, inside, axis=axis)
             weighted = graph.add("Mul", taps, weights[..., None] if axis == 2 else weights)
             x = graph.add("ReduceSum", weighted, [axis + 1], keepdims=0)
     return x
