@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from trainkit.checkpoint.objects import attachments, components
-from trainkit.checkpoint.objects.code import classes, functions, instances
+from trainkit.checkpoint.objects.code import classes, functions, instances, typing_objects
 from trainkit.checkpoint.objects.code.namespaces import CodeReader, CodeWriter, build_namespace
 from trainkit.checkpoint.objects.code.sources import WHOLE, CodeCache
 from trainkit.checkpoint.objects.description import Graph, Malformed, Packed, errors_as_malformed, unstorable
@@ -95,6 +95,10 @@ class ObjectWriter(CodeWriter):
             return self.refer(value, path, functools.partial(instances.describe_instance, reduced))
         if name := library_name(value, reduced):
             return self.library(name)
+        if typing_objects.is_alias(value):
+            return self.refer(value, path, typing_objects.describe_alias)
+        if again := typing_objects.reduce_named_type(value):
+            return self.refer(value, path, functools.partial(instances.describe_instance, again))
         raise unstorable(path, f"it is a {type(value).__name__} that no library offers by name", instances.REMEDY)
 
 
@@ -161,6 +165,7 @@ class TrustingReader(CodeReader):
         "cell": functions.build_cell,
         "decorated": functions.build_decorated,
         "namespace": build_namespace,
+        "alias": typing_objects.build_alias,
     }
 
 

@@ -21,7 +21,7 @@ from trainkit.nn.functional_module import Functional
 from trainkit.support.advice import advice
 
 _CODE_TAGS = {"library", "import", "method"}
-_CODE_TYPES = {"class", "function", "source", "cell", "decorated", "namespace", "object", "hooks", "handle"}
+_CODE_TYPES = {"class", "function", "source", "cell", "decorated", "namespace", "object", "hooks", "handle", "alias"}
 _DEEPEST = 100
 
 

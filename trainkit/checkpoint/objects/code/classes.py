@@ -15,6 +15,7 @@ from typing import Any
 
 from trainkit.checkpoint.objects.code.functions import describe_function
 from trainkit.checkpoint.objects.code.namespaces import CodeReader, CodeWriter
+from trainkit.checkpoint.objects.code.typing_objects import build_parameters, describe_parameters
 from trainkit.checkpoint.objects.description import Node, unstorable, without_empty
 from trainkit.checkpoint.objects.origins import is_users, library_name
 from trainkit.checkpoint.objects.user_files import plain_name
@@ -54,6 +55,8 @@ def describe_class(writer: CodeWriter, cls: type, path: str) -> Node:
     }
     if type(cls) is abc.ABCMeta or not library_name(type(cls)):
         node["metaclass"] = writer.value(type(cls), path)
+    if issubclass(cls, typing.Generic) and own.get("__parameters__") and not _is_named_tuple(cls):
+        node["generic"] = describe_parameters(own["__parameters__"])
     if isinstance(own.get("__doc__"), str) and not own["__doc__"].startswith(f"{cls.__name__}("):  # not generated
         node["doc"] = own["__doc__"]
     if "__slots__" in own:
@@ -71,7 +74,11 @@ def describe_class(writer: CodeWriter, cls: type, path: str) -> Node:
     return without_empty(node)
 
 
-_NOT_BASES: tuple[Any, ...] = object, typing.Generic, typing.Protocol  # the last two matter to type checkers only
+_NOT_BASES: tuple[Any, ...] = object, typing.Generic, typing.Protocol  # a node's `generic` stands for the last two
+
+
+def _is_named_tuple(cls: type) -> bool:
+    return cls.__bases__ in ((tuple,), (tuple, typing.Generic)) and "_fields" in vars(cls)
 
 
 def _is_slot(member: Any) -> bool:
@@ -97,7 +104,7 @@ def _describe_generated(writer: CodeWriter, cls: Any, node: Node, path: str) -> 
             for name, member in cls.__members__.items()
         ]
         return {*special, *cls.__members__, *(name for name in own if name.startswith("_") and name.endswith("_"))}
-    if cls.__bases__ == (tuple,) and "_fields" in own:
+    if _is_named_tuple(cls):
         node["named_tuple"] = [list(cls._fields), writer.items(cls._field_defaults.values(), path)]
         return {*special, *cls._fields, *_OF_NAMED_TUPLES}
     if "__dataclass_fields__" in own:
@@ -167,7 +174,12 @@ def _bare_class(reader: CodeReader, node: Node, bases: tuple[type, ...], metacla
         body["__slots__"] = reader.value(node["slots"])
     for member, value, _ in node.get("enum", ()):
         body[member] = reader.value(value)
+    if parameters := build_parameters(node.get("generic", [])):  # so that code can still write Box[int]
+        generic: Any = typing.Generic
+        body["__orig_bases__"], bases = (), (*bases, generic)  # with no such key, it refuses to be a plain base
     cls = maker.__new__(metaclass, name, bases, body)
+    if parameters:
+        cls.__parameters__ = parameters  # which Generic has just worked out from the bases
     for member, _, extras in node.get("enum", ()):
         vars(cls[member]).update({key: reader.value(value) for key, value in extras})
     return cls
