@@ -16,7 +16,6 @@ import pytest
 from tests.loaders import sentences
 from tests.support import ROOT, pictures, start_trainkit, write_tiny_project
 from tests.training import two_heads
-from trainkit.distributed import launched_ranks
 
 pytestmark = pytest.mark.slow
 MPIEXEC = shlex.split(os.environ.get("TRAINKIT_TEST_MPIEXEC", "")) or [str(Path(sys.executable).with_name("mpiexec"))]
@@ -228,6 +227,8 @@ def test_copies_that_cannot_talk_never_train(hidden, message, tmp_path):
     assert not (tmp_path / "runs").exists()
 
 
-def test_launchers_are_known_by_their_variables():
-    assert launched_ranks({"OMPI_COMM_WORLD_SIZE": "8", "SLURM_STEP_NUM_TASKS": "2"}) == 8
-    assert launched_ranks({"SLURM_NTASKS": "8"}) == launched_ranks({"PMI_SIZE": "8", "TRAINKIT_MPI": "0"}) == 1
+def test_a_launcher_that_does_not_count_its_ranks_is_noticed(tmp_path):
+    if "HYDRA" not in finish(start("--version", cwd=tmp_path))[0]:
+        pytest.skip("-pmi-port is an option of MPICH's launcher")
+    fit = "fit", write_tiny_project(tmp_path), SETTINGS[0], "fit.epochs=1"
+    assert "2 ranks" in "".join(finish(start("-pmi-port", "-n", 2, *TRAINKIT, *fit, cwd=tmp_path)))

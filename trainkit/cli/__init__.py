@@ -11,7 +11,7 @@ import sys
 from collections.abc import Sequence
 
 from trainkit._version import __version__
-from trainkit.distributed import fail, world
+from trainkit.distributed import fail, work_alone, world
 from trainkit.errors import InputError, RunError, place_in_user_code, suggestion
 from trainkit.support.advice import advising_commands
 
@@ -70,8 +70,10 @@ def _dispatch(arguments: list[str]) -> int:
         if unknown:
             hint = ". A recipe's settings take no dashes: fit.epochs=10" if hasattr(options, "overrides") else ""
             parser.error(f"unrecognized arguments: {' '.join(unknown)}{hint}")
-        if world().size > 1 and arguments[0] not in _ON_MANY_RANKS:
-            raise InputError(f"{arguments[0]} runs in one process; start it without mpiexec or srun")
+        if arguments[0] in _ON_MANY_RANKS:
+            world()  # from here on, only rank 0 speaks
+        else:
+            work_alone(arguments[0])
         return int(module.run(options) or 0)
     if arguments and not arguments[0].startswith("-"):
         raise InputError(f"there is no command {arguments[0]!r}. {suggestion(arguments[0], COMMANDS)}")

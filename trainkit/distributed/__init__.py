@@ -4,42 +4,51 @@ import functools
 import os
 from collections.abc import Mapping
 
+from trainkit.distributed.launchers import find_launch
 from trainkit.distributed.world import World
 from trainkit.errors import InputError
 
 __all__ = ["World", "fail", "launched_ranks", "world"]
 
-_COUNTS = "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"
 _OPT_OUT = "For ranks that each train a model of their own, in folders of their own, set TRAINKIT_MPI=0."
 
 
 def launched_ranks(environment: Mapping[str, str] = os.environ) -> int:
-    """Return how many copies of this program a launcher has started, or 1 if there is no launcher."""
-    if environment.get("TRAINKIT_MPI") == "0":
-        return 1
-    return next((int(count) for name in _COUNTS if (count := environment.get(name, "")).isdecimal()), 1)
+    """Return how many copies of this program a launcher is known to have started, or 1 if there is no launcher."""
+    return find_launch(environment).ranks
 
 
 @functools.cache
 def world() -> World:
     """Return the ranks that this process trains with. Under a launcher, the first call must happen on every rank."""
-    ranks = launched_ranks()
-    if ranks <= 1:
+    launch = find_launch()
+    if launch.ranks == 1 and launch.is_counted:
         return World()
+    started = f"a launcher has started {'' if launch.is_counted else 'at least '}{launch.ranks} ranks"
     try:
         from trainkit.distributed.mpi import MpiWorld
     except (ImportError, RuntimeError) as error:  # mpi4py raises the second when it finds no MPI library
+        if launch.ranks == 1:  # if there are other ranks, they know it, and their error ends the job
+            return World()
         raise InputError(
-            f"a launcher has started {ranks} ranks, which needs mpi4py ({str(error).splitlines()[0]}). Install it with "
+            f"{started}, which needs mpi4py ({str(error).splitlines()[0]}). Install it with "
             f"`pip install mpi4py`, or `pip install mpich mpi4py` where there is no MPI. {_OPT_OUT}"
         ) from None
     joined = MpiWorld()
-    if joined.size != ranks:
+    if joined.size < launch.ranks or (launch.is_counted and joined.size > launch.ranks):
         raise InputError(
-            f"a launcher has started {ranks} ranks, but MPI sees {joined.size}: the launcher belongs to another MPI "
+            f"{started}, but MPI sees {joined.size}: the launcher belongs to another MPI "
             f"than the one that mpi4py uses, {joined.library}. Use that one's mpiexec, or srun with --mpi. {_OPT_OUT}"
         )
-    return joined
+    return joined if joined.size > 1 else World()
+
+
+def work_alone(command: str) -> None:
+    """Make this process a world of its own under Slurm, and refuse `command` if mpiexec has started several of it."""
+    if find_launch().is_by_slurm:
+        os.environ["TRAINKIT_MPI"] = "0"  # the processes that it starts are no ranks either
+    if world().size > 1:
+        raise InputError(f"{command} runs in one process; start it without mpiexec")
 
 
 def fail(message: str, code: int) -> int:
