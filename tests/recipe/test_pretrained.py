@@ -97,3 +97,43 @@ def test_init_writes_recipes_that_fine_tune(project, hub, trainkit):
         assert (experiment.data.example.shape[1:], model.fc.out_features) == (shape, classes)
         assert np.array_equal(model.layer1[0].conv1.weight.numpy(), trained.layer1[0].conv1.weight.numpy())
     assert "grey or colour images" in trainkit("init", "classes.npz", "--pretrained", "-o", "t.yaml", code=2).err
+
+
+@pytest.mark.parametrize(
+    ("settings", "resized", "resample"),
+    [
+        ({}, (18, 45), "BICUBIC"),
+        ({"crop_mode": "squash", "crop_pct": 0.8}, (20, 20), "BICUBIC"),
+        ({"crop_mode": "border", "crop_pct": 1.0, "interpolation": "bilinear"}, (6, 16), "BILINEAR"),
+        ({"crop_mode": "border", "input_size": [3, 28, 21]}, (10, 24), "BICUBIC"),
+        ({"crop_mode": "center", "input_size": [3, 28, 21], "interpolation": "bicubic"}, (32, 80), "BILINEAR"),
+        ({"input_size": [3, 16, 64], "crop_pct": 1.0}, (26, 64), "BILINEAR"),
+    ],
+    ids=["defaults", "squash", "border", "tall border", "tall center", "wide center"],
+)
+def test_photos_are_prepared_as_timm_does(project, hub, settings, resized, resample):
+    settings = {"input_size": [3, 16, 16], "mean": [0.2, 0.4, 0.8], "std": [0.5] * 3} | settings
+    photo = Image.fromarray(np.random.default_rng(0).integers(0, 256, (40, 100, 3), np.uint8))
+    for label in "ab":
+        Path("photos", label).mkdir(parents=True)
+        photo.save(f"photos/{label}/0.png")
+    hub.publish("us/net", tk.nn.Sequential(tk.nn.Conv2d(3, 2, 1)), {"pretrained_cfg": settings})
+    layers = "[{type: Conv2d, out_channels: 2, kernel_size: 1}, {type: AdaptiveAvgPool2d, output_size: 1}, Flatten]"
+    Path("hub.yaml").write_text(f"model: {{layers: {layers}, weights: 'hf:us/net'}}\ndata: {{train: photos}}")
+    size = settings["input_size"][1:]
+    top, left = (
+        (new - old) // 2 if new > old else -round((old - new) / 2) for old, new in zip(resized, size, strict=True)
+    )
+    expected = Image.new("RGB", size[::-1], (51, 102, 204))
+    expected.paste(photo.resize(resized[::-1], Image.Resampling[resample]), (left, top))
+    expected = (np.asarray(expected) / 255 - settings["mean"]) / 0.5
+    assert np.allclose(assembled(recipe="hub.yaml").data.example[0], expected.transpose(2, 0, 1), atol=1e-6)
+
+
+def test_cached_weights_with_no_config_work_offline(published, trainkit):
+    published.publish("us/net", tk.models.LeNet(image_size=16))
+    np.savez("train.npz", x=np.linspace(0, 1, 1024, dtype=np.float32).reshape(4, 1, 16, 16), y=[0, 1, 0, 1])
+    trainkit("fit", "hub.yaml", "--out", "online")
+    published.disconnect()
+    assert "no config.json" in trainkit("fit", "hub.yaml", "--out", "offline").err
+    assert weights_of("online") == weights_of("offline")

@@ -12,6 +12,10 @@ _NAME = re.compile(r"hf:(\w[\w.-]*/\w[\w.-]*)(?:@(\w[\w./-]*))?", re.ASCII)
 _WEIGHTS, _CONFIG = "model.safetensors", "config.json"
 
 
+class Unreachable(InputError):
+    """A file is not in the cache, and the Hub could not be asked for it."""
+
+
 def is_on_hub(source: object) -> bool:
     """Return whether `source` is a name such as "hf:OWNER/REPO"."""
     return isinstance(source, str) and source.startswith("hf:")
@@ -55,8 +59,8 @@ def _download(source: str, name: str) -> Path | None:
         if isinstance(error, errors.EntryNotFoundError) and not isinstance(error, errors.LocalEntryNotFoundError):
             return None
         reason = str(error.__cause__ or error).strip().partition("\n")[0][:200]
-        problem = (
-            f"is not in the cache, and its {name} could not be downloaded ({reason}). Check the name, the network "
-            f"and HF_HUB_OFFLINE; or fetch {_WEIGHTS} on another machine and give the file's path"
-        )
+        raise Unreachable(
+            f"{source} is not in the cache, and its {name} could not be downloaded ({reason}). Check the name, the "
+            f"network and HF_HUB_OFFLINE; or fetch {_WEIGHTS} on another machine and give the file's path"
+        ) from None
     raise InputError(f"{source} {problem}")

@@ -14,6 +14,7 @@ from trainkit.support.registry import register
 
 _MARGINS = either(several(whole(0, 4096), 2), several(whole(0, 4096), 4))
 _PaddingMode = Annotated[str, one_of("constant", "edge", "reflect", "symmetric")]
+_Colour = Annotated[Any, either(arguments.NUMBER, several(arguments.NUMBER, single=False))]
 _Degrees = Annotated[Any, either(arguments.NON_NEGATIVE, several(arguments.NUMBER, 2, single=False))]
 
 
@@ -108,13 +109,13 @@ class RandomCrop(Transform):
 
 @register("transform")
 class CenterCrop(Transform):
-    """Cuts `size` pixels out of the middle of each image. Smaller images get a black border."""
+    """Cuts `size` pixels out of the middle of each image. Smaller images get a border of the colour `fill`."""
 
     _moves_pixels = True
 
     @checked
-    def __init__(self, size: SizePair) -> None:
-        self.size = size
+    def __init__(self, size: SizePair, *, fill: _Colour = 0) -> None:
+        self.size, self.fill = size, fill
 
     def _size_after(self, size: Size) -> Size:
         return self.size
@@ -123,9 +124,20 @@ class CenterCrop(Transform):
         self._check_images(batch)
         height, width = self.size
         down, across = max(height - batch.shape[-2], 0), max(width - batch.shape[-1], 0)
-        batch = _padded(batch, (across // 2, down // 2, (across + 1) // 2, (down + 1) // 2))
+        if down or across:
+            batch = self._with_border(batch, (across // 2, down // 2, (across + 1) // 2, (down + 1) // 2))
         top, left = round((batch.shape[-2] - height) / 2), round((batch.shape[-1] - width) / 2)
         return batch[..., top : top + height, left : left + width]
+
+    def _with_border(self, batch: NDArray, margins: tuple[int, ...]) -> NDArray:
+        fills = np.clip(self.fill, 0, 255) if batch.dtype == np.uint8 else np.asarray(self.fill)
+        if fills.size == 1:
+            return _padded(batch, margins, fill=fills.item())
+        if batch.ndim != 4 or batch.shape[1] != len(fills):
+            raise ShapeError(
+                f"CenterCrop has a fill for {len(fills)} channels, and an image of shape {batch.shape[1:]}"
+            )
+        return np.stack([_padded(batch[:, channel], margins, fill=fill) for channel, fill in enumerate(fills)], 1)
 
 
 @register("transform")

@@ -85,7 +85,10 @@ def _resampled_rows(values: NDArray, count: int, interpolation: str) -> NDArray:
 
 @register("transform")
 class Resize(Transform):
-    """Resizes to (height, width). One number is the shorter side's length: proportions stay, within `max_size`."""
+    """Resizes to (height, width). One number is the shorter side's length: proportions stay, within `max_size`.
+
+    With `keep_ratio`, they stay for any size: the image just covers the rectangle ("cover"), or just fits it ("fit").
+    """
 
     _moves_pixels = True
 
@@ -96,12 +99,20 @@ class Resize(Transform):
         interpolation: _Interpolation = "bilinear",
         max_size: OptionalCount = None,
         antialias: _Antialias = True,
+        *,
+        keep_ratio: Annotated[str | None, one_of(None, "cover", "fit")] = None,
     ) -> None:
+        if keep_ratio is not None and not isinstance(size, tuple):
+            raise ArgumentError("Resize", {"keep_ratio": f"needs a size of [height, width], got {size}"})
         if max_size is not None and (isinstance(size, tuple) or max_size <= size):
             raise ArgumentError("Resize", {"max_size": f"needs a size that is one smaller number, got {size}"})
         self.size, self.interpolation, self.max_size, self.antialias = size, interpolation, max_size, antialias
+        self.keep_ratio = keep_ratio
 
     def _size_after(self, size: Size) -> Size:
+        if self.keep_ratio is not None:
+            shrinkage = (min if self.keep_ratio == "cover" else max)(size[0] / self.size[0], size[1] / self.size[1])
+            return max(1, round(size[0] / shrinkage)), max(1, round(size[1] / shrinkage))
         if not isinstance(self.size, int):
             return self.size
         shorter, longer = self.size, self.size * max(size) // min(size)

@@ -5,8 +5,11 @@ import os
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from trainkit import data, nn
 from trainkit.checkpoint.folder import open_checkpoint
+from trainkit.core.dtypes import NDArray, uint8
 from trainkit.data.sources import Source
 from trainkit.errors import InputError, brief
 from trainkit.history.run_folder import RunFolder
@@ -66,14 +69,22 @@ def _stored_transforms(run: Path) -> list[Any]:
 
 
 def _published_transforms(source: str, train: Source) -> list[Any]:
-    config = hub.config(source)
+    try:
+        config = hub.config(source)
+    except hub.Unreachable:
+        hub.weights_file(source)  # if they are missing as well, that is the thing to say
+        warn(
+            f"the Hub cannot be reached, and the cache has the weights of {source} but no config.json, so the inputs "
+            "get no preprocessing. Write data.transforms."
+        )
+        return []
     settings = config.get("pretrained_cfg", config) if isinstance(config, dict) else None
     if not isinstance(settings, dict) or not settings.keys() & {"input_size", "mean"}:
         warn(f"{source} does not state its preprocessing, so the inputs get none. Write data.transforms.")
         return []
-    is_grey = train._first_input().shape[:1] == (1,)
+    example = train._first_input()
     try:
-        transforms = _transforms_in(settings, is_grey)
+        transforms = _transforms_in(settings, example)
         for item in transforms:
             getattr(data, item["type"])(**{name: value for name, value in item.items() if name != "type"})
     except (LookupError, TypeError, ValueError, ArithmeticError) as error:
@@ -83,18 +94,30 @@ def _published_transforms(source: str, train: Source) -> list[Any]:
     return transforms
 
 
-def _transforms_in(settings: dict[str, Any], is_grey: bool) -> list[dict[str, Any]]:
-    """Turn timm's settings into transforms. `crop_pct` is the share of each side that the crop keeps."""
-    transforms: list[dict[str, Any]] = []
+def _transforms_in(settings: dict[str, Any], example: NDArray) -> list[dict[str, Any]]:
+    """Turn timm's settings into transforms for images like `example`."""
+    statistics = {name: settings[name] for name in ("mean", "std")} if "mean" in settings else {}
+    if example.shape[:1] == (1,):
+        statistics = {name: round(math.fsum(values) / len(values), 6) for name, values in statistics.items()}
+    transforms = []
     if "input_size" in settings:
         _, height, width = settings["input_size"]
-        sides = [math.floor(side / (settings.get("crop_pct") or 1)) for side in (height, width)]
-        size = sides[0] if height == width and settings.get("crop_mode") != "squash" else sides
-        transforms.append({"type": "Resize", "size": size, "interpolation": settings.get("interpolation", "bilinear")})
-        transforms.append({"type": "CenterCrop", "size": [height, width]})
-    if "mean" in settings:
-        statistics = {name: settings[name] for name in ("mean", "std")}
-        if is_grey:
-            statistics = {name: round(math.fsum(values) / len(values), 6) for name, values in statistics.items()}
-        transforms.append({"type": "Normalize", **statistics})
-    return transforms
+        crop = {"type": "CenterCrop", "size": [height, width]}
+        if settings.get("crop_mode") == "border":
+            mean = np.array(statistics.get("mean", 0), float)
+            crop["fill"] = (np.rint(255 * mean) if example.dtype == uint8 else mean).tolist()
+        transforms = [{"type": "Resize", **_resizing_in(settings, height, width)}, crop]
+    return transforms + ([{"type": "Normalize", **statistics}] if statistics else [])
+
+
+def _resizing_in(settings: dict[str, Any], height: int, width: int) -> dict[str, Any]:
+    """Return the arguments of `Resize`, with timm's defaults. `crop_pct` is the share of a side that the crop keeps."""
+    sides = [math.floor(side / (settings.get("crop_pct") or 0.875)) for side in (height, width)]
+    arguments = {"size": sides, "interpolation": settings.get("interpolation") or "bicubic"}
+    if settings.get("crop_mode") == "squash":
+        return arguments
+    if settings.get("crop_mode") == "border":
+        return arguments | {"keep_ratio": "fit"}
+    if height == width:
+        return arguments | {"size": sides[0]}
+    return arguments | {"keep_ratio": "cover", "interpolation": "bilinear"}  # timm passes no interpolation on here
