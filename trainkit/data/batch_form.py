@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 from trainkit.errors import InputError, listing
+from trainkit.support.signatures import signature_of
 
 INPUTS, TARGETS, WEIGHTS, EXTRAS = range(4)
 """The places of a batch's columns."""
@@ -32,7 +33,7 @@ class BatchForm(NamedTuple):
 
     def with_arguments_of(self, forward: Callable[..., Any]) -> "BatchForm":
         """Return this form for a model that has this `forward`."""
-        parameters = inspect.signature(forward).parameters.values()
+        parameters = signature_of(forward).parameters.values()
         named = [item for item in parameters if item.kind in (item.POSITIONAL_OR_KEYWORD, item.KEYWORD_ONLY)]
         kinds = {item.kind for item in parameters}
         only_passes_on = not named and inspect.Parameter.VAR_POSITIONAL in kinds  # as (*args, **kwargs) does

@@ -1,7 +1,6 @@
 """Finding what would go wrong, before the first step. No check leaves a trace, but for the weights of lazy layers."""
 
 import dataclasses
-import inspect
 
 import numpy as np
 
@@ -22,6 +21,7 @@ from trainkit.nn.module import Module
 from trainkit.ops.activation import Softmax
 from trainkit.support.nested import Nested, call_with, is_container, leaves, leaves_by_path, map_leaves, name_of_path
 from trainkit.support.notices import notify, warn
+from trainkit.support.signatures import signature_of
 from trainkit.tasks.base import LABEL_LOSSES
 
 
@@ -58,7 +58,7 @@ def try_model(objective: Objective, loader: Loader, decides_tasks: bool) -> tupl
 
 def _check_arguments(model: Module, inputs: Nested) -> None:
     """Check that the model's `forward` has an argument for each input, and an input for each argument."""
-    signature = inspect.signature(model.forward)
+    signature = signature_of(model.forward)
     try:
         call_with(signature.bind, inputs)
     except TypeError:

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import inspect
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -22,6 +21,7 @@ from trainkit.evaluation.losses import call_loss, denominator, is_sum
 from trainkit.evaluation.own_step import StepResult, looks_like_a_score, read_step_result
 from trainkit.support.nested import Nested, call_with, is_container, leaves
 from trainkit.support.notices import warn
+from trainkit.support.signatures import signature_of
 from trainkit.tasks.base import LABEL_LOSSES
 from trainkit.tasks.metrics import Totals, ratio
 
@@ -253,6 +253,6 @@ def _loss_tally(loss: Tensor, weight: float, is_summed: bool) -> tuple[float, fl
 
 
 def _required_arguments(function: Callable[..., Any]) -> int:
-    parameters = inspect.signature(function).parameters.values()
+    parameters = signature_of(function).parameters.values()
     positional = [item for item in parameters if item.kind in (item.POSITIONAL_ONLY, item.POSITIONAL_OR_KEYWORD)]
     return sum(item.default is item.empty for item in positional)

@@ -3,7 +3,6 @@
 import contextlib
 import csv
 import errno
-import inspect
 import io
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -18,10 +17,11 @@ from trainkit.errors import InputError, RunError
 from trainkit.support import files
 from trainkit.support.advice import advice
 from trainkit.support.notices import warn
+from trainkit.support.signatures import signature_of
 
 # Where the file system has no locks, newer filelocks turn to a marker file, which would outlive a killed run.
 _NO_MARKER_FILES: dict[str, Any] = dict.fromkeys(
-    inspect.signature(filelock.FileLock.__init__).parameters.keys() & {"fallback_to_soft"}, False
+    signature_of(filelock.FileLock.__init__).parameters.keys() & {"fallback_to_soft"}, False
 )
 _RECIPE_TITLE = "# This run's recipe, with every default filled in.\n"
 _TIMING_COLUMNS = "epoch,seconds,samples_per_second,threads\n"

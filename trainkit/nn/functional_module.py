@@ -1,6 +1,5 @@
 """`Functional` makes a module of a plain function over a dict of tensors."""
 
-import inspect
 import itertools
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -9,6 +8,7 @@ from trainkit.core.tensor import Parameter, as_tensor
 from trainkit.errors import InputError
 from trainkit.nn.module import Module
 from trainkit.support.registry import register
+from trainkit.support.signatures import signature_of
 
 __all__ = ["Functional"]
 
@@ -32,7 +32,7 @@ class Functional(Module):
         super().__init__()
         if not callable(fn) or not isinstance(params, Mapping):
             raise InputError("Functional takes a function fn(params, x), then a dict of tensors")
-        self._fn, self._takes_mode = fn, "training" in inspect.signature(fn).parameters
+        self._fn, self._takes_mode = fn, "training" in signature_of(fn).parameters
         self._paths = _merged(self._adopt(params, (), True, {}), self._adopt(buffers or {}, (), False, {}))
 
     def _adopt(self, value: Any, path: tuple[str, ...], trained: bool, adopted: dict[int, Parameter]) -> Any:

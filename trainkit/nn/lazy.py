@@ -13,6 +13,7 @@ from trainkit.errors import InputError, ShapeError
 from trainkit.nn.input_spec import InputSpec
 from trainkit.nn.module import Module
 from trainkit.support.arguments import checked
+from trainkit.support.signatures import signature_of
 
 Others = ParamSpec("Others")
 
@@ -110,7 +111,7 @@ def without_size(
 
     It is a decorator, and no plain assignment, because that is the form in which editors see the arguments.
     """
-    own, _, *others = inspect.signature(eager).parameters.values()
+    own, _, *others = signature_of(eager).parameters.values()
 
     def __init__(self: Lazy, /, *args: Any, **kwargs: Any) -> None:
         self._defer(inspect.Signature(others).bind(*args, **kwargs).arguments)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from inspect import signature
 from typing import Any
 
 from trainkit.core.dtypes import DType, Shape, as_dtype, int64
@@ -13,6 +12,7 @@ from trainkit.nn.module import Module
 from trainkit.ops.indexing import NotWholeNumbers
 from trainkit.support.advice import advice
 from trainkit.support.nested import Nested, Path, call_with, from_paths, name_of_path
+from trainkit.support.signatures import signature_of
 
 Tensors = dict[Path, Tensor]
 """One batch of a model's inputs, each under its path."""
@@ -77,7 +77,7 @@ def call_model(model: Module, tensors: Tensors) -> Nested:
     try:
         return call_with(model, inputs)
     except TypeError:
-        arguments = signature(model.forward)
+        arguments = signature_of(model.forward)
         try:
             call_with(arguments.bind, inputs)
         except TypeError:

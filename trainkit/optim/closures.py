@@ -1,18 +1,18 @@
 """Optimizers whose `step` takes a closure, which they call to get the loss and the gradients again."""
 
-import inspect
 from collections.abc import Callable
 
 from trainkit.core.fingerprints import fingerprint
 from trainkit.core.tensor import Tensor
 from trainkit.optim.optimizer import Optimizer
+from trainkit.support.signatures import signature_of
 
 
 def closure_argument(optimizer: Optimizer) -> str | None:
     """Return the name of the argument by which the user's own optimizer takes a closure. Ours never need one."""
     if type(optimizer).step is Optimizer.step:
         return None
-    parameters = inspect.signature(optimizer.step).parameters
+    parameters = signature_of(optimizer.step).parameters
     if "closure" in parameters:
         return "closure"
     plain = [item for item in parameters.values() if item.kind is item.POSITIONAL_OR_KEYWORD]

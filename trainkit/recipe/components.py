@@ -17,6 +17,7 @@ from trainkit.recipe.text.hints import meant_by, nearest, respelling
 from trainkit.recipe.text.yaml_text import Key
 from trainkit.support import registry
 from trainkit.support.arguments import problems_with, rules_of
+from trainkit.support.signatures import signature_of
 from trainkit.tasks.metrics.own import is_metric_object
 
 # A function of these kinds is the component itself, and this many of its arguments come with each call.
@@ -60,7 +61,7 @@ class Component:
     @functools.cached_property
     def _signature(self) -> list[inspect.Parameter]:
         skipped = _CALLED_WITH[self.kind] if self._is_function else int(self.kind in _BUILT_ON_ANOTHER)
-        return list(inspect.signature(self.target).parameters.values())[skipped:]
+        return list(signature_of(self.target).parameters.values())[skipped:]
 
     @property
     def parameters(self) -> dict[str, inspect.Parameter]:

@@ -9,6 +9,7 @@ from trainkit.core.random import Generator, drawing_from
 from trainkit.errors import InputError, brief, place_in_user_code, suggestion
 from trainkit.nn.module import Module
 from trainkit.run.state import RunState
+from trainkit.support.signatures import signature_of
 from trainkit.tasks.metrics import Directions
 
 Logs = dict[str, Any]
@@ -127,6 +128,6 @@ class CallbackList:
 
 
 def _argument_count(method: Callable[..., Any]) -> int:
-    kinds = [parameter.kind for parameter in inspect.signature(method).parameters.values()]
+    kinds = [parameter.kind for parameter in signature_of(method).parameters.values()]
     positional = sum(kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD for kind in kinds)
     return 2 if inspect.Parameter.VAR_POSITIONAL in kinds else positional

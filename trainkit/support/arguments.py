@@ -17,6 +17,7 @@ import numpy as np
 
 from trainkit.errors import ArgumentError, InputError, OtherSpelling, brief, suggestion
 from trainkit.support.other_names import our_name_for
+from trainkit.support.signatures import signature_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -146,7 +147,7 @@ def rules_of(function: Callable[..., Any]) -> dict[str, Rule]:
     """Return the rules in a function's `Annotated` parameters, by parameter name."""
     return {
         name: extra
-        for name, parameter in inspect.signature(function).parameters.items()
+        for name, parameter in signature_of(function).parameters.items()
         if typing.get_origin(parameter.annotation) is Annotated
         for extra in parameter.annotation.__metadata__
         if isinstance(extra, Rule)
@@ -174,7 +175,7 @@ def default_arguments(cls: Any) -> dict[str, Any]:
 
 def checked(function: Function) -> Function:
     """Make a function check and convert its arguments that have a rule, and report all mistakes at once."""
-    parameters, rules = inspect.signature(function).parameters, rules_of(function)
+    parameters, rules = signature_of(function).parameters, rules_of(function)
     names = [name for name, item in parameters.items() if item.kind is item.POSITIONAL_OR_KEYWORD]
     positions = {name: names.index(name) if name in names else math.inf for name in rules}
     defaults = _converted_defaults(parameters, rules)
@@ -241,7 +242,7 @@ class Configured:
 @functools.lru_cache(512)
 def parameters_of(cls: type) -> dict[str, inspect.Parameter]:
     """Return the parameters of a class's constructor, without `self`, `*args` and `**kwargs`."""
-    parameters = list(inspect.signature(cls.__init__).parameters.values())[1:]  # type: ignore[misc]
+    parameters = list(signature_of(cls.__init__).parameters.values())[1:]  # type: ignore[misc]
     return {item.name: item for item in parameters if item.kind not in (item.VAR_POSITIONAL, item.VAR_KEYWORD)}
 
 

@@ -1,6 +1,5 @@
 """This module reads the `loss`, `step` and `metrics` sections, whose defaults follow the task."""
 
-import inspect
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from trainkit.recipe.sections.data import RecipeData
 from trainkit.recipe.sections.settings import Recipe
 from trainkit.recipe.text.hints import nearest
 from trainkit.recipe.text.yaml_text import Key
+from trainkit.support.signatures import signature_of
 from trainkit.tasks import Task
 from trainkit.tasks.base import LABEL_LOSSES, QUANTITY_LOSSES, balanced_weights
 from trainkit.tasks.metrics import METRICS, Metric, find_metric, find_metrics
@@ -33,7 +33,7 @@ def _read_step(given: str, key: Key, components: Components) -> tuple[Any, str |
     with components.document.blaming(key):
         name, function = components.find(given, key, ())
         try:
-            inspect.signature(function).bind("model", "batch")
+            signature_of(function).bind("model", "batch")
         except TypeError:
             raise InputError(f"{given} must take (model, batch), and return the loss") from None
         return function, name
