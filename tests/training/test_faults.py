@@ -9,6 +9,7 @@ import shutil
 import signal
 import time
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -76,8 +77,10 @@ def test_a_crash_at_each_rename(tmp_path, monkeypatch):
         fit(make_trainer(tmp_path / out, checkpoint={"every_steps": 3}), resume=True, epochs=2, batch_size=35)
         return kept(tmp_path / out), checkpoint_names(tmp_path / out), sorted(os.listdir(tmp_path / out))
 
-    whole = run("whole")
-    for count in range(11):
+    with mock.patch.object(Path, "replace", autospec=True, side_effect=Path.replace) as renames:
+        whole = run("whole")
+    assert renames.call_count >= 9
+    for count in range(renames.call_count):
         with monkeypatch.context() as patch, pytest.raises(Crash):
             patch.setattr(Path, "replace", replace_until(count))
             run(str(count))

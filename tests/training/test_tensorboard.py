@@ -1,12 +1,14 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from tensorboard.backend.event_processing import plugin_event_accumulator
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from tests.support import ROOT
+from tests.support import ROOT, write_tiny_project
 from tests.training.support import At, fit, kept, make_trainer
 from trainkit.callbacks import TensorBoard
 from trainkit.errors import InputError
@@ -73,6 +75,35 @@ def test_a_kill_that_tears_the_log(whole, tmp_path):
     (log,) = (tmp_path / "tensorboard").iterdir()
     log.write_bytes(log.read_bytes()[:-7])
     assert points(fit(logging(tmp_path), resume=True).out) == points(whole.out)
+
+
+def test_a_running_tensorboard_follows_a_resume(whole, tmp_path):
+    with pytest.raises(ZeroDivisionError):
+        fit(logging(tmp_path, At(8, crash)))
+    server = plugin_event_accumulator.EventAccumulator(str(tmp_path / "tensorboard"), {"tensors": 0}).Reload()
+    assert len(server.Tensors("step/loss")) == 8
+    fit(logging(tmp_path), resume=True)
+    server.Reload()
+    for tag, expected in points(whole.out).items():
+        assert [(point.step, point.tensor_proto.float_val[0]) for point in server.Tensors(tag)] == expected
+
+
+@pytest.mark.parametrize("is_absolute", [True, False])
+def test_only_its_own_run_follows_a_stored_log_dir_outside(trainkit, tmp_path, is_absolute):
+    def steps(run):
+        return [step for step, _ in points(run)["step/loss"]]
+
+    write_tiny_project(tmp_path)
+    log_dir = tmp_path / "logs/tensorboard" if is_absolute else "../logs/tensorboard"
+    callbacks = f"callbacks=[{{type: TensorBoard, log_dir: '{log_dir}', every_steps: 1}}]"
+    trainkit("fit", "recipe.yaml", callbacks, "--out", "run", "--stop-after", 1)
+    shutil.copytree("run", "copy")
+    trainkit("resume", "run", "--stop-after", 3)
+    assert "is not this run's" in trainkit("resume", "copy", "--stop-after", 2).err
+    trainkit("resume", "run/checkpoints/last.safetensors", "--out", "other", "--stop-after", 4)
+    assert [steps("logs"), steps("copy"), steps("other")] == [[1, 2, 3], [2], [4]]
+    trainkit("resume", "other", f"callbacks.0.log_dir={tmp_path / 'named/tensorboard'}", "--stop-after", 5)
+    assert steps("named") == [5]
 
 
 def test_only_rank_0_writes(tmp_path):

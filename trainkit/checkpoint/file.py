@@ -114,20 +114,24 @@ def _nesting(text: str) -> int:
     return int(np.cumsum((codes == ord("{")).astype(np.int32) - (codes == ord("}"))).max(initial=0))
 
 
-class Tensors(Mapping[str, NDArray]):
-    """This maps names to the arrays of any safetensors file. An array is read when it is asked for."""
+class Tensors(dict[str, NDArray]):
+    """This maps names to the arrays of any safetensors file.
+
+    All are read at once and the file is closed, since Windows lets nobody replace or delete one that is open or mapped.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
             self._check_start()
-            self._file = cast(Any, safetensors).safe_open(path, "np")
+            with cast(Any, safetensors).safe_open(path, "np") as file:
+                self.metadata: dict[str, str] = file.metadata() or {}
+                for name in file.keys():  # noqa: SIM118, as the file is no dict
+                    self[name] = self._read(file, name)
         except safetensors.SafetensorError as error:
             raise DamagedFile(path, f"it was cut short or changed ({str(error)[:200]})") from None
         except OSError as error:
             raise InputError(f"cannot read {path}: {error.strerror or error}") from None
-        self._names = dict.fromkeys(self._file.keys())
-        self.metadata: dict[str, str] = self._file.metadata() or {}
 
     def _check_start(self) -> None:
         with self.path.open("rb") as file:
@@ -142,22 +146,11 @@ class Tensors(Mapping[str, NDArray]):
         if struct.unpack("<Q", start[:8])[0] > LARGEST_HEADER:
             raise DamagedFile(self.path, "its header is larger than the limit of 32 MiB")
 
-    def __getitem__(self, name: str) -> NDArray:
-        if name not in self._names:
-            raise KeyError(name)
+    def _read(self, file: Any, name: str) -> NDArray:
         try:
-            return self._file.get_tensor(name)
+            return file.get_tensor(name)
         except (safetensors.SafetensorError, AttributeError, TypeError, ValueError) as error:
             raise DamagedFile(self.path, f"tensor {brief(name)} cannot be read ({error})") from None
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._names
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._names)
-
-    def __len__(self) -> int:
-        return len(self._names)
 
     @property
     def is_ours(self) -> bool:
@@ -195,10 +188,6 @@ class Checkpoint:
             digests = {name: _digest(name, array) for name, array in self.arrays.items()}
             if stated != _checksum(text.replace(f'"checksum":"{stated}"', f'"checksum":"{_NO_CHECKSUM}"', 1), digests):
                 raise DamagedFile(path, "its checksum does not match its content")
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Read all arrays into memory, so that the checkpoint can be sent to other ranks."""
-        return vars(self) | {"arrays": dict(self.arrays)}
 
     @contextlib.contextmanager
     def interpreting(self) -> Iterator[None]:

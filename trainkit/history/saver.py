@@ -1,7 +1,6 @@
 """Keeping a run on the disk: when to save, which checkpoint is best, and where a resume starts."""
 
 import contextlib
-import shlex
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -23,6 +22,7 @@ from trainkit.run.record import Run
 from trainkit.run.settings import FitPlan, watched_score
 from trainkit.support.advice import advice
 from trainkit.support.arguments import is_real
+from trainkit.support.shell import command_line
 from trainkit.tasks.metrics import improves
 
 
@@ -77,22 +77,25 @@ class RunSaver:
             if folder is not None:
                 if checkpoint is not None:
                     self._link_last_and_best(folder, checkpoint.path)
+                    folder.read_timing()
+                run.callbacks.share_folder(folder)
                 folder.write_metrics(run.state.rows, self._columns)
                 if run.origin is not None:
                     folder.write_recipe(run.origin.recipe)
-            del checkpoint  # it keeps its file mapped
+            if checkpoint is not None:
+                checkpoint.arrays.clear()  # the caller may hold the checkpoint for as long as the run lasts
             yield
 
     def _checkpoint_to_resume(self, resume: Any) -> Checkpoint | None:
         folder = self._folder
         if resume is True:
-            return open_checkpoint(folder.path) if folder and folder.holds_run() else None
+            return open_checkpoint(folder.name) if folder and folder.holds_run() else None
         checkpoint = None
         if resume:
             checkpoint = resume if isinstance(resume, Checkpoint) else open_checkpoint(resume)
         home = checkpoint and run_folder_of(checkpoint.path)
         if folder is not None and not (home and home.samefile(folder.path)):
-            refuse_used_folder(folder.path)
+            refuse_used_folder(folder.name)
         return checkpoint
 
     def _rescore_best(self) -> None:
@@ -151,7 +154,7 @@ class RunSaver:
         is_best = is_best and not improves(self._best_on_disk, score, self._mode)
         self.save(is_best or not self._compares_epochs)
         if self._folder is not None:
-            self._folder.write_metrics(state.rows, self._columns)
+            self._folder.add_metrics(state.rows)
 
     def note_timing(self, seconds: float, samples_per_second: float) -> None:
         """Add the epoch that has just ended to timing.csv."""
@@ -176,5 +179,5 @@ class RunSaver:
         origin = self._run.origin
         if self._folder is None or origin is None:
             return "To go on, call fit again with resume=True."
-        trust = " --trust-code" if self._builder.holds_code else ""
-        return f"To go on: trainkit resume {shlex.quote(str(self._folder.path))}{trust}"
+        trust = ["--trust-code"] if self._builder.holds_code else []
+        return f"To go on: {command_line('trainkit', 'resume', self._folder.name, *trust)}"

@@ -5,11 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from trainkit.checkpoint.file import Checkpoint
+from trainkit.checkpoint.folder import run_folder_of
 from trainkit.checkpoint.saving import stored_objects
-from trainkit.errors import InputError
+from trainkit.errors import InputError, brief
 from trainkit.history.snapshot import stored_progress
 from trainkit.recipe.experiment import Experiment, StoredCode, assemble
 from trainkit.recipe.text.document import Document
+from trainkit.support.notices import notify
+from trainkit.training.callbacks.tensorboard import TensorBoard
 
 
 def stored_recipe(checkpoint: Checkpoint, overrides: Sequence[str] = ()) -> Document | None:
@@ -55,4 +58,20 @@ def reassemble(checkpoint: Checkpoint, overrides: Sequence[str], out: Path | Non
         stored = StoredCode(found["model"], dict(found["definitions"]))
         if not all(map(callable, stored.definitions.values())):
             raise TypeError("a definition is no class or function")
-    return assemble(document, out, stored)
+    experiment = assemble(document, out, stored)
+    if out is not None:
+        _keep_logs_with_run(experiment, document, out, run_folder_of(checkpoint.path))
+    return experiment
+
+
+def _keep_logs_with_run(experiment: Experiment, document: Document, out: Path, home: Path | None) -> None:
+    """Keep a `log_dir` that only the checkpoint names from sending the writes of the run in `out` elsewhere."""
+    is_home = home is not None and home.resolve() == out.resolve()
+    for place, callback in enumerate(experiment.trainer.callbacks):
+        if isinstance(callback, TensorBoard) and not document.is_overridden(("callbacks", place, "log_dir")):
+            stored = callback.log_dir
+            if callback._stay_with_run(out, is_home):
+                notify(
+                    f"The checkpoint's log_dir, {brief(stored)}, is not this run's, so it logs in "
+                    f"{out / callback.log_dir}. To log elsewhere, add callbacks.{place}.log_dir=PATH."
+                )

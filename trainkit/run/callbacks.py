@@ -46,10 +46,11 @@ class Callback:
 class CallbackList:
     """Holds a run's callbacks, and calls each with as many arguments as it takes.
 
-    The built-in callbacks have four more hooks. One with `_averages_weights` has its `swap_out(model)` called before
+    The built-in callbacks have five more hooks. One with `_averages_weights` has its `swap_out(model)` called before
     a step, and its `swap_in(model)` before validation and saving. `_may_add_scores = False` promises that it adds
     nothing to an epoch's row, and `_choose_score(names)` raises if the score that it watches is missing.
-    `_take_directions(directions)` learns which way the run's scores should go.
+    `_take_directions(directions)` learns which way the run's scores should go, and `_take_folder(folder)` gets the
+    `RunFolder` through which to write.
     """
 
     def __init__(self, callbacks: Iterable[Any] = ()) -> None:
@@ -83,6 +84,12 @@ class CallbackList:
         for item in self.items:
             if hasattr(item, "_take_directions"):
                 item._take_directions(directions)
+
+    def share_folder(self, folder: object) -> None:
+        """Hand the run's folder to each callback that writes there."""
+        for item in self.items:
+            if hasattr(item, "_take_folder"):
+                item._take_folder(folder)
 
     def use_raw_weights(self, model: Module) -> None:
         """Give the model the weights that training moves, if a callback has put their average in its place."""

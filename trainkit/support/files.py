@@ -3,39 +3,84 @@
 import contextlib
 import os
 import shutil
-from collections.abc import Iterator
+import sys
+import time
+import zlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO
+
+if sys.platform != "win32":
+    import fcntl
 
 PARTIAL = ".partial"
 SLAB_BYTES = 4 << 20
 
+_SECONDS_BETWEEN_TRIES = 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 1.0, 2.0
+
+
+def patiently(action: Callable[[], object]) -> None:
+    """Do `action`, and try again for five seconds while it is denied.
+
+    Windows denies changes to a file that another program has open, as a virus scanner has each new one for a moment.
+    """
+    for seconds in _SECONDS_BETWEEN_TRIES:
+        with contextlib.suppress(PermissionError):
+            action()
+            return
+        time.sleep(seconds)
+    action()
+
+
+def _sync(descriptor: int) -> None:
+    """Wait until a file is on the disk. On macOS, fsync would leave it in the drive's own cache."""
+    if sys.platform != "win32" and hasattr(fcntl, "F_FULLFSYNC"):
+        with contextlib.suppress(OSError):  # network drives lack it
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+    os.fsync(descriptor)
+
 
 @contextlib.contextmanager
-def _taking_place_of(path: Path) -> Iterator[Path]:
+def _taking_place_of(path: Path, wait: bool = True) -> Iterator[Path]:
     """Yield a temporary path, and rename its file to `path` if the block ends with no error."""
-    partial = path.with_name(f".{path.name[:200]}.{os.getpid()}{PARTIAL}")
+    # It has no part of the real name, by which a watcher such as TensorBoard would take it for the real file.
+    partial = path.with_name(f".{zlib.crc32(os.fsencode(path.name)):08x}.{os.getpid()}{PARTIAL}")
     try:
+        with contextlib.suppress(OSError):
+            partial.unlink()  # a leftover may be a link to another file
         yield partial
-        partial.replace(path)
+        if wait:
+            patiently(lambda: partial.replace(path))
+        else:
+            partial.replace(path)
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()
     with contextlib.suppress(OSError):  # not every system can sync a folder
         folder = os.open(path.parent, os.O_RDONLY)
         try:
-            os.fsync(folder)
+            _sync(folder)
         finally:
             os.close(folder)
 
 
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Open a file that takes the place of `path` once the block has ended and all of it is on the disk."""
-    with _taking_place_of(path) as partial, partial.open("wb") as file:
+def _synced(path: Path) -> Iterator[BinaryIO]:
+    with path.open("xb") as file:
         yield file
         file.flush()
-        os.fsync(file.fileno())
+        _sync(file.fileno())
+
+
+@contextlib.contextmanager
+def replacing(path: Path, wait: bool = True) -> Iterator[BinaryIO]:
+    """Open a file that takes the place of `path` once the block has ended and all of it is on the disk.
+
+    `wait` says whether to wait a while for another program that has `path` open.
+    """
+    with _taking_place_of(path, wait) as partial, _synced(partial) as file:
+        yield file
 
 
 def write_through(file: BinaryIO, content: memoryview) -> None:
@@ -53,17 +98,11 @@ def write_bytes(path: Path, content: bytes) -> None:
         file.write(content)
 
 
-def write_text(path: Path, text: str) -> None:
-    """Write a whole file in UTF-8, or none of it."""
-    with replacing(path) as file:
-        file.write(text.encode(errors="backslashreplace"))
-
-
 def link(source: Path, path: Path) -> None:
     """Make `path` a second name of `source`, or a copy where the file system has no links."""
-    try:
-        with _taking_place_of(path) as partial:
-            os.link(source, partial)
-    except OSError:
-        with source.open("rb") as original, replacing(path) as copy:
-            shutil.copyfileobj(original, copy, SLAB_BYTES)
+    with _taking_place_of(path) as partial:
+        try:
+            os.link(source.resolve(), partial)
+        except OSError:
+            with source.open("rb") as original, _synced(partial) as copy:
+                shutil.copyfileobj(original, copy, SLAB_BYTES)

@@ -55,6 +55,7 @@ def _in_fresh_process(*arguments: Any) -> list[Any]:
 def _hash_steps(options: argparse.Namespace, out: Path, threads: int, stop_after: int) -> list[Any]:
     from trainkit.recipe.experiment import assemble
     from trainkit.recipe.text.document import Document
+    from trainkit.training.callbacks.tensorboard import TensorBoard
     from trainkit.training.step_hashes import StepHashes
 
     shared.use_threads(argparse.Namespace(threads=threads))
@@ -62,6 +63,9 @@ def _hash_steps(options: argparse.Namespace, out: Path, threads: int, stop_after
     try:
         experiment = assemble(Document.read(options.recipe, options.overrides), out, first_callbacks=[hashes])
         experiment.trainer.verbose = False
+        for callback in experiment.trainer.callbacks:
+            if isinstance(callback, TensorBoard):  # a trial must not replace the log of a real run
+                callback._stay_with_run(out, is_home=False)
         with hashes.recording():
             experiment.fit(resume=True, allow_changed=True, stop_after=stop_after)
     except (InputError, RunError) as error:  # the traceback does not reach the parent
