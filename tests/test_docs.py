@@ -22,12 +22,12 @@ def pages(language=None):
 
 def blocks(page, language):
     """Each with its first line's place, counted from 0."""
-    text = page.read_text()
+    text = page.read_text("utf-8")
     return [(text.count("\n", 0, block.start(2)), block[2]) for block in FENCED.finditer(text) if block[1] == language]
 
 
 def anchors(page):
-    headings = re.findall(r"^#+ (.+)$", FENCED.sub("", page.read_text()), re.MULTILINE)
+    headings = re.findall(r"^#+ (.+)$", FENCED.sub("", page.read_text("utf-8")), re.MULTILINE)
     return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
@@ -56,7 +56,7 @@ def test_yaml_blocks_are_recipes_or_parts_of_one(page):
 
 @pages()
 def test_relative_links_lead_somewhere(page):
-    prose, broken = re.sub(r"`[^`\n]*`", "", FENCED.sub("", page.read_text())), []
+    prose, broken = re.sub(r"`[^`\n]*`", "", FENCED.sub("", page.read_text("utf-8"))), []
     for link in re.findall(r"\]\((?!\w+:)([^)\s]+)\)", prose):
         file, _, anchor = unquote(link).partition("#")
         target = page.parent / file if file else page

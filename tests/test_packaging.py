@@ -47,7 +47,9 @@ def test_an_install_runs_a_recipe_outside_the_checkout(make, tmp_path):
     (tmp_path / "linear.yaml").write_text(RECIPE)
     there = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(target)}}
     assert str(target) in run(sys.executable, "-c", "import trainkit; print(trainkit.__file__)", **there)
-    assert "epoch 2/2" in run(target / "bin/trainkit", "fit", "linear.yaml", **there)
+    assert "epoch 2/2" in run(
+        next(target.glob("*/trainkit.exe"), target / "bin/trainkit"), "fit", "linear.yaml", **there
+    )
     assert (tmp_path / "runs/linear/checkpoints/last.safetensors").is_file()
     assert (target / "trainkit/py.typed").is_file() and (target / "trainkit/core/tensor_methods.pyi").is_file()
     assert "Zalando" in (target / "trainkit/data/kinds/arrays/fashion_mnist_mini/LICENSE").read_text()

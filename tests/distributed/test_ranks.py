@@ -26,6 +26,8 @@ FLOAT16 = "precision={policy: mixed_float16, loss_scale: {initial_scale: 1e6, gr
 
 
 def start(*arguments, cwd, **environment):
+    if sys.platform == "win32" and "TRAINKIT_TEST_MPIEXEC" not in os.environ:
+        pytest.skip("MPICH has no build for Windows")
     command, environment = [*MPIEXEC, *map(str, arguments)], os.environ | {"PYTHONPATH": str(ROOT)} | environment
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     return subprocess.Popen(command, cwd=cwd, env=environment, text=True, **pipes)
@@ -196,15 +198,15 @@ def test_the_rank_that_differs_is_named(tmp_path):
     assert re.search(r"rank 0 differs from rank 1:\n  data.train: .*\n  optimizer.lr: 0.02 -> 0.5", errors)
 
 
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM], ids=["kill", "stop"])
-def test_after_a_signal_to_one_rank_the_run_resumes_to_the_same_files(number, trainkit, tmp_path):
+@pytest.mark.parametrize("name", ["SIGKILL", "SIGTERM"], ids=["kill", "stop"])
+def test_after_a_signal_to_one_rank_the_run_resumes_to_the_same_files(name, trainkit, tmp_path):
     fit = "fit", write_tiny_project(tmp_path), *SETTINGS, "fit.epochs=40"
     job = start("-n", 2, *TRAINKIT, *fit, "--out", "parts", cwd=tmp_path)
     pid = next(int(match[1]) for line in job.stderr if (match := re.search(r"1: \S+ pid (\d+)", line)))
     while not (tmp_path / "parts/checkpoints/last.safetensors").exists() and job.poll() is None:
         time.sleep(0.005)
-    os.kill(pid, number)
-    assert finish(job, None)[1].count("Stopped and saved") == (number == signal.SIGTERM)
+    os.kill(pid, signal.Signals[name])
+    assert finish(job, None)[1].count("Stopped and saved") == (name == "SIGTERM")
     assert "Resuming" in trainkit("resume", "parts").err
     trainkit(*fit, "--out", "whole")
     assert result(tmp_path / "parts") == result(tmp_path / "whole")

@@ -1,16 +1,17 @@
 """Kills, signals, full disks, damage and second processes."""
 
 import errno
-import fcntl
 import os
 import platform
 import random
 import shutil
 import signal
+import sys
 import time
 from pathlib import Path
 from unittest import mock
 
+import psutil
 import pytest
 
 import trainkit as tk
@@ -22,6 +23,7 @@ from trainkit.checkpoint.folder import step_files
 from trainkit.errors import RunError
 
 CHECKPOINTS = Path("run/checkpoints")
+THIRD_SIGNAL = signal.SIGBREAK if sys.platform == "win32" else signal.SIGUSR1
 
 
 @pytest.fixture
@@ -50,7 +52,7 @@ def test_kills_at_random_moments(project, trainkit):
             wait_for_step(process, newest_step() + draws.randint(2, 6))
             time.sleep(draws.uniform(0, 0.02))
             process.kill()
-        assert process.returncode == -signal.SIGKILL
+        assert process.returncode == (1 if sys.platform == "win32" else -signal.SIGKILL)
         for path in CHECKPOINTS.glob("*.safetensors"):
             Checkpoint(path)
     trainkit("resume", "run")
@@ -102,16 +104,26 @@ def test_threads_and_instruction_sets_give_the_same_bytes(project, trainkit):
 
 
 @pytest.mark.slow
-def test_a_live_run_holds_its_folder_and_a_signal_ends_it(project, trainkit):
+def test_a_live_run_holds_its_folder(project, trainkit):
+    command = "fit", "recipe.yaml", "fit.epochs=100000", "--resume", "--out", "run"
+    with start_trainkit(*command) as process:
+        try:
+            wait_for_step(process, 10)
+            psutil.Process(process.pid).suspend()
+            assert "in use by another process" in trainkit(*command, code=2).err
+            assert "in use by another process" in trainkit("resume", "run", code=2).err
+        finally:
+            process.kill()
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "win32", reason="one process cannot send SIGTERM to another")
+def test_a_signal_from_outside_ends_a_run(project, trainkit):
     command = "fit", "recipe.yaml", "fit.epochs=100000", "--resume", "--out"
     with start_trainkit(*command, "run") as process:
         try:
             wait_for_step(process, 10)
-            process.send_signal(signal.SIGSTOP)
-            assert "in use by another process" in trainkit(*command, "run", code=2).err
-            assert "in use by another process" in trainkit("resume", "run", code=2).err
         finally:
-            process.send_signal(signal.SIGCONT)
             process.terminate()
         said = process.communicate()[1]
     assert process.returncode == 143 and "To go on: trainkit resume run" in said and "Traceback" not in said
@@ -123,7 +135,7 @@ def test_a_live_run_holds_its_folder_and_a_signal_ends_it(project, trainkit):
 
 @pytest.mark.parametrize(
     ("number", "ending"),
-    [(signal.SIGINT, KeyboardInterrupt), (signal.SIGTERM, SystemExit), (signal.SIGUSR1, SystemExit)],
+    [(signal.SIGINT, KeyboardInterrupt), (signal.SIGTERM, SystemExit), (THIRD_SIGNAL, SystemExit)],
 )
 @pytest.mark.parametrize("during", ["step", "validation"])
 def test_a_signal_saves_first(tmp_path, capsys, number, ending, during):
@@ -185,7 +197,7 @@ def test_a_full_disk(tmp_path, monkeypatch):
 def test_a_file_system_with_no_links_and_no_locks(tmp_path, monkeypatch, capsys):
     fit(make_trainer(tmp_path / "whole"))
     monkeypatch.setattr(os, "link", failing(errno.EPERM))
-    monkeypatch.setattr(fcntl, "flock", failing(errno.ENOSYS))
+    monkeypatch.setattr("msvcrt.locking" if sys.platform == "win32" else "fcntl.flock", failing(errno.ENOSYS))
     for stop in 7, None:
         fit(make_trainer(tmp_path / "run"), resume=True, stop_after=stop)
     assert kept(tmp_path / "run") == kept(tmp_path / "whole") and "no locks" in capsys.readouterr().err

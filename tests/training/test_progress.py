@@ -1,8 +1,6 @@
 import contextlib
 import os
-import pty
 import re
-import termios
 
 import pytest
 
@@ -30,7 +28,8 @@ def test_plain_lines_off_a_terminal(capsys):
 
 @pytest.mark.parametrize(("size", "count"), [((24, 120), "1/2  "), ((24, 80), ""), ((0, 0), "")])
 def test_a_bar_on_a_terminal(size, count):
-    screen, terminal = pty.openpty()
+    termios = pytest.importorskip("termios", reason="Windows has no pseudo-terminals of this kind")
+    screen, terminal = os.openpty()
     termios.tcsetwinsize(terminal, size)
     with open(terminal, "w") as stream, contextlib.redirect_stderr(stream):
         fit(make_trainer(verbose=True), epochs=2, batch_size=35)

@@ -5,7 +5,7 @@ import threading
 import time
 from typing import Any
 
-_NAMES = "SIGINT", "SIGTERM", "SIGUSR1"
+_NAMES = "SIGINT", "SIGTERM", "SIGUSR1", "SIGBREAK"  # the last is Ctrl-Break on Windows
 _ECHO_SECONDS = 0.1  # a launcher may pass on a Ctrl-C that the terminal has sent to both
 
 
