@@ -1,9 +1,12 @@
 """Decoding an image file to upright 8-bit pixels."""
 
+import contextlib
 import functools
 import io
 import os
+import re
 from pathlib import Path
+from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +15,14 @@ from PIL import Image, UnidentifiedImageError
 
 from trainkit.core.dtypes import NDArray, uint8
 from trainkit.errors import InputError
+from trainkit.support.extras import import_extra
 
 PIXEL_LIMIT = 80_000_000
 
 # Pillow identifies these too, but they are documents, videos or data, or it would start another program.
 _NOT_PICTURES = {"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "PDF", "WMF"}
-_SUFFIXES_NEEDING_PLUGINS = {".avif", ".cr2", ".dng", ".heic", ".heif", ".jxl", ".nef"}
+_SUFFIXES_NEEDING_PLUGINS = {".avif", ".cr2", ".dng", ".heic", ".heif", ".hif", ".jxl", ".nef"}
+_HEIC_BRANDS = b"ftyphei", b"ftyphev", b"ftypmif1", b"ftypmsf1"  # from the fifth byte on, whatever the file's name
 _ORIENTATION, _BITS_PER_SAMPLE, _PHOTOMETRIC, _WHITE_IS_ZERO = 274, 258, 262, 0
 _UPRIGHTING = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -38,25 +43,39 @@ class Facts(NamedTuple):
     is_stored_grey: bool
     looks_grey: bool
     digest: int
+    levels: tuple[int, int] | None  # if it is stored with 16 bits: its darkest and brightest value, as bytes
+
+
+def _heic_plugin() -> ModuleType:
+    return import_extra("pillow_heif", "a HEIC photo", "pillow-heif")
 
 
 @functools.cache
 def _formats() -> list[str]:
     Image.preinit()  # puts the usual formats first
     Image.init()
+    with contextlib.suppress(InputError):  # only a HEIC photo needs it, and that will say so
+        _heic_plugin().register_heif_opener()
     return [name for name in Image.ID if name not in _NOT_PICTURES]
 
 
 @functools.cache
 def image_suffixes() -> set[str]:
-    known = Image.registered_extensions()
-    return {suffix for suffix, name in known.items() if name in _formats()} | _SUFFIXES_NEEDING_PLUGINS
+    formats = _formats()  # first, as it may register more
+    return {
+        suffix for suffix, name in Image.registered_extensions().items() if name in formats
+    } | _SUFFIXES_NEEDING_PLUGINS
 
 
-def _opened(file: Path | io.BufferedReader) -> Image.Image:
+def _opened(file: io.BufferedReader) -> Image.Image:
     limit = f"the limit is {PIXEL_LIMIT:,} pixels"
     try:
         image = Image.open(file, formats=_formats())
+    except UnidentifiedImageError:
+        file.seek(4)
+        if file.read(8).startswith(_HEIC_BRANDS):
+            _heic_plugin()
+        raise
     except Image.DecompressionBombError:
         raise InputError(f"it is too large: {limit}") from None
     if image.width * image.height > PIXEL_LIMIT:
@@ -82,16 +101,28 @@ def examine(path: Path) -> Facts | str | None:
             if is_jpeg:
                 image.draft(None, (1, 1))  # reads all the data, in a fraction of the time
             is_turned = is_jpeg and _orientation(image) in _QUARTER_TURNS
+            has_16_bits = _has_16_bits(image)
             plain = _plain(image)
+            levels = (int((values := planes(plain)).min()), int(values.max())) if has_16_bits else None
             width, height = (full_size[::-1] if is_turned else full_size) if is_jpeg else plain.size
             looks_grey = plain.mode == "L" or bool(((pixels := planes(plain)) == pixels[0]).all())
             is_stored_grey = plain.mode == "L" or (image.mode in ("P", "PA") and looks_grey)
             if image.format == "PNG":
                 _opened(file).verify()  # decoding ignores the checksums
             file.seek(0)
-            return Facts((height, width), is_stored_grey, looks_grey, xxhash.xxh3_64_intdigest(file.read()))
+            return Facts((height, width), is_stored_grey, looks_grey, xxhash.xxh3_64_intdigest(file.read()), levels)
     except Exception as error:  # each of Pillow's decoders has errors of its own
         return None if isinstance(error, UnidentifiedImageError) and not is_named_image else _reason(error)
+
+
+def _has_16_bits(image: Image.Image) -> bool:
+    """Say whether a file that is not loaded yet has 16 bits for a value. For colours, only its decoder shows that."""
+    decodes_16_bits = any(re.search(r";16[BLN]", str(tile[3])) for tile in getattr(image, "tile", ()))
+    return decodes_16_bits or _is_16_bit_grey(image)
+
+
+def _is_16_bit_grey(image: Image.Image) -> bool:
+    return image.mode.startswith("I;16") or (image.mode == "I" and image.format in ("PNG", "PPM"))
 
 
 def decode(path: Path, mode: str) -> Image.Image:
@@ -105,7 +136,7 @@ def decode(path: Path, mode: str) -> Image.Image:
 
 
 def pixels_of(image: Image.Image) -> NDArray:
-    """Return any of Pillow's images as uint8 of shape (C, H, W)."""
+    """Return any of Pillow's images as its file would be read: upright, opaque, and as uint8 of shape (C, H, W)."""
     return planes(_plain(image))
 
 
@@ -122,13 +153,19 @@ def _orientation(image: Image.Image) -> int:
         return 1
 
 
+def upright(image: Image.Image) -> Image.Image:
+    """Turn an image as its EXIF data says."""
+    image.load()  # Pillow turns a TIFF itself as it loads it
+    orientation = _orientation(image)
+    return image.transpose(_UPRIGHTING[orientation]) if orientation in _UPRIGHTING else image
+
+
 def _plain(image: Image.Image) -> Image.Image:
     """Return the image upright, on white where it is transparent, and in the mode "L" or "RGB"."""
     image.load()
-    tags, source = getattr(image, "tag_v2", {}), image.format
-    if (orientation := _orientation(image)) in _UPRIGHTING:
-        image = image.transpose(_UPRIGHTING[orientation])
-    if image.mode.startswith("I;16") or (image.mode == "I" and source in ("PNG", "PPM")):
+    tags, is_16_bit_grey = getattr(image, "tag_v2", {}), _is_16_bit_grey(image)
+    image = upright(image)
+    if is_16_bit_grey:
         values, white = np.asarray(image).astype(np.uint32), (1 << tags.get(_BITS_PER_SAMPLE, (16,))[0]) - 1
         values = white - values if tags.get(_PHOTOMETRIC) == _WHITE_IS_ZERO else values
         values[values == image.info.get("transparency", -1)] = white

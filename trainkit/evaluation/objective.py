@@ -14,6 +14,7 @@ from trainkit.core.tensor import Tensor
 from trainkit.data.batch import Batch
 from trainkit.data.batch_form import TARGET_NAMES, BatchForm
 from trainkit.data.sources import Source
+from trainkit.data.sources.class_numbers import take_names_as_labels
 from trainkit.errors import InputError, listing
 from trainkit.evaluation import float32_outputs
 from trainkit.evaluation.heads import Head, main_output, make_heads
@@ -22,7 +23,7 @@ from trainkit.evaluation.own_step import StepResult, looks_like_a_score, read_st
 from trainkit.support.nested import Nested, call_with, is_container, leaves
 from trainkit.support.notices import warn
 from trainkit.support.signatures import signature_of
-from trainkit.tasks.base import LABEL_LOSSES
+from trainkit.tasks.base import LABEL_LOSSES, count_classes
 from trainkit.tasks.metrics import Totals, ratio
 
 _LOGGED = "logged:"  # it starts the names of the tallies of a step's own values
@@ -57,6 +58,7 @@ class Objective:
         self.is_sum = step is None and (self.has_several_losses or is_sum(loss))
         self.preprocessing: dict[str, Any] | None = None  # of the training set
         self.classes: list[str] | None = None
+        self._labels_were_names, self._class_count = False, 0  # in the training set
         self._is_one_of_several = is_one_of_several  # of the steps, which each use a part of the model
         self._warnings_given: set[str] = set()
         self.takes_several_inputs = _required_arguments(model.forward) > 1  # by position, so they come as a tuple
@@ -67,6 +69,15 @@ class Objective:
     def learn_from(self, train: Source) -> None:
         """Take note of the training set's class names and preprocessing."""
         self.classes, self.preprocessing = train.classes, train.preprocessing
+        self._labels_were_names = train.labels_are_names
+        self._class_count = count_classes(train.targets, None) or 0
+
+    def number_labels(self, source: Source) -> None:
+        """Number the labels of further data as those of the training set were."""
+        if self.classes is None:
+            take_names_as_labels(source, max(self._class_count, self.heads[0].task.evidence.output_width or 0))
+        elif source.labels_are_names or self._labels_were_names:  # else both sets hold places in `classes`
+            source.number_classes(self.classes)
 
     @functools.cached_property
     def loss_module(self) -> nn.Module | None:

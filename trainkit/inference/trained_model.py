@@ -12,7 +12,8 @@ from trainkit.data.kinds import kind_of_model
 from trainkit.data.kinds.images.kind import preprocessing_for_shape
 from trainkit.data.loader import Loader
 from trainkit.data.opening import as_source, as_source_like
-from trainkit.data.sources import Source
+from trainkit.data.sources import Source, Subset
+from trainkit.data.sources.class_numbers import take_names_as_labels
 from trainkit.errors import ShapeError
 from trainkit.evaluation import passes
 from trainkit.evaluation.evidence import last_layer
@@ -108,6 +109,9 @@ class TrainedModel:
         source = as_source_like(data, self.preprocessing, form=self.objective.batch_form)
         if self.classes:
             source.number_classes(self.classes)
+        elif source.labels_are_names and self.objective.step is None and not self.several_steps:
+            scores = passes.predict(self.objective, self.loader(Subset(source, np.arange(1))), 1)
+            take_names_as_labels(source, max(leaves(scores)[0].size, 2))
         return source
 
     def loader(self, source: Source) -> Loader:

@@ -11,6 +11,7 @@ from typing import Any
 from trainkit import nn
 from trainkit.amp import Precision
 from trainkit.amp.policy import POLICIES
+from trainkit.checkpoint.file import Checkpoint
 from trainkit.errors import ArgumentError, InputError, brief
 from trainkit.evaluation.checks import check_batch_memory, check_data, check_scoring, check_validation
 from trainkit.evaluation.heads import is_built_in
@@ -43,6 +44,7 @@ class StoredCode:
 
     model: nn.Module
     definitions: dict[str, Any]
+    checkpoint: Checkpoint
 
 
 @dataclass
@@ -70,7 +72,8 @@ def assemble(
     recipe = read_section(recipe_section(), document.data, (), document)
     components = Components(document, stored.definitions if stored else None)
     start = StartingWeights(document, out if resume else None)
-    data = read_data(recipe.data, recipe.seed, components, None if stored else start.transforms)
+    resumed = stored.checkpoint if stored else out if resume else None
+    data = read_data(recipe.data, recipe.seed, components, None if stored else start.transforms, resumed)
     described = read_optimizers(recipe.optimizer, components)
     filled = {name: dict(value) if name in ("fit", "checkpoint") else value for name, value in recipe}
     model = stored.model if stored else None

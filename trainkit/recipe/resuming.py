@@ -55,7 +55,7 @@ def reassemble(checkpoint: Checkpoint, overrides: Sequence[str], out: Path | Non
     _refuse_missing_data(checkpoint, document)
     found = stored_objects(checkpoint, ["model", "definitions"], trust_code)
     with checkpoint.interpreting():
-        stored = StoredCode(found["model"], dict(found["definitions"]))
+        stored = StoredCode(found["model"], dict(found["definitions"]), checkpoint)
         if not all(map(callable, stored.definitions.values())):
             raise TypeError("a definition is no class or function")
     experiment = assemble(document, out, stored)

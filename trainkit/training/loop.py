@@ -10,6 +10,7 @@ import numpy as np
 
 from trainkit.core.dtypes import NDArray
 from trainkit.core.tensor import Tensor
+from trainkit.data.kinds.images.copies import warn_of_copies
 from trainkit.data.loader import Loader
 from trainkit.data.order import pieces
 from trainkit.data.sources import Source
@@ -43,6 +44,8 @@ class TrainingLoop:
         self._val = None if val is None else Loader(val, run.transforms, run.seed)
         for objective in run.objectives.values():
             preflight(objective, [self._train, self._val] if self._val else [self._train], plan.micro_batch_size)
+        if val is not None:
+            warn_of_copies(train, val)
         _cast_weights_for_policy(run)
         scores = run.score_names(validated=val is not None)
         run.callbacks.check_watched_scores(scores)

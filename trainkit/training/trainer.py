@@ -20,6 +20,7 @@ from trainkit.distributed import world
 from trainkit.errors import InputError, brief
 from trainkit.evaluation import checks, passes
 from trainkit.evaluation.masks import match_masks_to_model
+from trainkit.history.class_order import keep_stored_class_order
 from trainkit.history.outside import state as outside
 from trainkit.history.saver import refuse_used_folder
 from trainkit.history.scores import History
@@ -162,7 +163,7 @@ class Trainer:
             world().from_first(lambda: refuse_used_folder(out))
         self._batch_size = min(micro_batch_size or batch_size, batch_size)
         max_seconds = None if max_time is None else seconds_in(max_time)
-        train, val = self._open_training_data(train, val, sample_weight)
+        train, val = self._open_training_data(train, val, sample_weight, resume)
         weights = None if class_weight is None else class_weights(class_weight, train)
         plan = FitPlan(
             epochs, batch_size, self._batch_size, clip_grad_norm, shuffle, stop_after, max_seconds, weights, overwrite
@@ -315,8 +316,11 @@ class Trainer:
         self.state = RunState()
         self.scaler = self.scaler and GradientScaler(self.scaler.config)
 
-    def _open_training_data(self, train: Any, val: Any, sample_weight: Any) -> tuple[Source, Source | None]:
+    def _open_training_data(
+        self, train: Any, val: Any, sample_weight: Any, resume: Any
+    ) -> tuple[Source, Source | None]:
         train = as_source(with_tuples_for_lists(train, self._objective.batch_form), self._objective.batch_form)
+        keep_stored_class_order(train, resume, self.out)
         if sample_weight is not None:
             train = Weighted(train, sample_weight)
             if not train.weights.any():
@@ -333,8 +337,8 @@ class Trainer:
         """Open data for validation or prediction, with the training data's preprocessing and class numbers."""
         data = with_tuples_for_lists(data, self._objective.batch_form)
         source = as_source_like(data, self._objective.preprocessing, with_targets, self._objective.batch_form)
-        if self._objective.classes is not None:
-            source.number_classes(self._objective.classes)
+        if with_targets:
+            self._objective.number_labels(source)
         return source
 
     def _loader(self, data: Any, with_targets: bool = True) -> Loader:

@@ -7,9 +7,11 @@ import numpy as np
 
 from trainkit.core.dtypes import FLOATS, NDArray, as_array
 from trainkit.core.fingerprints import fingerprint
-from trainkit.data.sources.base import Column, Position, Source, convert_parts, refuse_non_finite, renumbered
+from trainkit.data.sources.base import Column, Position, Source, convert_parts, refuse_non_finite
+from trainkit.data.sources.class_numbers import are_names_of, in_class_order, renumbered
 from trainkit.errors import InputError, brief, listing
 from trainkit.support.nested import Nested, leaves, leaves_by_path, map_leaves
+from trainkit.support.notices import notify
 
 _VALUES_PER_SCAN = 1 << 22
 
@@ -33,8 +35,7 @@ class Arrays(Source):
         labels = self._columns[1] if len(columns) > 1 else None
         if isinstance(labels, np.ndarray) and labels.dtype.kind in "SU":
             texts = np.char.decode(labels, "utf-8", "backslashreplace") if labels.dtype.kind == "S" else labels
-            names, self._columns[1] = np.unique(texts, return_inverse=True)
-            self.classes, self.labels_are_names = names.tolist(), True
+            self._name_labels(texts)
         for array in leaves(self._columns):
             if array.dtype.kind not in "biuf" and array.dtype not in FLOATS:
                 found = "text" if array.dtype.kind in "SU" else f"values of type {array.dtype}"
@@ -42,6 +43,13 @@ class Arrays(Source):
             if len(array) and not array.size:
                 raise InputError(f"{name} is empty: an array has the shape {array.shape}, with no values in it")
         self.targets = self._columns[1] if len(columns) > 1 else None
+
+    def _name_labels(self, labels: NDArray) -> None:
+        """Make a class of each label's text."""
+        found, places = np.unique(labels, return_inverse=True)
+        names = list(map(str, found.tolist()))
+        self.classes, self.labels_are_names = in_class_order(names), True
+        self._columns[1] = renumbered(places.reshape(labels.shape), names, self.classes, self.name)
 
     def _as_rows(self, values: Any) -> NDArray:
         try:
@@ -88,6 +96,11 @@ class Arrays(Source):
         return np.unique(np.array(found, np.int64))
 
     def number_classes(self, classes: list[str]) -> None:
+        labels = self.targets
+        are_numbers = isinstance(labels, np.ndarray) and labels.dtype.kind in "iu" and labels.size == len(labels)
+        if self.classes is None and are_numbers and are_names_of(labels, classes):
+            notify(f"The labels of {self.name} are read as the names of the classes {listing(classes, 5)}.")
+            self._name_labels(labels)
         if self.labels_are_names and self.classes is not None:
             self.targets = self._columns[1] = renumbered(self._columns[1], self.classes, classes, self.name)
             self.classes = classes

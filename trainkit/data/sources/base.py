@@ -5,11 +5,11 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from trainkit.core.dtypes import FLOATS, NDArray, int64
+from trainkit.core.dtypes import FLOATS, NDArray
 from trainkit.core.fingerprints import fingerprint
 from trainkit.data.order import Batching
 from trainkit.data.transforms.base import Transform
-from trainkit.errors import InputError, brief, listing
+from trainkit.errors import InputError, brief
 from trainkit.support.nested import Nested, Path, map_leaves
 
 Column: TypeAlias = Any
@@ -101,6 +101,7 @@ class Subset(Source):
         self.source, self.indices, self.name, self.classes = source, indices, source.name, source.classes
         self.targets = None if source.targets is None else map_leaves(lambda rows: rows[indices], source.targets)
         self.preprocessing, self.batching = source.preprocessing, source.batching
+        self.labels_are_names = source.labels_are_names
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -135,17 +136,6 @@ def convert_parts(value: Any, convert: Callable[[Any], NDArray], splits_tuple: b
             raise InputError(f"a dict of inputs or targets needs names as its keys, got {brief(list(value))}")
         return {key: inner(item) for key, item in value.items()}
     return tuple(map(inner, value)) if isinstance(value, tuple) and splits_tuple else convert(value)
-
-
-def renumbered(labels: NDArray, own: list[str], wanted: list[str], owner: str) -> NDArray:
-    """Turn labels that are places in the list `own` into places in the list `wanted`."""
-    places = {name: place for place, name in enumerate(wanted)}
-    if unknown := [brief(name) for name in own if name not in places]:
-        raise InputError(
-            f"{owner} has classes that the training set lacks: {listing(unknown)}. "
-            f"Rename or remove them; the model's classes are {listing(map(brief, wanted), 20)}"
-        )
-    return np.array([places[name] for name in own], int64)[labels]
 
 
 def refuse_non_finite(rows: NDArray, indices: Sequence[int] | NDArray, path: Path, owner: str) -> None:

@@ -12,10 +12,10 @@ from trainkit.core.determinism import deterministic, guarding, name_of, switch
 from trainkit.core.dtypes import NDArray, as_array
 from trainkit.core.fingerprints import fingerprint
 from trainkit.core.random import Generator, drawing_from
-from trainkit.data.batch_form import BatchForm
+from trainkit.data.batch_form import TARGET_NAMES, BatchForm
 from trainkit.data.collate import collate, default_collate
 from trainkit.data.hidden_state import torch_generator
-from trainkit.data.image_decoding import pixels_of
+from trainkit.data.image_decoding import pixels_of, upright
 from trainkit.data.read_ahead import is_reading_ahead, leave_if_unwanted
 from trainkit.data.sources.base import Column, Position, Source, convert_parts, refuse_non_finite
 from trainkit.data.sources.collated import CollatedColumns
@@ -23,6 +23,7 @@ from trainkit.errors import InputError, listing
 from trainkit.support.nested import Nested, is_container, leaves, leaves_by_path
 from trainkit.support.notices import notify, warn
 
+_MASK_KEYS = *TARGET_NAMES, "mask", "masks"
 _SAMPLES_IN_FINGERPRINT = 16
 _DEPTH_IN_FINGERPRINT = 6  # a sample that is an object may refer to itself
 
@@ -95,12 +96,16 @@ class Samples(Source):
 
     def _converted(self, sample: Any, index: int) -> Any:
         if isinstance(sample, Mapping):
-            return _with_arrays(sample)
+            return _with_arrays(sample, _as_values)
         parts = sample if isinstance(sample, tuple | list) else (sample,)
         if any(map(_holds_text, parts)):
-            return tuple(map(_with_arrays, parts)) if parts is sample else _with_arrays(sample)
+            found = tuple(_with_arrays(part, _as_target if place else _as_values) for place, part in enumerate(parts))
+            return found if parts is sample else found[0]
         splits = self._form.tuple_columns
-        columns = [convert_parts(part, _as_values, place in splits) for place, part in enumerate(parts)]
+        columns = [
+            convert_parts(part, _as_target if place else _as_values, place in splits)
+            for place, part in enumerate(parts)
+        ]
         for path, value in leaves_by_path(columns).items():
             refuse_non_finite(value[None], [index], path, self.name)
         return _Columns(columns)
@@ -167,18 +172,25 @@ def _holds_text(value: Any) -> bool:
     return isinstance(value, str | bytes) or (is_container(value) and any(map(_holds_text, value[:1])))
 
 
-def _with_arrays(value: Any) -> Any:
+def _with_arrays(value: Any, convert: Callable[[Any], NDArray]) -> Any:
     """Turn the numbers in a part of a sample into arrays, and keep its dicts and its text."""
     if isinstance(value, Mapping):
-        return {key: _with_arrays(item) for key, item in value.items()}
+        return {key: _with_arrays(item, _as_target if key in _MASK_KEYS else convert) for key, item in value.items()}
     if _holds_text(value):
         return value
-    return convert_parts(value, _as_values, isinstance(value, tuple) and not all(map(np.isscalar, value)))
+    return convert_parts(value, convert, isinstance(value, tuple) and not all(map(np.isscalar, value)))
 
 
 def _as_values(value: Any) -> NDArray:
     values = pixels_of(value) if isinstance(value, Image.Image) else as_array(value)
     return values.copy()  # the data set may reuse its buffer
+
+
+def _as_target(value: Any) -> NDArray:
+    """Return a target's values. A Pillow image of one band is a mask or a depth map, whose numbers are no colours."""
+    if not isinstance(value, Image.Image) or len(value.getbands()) > 1:
+        return _as_values(value)
+    return as_array(np.array(upright(value), np.uint8 if value.mode == "1" else None)[None])
 
 
 def batched(dataset: Any) -> Source | None:

@@ -12,7 +12,7 @@ from PIL import Image
 from trainkit.core.dtypes import NDArray, as_array, float32, uint8
 from trainkit.core.random import rng
 from trainkit.core.tensor import wrap
-from trainkit.data.image_decoding import pixels_of
+from trainkit.data.transforms.pillow_images import values_of, with_values
 from trainkit.errors import InputError, ShapeError, brief
 from trainkit.support.arguments import Configured
 
@@ -25,14 +25,14 @@ def scaled(x: NDArray) -> NDArray:
     return np.divide(x, np.float32(255), dtype=float32) if x.dtype == uint8 else x
 
 
-def as_image(pixels: NDArray) -> Image.Image:
-    """Make a Pillow image of uint8 pixels of shape (C, H, W)."""
-    return Image.fromarray(pixels[0] if len(pixels) == 1 else pixels.transpose(1, 2, 0))
+def has_channels_last(shape: tuple[int, ...]) -> bool:
+    """Say whether a sample's shape looks like (H, W, C)."""
+    return len(shape) == 3 and shape[2] in (1, 3, 4) and min(shape[:2]) > 4
 
 
 def refuse_channels_last(shape: tuple[int, ...]) -> None:
     """Refuse a sample whose shape looks like (H, W, C)."""
-    if len(shape) == 3 and shape[2] in (1, 3, 4) and min(shape[:2]) > 4:
+    if has_channels_last(shape):
         raise ShapeError(
             f"the images have shape {shape}, with the channels last, and trainkit takes (C, H, W); "
             "save x.transpose(0, 3, 1, 2)"
@@ -64,17 +64,20 @@ class Transform(Configured):
         vars(twin).update(interpolation="nearest", fill=0)
         return twin._apply(masks, draws)
 
+    def _apply_to_pillow(self, image: Image.Image, draws: NDArray) -> Any:
+        return with_values(image, self._apply(values_of(image)[None], draws)[0])
+
     def _size_after(self, size: Size) -> Size:
         return size
 
     def __call__(self, image: Any) -> Any:
-        """Transform one image. A Pillow image stays one while its pixels are bytes; anything else gives a tensor."""
-        pixels = pixels_of(image) if isinstance(image, Image.Image) else as_array(image)
+        """Transform one image. A Pillow image gives one of the same mode, and anything else a tensor."""
         draws = rng().random((1, self._draws)) if self._draws else np.empty((1, 0))
         if self._moves_pixels and _recorder.moves is not None:
             _recorder.moves.append((self, draws))
-        result = self._apply(pixels[None], draws)[0]
-        return as_image(result) if isinstance(image, Image.Image) and result.dtype == uint8 else wrap(result)
+        if isinstance(image, Image.Image):
+            return self._apply_to_pillow(image, draws)
+        return wrap(self._apply(as_array(image)[None], draws)[0])
 
     def _check_images(self, batch: NDArray) -> None:
         if batch.ndim not in (3, 4):

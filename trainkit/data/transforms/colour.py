@@ -3,10 +3,13 @@
 from typing import Annotated, Any
 
 import numpy as np
+from PIL import Image
 
 from trainkit.core.dtypes import FLOATS, NDArray, float32, uint8
-from trainkit.core.tensor import Tensor
+from trainkit.core.tensor import Tensor, wrap
+from trainkit.data.image_decoding import pixels_of
 from trainkit.data.transforms.base import Transform, scaled
+from trainkit.data.transforms.pillow_images import as_image, is_deep, values_of, with_values
 from trainkit.errors import ShapeError
 from trainkit.support.arguments import NON_NEGATIVE, NUMBER, POSITIVE, Rule, checked, either, one_of, real, several
 from trainkit.support.registry import register
@@ -68,6 +71,13 @@ def _hue(image: NDArray, turn: float) -> NDArray:
     return value - chroma * np.minimum(places, 4 - places).clip(0, 1)
 
 
+def _white_of(mode: str, brightest: float) -> int:
+    """Return the value of white in an image of more than 8 bits. Only the 16-bit modes state it."""
+    if mode == "F" and brightest <= 1.5:
+        return 1
+    return 255 if mode in ("I", "F") and brightest <= 255 * 1.5 else 65535
+
+
 @register("transform")
 class ColorJitter(Transform):
     """Changes brightness, contrast, saturation and hue, in a random order. Float pixels go from 0 to 1.
@@ -98,6 +108,21 @@ class ColorJitter(Transform):
             result[place] = (np.rint(image * 255) if batch.dtype == uint8 else image).reshape(batch.shape[1:])
         return result
 
+    def _apply_to_pillow(self, image: Image.Image, draws: NDArray) -> Image.Image:
+        """Change the colours and leave alpha alone. A palette or one bit cannot hold the result, so those modes go."""
+        if image.mode in ("1", "P", "PA"):
+            image = image.convert("L" if image.mode == "1" else "RGBA" if image.has_transparency_data else "RGB")
+        if image.mode in ("CMYK", "HSV", "LAB", "YCbCr"):
+            return self._apply_to_pillow(image.convert("RGB"), draws).convert(image.mode)
+        values = values_of(image)
+        if is_deep(image):
+            white = _white_of(image.mode, values.max())
+            changed = self._apply((values / white).astype(float32)[None], draws)[0] * white
+            return with_values(image, (changed if image.mode == "F" else np.rint(changed)).astype(values.dtype))
+        colours = 3 if len(values) > 2 else 1
+        values[:colours] = self._apply(values[None, :colours], draws)[0]
+        return with_values(image, values)
+
     def _jittered(self, image: NDArray, draws: list[float]) -> NDArray:
         factors = self.brightness, self.contrast, self.saturation
         ranges = [item if isinstance(item, tuple) else (max(0, 1 - item), 1 + item) for item in factors]
@@ -123,6 +148,12 @@ class Grayscale(Transform):
         grey = _grey(batch.swapaxes(0, 1))
         grey = grey if batch.dtype in FLOATS else np.rint(grey)
         return grey.astype(batch.dtype)[:, None].repeat(self.num_output_channels, 1)
+
+    def _apply_to_pillow(self, image: Image.Image, draws: NDArray) -> Image.Image:
+        if is_deep(image):  # it is grey already, and converting it to "L" would cut its values off
+            image = with_values(image, values_of(image))
+            return image if self.num_output_channels == 1 else as_image(pixels_of(image).repeat(3, 0))
+        return as_image(self._apply(values_of(image if image.mode == "RGB" else image.convert("L"))[None], draws)[0])
 
 
 def _per_channel(item: Rule) -> Rule:
@@ -155,3 +186,6 @@ class Normalize(Transform):
         mean, std = (np.array(item, float32).reshape(-1, *[1] * (batch.ndim - 2)) for item in (self.mean, self.std))
         centered = np.subtract(scaled(batch), mean, dtype=float32)
         return np.divide(centered, std, out=centered)
+
+    def _apply_to_pillow(self, image: Image.Image, draws: NDArray) -> Tensor:
+        return wrap(self._apply(values_of(image)[None], draws)[0])

@@ -4,10 +4,10 @@ from typing import Any
 
 from PIL import Image
 
-from trainkit.core.dtypes import FLOATS, NDArray, as_array, uint8
+from trainkit.core.dtypes import FLOATS, NDArray, as_array, int16, int32, uint8
 from trainkit.core.tensor import Tensor, wrap
-from trainkit.data.image_decoding import pixels_of
-from trainkit.data.transforms.base import Transform, as_image, scaled
+from trainkit.data.transforms.base import Transform, scaled
+from trainkit.data.transforms.pillow_images import as_image, values_of
 from trainkit.errors import ShapeError
 from trainkit.support.arguments import Configured
 from trainkit.support.registry import register
@@ -16,7 +16,7 @@ from trainkit.support.registry import register
 def _channels_first(image: Any, owner: str) -> NDArray:
     """Return an image as (C, H, W). Arrays come as (H, W, C) or (H, W), and tensors as (C, H, W) or (H, W)."""
     if isinstance(image, Image.Image):
-        return pixels_of(image)
+        return values_of(image)
     pixels = as_array(image)
     if pixels.ndim not in (2, 3):
         raise ShapeError(f"{owner} takes one image, got the shape {pixels.shape}")
@@ -48,4 +48,8 @@ class ToPILImage(Configured):
         pixels = _channels_first(image, "ToPILImage")
         if len(pixels) > 4:
             raise ShapeError(f"ToPILImage takes an image of up to four channels, got {len(pixels)}")
+        if len(pixels) == 1 and pixels.dtype == int16 and pixels.min() >= 0:
+            return as_image(pixels.astype("<u2"))
+        if len(pixels) == 1 and pixels.dtype in (int16, int32):
+            return as_image(pixels.astype(int32))
         return as_image((pixels * 255 if pixels.dtype in FLOATS else pixels).clip(0, 255).astype(uint8))

@@ -61,6 +61,14 @@ def _padded(batch: NDArray, margins: tuple[int, ...], mode: Any = "constant", fi
     return np.pad(batch, widths, constant_values=fill) if mode == "constant" else np.pad(batch, widths, mode)
 
 
+def _within_range(fill: float, batch: NDArray) -> float:
+    """Return the nearest number to `fill` that the batch's dtype holds."""
+    if batch.dtype in FLOATS:
+        return fill
+    limits = np.iinfo(batch.dtype if batch.dtype.kind in "iu" else np.uint8)
+    return min(max(fill, limits.min), limits.max)
+
+
 @register("transform")
 class RandomCrop(Transform):
     """Cuts out `size` pixels at a random place. `padding` is one width, (sides, ends) or (left, top, right, bottom)."""
@@ -94,7 +102,7 @@ class RandomCrop(Transform):
     def _apply(self, batch: NDArray, draws: NDArray) -> NDArray:
         self._check_images(batch)
         (height, width), shape = self.size, batch.shape[1:]
-        fill = self.fill if batch.dtype in FLOATS else min(max(self.fill, 0), 255)
+        fill = _within_range(self.fill, batch)
         batch = _padded(batch, _four_sides(self.padding), self.padding_mode, fill)
         if self.pad_if_needed:
             missing = max(width - batch.shape[-1], 0), max(height - batch.shape[-2], 0)
@@ -177,8 +185,13 @@ class RandomRotation(Transform):
     def _apply(self, batch: NDArray, draws: NDArray) -> NDArray:
         self._check_images(batch)
         (least, most), result = self.degrees, np.empty(batch.shape, batch.dtype)
-        for place in np.ndindex(batch.shape[:-2]):
-            angle = least + (most - least) * float(draws[place[0], 0])
-            plane = Image.fromarray(batch[place].astype(np.float32))
-            result[place] = np.asarray(plane.rotate(angle, fillcolor=self.fill))
+        # Pillow turns the pixels' numbers and not their values, so that every dtype comes through exactly.
+        numbers = Image.fromarray(
+            np.arange(batch.shape[-2] * batch.shape[-1], dtype=np.int32).reshape(batch.shape[-2:])
+        )
+        for place, image in enumerate(batch):
+            angle = least + (most - least) * float(draws[place, 0])
+            origins = np.asarray(numbers.rotate(angle, fillcolor=-1))
+            result[place] = image.reshape(*image.shape[:-2], -1).take(origins, -1)
+            np.copyto(result[place], _within_range(self.fill, batch), "unsafe", where=origins < 0)
         return result

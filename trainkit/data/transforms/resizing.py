@@ -11,6 +11,7 @@ from trainkit.core import portable_math
 from trainkit.core.dtypes import FLOATS, NDArray, float32, uint8
 from trainkit.data.image_decoding import PIXEL_LIMIT, planes
 from trainkit.data.transforms.base import Size, Transform
+from trainkit.data.transforms.pillow_images import is_deep, values_of, with_values
 from trainkit.errors import ArgumentError, ShapeError
 from trainkit.support.arguments import POSITIVE, OptionalCount, Rule, SizePair, checked, one_of, only, several, whole
 from trainkit.support.registry import register
@@ -44,8 +45,7 @@ def resampled(batch: NDArray, size: Size, interpolation: str) -> NDArray:
     """Resize a batch of images. uint8 stays uint8, and floats become float32."""
     if batch.shape[-2:] == size:
         return batch.astype(float32, copy=False) if batch.dtype in FLOATS else batch
-    if size[0] * size[1] > PIXEL_LIMIT:
-        raise ShapeError(f"cannot resize to {size[0]:,} x {size[1]:,}: the limit is {PIXEL_LIMIT:,} pixels")
+    _refuse_too_large(size)
     if interpolation == "nearest":
         rows, columns = (
             (2 * np.arange(new) + 1) * old // (2 * new) for old, new in zip(batch.shape[-2:], size, strict=True)
@@ -65,6 +65,26 @@ def resampled(batch: NDArray, size: Size, interpolation: str) -> NDArray:
     return np.stack(results).reshape(*batch.shape[:-2], *size)
 
 
+def _resampled_image(image: Image.Image, size: Size, interpolation: str) -> Image.Image:
+    """Resize a Pillow image in its own mode, as Pillow does: a palette's numbers are not mixed, and alpha weighs."""
+    _refuse_too_large(size)
+    if image.mode in ("L", "RGB") or (image.mode == "F" and interpolation != "nearest"):
+        return with_values(image, resampled(values_of(image)[None], size, interpolation)[0])
+    if is_deep(image) and interpolation != "nearest":  # float64 holds every int32, and Pillow rounds after each axis
+        values = values_of(image).astype(np.float64)
+        for count in size[::-1]:
+            values = np.floor(_resampled_rows(values.swapaxes(-1, -2), count, interpolation) + 0.5)
+        return with_values(image, values.clip(-(2**31), 2**31 - 1).astype(np.int32))
+    is_picked = interpolation == "nearest" or image.mode == "PA"
+    resized = image.resize(size[::-1], Image.Resampling.NEAREST if is_picked else _FILTERS[interpolation])
+    return with_values(image, values_of(resized))
+
+
+def _refuse_too_large(size: Size) -> None:
+    if size[0] * size[1] > PIXEL_LIMIT:
+        raise ShapeError(f"cannot resize to {size[0]:,} x {size[1]:,}: the limit is {PIXEL_LIMIT:,} pixels")
+
+
 def _resampled_rows(values: NDArray, count: int, interpolation: str) -> NDArray:
     """Resize to `count` rows with Pillow's filters, in a fixed order. Pillow's own float sums differ between CPUs."""
     step = values.shape[-2] / count
@@ -78,7 +98,7 @@ def _resampled_rows(values: NDArray, count: int, interpolation: str) -> NDArray:
     else:
         weights = np.maximum(1 - x, 0)
     weights = weights * ((taps >= 0) & (taps < values.shape[-2]))
-    weights = (weights / functools.reduce(np.add, weights)).astype(float32)
+    weights = (weights / functools.reduce(np.add, weights)).astype(values.dtype)
     terms = (values.take(rows, -2, mode="clip") * own[:, None] for rows, own in zip(taps, weights, strict=True))
     return functools.reduce(np.add, terms)
 
@@ -124,6 +144,9 @@ class Resize(Transform):
         self._check_images(batch)
         return resampled(batch, self._size_after((batch.shape[-2], batch.shape[-1])), self.interpolation)
 
+    def _apply_to_pillow(self, image: Image.Image, draws: NDArray) -> Image.Image:
+        return _resampled_image(image, self._size_after((image.height, image.width)), self.interpolation)
+
     def _apply_to_decoded(self, image: Image.Image) -> NDArray:
         """Give the pixels that `_apply` would, without copying the large image out of Pillow and back."""
         height, width = self._size_after((image.height, image.width))
@@ -161,6 +184,10 @@ class RandomResizedCrop(Transform):
             window = image[None, ..., top : top + height, left : left + width]
             results.append(resampled(window, self.size, self.interpolation))
         return np.concatenate(results)
+
+    def _apply_to_pillow(self, image: Image.Image, draws: NDArray) -> Image.Image:
+        top, left, height, width = self._window(image.height, image.width, draws[0].tolist())
+        return _resampled_image(image.crop((left, top, left + width, top + height)), self.size, self.interpolation)
 
     def _window(self, height: int, width: int, draws: list[float]) -> tuple[int, int, int, int]:
         (least, most), (tallest, widest) = self.scale, map(_log, self.ratio)

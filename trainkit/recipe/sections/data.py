@@ -10,17 +10,20 @@ from typing import Any
 
 import numpy as np
 
+from trainkit.checkpoint.file import Checkpoint
 from trainkit.core.tensor import Tensor
 from trainkit.data import opening
 from trainkit.data.kinds import DataKind, all_kinds
 from trainkit.data.kinds.arrays.kind import BUILT_IN_NAMES
 from trainkit.data.loader import Loader
 from trainkit.data.sources import Source
+from trainkit.data.sources.class_numbers import take_names_as_labels
 from trainkit.data.splitting import split
 from trainkit.data.transforms import Compose, RandomApply, Transform
 from trainkit.data.transforms.applying import with_augmentation
 from trainkit.data.transforms.base import refuse_channels_last
 from trainkit.errors import InputError, brief
+from trainkit.history.class_order import keep_stored_class_order
 from trainkit.recipe.components import Component, Components
 from trainkit.recipe.sections.settings import Data
 from trainkit.recipe.text.document import Document
@@ -52,11 +55,15 @@ class RecipeData:
 
 
 def read_data(
-    settings: Data, seed: int, components: Components, default_transforms: Callable[[Source], list[Any]] | None = None
+    settings: Data,
+    seed: int,
+    components: Components,
+    default_transforms: Callable[[Source], list[Any]] | None = None,
+    resumed: Checkpoint | Path | None = None,
 ) -> RecipeData:
     """Open the data and try its transforms. `default_transforms` gives those for a recipe that has none."""
     document, data = components.document, RecipeData(dict(settings))
-    kinds = _open_sources(data, document)
+    kinds = _open_sources(data, document, resumed)
     if default_transforms is not None and data.sources and "transforms" not in document.data["data"]:
         data.filled["transforms"] = default_transforms(data.sources["train"])
     keys: dict[int, Key] = {}  # where the recipe has each transform
@@ -81,7 +88,7 @@ def read_data(
     return data
 
 
-def _open_sources(data: RecipeData, document: Document) -> list[DataKind]:
+def _open_sources(data: RecipeData, document: Document, resumed: Checkpoint | Path | None) -> list[DataKind]:
     """Open `train` and `val` into `data.sources`, and return their kinds. If `train` has a mistake, neither is kept."""
     kinds, train = [], None
     for part in ("train", "val"):
@@ -99,6 +106,8 @@ def _open_sources(data: RecipeData, document: Document) -> list[DataKind]:
             own = {name: data.filled[name] for name in kind.keys}
             source = kind.open(location, own) if train is None else kind.open_validation(location, own, train)
             _check(opening.not_empty(source), train)
+            if part == "train":
+                keep_stored_class_order(source, resumed, None)
             train = source if part == "train" else train
             if train is not None:
                 data.sources[part] = source
@@ -118,9 +127,11 @@ def _location(text: str, part: str, document: Document) -> str | Path:
 def _check(source: Source, train: Source | None) -> None:
     """Check a source, and number its classes as the training set does."""
     source.check()
-    if train is not None and train.classes:
+    if train is None:
+        return
+    if train.classes:
         source.number_classes(train.classes)
-    elif train is not None and source.labels_are_names:
+    elif source.labels_are_names and not take_names_as_labels(source, count_classes(train.targets, None) or 0):
         raise InputError(f"{source.name} names its classes and {train.name} numbers them; label both in one way")
 
 

@@ -9,9 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from trainkit.data.kinds import DataKind, all_kinds
+from trainkit.data.kinds import DataKind, ImageKind, all_kinds, kind_at
 from trainkit.data.kinds.arrays.kind import BUILT_IN_NAMES
 from trainkit.data.kinds.base import Location, Settings
+from trainkit.data.kinds.images.splits import find_splits
 from trainkit.data.opening import as_location, kind_to_train_on
 from trainkit.data.transforms.base import refuse_channels_last
 from trainkit.errors import InputError
@@ -22,8 +23,6 @@ from trainkit.recipe.starter.transforms import add_augmentation, add_transforms
 from trainkit.support.notices import notify
 from trainkit.tasks import Classification, Evidence, Regression, Task, infer_task
 
-_TRAINING_NAMES = "train", "training"
-_VALIDATION_NAMES = "val", "valid", "validation", "dev", "test", "testing"
 _IMBALANCE = 3  # the commonest class's samples over the rarest one's
 
 
@@ -109,16 +108,4 @@ def _locations(data: str) -> tuple[Location, Location | None]:
     if name in BUILT_IN_NAMES:
         return name, name.replace(":train", ":test") if name.endswith(":train") else None
     as_location(data)
-    parts = _subfolders(Path(data))
-    train = next((parts[name] for name in _TRAINING_NAMES if name in parts and _subfolders(parts[name])), None)
-    if train is None:  # a folder of pictures named "train" is a class
-        return Path(data), None
-    return train, next((parts[name] for name in _VALIDATION_NAMES if name in parts and _subfolders(parts[name])), None)
-
-
-def _subfolders(path: Path) -> dict[str, Path]:
-    try:
-        entries = sorted(path.iterdir()) if path.is_dir() else []
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    return {item.name.lower(): item for item in entries if item.is_dir() and not item.name.startswith((".", "__"))}
+    return find_splits(Path(data)) if isinstance(kind_at(Path(data)), ImageKind) else (Path(data), None)

@@ -11,11 +11,12 @@ import numpy as np
 
 from trainkit.core import fingerprints
 from trainkit.core.dtypes import NDArray, int64
-from trainkit.data.image_decoding import decode, planes
+from trainkit.data.image_decoding import Facts, decode, planes
 from trainkit.data.kinds.images.reading import ImageReader
 from trainkit.data.kinds.images.search import entries, files_under, plain_name, readable
+from trainkit.data.kinds.images.splits import check_classes, inside_repeats
 from trainkit.data.sources import Column, Position, Source
-from trainkit.data.sources.base import renumbered
+from trainkit.data.sources.class_numbers import in_class_order, renumbered
 from trainkit.data.transforms.base import Transform
 from trainkit.data.transforms.colour import Normalize
 from trainkit.data.transforms.resizing import Resize
@@ -28,7 +29,7 @@ CACHE_MB = 1024
 
 Location = str | os.PathLike[str]
 _Mode = Annotated[str | None, one_of("L", "RGB", None)]
-_SPLIT_NAMES = {"train", "training", "val", "valid", "validation", "test", "testing"}
+_DIM, _FEW_LEVELS = 64, 16  # of 256. Data of up to 14 bits stays below the first
 _BYTES_BESIDE_PIXELS = 400  # an entry's array object, key and place in the dict
 _NO_DRAWS = np.empty((1, 0))
 
@@ -96,6 +97,7 @@ class ImageFiles(Source):
         self.cache = ImageCache(cache_mb)
         self._digests = np.array([item.digest for item in facts], np.uint64)
         self._folder = Path.cwd()
+        _warn_of_lost_bits(facts, self.name)
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -159,7 +161,10 @@ class ImageFiles(Source):
 
 
 class ImageFolder(ImageFiles):
-    """This data set is a folder with a subfolder of images for each class. `classes` has their names, sorted."""
+    """This data set is a folder with a subfolder of images for each class. `classes` has their names, sorted.
+
+    Names that are all whole numbers are sorted by value.
+    """
 
     labels_are_names = True
     classes: list[str]
@@ -169,14 +174,16 @@ class ImageFolder(ImageFiles):
     def __init__(
         self, path: Location, *, mode: _Mode = None, skip_damaged: Flag = False, cache_mb: NonNegative = CACHE_MB
     ) -> None:
-        root, self.name = Path(path), str(path)
+        root, self.name = inside_repeats(Path(path)), str(path)
         inside = entries(root)
         folders = [entry for entry in inside if os.path.isdir(entry)]
-        _check_layout(root, folders)
+        if not folders:
+            raise InputError(f"{root} has no subfolders. Put the images of each class in one, such as {root / 'cats'}")
+        check_classes(root, folders)
         above = (os.path.realpath(root),)
         names = {file: plain_name(folder) for folder in folders for file in files_under(folder, above)}
         self._take(list(names), mode, skip_damaged, cache_mb)
-        self.classes = sorted({names[file] for file in self.paths})
+        self.classes = in_class_order({names[file] for file in self.paths})
         places = {name: place for place, name in enumerate(self.classes)}
         self.targets = np.array([places[names[file]] for file in self.paths], int64)
         if empty := [brief(folder.name) for folder in folders if plain_name(folder) not in places]:
@@ -193,13 +200,15 @@ class ImageFolder(ImageFiles):
         self.targets, self.classes = renumbered(self.targets, self.classes, classes, self.name), list(classes)
 
 
-def _check_layout(root: Path, folders: list[Path]) -> None:
-    if not folders:
-        raise InputError(f"{root} has no subfolders. Put the images of each class in one, such as {root / 'cats'}")
-    splits = [folder for folder in folders if folder.name.lower() in _SPLIT_NAMES]
-    training = [folder for folder in splits if folder.name.lower().startswith("train")]
-    if training and any(map(os.path.isdir, entries(training[0]))) and (len(splits) > 1 or splits == folders):
-        raise InputError(
-            f"{root} holds the splits {listing(folder.name for folder in splits)}, which are not classes; "
-            f"give one of them, such as {training[0]}"
+def _warn_of_lost_bits(facts: list[Facts], owner: str) -> None:
+    """Warn if 16-bit images use so little of their range that 8 bits keep few of their levels."""
+    if not (levels := [item.levels for item in facts if item.levels is not None]):
+        return
+    darkest, brightest = (sorted(values) for values in zip(*levels, strict=True))
+    outliers = len(levels) // 10  # a few images with a dead or a hot pixel must not hide the rest
+    low, high = darkest[outliers], brightest[-1 - outliers]
+    if high <= _DIM or 0 < high - low < _FEW_LEVELS:
+        warn(
+            f"the 16-bit images of {owner} use little of their range: scaled to 8 bits, their values go from {low} to "
+            f"{high} of 255, and finer detail is lost. Stretch them to 0-65535, or save them as floats in a .npy file."
         )

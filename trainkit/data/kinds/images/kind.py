@@ -9,6 +9,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from annotated_types import Interval
 
 from trainkit.data.kinds.base import DataKind, Line, Location, Preprocessing, RecipeKey, Settings, Starter
+from trainkit.data.kinds.images.copies import warn_of_copies
 from trainkit.data.kinds.images.folders import CACHE_MB, ImageFiles, ImageFolder
 from trainkit.data.sources import Source
 from trainkit.data.transforms import CenterCrop, Resize
@@ -68,6 +69,7 @@ class ImageKind(DataKind):
         folder, *others = folders
         for other in others:
             other.number_classes(folder.classes)
+            warn_of_copies(folder, other)
         colour = "grey" if folder.mode == "L" else "colour"
         about = f"{len(folder):,} {colour} images in {len(folder.classes)} classes: {listing(folder.classes)}."
         starter = Starter(folder, about)
