@@ -3,6 +3,7 @@ import pytest
 import trainkit as tk
 from tests.tasks.whole_data import X, Y
 from trainkit import nn, optim
+from trainkit.tasks.metrics import default_mode
 
 
 def rising(name, **attributes):
@@ -64,6 +65,17 @@ def test_a_function_named_for_an_overlap(name, stated, epochs):
     if stated is not None:
         function.higher_is_better = stated
     assert fit(function, f"val_{name}").epoch == epochs
+
+
+@pytest.mark.parametrize(
+    ("mode", "names"),
+    [
+        ("max", "dice_score dice_coef Dice DiceScore mean_iou mIoU MeanIoU jaccard F1Score my_auc PSNR ssim Accuracy"),
+        ("min", "dice_loss DiceLoss iou_error hausdorff_distance mape indices_missed acceleration_mse gain"),
+    ],
+)
+def test_the_words_of_a_name_give_its_direction(mode, names):
+    assert [name for name in names.split() if default_mode(f"val_{name}") != mode] == []
 
 
 @pytest.mark.parametrize(("name", "word", "epochs"), [("gain", "lower", 2), ("my_acc", "higher", 3)])

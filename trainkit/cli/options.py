@@ -60,6 +60,11 @@ def is_run(path: Path) -> bool:
     return path.is_dir() or path.suffix == ".safetensors"
 
 
+def add_encoding(parser: argparse.ArgumentParser) -> None:
+    """Add --encoding, for the tables that a trained model is given."""
+    parser.add_argument("--encoding", metavar="NAME", help="of a table, such as windows-1251; default: as in training")
+
+
 def add_trust(parser: argparse.ArgumentParser) -> None:
     """Add --trust-code."""
     parser.add_argument("--trust-code", action="store_true", help="run the code that the checkpoint holds")

@@ -1,8 +1,9 @@
 """Opening what is given to `predict`."""
 
+import glob
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from PIL import Image
 
 from trainkit.core.tensor import Tensor
 from trainkit.data.batch_form import BatchForm
-from trainkit.data.kinds.base import Preprocessing
+from trainkit.data.kinds.base import Location, Preprocessing
 from trainkit.data.opening import as_location, as_source_like, kind_for_model
 from trainkit.data.sources import Source
 from trainkit.errors import InputError
@@ -26,7 +27,9 @@ def open_inputs(
         raise InputError("predict takes the paths of images, or arrays of shape (C, H, W), and not Pillow's objects")
     if isinstance(inputs, np.ndarray | Tensor):
         inputs = np.asarray(inputs)
-        if len(shape) == 3 and shape[0] == 1 and inputs.ndim == 3:  # grey images with no axis for the channel
+        if len(shape) == 3 and inputs.shape == (*shape[1:], shape[0]):  # a single image, with its channels last
+            inputs = inputs[None]
+        elif len(shape) == 3 and shape[0] == 1 and inputs.ndim == 3:  # grey images with no axis for the channel
             inputs = inputs[:, None]
         elif inputs.shape == shape:  # a single sample
             inputs = inputs[None]
@@ -35,7 +38,24 @@ def open_inputs(
         return [as_source_like((inputs,) if is_rows else inputs, preprocessing, with_targets=False, form=form)]
     if not inputs:
         raise InputError("there is nothing to predict: the list of inputs is empty")
-    locations, sources = list(map(as_location, inputs)), []
+    locations, sources = list(map(as_location, expand_wildcards(inputs))), []
     for kind, group in itertools.groupby(locations, lambda item: type(kind_for_model(item, preprocessing, True))):
         sources += kind().open_to_predict(list(group), preprocessing or {})
     return sources
+
+
+def expand_wildcards(paths: Iterable[Location]) -> list[Location]:
+    """Replace each pattern with the paths that match it, in order. Windows' shells leave that to the program."""
+    expanded: list[Location] = []
+    for path in paths:
+        pattern = os.fspath(path)
+        if os.path.lexists(pattern) or not {"*", "?"} & set(pattern):
+            expanded.append(path)
+            continue
+        found = glob.glob(pattern.replace("[", "[[]"), recursive=True)  # brackets are common in folders' names
+        if "**" in pattern:  # it has found the files in each folder already
+            found = list(filter(os.path.isfile, found))
+        if not found:
+            raise InputError(f"no file matches {pattern}. Check the path")
+        expanded += sorted(found)
+    return expanded

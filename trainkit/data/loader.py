@@ -82,7 +82,11 @@ class Loader:
 
     def untransformed_probe(self) -> Parts:
         """Return the first sample's arrays as the source gives them."""
-        return self._parts(self._from_source(self.probe_indices[:1], 0))
+        return self.untransformed(self.probe_indices[:1])
+
+    def untransformed(self, indices: NDArray) -> Parts:
+        """Return these samples' arrays as the source gives them."""
+        return self._parts(self._from_source(indices, 0))
 
     def describe(self) -> dict[str, str]:
         """Describe what a DataLoader does to the order and the batches, for a resume to compare."""

@@ -1,12 +1,13 @@
 """Finding what would go wrong, before the first step. No check leaves a trace, but for the weights of lazy layers."""
 
 import dataclasses
+from collections.abc import Iterable
 
 import numpy as np
 
-from trainkit.core.tape import Op
 from trainkit.core.tensor import Tensor
 from trainkit.data.batch import Batch
+from trainkit.data.kinds.images.copies import warn_of_copies
 from trainkit.data.loader import Loader
 from trainkit.data.sources import Source, Subset
 from trainkit.errors import InputError, ShapeError, listing
@@ -15,12 +16,16 @@ from trainkit.evaluation.heads import Head, is_built_in
 from trainkit.evaluation.masks import match_masks_to_model, warn_of_unmoved_masks
 from trainkit.evaluation.memory import built_parameters, check_memory, count_parameters, saved_bytes
 from trainkit.evaluation.objective import Objective
-from trainkit.nn.loss import CrossEntropyLoss
+from trainkit.evaluation.training_inputs import (
+    compare_with_training,
+    describe_inputs,
+    explaining_channels_last,
+    noticing_channels_last,
+)
 from trainkit.nn.modes import dry_run
 from trainkit.nn.module import Module
-from trainkit.ops.activation import Softmax
 from trainkit.support.nested import Nested, call_with, is_container, leaves, leaves_by_path, map_leaves, name_of_path
-from trainkit.support.notices import notify, warn
+from trainkit.support.notices import notify
 from trainkit.support.signatures import signature_of
 from trainkit.tasks.base import LABEL_LOSSES
 
@@ -28,18 +33,29 @@ from trainkit.tasks.base import LABEL_LOSSES
 def preflight(objective: Objective, loaders: list[Loader], micro_batch_size: int) -> None:
     """Infer the tasks and run every check. The first loader is the training data's."""
     train, *others = loaders
-    output = check_data(objective, train, decides_tasks=True)
-    check_scoring(objective, train)
+    with noticing_channels_last(train):
+        output = check_data(objective, train, decides_tasks=True)
+        check_scoring(objective, train)
     for loader in others:
-        check_validation(objective, loader, train)
+        with explaining_channels_last(loader):
+            check_validation(objective, loader, train)
     check_batch_memory(objective, output, train, micro_batch_size)
     warn_of_unmoved_masks(train)
     notify_of_unused_columns(objective, train)
     for head in objective.heads:
-        if output is not None and is_built_in(head.loss):
-            _warn_of_softmax(head, head.output_for_loss(output))
-            if not isinstance(head.part_of(output, "the model returns"), Tensor):
-                notify("The model returns a tuple, whose first tensor the loss takes. For all, give a tuple of losses.")
+        takes_one_tensor = output is not None and is_built_in(head.loss)
+        if takes_one_tensor and not isinstance(head.part_of(output, "the model returns"), Tensor):
+            notify("The model returns a tuple, whose first tensor the loss takes. For all, give a tuple of losses.")
+
+
+def compare_splits(objectives: Iterable[Objective], train: Loader, val: Loader | None) -> None:
+    """Take note of what the training inputs are like, and say how the validation data does not go with them."""
+    inputs = describe_inputs(train)
+    for objective in objectives:
+        objective.training_inputs = inputs
+    if val is not None:
+        compare_with_training(val, inputs)
+        warn_of_copies(train.source, val.source)
 
 
 def try_model(objective: Objective, loader: Loader, decides_tasks: bool) -> tuple[Batch, Nested]:
@@ -143,16 +159,4 @@ def notify_of_unused_columns(objective: Objective, loader: Loader) -> None:
         notify(
             f"{loader.source.name} has {len(extras)} more column(s) after its targets, which are left out. Sample "
             "weights are a third column with one float for each sample, and several inputs go in a dict: ({...}, y)."
-        )
-
-
-def _warn_of_softmax(head: Head, output: Tensor) -> None:
-    op = output.grad_fn
-    while isinstance(op, Op) and not op.saved:  # look past casts and views
-        parents = [item for item in op.parents if item is not None]
-        op = parents[0] if len(parents) == 1 else None
-    if isinstance(head.loss, CrossEntropyLoss) and type(op) is Softmax and not op.logarithm:
-        warn(
-            "the model ends in Softmax, but CrossEntropyLoss takes raw scores and applies its own. "
-            "The model will learn slowly; remove the final Softmax."
         )

@@ -1,18 +1,15 @@
 """Gathering what the data and the model show about each output, so that its task can be inferred."""
 
 import dataclasses
-from typing import Any
 
 import numpy as np
 
 from trainkit import nn
-from trainkit.core.tape import PassesGradient
 from trainkit.data.batch import Batch
 from trainkit.data.sources import Source
+from trainkit.evaluation.activations import last_layer
 from trainkit.evaluation.heads import Head, main_output
 from trainkit.evaluation.objective import Objective
-from trainkit.ops.activation import Sigmoid, Softmax
-from trainkit.ops.shape import Permute, Reshape
 from trainkit.support.nested import Nested, is_container, leaves
 from trainkit.tasks import Evidence, Regression, infer_task
 
@@ -20,6 +17,7 @@ from trainkit.tasks import Evidence, Regression, infer_task
 def infer_tasks(objective: Objective, source: Source, batch: Batch, output: Nested) -> None:
     """Give each head its task. `batch` is a probe of the source, and `output` the model's for it, or None."""
     objective.takes_several_inputs |= isinstance(batch.inputs, tuple)
+    objective.watch_again()
     for head in objective.heads:
         head.task = infer_task(gather_evidence(objective, head, source, batch, output))
 
@@ -44,7 +42,7 @@ def gather_evidence(objective: Objective, head: Head, source: Source, batch: Bat
         preprocessing=objective.preprocessing,
         input_shape=tuple(leaves(batch.inputs)[0].shape[1:]),
         output_shape=None if output is None else _shape_of(own_output),
-        last_layer=last_layer(objective.model, _final_activation(own_output)),
+        last_layer=last_layer(objective.model),  # until a measured batch shows a function in its place
         loss=objective.step if head.loss is None else head.loss,
         metrics=head.metrics,
         stated=stated,
@@ -65,25 +63,3 @@ def _class_axis(head: Head, evidence: Evidence) -> int:
 
 def _shape_of(output: Nested) -> tuple[int, ...] | None:
     return None if isinstance(output, dict) else tuple(main_output(output).shape[1:])
-
-
-def _final_activation(output: Nested) -> str | None:
-    """Return "Sigmoid" or "Softmax" if that op made the output, apart from casts and views."""
-    op = None if output is None or isinstance(output, dict) else main_output(output).grad_fn
-    while isinstance(op, PassesGradient | Reshape | Permute):
-        op = op.parents[0]
-    if isinstance(op, Softmax) and not op.logarithm:
-        return "Softmax"
-    return "Sigmoid" if isinstance(op, Sigmoid) else None
-
-
-def last_layer(model: nn.Module, activation: str | None = None) -> Any:
-    """Return a layer for the model's final `activation`, if that is known, or else the layer that ends a Sequential.
-
-    Any other model is its own last layer.
-    """
-    if activation is not None:
-        return nn.Sigmoid() if activation == "Sigmoid" else nn.Softmax(1)
-    while isinstance(model, nn.Sequential) and len(model):
-        model = model[-1]
-    return model

@@ -1,6 +1,7 @@
 """`Objective`: a model with its losses and metrics. It alone calls the model on a batch, and says what that costs."""
 
 import contextlib
+import dataclasses
 import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 from trainkit import nn
 from trainkit.amp import Precision, autocast
 from trainkit.core.determinism import guarding, name_of
+from trainkit.core.observers import observing
 from trainkit.core.tape import enable_grad, no_grad
 from trainkit.core.tensor import Tensor
 from trainkit.data.batch import Batch
@@ -17,9 +19,11 @@ from trainkit.data.sources import Source
 from trainkit.data.sources.class_numbers import take_names_as_labels
 from trainkit.errors import InputError, listing
 from trainkit.evaluation import float32_outputs
-from trainkit.evaluation.heads import Head, main_output, make_heads
+from trainkit.evaluation.activations import ActivationWatch, last_layer
+from trainkit.evaluation.heads import Head, is_built_in, main_output, make_heads
 from trainkit.evaluation.losses import call_loss, denominator, is_sum
 from trainkit.evaluation.own_step import StepResult, looks_like_a_score, read_step_result
+from trainkit.evaluation.training_inputs import Inputs
 from trainkit.support.nested import Nested, call_with, is_container, leaves
 from trainkit.support.notices import warn
 from trainkit.support.signatures import signature_of
@@ -59,6 +63,10 @@ class Objective:
         self.preprocessing: dict[str, Any] | None = None  # of the training set
         self.classes: list[str] | None = None
         self._labels_were_names, self._class_count = False, 0  # in the training set
+        self.training_inputs: Inputs = {}
+        self.warns_of_mismatches = True  # between a last activation and the loss
+        self._watch: ActivationWatch | None = None  # while a first batch is measured
+        self._watched_modes: set[bool] = set()
         self._is_one_of_several = is_one_of_several  # of the steps, which each use a part of the model
         self._warnings_given: set[str] = set()
         self.takes_several_inputs = _required_arguments(model.forward) > 1  # by position, so they come as a tuple
@@ -122,6 +130,24 @@ class Objective:
 
         If the batch is a micro-batch and there are several losses, `denominators` has those of the whole batch.
         """
+        mode = self.step is not None and self.model.training  # a step may show its output in one mode alone
+        if mode in self._watched_modes:
+            return self._measure(batch, denominators)
+        try:
+            with observing(ActivationWatch(self.model)) as self._watch:
+                result = self._measure(batch, denominators)
+            for message in self._watch.mismatches if self.warns_of_mismatches else ():
+                self._warn_once(message, message)
+        finally:
+            self._watch = None
+        self._watched_modes.add(mode)
+        return result
+
+    def watch_again(self) -> None:
+        """Have the next batch show which activation each output comes from, as the heads' tasks are new."""
+        self._watched_modes = set()
+
+    def _measure(self, batch: Batch, denominators: Sequence[float] | None) -> BatchResult:
         if self.step is not None:
             return self._measure_with_step(self.step, batch)
         output = self.forward(batch.inputs)
@@ -185,6 +211,8 @@ class Objective:
     def _tally_metrics(self, output: Nested, batch: Batch, own_target: Nested = None) -> dict[str, Any]:
         tallies: dict[str, Any] = {}
         for head in self.heads:
+            if self._watch is not None and output is not None:
+                self._learn_activation(self._watch, head, output, batch)
             if head.metrics and output is not None:
                 target = (
                     self._target(head, batch) if own_target is None else head.part_of(own_target, "the step returns")
@@ -192,6 +220,18 @@ class Objective:
                 with no_grad():
                     tallies |= head.tally_metrics(output, target)
         return tallies
+
+    def _learn_activation(self, watch: ActivationWatch, head: Head, outputs: Nested, batch: Batch) -> None:
+        """Tell the head's task if its output holds probabilities, and check that output against the targets."""
+        if not head.metrics and head.loss is None:
+            return
+        output = next(iter(leaves(head.part_of(outputs, "the model returns"))), None)
+        if activation := watch.activation_of(output):
+            head.task.evidence = dataclasses.replace(head.task.evidence, last_layer=last_layer(self.model, activation))
+        if is_built_in(head.loss) and isinstance(output, Tensor):
+            known, has_class_metrics = head.task.evidence.targets, any(item.on_classes for item in head.metrics)
+            targets = self._target(head, batch).numpy() if known is None else known
+            watch.check_output(output, targets, head.loss, has_class_metrics)
 
     def _measure_with_step(self, step: Callable[..., Any], batch: Batch) -> BatchResult:
         owner = f"the step {name_of(step)}"

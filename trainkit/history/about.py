@@ -6,7 +6,7 @@ from trainkit.core.tensor import Tensor
 from trainkit.data.loader import Loader, images_and_masks
 from trainkit.data.sources import Source
 from trainkit.data.transforms.composition import unwrapped
-from trainkit.evaluation.evidence import last_layer
+from trainkit.evaluation.activations import last_layer
 from trainkit.evaluation.heads import Head
 from trainkit.nn import Module, Sigmoid, Softmax
 from trainkit.run.record import Run
@@ -39,6 +39,11 @@ def about_model(run: Run, plan: FitPlan, train: Source) -> dict[str, Any]:
             {"path": list(path), "shape": list(x.shape[1:]), "dtype": x.dtype.name, "transformed": (0, *path) in images}
             for path, x in leaves_by_path(inputs).items()
         ]
+    scales = {path: facts.scale for path, facts in run.updates[0].objective.training_inputs.items() if facts.scale}
+    if () in scales:
+        about["input_scale"] = scales[()]
+    for entry in about.get("inputs", ()):
+        entry["scale"] = scales.get(tuple(entry["path"]))
     if uses := _newer_uses(run, loader):
         about["uses"] = uses
     return about
@@ -61,7 +66,8 @@ def _about_head(head: Head, model: Module) -> dict[str, Any]:
     is_known = evidence.output_shape is not None or evidence.means_classes is not None
     metrics = [metric.name for metric in head.metrics if METRICS.get(metric.name) is metric]
     about: dict[str, Any] = {"task": head.task.name if is_known else None, "metrics": metrics}
-    if isinstance(layer := evidence.last_layer, Sigmoid | Softmax) and type(last_layer(model)) is not type(layer):
+    layer = None if evidence.output_shape is None else evidence.last_layer  # what a step returns is not the model's own
+    if isinstance(layer, Sigmoid | Softmax) and type(last_layer(model)) is not type(layer):
         about["ends_in"] = type(layer).__name__  # the model's layers do not show it
     if evidence.class_axis != 1:
         about["class_axis"] = evidence.class_axis

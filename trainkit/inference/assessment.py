@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from trainkit.checkpoint.file import Checkpoint
-from trainkit.core.dtypes import NDArray
-from trainkit.core.tensor import Tensor, wrap
+from trainkit.core.tensor import wrap
 from trainkit.data.loader import Loader
 from trainkit.data.sources import Subset
 from trainkit.distributed import world
@@ -16,12 +15,13 @@ from trainkit.errors import InputError
 from trainkit.evaluation import passes
 from trainkit.evaluation.checks import check_data, try_model
 from trainkit.evaluation.evidence import infer_tasks
+from trainkit.inference.confusion import Confusion
 from trainkit.inference.trained_model import TrainedModel
 from trainkit.inference.validation_data import validation_data
 from trainkit.run.record import merge_scores
 from trainkit.support.nested import is_container
 from trainkit.tasks.labelling import LabellingTask
-from trainkit.tasks.metrics import METRICS, Metric, scores_and_labels
+from trainkit.tasks.metrics import METRICS, Metric
 from trainkit.training import ranks
 
 
@@ -33,13 +33,12 @@ class Assessment:
     samples: int
     scores: dict[str, float]
     classes: list[str] | None
-    confusion: NDArray | None  # a row for each true class, a column for each predicted one
+    confusion: Confusion | None
 
     def per_class(self) -> dict[str, dict[str, float]]:
         """Return each class's precision, recall, F1 and samples. A share of no samples is NaN."""
         if self.classes is None or self.confusion is None:
             return {}
-        counts = (item.tolist() for item in (self.confusion.diagonal(), self.confusion.sum(0), self.confusion.sum(1)))
         return {
             name: {
                 "precision": hits / predicted if predicted else math.nan,
@@ -47,31 +46,21 @@ class Assessment:
                 "f1": 2 * hits / (predicted + samples) if predicted + samples else math.nan,
                 "samples": samples,
             }
-            for name, hits, predicted, samples in zip(self.classes, *counts, strict=True)
+            for name, (hits, predicted, samples) in zip(self.classes, self.confusion.totals().tolist(), strict=True)
         }
 
 
-class _Confusion:
-    """A confusion matrix. It counts in place, since a tally for each batch would be as large as the whole matrix."""
-
-    matrix: NDArray | None = None
-
-    def count(self, output: Tensor, target: Tensor) -> Any:
-        scores, labels = scores_and_labels(output, target)
-        if self.matrix is None:
-            self.matrix = np.zeros((scores.shape[1],) * 2, np.int64)
-        np.add.at(self.matrix, (labels, scores.argmax(1)), 1)
-        return 0
-
-
-def assess(checkpoint: Checkpoint, data: Any = None, trust_code: bool = False) -> Assessment:
+def assess(
+    checkpoint: Checkpoint, data: Any = None, trust_code: bool = False, encoding: str | None = None
+) -> Assessment:
     """Score a checkpoint on data, by default on the validation data that its recipe named."""
-    trained, confusion = TrainedModel(checkpoint, trust_code, with_loss=True), _Confusion()
+    trained, confusion = TrainedModel(checkpoint, trust_code, with_loss=True, encoding=encoding), Confusion()
     objective, head = trained.objective, trained.objective.heads[0]
     if checkpoint.metadata.get("about", {}).keys() & {"inputs", "outputs"}:
         raise InputError("the model has several inputs or outputs, which no data file holds; use trainer.evaluate")
     source = validation_data(checkpoint, trained) if data is None else trained.open(data)
     loader, names = trained.loader(source), None
+    trained.check_inputs(source)
     if trained.several_steps:
         return Assessment(source.name, len(source), _scores_of_several_steps(trained, loader), None, None)
     if objective.step is None or head.metrics:  # else only the step may know how to call the model
@@ -93,10 +82,10 @@ def assess(checkpoint: Checkpoint, data: Any = None, trust_code: bool = False) -
     ranks.check_same_samples(source)
     scores = passes.evaluate(objective, loader, trained.batch_size)
     scores.pop("confusion", None)
-    counted = [own for own in world().gather(confusion.matrix) if own is not None]
-    if names is None or not counted:
+    confusion = Confusion.joined(world().gather(confusion))
+    if names is None or not confusion.class_count:
         return Assessment(source.name, len(source), scores, None, None)
-    return Assessment(source.name, len(source), scores, names(len(counted[0])), np.sum(counted, axis=0))
+    return Assessment(source.name, len(source), scores, names(confusion.class_count), confusion)
 
 
 def _scores_of_several_steps(trained: TrainedModel, loader: Loader) -> dict[str, float]:

@@ -34,17 +34,20 @@ class Predictions(list[Prediction]):
         return [row.label for row in self]
 
 
-def predict(run: PathLike, inputs: Any, trust_code: bool = False) -> Predictions:
+def predict(run: PathLike, inputs: Any, trust_code: bool = False, *, encoding: str | None = None) -> Predictions:
     """Apply the model of a run folder or a checkpoint to new inputs.
 
     `inputs` is an array, a path, or a list of paths: images, folders of them, tables, .npz or .npy files. A model with
-    several inputs takes a dict or a tuple of arrays.
+    several inputs takes a dict or a tuple of arrays. A path may have the wildcards * and ?. `encoding` is that of
+    tables, if it is not the training table's.
 
     tk.predict("runs/first", ["cat.jpg"])  # [Prediction(input='cat.jpg', label='cat', confidence=0.97)]
     """
-    trained = TrainedModel(open_checkpoint(run, BEST), trust_code)
+    trained = TrainedModel(open_checkpoint(run, BEST), trust_code, encoding=encoding)
     inputs, form = trained.objective.inputs_alone(inputs), trained.objective.batch_form
     sources = open_inputs(inputs, trained.preprocessing, trained.input_shape, form)
+    for source in sources:
+        trained.check_inputs(source)
     outputs = leaves_by_path(map_leaves(_joined, *(trained.outputs(source) for source in sources)))
     answers = {}
     for path, raw in outputs.items():

@@ -7,17 +7,26 @@ import numpy as np
 from trainkit.amp import Precision
 from trainkit.checkpoint.file import Checkpoint
 from trainkit.checkpoint.saving import stored_objects
+from trainkit.core.observers import observing
 from trainkit.core.tensor import Tensor
-from trainkit.data.kinds import kind_of_model
+from trainkit.data.kinds import ImageKind, kind_of_model
 from trainkit.data.kinds.images.kind import preprocessing_for_shape
 from trainkit.data.loader import Loader
 from trainkit.data.opening import as_source, as_source_like
 from trainkit.data.sources import Source, Subset
 from trainkit.data.sources.class_numbers import take_names_as_labels
-from trainkit.errors import ShapeError
+from trainkit.errors import InputError, ShapeError
 from trainkit.evaluation import passes
-from trainkit.evaluation.evidence import last_layer
+from trainkit.evaluation.activations import ActivationWatch, last_layer, lie_within_0_and_1
 from trainkit.evaluation.objective import Objective
+from trainkit.evaluation.training_inputs import (
+    BYTES,
+    InputFacts,
+    Inputs,
+    compare_with_training,
+    explaining_channels_last,
+)
+from trainkit.nn.modes import dry_run
 from trainkit.run.record import named
 from trainkit.support.nested import Nested, Path, from_paths, leaves, leaves_by_path
 from trainkit.tasks import Evidence, Regression, Task, infer_task
@@ -26,9 +35,14 @@ from trainkit.tasks.metrics.class_scores import class_axes
 
 
 class TrainedModel:
-    """Reads a checkpoint. Without `with_loss`, the loss and the step stay unread, so their code needs no trust."""
+    """Reads a checkpoint. Without `with_loss`, the loss and the step stay unread, so their code needs no trust.
 
-    def __init__(self, checkpoint: Checkpoint, trust_code: bool, with_loss: bool = False) -> None:
+    `encoding` replaces the one that the training table had.
+    """
+
+    def __init__(
+        self, checkpoint: Checkpoint, trust_code: bool, with_loss: bool = False, encoding: str | None = None
+    ) -> None:
         names = ["model"]
         if "about" in checkpoint.metadata:
             names += ["transforms", "loss", "step"] if with_loss else ["transforms"]
@@ -42,6 +56,7 @@ class TrainedModel:
             self.input_shape = tuple(about.get("input_shape", ()))
             preprocessing = about.get("preprocessing")
             kind_of_model(preprocessing).check_stored(preprocessing or {})
+            self._training_inputs = _training_inputs(about)
             first_filter = next((weight.shape[1:] for weight in model.parameters() if weight.ndim == 4), ())
             self.preprocessing = preprocessing or preprocessing_for_shape(self.input_shape or first_filter)
             self._tasks: dict[Path, Any] = {tuple(item["path"]): item["task"] for item in about.get("outputs", ())}
@@ -60,6 +75,10 @@ class TrainedModel:
             self.objective.takes_several_inputs |= any(
                 isinstance(item["path"][0], int) for item in about.get("inputs", ())
             )
+        if encoding is not None:
+            if "encoding" not in kind_of_model(self.preprocessing).keys:
+                raise InputError("an encoding is for tables, and the model was not trained on one; leave it out")
+            self.preprocessing = self.preprocessing | {"encoding": encoding}
         steps = {name: step for name in updates if (step := found.get(named(name, "step"))) is not None}
         self.several_steps = {  # only the first one's metrics are stored
             name: Objective(
@@ -104,6 +123,24 @@ class TrainedModel:
             if class_axes(shape, (shape[0], *self._target_shapes.pop(path))) == [-1]:
                 self._has_classes_last.add(path)
 
+    def _find_activations(self, inputs: Nested, outputs: Nested) -> None:
+        """Watch the model once if an output may hold probabilities. A step or `tk.save` leaves no word of that."""
+        unknown = [
+            path
+            for path, rows in leaves_by_path(outputs).items()
+            if self._activations.get(path) is None and lie_within_0_and_1(rows)
+        ]
+        if unknown:
+            with dry_run(self.objective.model), observing(ActivationWatch(self.objective.model)) as watch:
+                found = leaves_by_path(self.objective.predicted(self.objective.forward(inputs)))
+            self._activations |= {path: watch.activation_of(found[path]) for path in unknown}
+
+    def check_inputs(self, source: Source) -> None:
+        """Name the ways in which a source's inputs differ from those of training."""
+        loader = self.loader(source)
+        source._check_against_training(self.input_shape, self.transforms)
+        compare_with_training(loader, self._training_inputs)
+
     def open(self, data: Any) -> Source:
         """Open data with targets as the training set was opened."""
         source = as_source_like(data, self.preprocessing, form=self.objective.batch_form)
@@ -122,11 +159,11 @@ class TrainedModel:
     def outputs(self, source: Source) -> Nested:
         """Return the model's raw outputs for all of a source's samples."""
         loader = self.loader(source)
-        source._check_against_training(self.input_shape, self.transforms)
         inputs = loader.probe().inputs
         shape = tuple(leaves(inputs)[0].shape[1:])
         try:
-            outputs = passes.predict(self.objective, loader, self.batch_size)
+            with explaining_channels_last(loader):
+                outputs = passes.predict(self.objective, loader, self.batch_size)
         except ShapeError as error:
             if shape == self.input_shape or not self.input_shape:
                 raise
@@ -134,7 +171,17 @@ class TrainedModel:
                 f"{source.name} has inputs of shape {shape}; the model was trained on {self.input_shape} ({error})"
             ) from None
         self._find_hidden_class_axes(inputs, outputs)
+        self._find_activations(inputs, outputs)
         return outputs
+
+
+def _training_inputs(about: dict[str, Any]) -> Inputs:
+    """Return what a checkpoint says of its inputs. The first release stored no scale, but image files give bytes."""
+    if "inputs" in about:
+        return {tuple(item["path"]): InputFacts(tuple(item["shape"]), item.get("scale")) for item in about["inputs"]}
+    were_files = isinstance(kind_of_model(about.get("preprocessing")), ImageKind)
+    scale = about.get("input_scale", BYTES if were_files else None)
+    return {(): InputFacts(tuple(about["input_shape"]), scale)} if about.get("input_shape") else {}
 
 
 def _update_names(checkpoint: Checkpoint) -> list[str]:

@@ -156,7 +156,7 @@ def _try_out(objective: Objective, data: RecipeData, recipe: Recipe, document: D
     train = data.loader("train", recipe.seed)
     objective.learn_from(train.source)
     head, samples = objective.heads[0], min(recipe.fit.batch_size, recipe.fit.micro_batch_size or recipe.fit.batch_size)
-    head.has_told_of_axis = True  # the run itself will
+    head.has_told_of_axis, objective.warns_of_mismatches = True, False  # the run itself will tell
 
     def check_model() -> None:
         output = check_data(objective, train, decides_tasks=True)

@@ -6,9 +6,10 @@ import numpy as np
 
 from trainkit import nn
 from trainkit.core.dtypes import NDArray
-from trainkit.core.tensor import Tensor
+from trainkit.core.tensor import Tensor, wrap
 from trainkit.data.splitting import are_labels
 from trainkit.errors import InputError
+from trainkit.ops.loss import cross_entropy, nll_loss
 from trainkit.support.registry import register
 from trainkit.tasks.base import LABEL_LOSSES, QUANTITY_LOSSES, Answer, Evidence, are_zeros_and_ones, count_classes
 from trainkit.tasks.labelling import LabellingTask
@@ -79,7 +80,11 @@ class Classification(LabellingTask):
 
     def target_for_loss(self, target: Tensor) -> Tensor:
         is_one_hot = target.array.shape[1:] == self.evidence.output_shape and target.array.size > len(target)
-        return target.float() if is_one_hot and isinstance(self.evidence.loss, nn.CrossEntropyLoss) else target
+        loss = self.evidence.loss
+        if is_one_hot and self._has_one_hot_targets and (isinstance(loss, nn.NLLLoss) or loss is nll_loss):
+            return wrap(target.numpy().argmax(1))
+        takes_shares = isinstance(loss, nn.CrossEntropyLoss) or loss is cross_entropy
+        return target.float() if is_one_hot and takes_shares else target
 
     def decode(self, outputs: NDArray) -> Iterator[Answer]:
         scores, last = outputs.reshape(len(outputs), -1), self.evidence.last_layer

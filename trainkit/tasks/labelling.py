@@ -1,5 +1,6 @@
 """What the tasks about classes share: the classes' names, the checks of labels, and the threshold for a yes."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,9 @@ from trainkit import nn
 from trainkit.core.dtypes import NDArray
 from trainkit.core.tensor import Tensor
 from trainkit.errors import InputError, ShapeError
-from trainkit.tasks.base import LABEL_LOSSES, Task
+from trainkit.tasks.base import LABEL_LOSSES, Task, are_probabilities, are_zeros_and_ones
 from trainkit.tasks.metrics import Metric
-from trainkit.tasks.metrics.class_scores import read_class_scores
+from trainkit.tasks.metrics.class_scores import is_yes_or_no, read_class_scores
 
 
 class LabellingTask(Task):
@@ -21,7 +22,13 @@ class LabellingTask(Task):
     @property
     def threshold(self) -> float:
         """The score above which a yes-or-no output means yes, in training, `evaluate` and `predict` alike."""
-        return 0.5 if isinstance(self.evidence.last_layer, nn.Sigmoid) else 0.0
+        return 0.5 if isinstance(self.evidence.last_layer, nn.Sigmoid | nn.Softmax) else 0.0
+
+    @functools.cached_property
+    def _has_one_hot_targets(self) -> bool:
+        """Whether each target is a row of 0s with one 1, in whatever dtype."""
+        targets = self.evidence.targets
+        return targets is not None and are_probabilities(targets) and are_zeros_and_ones(targets)
 
     def class_names(self, count: int) -> list[str]:
         """Return `count` names. Classes that the data does not name go by their numbers."""
@@ -29,12 +36,13 @@ class LabellingTask(Task):
         return [*names[:count], *map(str, range(len(names), count))]
 
     def tally(self, metric: Metric, output: Tensor, target: Tensor) -> Any:
-        if (
-            metric.tally_classes is not None
-        ):  # these take the scores as they are, since a shift would round some to ties
+        if metric.on_classes and target.shape == output.shape and self._has_one_hot_targets:
+            target = target.float()  # integers in the output's shape would pass for a yes or no for each label
+        if metric.tally_classes is not None:  # these take the scores as they are, as a shift would round some to ties
             ignored_class = getattr(self.evidence.loss, "ignore_index", -1)
             return metric.tally_classes(read_class_scores(output, target, self.evidence.last_layer, ignored_class))
-        return metric.tally(output - self.threshold if metric.on_classes and self.threshold else output, target)
+        is_shifted = metric.on_classes and self.threshold and is_yes_or_no(output, target.numpy())
+        return metric.tally(output - self.threshold if is_shifted else output, target)
 
     def check_targets(self, owner: str, sample_numbers: NDArray | None) -> None:
         targets, loss, shape = self.evidence.targets, self.evidence.loss, self.evidence.output_shape

@@ -19,6 +19,7 @@ class Multilabel(LabellingTask):
     """The model gives a yes-or-no score for each label. Targets are 0 or 1, in the output's shape."""
 
     name = "multilabel"
+    _has_one_hot_targets = False  # even if each sample happens to have one label
 
     @classmethod
     def recognises(cls, evidence: Evidence) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from trainkit import nn
 from trainkit.core.dtypes import NDArray, float32, int64
-from trainkit.core.tensor import Tensor
+from trainkit.core.tensor import Tensor, wrap
 from trainkit.errors import InputError
 from trainkit.support.registry import register
 from trainkit.tasks.base import LABEL_LOSSES, Answer, Evidence, are_zeros_and_ones
@@ -54,7 +54,8 @@ class Segmentation(LabellingTask):
         if not isinstance(loss, LABEL_LOSSES):
             return target
         if target.ndim == axes and target.shape[axis] > 1:  # one-hot
-            return target.to(float32)
+            takes_labels = isinstance(loss, nn.NLLLoss) and self._has_one_hot_targets
+            return wrap(target.numpy().argmax(axis)) if takes_labels else target.to(float32)
         return (target.squeeze(axis) if target.ndim == axes else target).to(int64)
 
     def decode(self, outputs: NDArray) -> Iterator[Answer]:

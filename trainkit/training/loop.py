@@ -10,14 +10,13 @@ import numpy as np
 
 from trainkit.core.dtypes import NDArray
 from trainkit.core.tensor import Tensor
-from trainkit.data.kinds.images.copies import warn_of_copies
 from trainkit.data.loader import Loader
 from trainkit.data.order import pieces
 from trainkit.data.sources import Source
 from trainkit.data.transforms.applying import with_augmentation
 from trainkit.distributed import world
 from trainkit.distributed.turns import own_turns
-from trainkit.evaluation.checks import preflight
+from trainkit.evaluation.checks import compare_splits, preflight
 from trainkit.evaluation.passes import StopRequested, validate
 from trainkit.history.outside.watch import ChangeWatch
 from trainkit.history.saver import RunSaver
@@ -44,8 +43,7 @@ class TrainingLoop:
         self._val = None if val is None else Loader(val, run.transforms, run.seed)
         for objective in run.objectives.values():
             preflight(objective, [self._train, self._val] if self._val else [self._train], plan.micro_batch_size)
-        if val is not None:
-            warn_of_copies(train, val)
+        compare_splits(run.objectives.values(), self._train, self._val)
         _cast_weights_for_policy(run)
         scores = run.score_names(validated=val is not None)
         run.callbacks.check_watched_scores(scores)

@@ -20,6 +20,7 @@ from trainkit.distributed import world
 from trainkit.errors import InputError, brief
 from trainkit.evaluation import checks, passes
 from trainkit.evaluation.masks import match_masks_to_model
+from trainkit.evaluation.training_inputs import compare_with_training
 from trainkit.history.class_order import keep_stored_class_order
 from trainkit.history.outside import state as outside
 from trainkit.history.saver import refuse_used_folder
@@ -344,7 +345,9 @@ class Trainer:
     def _loader(self, data: Any, with_targets: bool = True) -> Loader:
         source = self._source(data, with_targets)
         source.check()
-        return Loader(source, self.transforms, self.seed)
+        loader = Loader(source, self.transforms, self.seed)
+        compare_with_training(loader, self._objective.training_inputs)
+        return loader
 
     def _loader_with_targets(self, data: Any) -> Loader:
         """Return the loader of data to score. Until `fit` has seen training data, this data decides the tasks."""

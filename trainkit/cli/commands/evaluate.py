@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_run(parser, "best")
     parser.add_argument("data", metavar="DATA", nargs="?", help="default: the run's validation data")
     parser.add_argument("--json", action="store_true", help="for programs")
+    shared.add_encoding(parser)
     shared.add_trust(parser)
     shared.add_threads(parser)
 
@@ -28,7 +29,8 @@ def run(options: argparse.Namespace) -> None:
     from trainkit.inference.assessment import assess
 
     shared.use_threads(options)
-    found = assess(world().from_first(lambda: open_checkpoint(options.run, BEST)), options.data, options.trust_code)
+    checkpoint = world().from_first(lambda: open_checkpoint(options.run, BEST))
+    found = assess(checkpoint, options.data, options.trust_code, options.encoding)
     if world().rank:
         return
     if not options.json:
@@ -36,7 +38,11 @@ def run(options: argparse.Namespace) -> None:
         return
     facts = {"data": found.data, "samples": found.samples, **found.scores}
     if found.confusion is not None:
-        facts |= {"classes": found.classes, "per_class": found.per_class(), "confusion": found.confusion.tolist()}
+        facts |= {"classes": found.classes, "per_class": found.per_class()}
+        if (matrix := found.confusion.matrix()) is not None:
+            facts["confusion"] = matrix.tolist()
+        else:
+            facts |= {"confusion": None, "confusion_cells": found.confusion.cells().tolist()}
     print_json(facts)
 
 
@@ -55,7 +61,7 @@ def _by_class(found: "Assessment") -> list[str]:
     shares = "precision", "recall", "f1"
     rows = [(name, *(_number(own[key]) for key in shares), own["samples"]) for name, own in found.per_class().items()]
     results = table(("class", *shares, "samples"), rows)
-    if len(found.classes) > _LARGEST_MATRIX_SHOWN:
+    if len(found.classes) > _LARGEST_MATRIX_SHOWN or (counted := found.confusion.matrix()) is None:
         return [results, "The confusion matrix is too large to show; --json has it."]
-    matrix = [(name, *counts) for name, counts in zip(found.classes, found.confusion.tolist(), strict=True)]
+    matrix = [(name, *counts) for name, counts in zip(found.classes, counted.tolist(), strict=True)]
     return [results, table(("true \\ predicted", *found.classes), matrix)]

@@ -39,8 +39,6 @@ def run(options: argparse.Namespace) -> None:
 
 def _confusion(run: Path, trust_code: bool) -> Any:
     """Return the confusion matrix of the run's best model on its validation data, or None if there is none."""
-    import numpy as np
-
     from trainkit.checkpoint.folder import BEST, open_checkpoint
     from trainkit.history.plots import ConfusionMatrix
     from trainkit.inference.assessment import assess
@@ -52,6 +50,8 @@ def _confusion(run: Path, trust_code: bool) -> Any:
         return None
     if found.confusion is None:
         return None
-    counts = np.asarray(found.confusion)
+    if (counts := found.confusion.matrix()) is None:
+        notify(f"Drawing the curves alone, as {found.confusion.class_count:,} classes are too many for a matrix.")
+        return None
     title = f"{run.name or run}: {counts.trace():,} of {counts.sum():,} right"
     return ConfusionMatrix(title, found.classes or list(map(str, range(len(counts)))), counts)

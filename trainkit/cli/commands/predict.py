@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_run(parser, "best")
     parser.add_argument("inputs", metavar="INPUT", nargs="+", help="images, folders, CSV, .npz or .npy files")
     parser.add_argument("-o", "--out", metavar="FILE", type=Path, help=".csv, or .npy for raw outputs; default: print")
+    shared.add_encoding(parser)
     shared.add_trust(parser)
     shared.add_threads(parser)
 
@@ -29,14 +30,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     import numpy as np
 
+    from trainkit.data.inputs import expand_wildcards
     from trainkit.inference.prediction import predict
     from trainkit.support.files import replacing
 
     shared.use_threads(options)
-    out = options.out
+    out, inputs = options.out, list(map(str, expand_wildcards(options.inputs)))
     if out is not None:
-        _check_destination(out, options.inputs)
-    predictions = predict(options.run, options.inputs, options.trust_code)
+        _check_destination(out, inputs)
+    predictions = predict(options.run, inputs, options.trust_code, encoding=options.encoding)
     is_raw = out is not None and out.suffix.lower() == ".npy"
     if is_raw and not isinstance(predictions.outputs, np.ndarray):
         raise InputError("the model has several outputs, and a .npy file holds one; write a .csv, or use tk.predict")

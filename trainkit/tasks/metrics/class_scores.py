@@ -50,6 +50,13 @@ def are_one_hot(targets: NDArray) -> bool:
     return targets.dtype in FLOATS and np.allclose(targets.sum(1), 1, atol=1e-3)
 
 
+def is_yes_or_no(output: Tensor, targets: NDArray) -> bool:
+    """Say whether each of the output's values answers a question of its own, and is not one class's score of many."""
+    if output.ndim < 2 or output.shape[1] == 1:
+        return True
+    return targets.shape[1:] == output.shape[1:] and not are_one_hot(targets)
+
+
 def scores_and_labels(output: Tensor, target: Tensor) -> tuple[NDArray, NDArray]:
     """Return scores of shape (N, classes) and N labels, leaving out labels below 0.
 
@@ -66,7 +73,7 @@ def scores_and_labels(output: Tensor, target: Tensor) -> tuple[NDArray, NDArray]
 def read_class_scores(output: Tensor, target: Tensor, last_layer: Any = None, ignored_class: int = -1) -> ClassScores:
     """Read a batch. The scores are logits, unless the model's last layer has made probabilities of them."""
     scores, labels = _rows(output, target)
-    are_probabilities = isinstance(last_layer, nn.Sigmoid if labels.ndim == 2 else nn.Softmax)
+    are_probabilities = isinstance(last_layer, (nn.Sigmoid, nn.Softmax) if labels.ndim == 2 else nn.Softmax)
     return ClassScores(scores, labels, are_probabilities, ignored_class)
 
 

@@ -1,23 +1,33 @@
 """Whether a score is best at its "min" or its "max"."""
 
 import math
+import re
 from collections.abc import Mapping
 
 from trainkit.support.notices import notify
 
-# This list must not grow: a run that watches a score of the user's own would then stop at another epoch.
 MODES_BY_ENDING = {
     **dict.fromkeys(("accuracy", "top5_accuracy", "balanced_accuracy", "f1", "r2"), "max"),
     **dict.fromkeys(("mae", "rmse"), "min"),
 }
+_WORDS_FOR_LOWER = {"loss", "error", "err", "distance", "cost", "gap", "inaccuracy", "mae", "mse", "rmse"}
+_WORDS_FOR_HIGHER = {
+    *("dice", "dsc", "iou", "miou", "jaccard", "auc", "auroc", "auprc", "ap", "map", "precision", "recall"),
+    *("sensitivity", "specificity", "f1", "f2", "fbeta", "fscore", "r2", "kappa", "mcc", "psnr", "ssim", "bleu"),
+    *("rouge", "ndcg", "mrr", "correlation", "corr", "pearson", "spearman", "reward"),
+}
 
 
 def default_mode(name: str) -> str:
-    """Guess from its name alone whether a score such as "val_accuracy" or "size_mae" is best at its min or its max."""
+    """Guess from its name alone whether a score such as "val_dice" or "size_mae" is best at its min or its max."""
     for ending, mode in MODES_BY_ENDING.items():
         if f"_{name}".endswith(f"_{ending}"):
             return mode
-    return "max" if "acc" in name and not name.endswith("loss") else "min"
+    with_capitals_split = re.sub(r"(?=[A-Z][a-z]{2})|(?<=[a-z]{3})(?=[A-Z])", "_", name)  # MeanIoU, F1Score
+    words = {word for spelling in (name, with_capitals_split) for word in re.split(r"[^a-z0-9]+", spelling.lower())}
+    if words & _WORDS_FOR_LOWER or name.endswith("loss"):
+        return "min"
+    return "max" if words & _WORDS_FOR_HIGHER or "acc" in name.lower() else "min"
 
 
 class Directions:
@@ -35,7 +45,7 @@ class Directions:
         """Return the score's mode. If it has to be guessed, tell the user which one `watcher` takes."""
         if mode := self.known_mode(name):
             return mode
-        guess = "max" if f"_{name}".lower().endswith(("_dice", "_iou")) else default_mode(name)
+        guess = default_mode(name)
         self.announce(name, watcher, guess)
         return guess
 

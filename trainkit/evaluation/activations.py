@@ -1,0 +1,157 @@
+"""Finding the activation that a model's output comes from, and the losses that it does not suit.
+
+Ops are watched as they run, so a layer and a function count alike, and so do a loss and a step of the user's own.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from trainkit import nn
+from trainkit.core.dtypes import NDArray
+from trainkit.core.observers import Observer
+from trainkit.core.tape import PassesGradient
+from trainkit.core.tensor import Tensor
+from trainkit.ops.activation import Sigmoid, Softmax
+from trainkit.ops.indexing import Index
+from trainkit.ops.loss import BinaryCrossEntropy, NegativeLogLikelihood
+from trainkit.ops.pointwise import Exp, Where
+from trainkit.ops.shape import Concatenate, Permute, Reshape, Split
+from trainkit.support.nested import leaves
+from trainkit.tasks.base import QUANTITY_LOSSES, are_zeros_and_ones
+from trainkit.tasks.metrics.class_scores import is_yes_or_no
+
+SIGMOID, SOFTMAX, _LOG_SOFTMAX = "Sigmoid", "Softmax", "LogSoftmax"  # checkpoints hold the first two
+_RAW = "raw scores"  # an output of the model that no activation made
+_KEEP_THEIR_MEANING = PassesGradient, Reshape, Permute, Index, Split  # casts and views
+_TOLERANCE = 0.1
+
+
+class ActivationWatch(Observer):
+    """Follows each activation's result through casts and views. `mismatches` has a sentence for each wrong use."""
+
+    needs_every_layer = False
+
+    def __init__(self, model: nn.Module) -> None:
+        self.mismatches: list[str] = []
+        self._model, self._is_in_model = model, False
+        self._origins: dict[int, tuple[Tensor, str]] = {}  # the tensor is held, so that no other gets its id
+
+    def activation_of(self, tensor: Any) -> str | None:
+        """Return SIGMOID or SOFTMAX if that made the tensor, which then holds probabilities."""
+        origin = self._origin_of(tensor)
+        # A change in place goes unseen, so the values have the last word.
+        return origin if origin in (SIGMOID, SOFTMAX) and lie_within_0_and_1(tensor.numpy()) else None
+
+    def check_output(self, output: Tensor, target: NDArray, loss: Any, has_class_metrics: bool) -> None:
+        """Note the mismatches that no op of the loss shows, since they depend on the targets or on the metrics."""
+        activation = self.activation_of(output)
+        if activation == SOFTMAX and (output.numpy() == 1).all():
+            self.mismatches.append(
+                "the model ends in a Softmax over one value, which always gives 1, so it cannot learn. "
+                "Remove it, or check its `dim`."
+            )
+        if not isinstance(loss, QUANTITY_LOSSES):
+            return
+        name, low, high = type(loss).__name__, float(target.min()), float(target.max())
+        if self._origin_of(output) == _LOG_SOFTMAX and high > _TOLERANCE:
+            self._note_out_of_reach(_LOG_SOFTMAX, "0 or less", name, low, high)
+        elif activation and not -_TOLERANCE <= low <= high <= 1 + _TOLERANCE:
+            self._note_out_of_reach(activation, "0 to 1", name, low, high)
+        elif (
+            not activation
+            and has_class_metrics
+            and are_zeros_and_ones(target)
+            and is_yes_or_no(output, target.astype(np.float32))
+        ):
+            self.mismatches.append(
+                f"{name} draws the outputs to 0 and 1, but the metrics and `predict` take any raw score above 0 for "
+                "a yes. End the model in Sigmoid, or use BCEWithLogitsLoss."
+            )
+
+    def module_entered(self, module: Any, args: tuple[Any, ...]) -> None:
+        self._is_in_model |= module is self._model
+
+    def module_left(self, module: Any, output: Any) -> None:
+        if module is self._model:
+            self._is_in_model = False
+            for leaf in leaves(output):
+                if isinstance(leaf, Tensor) and not self._origin_of(leaf):
+                    self._origins[id(leaf)] = leaf, self._origin_by_values(leaf)
+
+    def _origin_by_values(self, output: Tensor) -> str:
+        """Recognise an activation that was applied in place, whose result is the latest that has an origin."""
+        latest, origin = next(reversed(self._origins.values()), (None, _RAW))
+        return origin if latest is not None and np.array_equal(latest.numpy(), output.numpy()) else _RAW
+
+    def after_forward(self, op: Any, args: tuple[Any, ...], outputs: tuple[Any, ...]) -> None:
+        if args and self._origin_of(args[0]) and not self._is_in_model:
+            self._check_use(op, args)
+        if origin := self._origin_after(op, args):
+            self._origins |= {id(output): (output, origin) for output in outputs}
+
+    def _origin_of(self, tensor: Any) -> str | None:
+        return self._origins.get(id(tensor), (None, None))[1]
+
+    def _origin_after(self, op: Any, args: tuple[Any, ...]) -> str | None:
+        if isinstance(op, Sigmoid):
+            return SIGMOID
+        if isinstance(op, Softmax):
+            return _LOG_SOFTMAX if op.logarithm else SOFTMAX
+        if isinstance(op, Concatenate | Where):  # a clamp is a Where, whose bounds are single numbers
+            parts = (arg for arg in args if isinstance(arg, Tensor) and arg.ndim and arg.is_floating_point())
+            origins = set(map(self._origin_of, parts))
+            return origins.pop() if len(origins) == 1 else None
+        if isinstance(op, Exp) and self._origin_of(args[0]) == _LOG_SOFTMAX:
+            return SOFTMAX
+        return self._origin_of(args[0]) if isinstance(op, _KEEP_THEIR_MEANING) else None
+
+    def _check_use(self, op: Any, args: tuple[Any, ...]) -> None:
+        scores = args[0]
+        origin, activation = self._origin_of(scores), self.activation_of(scores)
+        is_cross_entropy = args[-1] if isinstance(op, NegativeLogLikelihood | Softmax) else False  # it takes a log
+        if is_cross_entropy and activation:
+            self._note_twice_applied(activation, "CrossEntropyLoss")
+        elif isinstance(op, BinaryCrossEntropy) and (activation or origin == _LOG_SOFTMAX):
+            self._note_twice_applied(origin, "BCEWithLogitsLoss")
+        elif isinstance(op, NegativeLogLikelihood) and not is_cross_entropy and _are_no_logarithms(scores.numpy()):
+            ending = "a LogSoftmax over another axis" if origin == _LOG_SOFTMAX else origin
+            self.mismatches.append(
+                f"the model ends in {ending}, but NLLLoss takes log-probabilities, so the loss means nothing. "
+                "End the model in a LogSoftmax over the classes, or give its raw scores to CrossEntropyLoss."
+            )
+
+    def _note_twice_applied(self, activation: str | None, loss: str) -> None:
+        self.mismatches.append(
+            f"the model ends in {activation}, but {loss} takes raw scores and applies its own. "
+            f"The model will learn slowly; remove the final {activation}."
+        )
+
+    def _note_out_of_reach(self, activation: str, reach: str, loss: str, low: float, high: float) -> None:
+        self.mismatches.append(
+            f"the model ends in {activation}, which gives {reach}, but {loss} compares it with targets from "
+            f"{low:.3g} to {high:.3g}. Remove the final {activation}."
+        )
+
+
+def lie_within_0_and_1(values: NDArray) -> bool:
+    """Say whether these values could be probabilities."""
+    return bool(((values >= 0) & (values <= 1)).all())
+
+
+def _are_no_logarithms(scores: NDArray) -> bool:
+    """Say whether the last axis surely holds no logarithms of probabilities, which would add up to 1."""
+    with np.errstate(all="ignore"):
+        return bool((np.abs(np.exp(scores.astype(np.float64)).sum(-1) - 1) > 0.02).any())
+
+
+def last_layer(model: nn.Module, activation: str | None = None) -> Any:
+    """Return a layer for the model's final `activation`, if that is known, or else the layer that ends a Sequential.
+
+    Any other model is its own last layer.
+    """
+    if activation is not None:
+        return nn.Sigmoid() if activation == SIGMOID else nn.Softmax(1)
+    while isinstance(model, nn.Sequential) and len(model):
+        model = model[-1]
+    return model
