@@ -160,7 +160,7 @@ class ImageFolder(_LabelledImages):
         loader: Callable[[str], Any] | None = None,
     ) -> None:
         super().__init__(root, transform, target_transform)
-        found = images.ImageFolder(self.root, mode="RGB", cache_mb=0)
+        found = self._files = images.ImageFolder(self.root, mode="RGB", cache_mb=0)
         found.number_classes(sorted(found.classes))  # torchvision puts "10" before "2", and trained weights rely on it
         self.loader = loader or _read_rgb
         self.classes, self.targets = found.classes, found.targets.tolist()

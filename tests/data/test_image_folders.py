@@ -15,8 +15,10 @@ from PIL import Image
 
 import trainkit as tk
 from trainkit import datasets, nn, optim
+from trainkit import transforms as T
 from trainkit.data import ImageFolder, image_decoding
 from trainkit.data.kinds.images import folders
+from trainkit.utils.data import DataLoader
 
 
 @pytest.fixture(autouse=True)
@@ -104,6 +106,28 @@ def test_copies_across_splits_are_named(trainkit, capsys):
     trainer(2).fit("photos/train", "photos/val")
     said = capsys.readouterr().err
     assert pair in said and "1 of the 5" in said
+    grey = T.Compose([T.Grayscale(), T.ToTensor()])
+    trainer(2).fit(*(DataLoader(datasets.ImageFolder(f"photos/{part}", grey)) for part in ("train", "val")))
+    assert pair in capsys.readouterr().err
+
+
+def test_init_names_copies_in_a_test_set_beside_the_validation_set(trainkit):
+    fill("photos/train/a", "photos/train/b", "photos/val/a", "photos/test/b")
+    shutil.copy("photos/train/a/1.png", "photos/test/b/again.png")
+    assert f"1 of the images in {Path('photos/test')}" in data_of_init(trainkit)[1]
+
+
+def test_a_run_that_took_splits_for_classes_goes_on_with_a_warning(trainkit, monkeypatch):
+    fill("photos/training_set/a", "photos/test_set/a", count=4)
+    Path("r.yaml").write_text(
+        "model: [Flatten, {type: Linear, out_features: 2}]\ndata: {train: photos, val: 0.3}\nfit: {epochs: 2}"
+    )
+    with monkeypatch.context() as as_first_released:
+        as_first_released.setattr(folders, "check_classes", lambda *_: None)
+        trainkit("fit", "r.yaml", "--out", "run", "--stop-after", 1)
+    for command in "resume", "evaluate":
+        assert "takes the splits test_set, training_set for classes" in trainkit(command, "run").err
+    assert "which are not classes" in trainkit("fit", "r.yaml", "--out", "fresh", code=2).err
 
 
 def test_copies_on_both_sides_of_a_share_are_named(capsys):

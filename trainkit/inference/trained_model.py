@@ -11,6 +11,7 @@ from trainkit.core.observers import observing
 from trainkit.core.tensor import Tensor
 from trainkit.data.kinds import ImageKind, kind_of_model
 from trainkit.data.kinds.images.kind import preprocessing_for_shape
+from trainkit.data.kinds.images.splits import SplitsAsClasses
 from trainkit.data.loader import Loader
 from trainkit.data.opening import as_source, as_source_like
 from trainkit.data.sources import Source, Subset
@@ -78,7 +79,7 @@ class TrainedModel:
         if encoding is not None:
             if "encoding" not in kind_of_model(self.preprocessing).keys:
                 raise InputError("an encoding is for tables, and the model was not trained on one; leave it out")
-            self.preprocessing = self.preprocessing | {"encoding": encoding}
+            self.preprocessing = (self.preprocessing or {}) | {"encoding": encoding}
         steps = {name: step for name in updates if (step := found.get(named(name, "step"))) is not None}
         self.several_steps = {  # only the first one's metrics are stored
             name: Objective(
@@ -143,7 +144,10 @@ class TrainedModel:
 
     def open(self, data: Any) -> Source:
         """Open data with targets as the training set was opened."""
-        source = as_source_like(data, self.preprocessing, form=self.objective.batch_form)
+        try:
+            source = as_source_like(data, self.preprocessing, form=self.objective.batch_form)
+        except SplitsAsClasses as error:
+            source = error.open_for(self.classes)
         if self.classes:
             source.number_classes(self.classes)
         elif source.labels_are_names and self.objective.step is None and not self.several_steps:

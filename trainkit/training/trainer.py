@@ -21,7 +21,7 @@ from trainkit.errors import InputError, brief
 from trainkit.evaluation import checks, passes
 from trainkit.evaluation.masks import match_masks_to_model
 from trainkit.evaluation.training_inputs import compare_with_training
-from trainkit.history.class_order import keep_stored_class_order
+from trainkit.history.class_order import open_with_stored_classes
 from trainkit.history.outside import state as outside
 from trainkit.history.saver import refuse_used_folder
 from trainkit.history.scores import History
@@ -320,8 +320,8 @@ class Trainer:
     def _open_training_data(
         self, train: Any, val: Any, sample_weight: Any, resume: Any
     ) -> tuple[Source, Source | None]:
-        train = as_source(with_tuples_for_lists(train, self._objective.batch_form), self._objective.batch_form)
-        keep_stored_class_order(train, resume, self.out)
+        form, resumed = self._objective.batch_form, self.out if resume is True else resume
+        train = open_with_stored_classes(lambda: as_source(with_tuples_for_lists(train, form), form), resumed)
         if sample_weight is not None:
             train = Weighted(train, sample_weight)
             if not train.weights.any():

@@ -1,6 +1,7 @@
 """This module reads a recipe's `data` section: it opens the data and builds its transforms."""
 
 import contextlib
+import functools
 import os
 import re
 from collections.abc import Callable
@@ -23,7 +24,7 @@ from trainkit.data.transforms import Compose, RandomApply, Transform
 from trainkit.data.transforms.applying import with_augmentation
 from trainkit.data.transforms.base import refuse_channels_last
 from trainkit.errors import InputError, brief
-from trainkit.history.class_order import keep_stored_class_order
+from trainkit.history.class_order import open_with_stored_classes
 from trainkit.recipe.components import Component, Components
 from trainkit.recipe.sections.settings import Data
 from trainkit.recipe.text.document import Document
@@ -104,10 +105,11 @@ def _open_sources(data: RecipeData, document: Document, resumed: Checkpoint | Pa
                 else opening.kind_for_model(location, train.preprocessing)
             )
             own = {name: data.filled[name] for name in kind.keys}
-            source = kind.open(location, own) if train is None else kind.open_validation(location, own, train)
+            if train is None:
+                source = open_with_stored_classes(functools.partial(kind.open, location, own), resumed)
+            else:
+                source = kind.open_validation(location, own, train)
             _check(opening.not_empty(source), train)
-            if part == "train":
-                keep_stored_class_order(source, resumed, None)
             train = source if part == "train" else train
             if train is not None:
                 data.sources[part] = source

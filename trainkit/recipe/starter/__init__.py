@@ -12,6 +12,7 @@ import numpy as np
 from trainkit.data.kinds import DataKind, ImageKind, all_kinds, kind_at
 from trainkit.data.kinds.arrays.kind import BUILT_IN_NAMES
 from trainkit.data.kinds.base import Location, Settings
+from trainkit.data.kinds.images.copies import warn_of_copied_files
 from trainkit.data.kinds.images.splits import find_splits
 from trainkit.data.opening import as_location, kind_to_train_on
 from trainkit.data.transforms.base import refuse_channels_last
@@ -108,4 +109,9 @@ def _locations(data: str) -> tuple[Location, Location | None]:
     if name in BUILT_IN_NAMES:
         return name, name.replace(":train", ":test") if name.endswith(":train") else None
     as_location(data)
-    return find_splits(Path(data)) if isinstance(kind_at(Path(data)), ImageKind) else (Path(data), None)
+    if not isinstance(kind_at(Path(data)), ImageKind):
+        return Path(data), None
+    train, others = find_splits(Path(data))
+    for unused in others[1:]:
+        warn_of_copied_files(train, unused)
+    return train, others[0] if others else None

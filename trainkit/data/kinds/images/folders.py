@@ -1,6 +1,7 @@
 """These classes make data sets of image files."""
 
 import collections
+import functools
 import os
 import threading
 from collections.abc import Hashable, Iterable, Iterator, Sequence
@@ -175,11 +176,16 @@ class ImageFolder(ImageFiles):
         self, path: Location, *, mode: _Mode = None, skip_damaged: Flag = False, cache_mb: NonNegative = CACHE_MB
     ) -> None:
         root, self.name = inside_repeats(Path(path)), str(path)
-        inside = entries(root)
-        folders = [entry for entry in inside if os.path.isdir(entry)]
+        folders = [entry for entry in entries(root) if os.path.isdir(entry)]
         if not folders:
             raise InputError(f"{root} has no subfolders. Put the images of each class in one, such as {root / 'cats'}")
-        check_classes(root, folders)
+        read = functools.partial(self._read_classes, root, folders, mode, skip_damaged, cache_mb)
+        check_classes(root, folders, read)
+        read()
+
+    def _read_classes(
+        self, root: Path, folders: list[Path], mode: str | None, skip_damaged: bool, cache_mb: float
+    ) -> "ImageFolder":
         above = (os.path.realpath(root),)
         names = {file: plain_name(folder) for folder in folders for file in files_under(folder, above)}
         self._take(list(names), mode, skip_damaged, cache_mb)
@@ -188,8 +194,9 @@ class ImageFolder(ImageFiles):
         self.targets = np.array([places[names[file]] for file in self.paths], int64)
         if empty := [brief(folder.name) for folder in folders if plain_name(folder) not in places]:
             notify(f"Left out of {root}, as they hold no images: the folders {listing(empty)}")
-        if loose := [entry.name for entry in inside if not os.path.isdir(entry)]:
+        if loose := [entry.name for entry in entries(root) if not os.path.isdir(entry)]:
             notify(f"Left out of {root}, as they are in no class's folder: {listing(loose, 3)}")
+        return self
 
     @property
     def _remedy(self) -> str:

@@ -2,9 +2,11 @@
 
 import os
 import re
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from trainkit.data.kinds.images.search import entries, plain_name
+from trainkit.data.sources import Source
 from trainkit.data.sources.class_numbers import class_key
 from trainkit.errors import InputError, listing
 from trainkit.support.notices import notify, warn
@@ -60,23 +62,39 @@ def _inside_lone_folders(folder: Path) -> Path:
     return folder
 
 
-def check_classes(root: Path, folders: list[Path]) -> None:
+class SplitsAsClasses(InputError):
+    """A folder's subfolders are splits. `open_for` opens it all the same, for a run that began so."""
+
+    def __init__(self, message: str, names: list[str], read_as_classes: Callable[[], Source]) -> None:
+        super().__init__(message)
+        self.names, self._read_as_classes = names, read_as_classes
+
+    def open_for(self, stored_classes: Sequence[str] | None) -> Source:
+        """Open the folder with a warning if a stored run has these splits as its classes, or else raise this error."""
+        if not set(self.names) & set(stored_classes or ()):
+            raise self
+        warn(f"this run takes the splits {listing(self.names)} for classes. For a sound result, run `init` again.")
+        return self._read_as_classes()
+
+
+def check_classes(root: Path, folders: list[Path], read_as_classes: Callable[[], Source]) -> None:
     """Refuse subfolders that are splits with classes inside, and warn of those that are only named like splits."""
     train, others = _splits_among(folders)
     if train is None or not (others or len(folders) == 1):
         return
-    names = listing(folder.name for folder in folders if folder in (train, *others))
+    names = [plain_name(folder) for folder in folders if folder in (train, *others)]
     if _subfolders(train):
-        raise InputError(f"{root} holds the splits {names}, which are not classes; give one of them, such as {train}")
+        problem = f"{root} holds the splits {listing(names)}, which are not classes; give one of them, such as {train}"
+        raise SplitsAsClasses(problem, names, read_as_classes)
     if others:
         warn(
-            f"the folders {names} in {root} are named like splits, and are read as classes. If they are splits, "
-            f"put each class's images in a subfolder of its own, such as {train / 'cats'}, and give {train}."
+            f"the folders {listing(names)} in {root} are named like splits, and are read as classes. If they are "
+            f"splits, put each class's images in a subfolder of its own, such as {train / 'cats'}, and give {train}."
         )
 
 
-def find_splits(root: Path) -> tuple[Path, Path | None]:
-    """Return the folder to train on, and any beside it to validate on, which must have some of the same classes."""
+def find_splits(root: Path) -> tuple[Path, list[Path]]:
+    """Return the folder to train on, and those beside it that share a class with it. The first is to validate on."""
     root = _inside_lone_folders(root)
     folders = _subfolders(root)
     train, others = _splits_among(folders)
@@ -86,15 +104,16 @@ def find_splits(root: Path) -> tuple[Path, Path | None]:
             f"Put the images of each class in a subfolder, such as {train / 'cats'}"
         )
     if train is None or not _subfolders(train):  # a folder of pictures named "train" is a class
-        return root, None
-    train = _inside_lone_folders(train)
+        return root, []
+    train, labelled = _inside_lone_folders(train), []
     classes = _class_keys(train)
     for other in others:
-        for candidate in inside_repeats(other), _inside_lone_folders(other):
-            if classes & _class_keys(candidate):
-                return train, candidate
-        notify(f"Left out {other}, as it has no subfolder for any of the classes. `trainkit predict` can label it.")
-    return train, None
+        candidates = inside_repeats(other), _inside_lone_folders(other)
+        if found := next((folder for folder in candidates if classes & _class_keys(folder)), None):
+            labelled.append(found)
+        else:
+            notify(f"Left out {other}, as it has no subfolder for any of the classes. `trainkit predict` can label it.")
+    return train, labelled
 
 
 def _class_keys(folder: Path) -> set[str | int]:
