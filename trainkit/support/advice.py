@@ -9,6 +9,7 @@ import contextlib
 from collections.abc import Iterator
 
 _is_in_command = False  # one for the whole process, so that a command's threads see it too
+_is_in_init = False
 
 
 @contextlib.contextmanager
@@ -22,9 +23,27 @@ def advising_commands() -> Iterator[None]:
         _is_in_command = before
 
 
-def advice(*, python: str, command: str) -> str:
+@contextlib.contextmanager
+def advising_init() -> Iterator[None]:
+    """Word advice inside this block for the user of `trainkit init`, who has no recipe to change yet."""
+    global _is_in_init
+    before, _is_in_init = _is_in_init, True
+    try:
+        yield
+    finally:
+        _is_in_init = before
+
+
+def advice(*, python: str, command: str, init: str | None = None) -> str:
     """Return the wording that suits the way in which trainkit was called."""
+    if _is_in_init and init is not None:
+        return init
     return command if _is_in_command else python
+
+
+def data_setting(key: str) -> str:
+    """Return the name under which the user can set one of a table's keys, such as "target"."""
+    return advice(python=f"tk.data.read_table(path, {key}=...)", command=f"data.{key}", init=f"--{key}")
 
 
 def setting_name(key: str) -> str:

@@ -1,13 +1,9 @@
 """This module turns the bytes of a user's file into text, for recipes and tables alike."""
 
 import codecs
-import re
 from typing import NamedTuple
 
 from trainkit.errors import InputError, brief
-
-# Read as UTF-8, a file in Windows-1252 gives U+FFFD for its first accent, and hardly ever a Western letter or quote.
-_PARTLY_UTF8 = re.compile(r"\A[\0-\x7f]*+[^\ufffd]|[\xa0-\xff\u2010-\u20ac]")
 
 
 class Decoded(NamedTuple):
@@ -39,11 +35,12 @@ def decode(data: bytes, encoding: str | None = None) -> Decoded:
     # Latin-1 takes any bytes, so the library never goes on to ask an XML declaration or an installed guesser.
     found = UnicodeDammit(data, user_encodings=[*wanted, "latin-1"])
     text, used = str(found.unicode_markup), str(found.original_encoding)
-    if used not in ([marked] if marked else wanted):
-        return Decoded(text, used, _first_misfit(body, marked or encoding or "utf-8"))
-    if used == other and not encoding and _PARTLY_UTF8.search(body.decode("utf-8", "replace")):
-        return Decoded(text, used, _first_misfit(body, "utf-8"))
-    return Decoded(text, used)
+    if used == (marked or wanted[0]):
+        return Decoded(text, used)
+    before = body.decode(marked or encoding or "utf-8", "replace").partition("\ufffd")[0]  # up to the first misfit
+    if used == other and not marked and (encoding or before.isascii()):  # else it began as UTF-8
+        return Decoded(text, used)
+    return Decoded(text, used, len(f"{before}.".splitlines()))
 
 
 def codec_name(encoding: str) -> str:
@@ -55,9 +52,3 @@ def codec_name(encoding: str) -> str:
             f"there is no encoding named {brief(encoding)}; give one such as windows-1251, shift_jis or gb18030"
         ) from None
     return codecs.lookup(encoding).name
-
-
-def _first_misfit(data: bytes, encoding: str) -> int:
-    """Return the number of the first line whose bytes are not valid in `encoding`."""
-    before = data.decode(encoding, "replace").partition("\ufffd")[0]
-    return 1 + len(re.findall(r"\r\n?|\n", before))

@@ -7,14 +7,13 @@ import numpy as np
 from trainkit import nn
 from trainkit.core.dtypes import NDArray
 from trainkit.core.tensor import Tensor, wrap
+from trainkit.data.labels import look_like_classes
 from trainkit.data.splitting import are_labels
 from trainkit.errors import InputError
 from trainkit.ops.loss import cross_entropy, nll_loss
 from trainkit.support.registry import register
 from trainkit.tasks.base import LABEL_LOSSES, QUANTITY_LOSSES, Answer, Evidence, are_zeros_and_ones, count_classes
 from trainkit.tasks.labelling import LabellingTask
-
-_FEW_CLASSES = 20
 
 
 @register("task")
@@ -34,7 +33,7 @@ class Classification(LabellingTask):
             is_yes_or_no = targets.shape[1:] == (1,) and are_zeros_and_ones(targets)
             return is_yes_or_no or count_classes(targets, None) is not None
         if width is None:
-            return _look_like_classes(targets, of_images=len(evidence.input_shape) == 3)
+            return look_like_classes(targets, of_images=len(evidence.input_shape) == 3)
         return width > 1 or len(np.unique(targets)) <= 2 or _count_from_zero(targets)
 
     def default_loss(self) -> str:
@@ -100,10 +99,3 @@ class Classification(LabellingTask):
 
 def _count_from_zero(labels: NDArray) -> bool:
     return bool(labels.min() == 0 and len(np.unique(labels)) == int(labels.max()) + 1)
-
-
-def _look_like_classes(labels: NDArray, of_images: bool) -> bool:
-    """Say whether whole numbers are classes, and not counts or prices, when there is no model to tell by."""
-    distinct = len(np.unique(labels))
-    has_no_gaps = labels.min() >= 0 and labels.max() <= distinct
-    return bool(has_no_gaps and (of_images or distinct <= max(_FEW_CLASSES, len(labels) // 20)))

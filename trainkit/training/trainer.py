@@ -21,10 +21,10 @@ from trainkit.errors import InputError, brief
 from trainkit.evaluation import checks, passes
 from trainkit.evaluation.masks import match_masks_to_model
 from trainkit.evaluation.training_inputs import compare_with_training
-from trainkit.history.class_order import open_with_stored_classes
 from trainkit.history.outside import state as outside
 from trainkit.history.saver import refuse_used_folder
 from trainkit.history.scores import History
+from trainkit.history.stored_reading import open_as_run_did
 from trainkit.nn.module import Module
 from trainkit.run.callbacks import CallbackList
 from trainkit.run.record import RecipeOrigin, Run, merge_scores, warn_of_missing_metrics
@@ -321,7 +321,7 @@ class Trainer:
         self, train: Any, val: Any, sample_weight: Any, resume: Any
     ) -> tuple[Source, Source | None]:
         form, resumed = self._objective.batch_form, self.out if resume is True else resume
-        train = open_with_stored_classes(lambda: as_source(with_tuples_for_lists(train, form), form), resumed)
+        train = open_as_run_did(lambda: as_source(with_tuples_for_lists(train, form), form), resumed)
         if sample_weight is not None:
             train = Weighted(train, sample_weight)
             if not train.weights.any():

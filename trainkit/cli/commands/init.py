@@ -1,12 +1,21 @@
 """Write a commented recipe for your data, ready for `trainkit fit`."""
 
 import argparse
+import os
 import shlex
 from pathlib import Path
 
 from trainkit.cli.output import print_text
 from trainkit.errors import InputError
+from trainkit.support import files
+from trainkit.support.advice import advising_init
 from trainkit.support.notices import notify
+
+_LISTS = {
+    "drop": "a table's column to leave out",
+    "categorical": "a column that holds categories, whatever it looks like",
+    "numeric": "a column that holds numbers, whatever it looks like",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,25 +26,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--target", metavar="COLUMN", help="a table's column to predict; default: target, label, class or the last"
     )
+    for key, meaning in _LISTS.items():
+        parser.add_argument(f"--{key}", metavar="COLUMN", action="append", help=f"{meaning}; repeat it for more")
+    parser.add_argument("--task", choices=("classification", "regression"), help="for a table or arrays")
+    parser.add_argument(
+        "--header", type=str.lower, choices=("true", "false"), help="false names a table's columns 1, 2, 3 and so on"
+    )
+    parser.add_argument("--decimal", metavar="MARK", choices=(".", ","), help="a table's decimal mark, '.' or ','")
     parser.add_argument("--encoding", metavar="NAME", help="of a table that is not Unicode, such as windows-1251")
     parser.add_argument("--pretrained", action="store_true", help="for images: fine-tune ImageNet's ResNet18")
+
+
+def _refuse_taken(out: Path) -> None:
+    if os.path.lexists(out):
+        raise InputError(f"{out} exists already, and init replaces nothing; name a new file with -o")
 
 
 def run(options: argparse.Namespace) -> None:
     from trainkit.recipe.starter import starter_recipe
 
     out: Path = options.out
-    taken = InputError(f"{out} exists already, and init replaces nothing; name a new file with -o")
-    if out.exists() or out.is_symlink():
-        raise taken
-    text = starter_recipe(
-        options.data, out, {"target": options.target, "encoding": options.encoding}, options.pretrained
-    )
+    _refuse_taken(out)
+    settings = {key: getattr(options, key) for key in ("target", *_LISTS, "task", "decimal", "encoding")}
+    settings["header"] = options.header and options.header == "true"
+    with advising_init():
+        text = starter_recipe(options.data, out, settings, options.pretrained)
+    _refuse_taken(out)  # reading the data may have taken minutes
     try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with out.open("x", encoding="utf-8") as file:
-            file.write(text)
+        files.write_bytes(out, text.encode())
     except OSError as error:
-        raise (taken if out.exists() else InputError(f"cannot write {out}: {error.strerror}")) from None
+        raise InputError(f"cannot write {out}: {error.strerror}") from None
     print_text(str(out))
     notify(f"Next: trainkit fit {shlex.quote(str(out))}")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from trainkit.data.sources import Source
 from trainkit.errors import InputError
@@ -22,6 +22,13 @@ class RecipeKey(NamedTuple):
     annotation: Any
     default: Any
     description: str
+
+
+TASK_KEY = RecipeKey(
+    Literal["classification", "regression"] | None,
+    None,
+    "For a table or arrays; inferred from the target. With `classification`, any numbers in `y` name classes.",
+)
 
 
 class Line(NamedTuple):

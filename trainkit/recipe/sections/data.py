@@ -24,7 +24,7 @@ from trainkit.data.transforms import Compose, RandomApply, Transform
 from trainkit.data.transforms.applying import with_augmentation
 from trainkit.data.transforms.base import refuse_channels_last
 from trainkit.errors import InputError, brief
-from trainkit.history.class_order import open_with_stored_classes
+from trainkit.history.stored_reading import open_as_run_did
 from trainkit.recipe.components import Component, Components
 from trainkit.recipe.sections.settings import Data
 from trainkit.recipe.text.document import Document
@@ -106,7 +106,7 @@ def _open_sources(data: RecipeData, document: Document, resumed: Checkpoint | Pa
             )
             own = {name: data.filled[name] for name in kind.keys}
             if train is None:
-                source = open_with_stored_classes(functools.partial(kind.open, location, own), resumed)
+                source = open_as_run_did(functools.partial(kind.open, location, own), resumed)
             else:
                 source = kind.open_validation(location, own, train)
             _check(opening.not_empty(source), train)

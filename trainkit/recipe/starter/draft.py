@@ -91,6 +91,8 @@ def with_comment(line: str, comment: str) -> str:
 
 def as_yaml(value: Any) -> str:
     """Return a value as YAML on one line. Text gets quotes unless it is a plain name or path."""
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        return f"[{', '.join(map(as_yaml, value))}]"
     if not isinstance(value, str):
         return json.dumps(value)
     if re.fullmatch(r"[A-Za-z_./][\w./-]*(:[a-z]+)?", value) and yaml_text.scalar(value) == value:

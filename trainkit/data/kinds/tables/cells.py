@@ -5,7 +5,6 @@ import csv
 import io
 import itertools
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
@@ -14,19 +13,38 @@ from pathlib import Path
 import numpy as np
 
 from trainkit.core.dtypes import NDArray
+from trainkit.data.kinds.tables.header import (
+    Row,
+    check_names,
+    count_matches,
+    has_row_names,
+    header_place,
+    loose_name,
+    tidy,
+)
 from trainkit.errors import InputError, brief, listing, suggestion
 from trainkit.support.advice import advice
 from trainkit.support.decoding import decode
-from trainkit.support.notices import notify
+from trainkit.support.notices import notify, warn
 
-SUFFIXES = ".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xls", ".ods"  # workbooks only to be refused with a remedy
+SUFFIXES = (
+    ".csv",
+    ".tsv",
+    ".tab",
+    ".txt",
+    ".data",
+    ".xlsx",
+    ".xls",
+    ".ods",
+)  # workbooks only to be refused with a remedy
 TEXT = np.dtypes.StringDType()
-Row = tuple[int, list[str]]  # with the line that it starts on
 
 _SEPARATORS = "\t;,|"  # a tie goes to the first: decimal commas split the rows of a semicolon file evenly too
+_STATED_SEPARATOR = re.compile(rb'"?sep=([\t;,|])"?[\r\n]')
+_QUOTED_NAMES_BETWEEN_SPACES = re.compile(rb'"[^"\r\n]*"( "[^"\r\n]*")++[\r\n]')  # the default of R's write.table
 _ROWS_TO_LOOK_AT = 200
 _ROWS_PER_PIECE = 512
-_NUMBER = re.compile(r"[-+]?[.,]?[0-9][0-9.,]*([eE][-+]?[0-9]+)?")
+_WORDS_TO_SHOW = 4
 _WORD_BEYOND_ASCII = re.compile(r"[A-Za-z]{0,20}+[^\0-\x7f]\w{0,20}")
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|totale|totaal|average|mean):?", re.IGNORECASE)
 
@@ -44,7 +62,7 @@ class Cells:
     def place_of(self, name: str) -> int | None:
         """Return the index of the column `name`, or None. Letter case and spacing count only to tell two apart."""
         places = [place for place, own in enumerate(self.names) if own == name]
-        places = places or [place for place, own in enumerate(self.names) if _loose_name(own) == _loose_name(name)]
+        places = places or [place for place, own in enumerate(self.names) if loose_name(own) == loose_name(name)]
         if len(places) > 1:
             raise InputError(f"{self.path} has {len(places)} columns named {brief(name)}; give each a name of its own")
         return places[0] if places else None
@@ -62,6 +80,20 @@ class Cells:
         """Return the table with only these rows, which are a mask or indices."""
         return replace(self, columns=[column[rows] for column in self.columns], lines=self.lines[rows])
 
+    def with_column(self, name: str, texts: NDArray) -> "Cells":
+        """Return the table with other text in one column."""
+        replaced = self.place_of(name)
+        return replace(self, columns=[texts if place == replaced else own for place, own in enumerate(self.columns)])
+
+    def without_empty_end(self) -> "Cells":
+        """Return the table without the empty columns that separators at the ends of the lines make."""
+        width = max((place + 1 for place, column in enumerate(self.columns) if (column != "").any()), default=0)
+        return replace(self, names=self.names[:width], columns=self.columns[:width])
+
+    def mark_of_categories(self, shown: str | None) -> str:
+        """Return the decimal mark of numbers among categories, or "". `shown` is that of the other columns."""
+        return shown or ("." if self.separator == "," else "")
+
     def fault(self, name: str, row: int, problem: str) -> InputError:
         """Return an error that names the file, row, column and value of a cell, and ends with `problem`."""
         return InputError(
@@ -69,35 +101,46 @@ class Cells:
         )
 
 
-def tidy(text: str) -> str:
-    """Give text that looks the same one spelling: composed accents, single spaces and no invisible marks."""
-    return " ".join(unicodedata.normalize("NFC", text).replace("\ufeff", "").replace("\u200b", "").split())
-
-
-def _loose_name(name: str) -> str:
-    return re.sub(r"[\s_-]+", "", tidy(name).casefold())
-
-
 def read_cells(
-    path: Path, expected: Collection[str] = (), known: Collection[str] = (), encoding: str | None = None
+    path: Path,
+    expected: Collection[str] = (),
+    known: Collection[str] = (),
+    encoding: str | None = None,
+    header: bool | None = None,
+    to_predict: bool = False,
 ) -> Cells:
     """Read a CSV or TSV file into columns of text.
 
     `expected` are names that the header should have. `known` are categories, which are never taken for the label of
-    a row of totals. `encoding` is the file's if it is not Unicode.
+    a row of totals. `encoding` is the file's if it is not Unicode. `header` says whether the file has one, if that is
+    known. A file `to_predict` keeps its empty rows.
     """
     try:
         content = path.read_bytes().removesuffix(b"\x1a")
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     content = _text_of(content, path, encoding).encode()
-    separator = _separator(content, path, expected)
-    rows = _rows(content, separator, path)
-    top = list(itertools.islice(rows, _ROWS_TO_LOOK_AT))
-    start = _header_place(top, path, expected)
-    if titles := [line for line, row in top[:start] if not row[0].startswith("sep=")]:
-        notify(f"{path}: the header is row {top[start][0]}; left out what is above it, in row {listing(titles)}.")
-    cells = _gather_columns(itertools.chain(top[start + 1 :], rows), top[start][1], separator, path)
+    separator = _separator(content, path, () if header is False else expected)
+    top = _top_rows(content, separator, path)
+    start = top.pop(0)[0] if _STATED_SEPARATOR.match(content) else 0
+    if not top:
+        raise InputError(f"{path} is empty")
+    if header is False:
+        names = [str(place + 1) for place in range(len(top[0][1]))]
+    else:
+        is_quoted = bool(re.match(rb'"[^\r\n]*[\r\n]+"', content))
+        if has_row_names(top, expected, is_quoted, separator):
+            notify(f"{path}: the header is one name short, so each row's first field is taken for its name, as in R.")
+            top[0][1].insert(0, "")
+        place = header_place(top, expected)
+        if titles := [line for line, _ in top[:place]]:
+            notify(f"{path}: the header is row {top[place][0]}; left out what is above it, in row {listing(titles)}.")
+        if header is None:
+            check_names(top[place:], path, expected)
+        start, names = top[place]
+    rows = itertools.dropwhile(lambda row: row[0] <= start, _rows(content, separator, path))
+    rows = _padding_empty(rows, len(names), path) if to_predict else filter(_is_filled, rows)
+    cells = _gather_columns(rows, names, separator, path, has_header=header is not False)
     _refuse_totals(cells, known)
     return cells
 
@@ -109,7 +152,9 @@ def _text_of(content: bytes, path: Path, encoding: str | None) -> str:
     decoded = decode(content, encoding)
     text = decoded.text
     setting = advice(
-        python="tk.data.read_table(path, encoding=...)", command="data.encoding (for trainkit init: --encoding)"
+        python="tk.data.read_table(path, encoding=...)",
+        command="data.encoding, or with --encoding for predict and evaluate",
+        init="--encoding",
     )
     remedy = f"Save it as UTF-8, or name its encoding with {setting}"
     if decoded.damaged_line:
@@ -118,76 +163,80 @@ def _text_of(content: bytes, path: Path, encoding: str | None) -> str:
     if "\0" in text:
         row = text.count("\n", 0, text.index("\0")) + 1
         raise InputError(f"{path}, row {row}: zero bytes, as in UTF-16 with no byte-order mark. {remedy}")
-    if not decoded.is_unicode and (sample := _WORD_BEYOND_ASCII.search(text)):
-        notify(
-            f"{path} is not Unicode, and was read as {encoding or decoded.encoding}, which gives {brief(sample[0])}. "
+    if not decoded.is_unicode and not text.isascii():
+        words = dict.fromkeys(found[0] for found in itertools.islice(_WORD_BEYOND_ASCII.finditer(text), 1000))
+        samples = ", ".join(map(brief, list(words)[:_WORDS_TO_SHOW]))
+        (notify if encoding else warn)(
+            f"{path} is not Unicode, and was read as {encoding or decoded.encoding}, which gives {samples}. "
             f"Is that wrong? {remedy}."
         )
     return text
 
 
 def _rows(content: bytes, separator: str, path: Path) -> Iterator[Row]:
-    """Yield each row that is not empty, with the number of the line that it starts on."""
+    """Yield each row, with the number of the line that it starts on."""
     lines = io.TextIOWrapper(io.BytesIO(content), "utf-8", newline="")
     reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), 1
     try:
         for row in reader:
-            if "".join(row).strip():
-                yield line, row
+            yield line, row
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{path}, row {line}: {error}. Look for a quote that is not closed or doubled") from None
 
 
-def _matches(row: list[str], expected: Collection[str]) -> int:
-    return len(set(map(_loose_name, row)) & set(map(_loose_name, expected)))
+def _is_filled(row: Row) -> bool:
+    return bool("".join(row[1]).strip())
+
+
+def _top_rows(content: bytes, separator: str, path: Path) -> list[Row]:
+    return list(itertools.islice(filter(_is_filled, _rows(content, separator, path)), _ROWS_TO_LOOK_AT))
+
+
+def _padding_empty(rows: Iterator[Row], width: int, path: Path) -> Iterator[Row]:
+    """Yield the rows, and give those with no values all their fields.
+
+    A line with no separator is a row only in a table of one column, and a blank one only if more rows follow it.
+    """
+    empty: list[int] = []
+    blank: list[int] = []
+    for line, row in rows:
+        is_filled = _is_filled((line, row))
+        if not is_filled and (len(row) > 1 or width == 1):
+            blank.append(line)
+        if row:
+            yield from ((number, [""] * width) for number in blank)
+            empty += blank
+            blank = []
+        if is_filled:
+            yield line, row
+    if empty:
+        notify(f"{path}: row {listing(empty)} is empty, and is predicted with every value missing.")
 
 
 def _separator(content: bytes, path: Path, expected: Collection[str]) -> str:
     """Return the separator that the file states, or else the one that gives the expected names and even rows."""
-    if stated := re.match(rb'"?sep=([\t;,|])"?[\r\n]', content):
+    if stated := _STATED_SEPARATOR.match(content):
         return stated[1].decode()
+    if _QUOTED_NAMES_BETWEEN_SPACES.match(content):
+        return " "
 
     def merit(separator: str) -> tuple[int, int]:
         rows = []
         with contextlib.suppress(InputError):
-            for _, row in itertools.islice(_rows(content, separator, path), _ROWS_TO_LOOK_AT):
+            for _, row in itertools.islice(filter(_is_filled, _rows(content, separator, path)), _ROWS_TO_LOOK_AT):
                 rows.append(row)
         even_rows = max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
-        return max((_matches(row, expected) for row in rows), default=0), even_rows
+        return max((count_matches(row, expected) for row in rows), default=0), even_rows
 
     return max(_SEPARATORS, key=merit)
 
 
-def _header_place(top: list[Row], path: Path, expected: Collection[str]) -> int:
-    """Return the index of the header among the first rows, which may begin with titles."""
-    if not top:
-        raise InputError(f"{path} is empty")
-    filled = [sum(bool(cell.strip()) for cell in row) for _, row in top]
-    width = max(Counter(len(row) for _, row in top).items(), key=lambda item: item[::-1])[0]
-    used = min(max(filled), width)
-    places = [place for place, (_, row) in enumerate(top) if 2 * filled[place] > used and len(row) >= used]
-    matches = [_matches(row, expected) for _, row in top]
-    if any(matches):
-        return max(range(len(top)), key=lambda place: (matches[place], place in places))
-    place = places[0]
-    line, header = top[place]
-    numbers = [cell.strip() for cell in header if _NUMBER.fullmatch(cell.strip())]
-    steps = {int(b) - int(a) for a, b in itertools.pairwise(numbers) if a.isdecimal() and b.isdecimal()}
-    is_series = len(numbers) > 2 and steps == {1} and all(map(str.isdecimal, numbers))  # 0, 1, 2, or years
-    below = max((sum(bool(_NUMBER.fullmatch(cell.strip())) for cell in row) for _, row in top[place:]), default=0)
-    if 2 * len(numbers) > below and not is_series:
-        raise InputError(
-            f"{path}, row {line}: {brief(header)} looks like values. "
-            "A table needs a row above its values with a name for each column"
-        )
-    return place
-
-
-def _gather_columns(rows: Iterator[Row], header: list[str], separator: str, path: Path) -> Cells:
+def _gather_columns(rows: Iterator[Row], header: list[str], separator: str, path: Path, has_header: bool) -> Cells:
     """Collect the rows below the header into columns, a piece at a time to save memory."""
     names, width = list(map(tidy, header)), len(header)
     needed = max(place + 1 for place, name in enumerate(names) if name)
+    model = "the header" if has_header else "the first row"
     pieces: list[list[NDArray]] = [[] for _ in names]
     lines = []
     while piece := list(itertools.islice(rows, _ROWS_PER_PIECE)):
@@ -195,11 +244,12 @@ def _gather_columns(rows: Iterator[Row], header: list[str], separator: str, path
             if len(row) != width:
                 if len(row) < needed or "".join(row[width:]).strip():
                     raise InputError(
-                        f"{path}, row {line}: the header has {needed} fields and this row {len(row)}: {brief(row)}. "
+                        f"{path}, row {line}: {model} has {needed} fields and this row {len(row)}: {brief(row)}. "
                         f"Quote values that hold {separator!r}, keep the separators of empty ones, and remove notes"
                     )
                 row[:] = (row + [""] * width)[:width]
-        piece = [item for item in piece if item[1][-1] != header[-1] or list(map(tidy, item[1])) != names]
+        if has_header:  # which may be repeated, where files were joined
+            piece = [item for item in piece if item[1][-1] != header[-1] or list(map(tidy, item[1])) != names]
         lines.append(np.array([line for line, _ in piece], np.int64))
         for column, texts in zip(pieces, zip(*(row for _, row in piece), strict=True), strict=False):
             column.append(np.array(list(map(str.strip, texts)), TEXT))
@@ -211,8 +261,8 @@ def _gather_columns(rows: Iterator[Row], header: list[str], separator: str, path
 
 
 def _refuse_totals(cells: Cells, known: Collection[str]) -> None:
-    first = next(column for column in cells.columns if column[-1])
-    if first[-1].lower() in map(str.lower, known):
+    first = next((column for column in cells.columns if column[-1]), None)
+    if first is None or first[-1].lower() in map(str.lower, known):
         return
     if len(first) > 2 and _TOTAL.fullmatch(first[-1]) and np.count_nonzero(first == first[-1]) == 1:
         raise InputError(f"{cells.path}, row {cells.lines[-1]}: {first[-1]!r} looks like a row of totals; remove it")

@@ -9,18 +9,21 @@ from typing import Any
 import numpy as np
 
 from trainkit.core.dtypes import NDArray, float32
-from trainkit.data.kinds.tables.cells import Cells
-from trainkit.data.kinds.tables.values import Categories, Numbers, categories, counted, merged
+from trainkit.data.kinds.tables.cells import TEXT, Cells
+from trainkit.data.kinds.tables.values import Categories, Numbers, categories, counted, holds_numbers, merged
+from trainkit.data.labels import FEW_CLASSES, ROWS_TO_JUDGE_BY, are_few_whole_numbers, count_rows
 from trainkit.errors import brief, listing
 
 Values = Numbers | Categories
 Fitted = dict[str, Any]  # a column in the checkpoint's `preprocessing`
 
 MOST_CATEGORIES = 200
-_MOST_NUMBERED_CLASSES = 20
-_ROWS_TO_JUDGE_BY = 10
+IDENTIFIER = "like an identifier"
 _TARGET_NAMES = "target", "label", "class"
 _IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(id|uuid|guid)|index|idx|row|no\.?|nr\.?|#|unnamed: 0)|.*[a-z](Id|ID)")
+# pandas, R, readr and Arrow give these names to a saved index.
+_INDEX = re.compile(r"(?i)unnamed: 0(\.[0-9]+)*|level_0|row[._ ]?(names?|num|number|nr|no)|\.\.\.1|__index_level_0__")
+_SPLITS = {"train", "training"}, {"val", "valid", "validation", "dev", "test", "testing", "holdout"}
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
     rf"([0-9]{{4}}([-/.][0-9]{{1,2}}){{2}}|([0-9]{{1,2}}[-/.]){{2}}[0-9]{{2,4}}"
@@ -28,19 +31,45 @@ _DATE = re.compile(
 )
 
 
-def likely_target(names: Sequence[str]) -> str:
-    """Return the column named target, label or class, or else the last one that is not named id."""
-    last = next((name for name in reversed(names) if name.lower() != "id"), names[-1])
+def likely_target(cells: Cells, names: Sequence[str]) -> str:
+    """Return the column named target, label or class, or else the last one that is no id, index or split."""
+    others = (name for name in reversed(names) if name.lower() != "id" and not _INDEX.fullmatch(name))
+    last = next((name for name in others if not names_splits(cells[name])), names[-1])
     return next((name for usual in _TARGET_NAMES for name in names if name.lower() == usual), last)
 
 
-def likely_task(target: Values) -> str:
-    """Return "classification" for text or a few distinct whole numbers, and "regression" for other numbers."""
-    if isinstance(target, Categories):
-        return "classification"
-    distinct = np.unique(target.values)
-    are_few = len(distinct) <= min(_MOST_NUMBERED_CLASSES, max(2, len(target.values) // 3))
-    return "classification" if are_few and not target.unit and (distinct == np.rint(distinct)).all() else "regression"
+def likely_task(target: Numbers | None) -> str:
+    """Return "classification" for text, which is None, or a few distinct whole numbers, and else "regression"."""
+    are_classes = target is None or (not target.unit and are_few_whole_numbers(target.values))
+    return "classification" if are_classes else "regression"
+
+
+def names_splits(texts: NDArray) -> bool:
+    """Say whether a column has no values but "train" and words such as "test"."""
+    training, others = _SPLITS
+    if texts[0].lower() not in training | others:
+        return False
+    found = {text.lower() for text in set(texts.tolist())}
+    return found <= training | others and bool(found & training) and bool(found & others)
+
+
+def are_levels(distinct: int, rows: int) -> bool:
+    """Say whether so few values in so many rows are better read as categories than as numbers."""
+    return distinct <= min(FEW_CLASSES, rows // 3)
+
+
+def numbers_rows(name: str, texts: NDArray) -> bool:
+    """Say whether a column counts the file's rows, or holds numbers under the name of a saved index."""
+    if _INDEX.fullmatch(name):
+        return holds_numbers(texts)
+    if len(texts) < ROWS_TO_JUDGE_BY or texts[:2].tolist() not in (["0", "1"], ["1", "2"]):
+        return False
+    return bool((texts == (int(texts[0]) + np.arange(len(texts))).astype(TEXT)).all())
+
+
+def is_named_identifier(name: str, distinct: int, rows: int) -> bool:
+    """Say whether a column has the name of an identifier, and mostly distinct values."""
+    return bool(_IDENTIFIER.fullmatch(name) or _INDEX.fullmatch(name)) and 2 * distinct > rows
 
 
 def reason_to_leave_out(name: str, column: Values) -> str | None:
@@ -51,17 +80,16 @@ def reason_to_leave_out(name: str, column: Values) -> str | None:
         if counts and all(map(_DATE.fullmatch, counts)):
             return "dates"
         distinct, rows = len(counts), counts.total()
-        is_identifier = rows >= _ROWS_TO_JUDGE_BY and distinct > rows * (0.5 if distinct > MOST_CATEGORIES else 0.9)
+        is_identifier = rows >= ROWS_TO_JUDGE_BY and distinct > rows * (0.5 if distinct > MOST_CATEGORIES else 0.9)
     else:
         values = column.values[~np.isnan(column.values)]
         distinct, rows = len(np.unique(values)), len(values)
         if (values != np.rint(values)).any():
             return None
-        is_identifier = distinct == rows >= _ROWS_TO_JUDGE_BY and bool((np.diff(values) == 1).all())
-        is_identifier &= rows > 0 and values[0] in (0, 1)
+        is_identifier = count_rows(values)
     if not rows:
         return "empty"
-    return "like an identifier" if is_identifier or (_IDENTIFIER.fullmatch(name) and 2 * distinct > rows) else None
+    return IDENTIFIER if is_identifier or is_named_identifier(name, distinct, rows) else None
 
 
 def folded(text: str) -> str:
@@ -69,9 +97,9 @@ def folded(text: str) -> str:
     return unicodedata.normalize("NFKC", text).lower().removesuffix(".")
 
 
-def feature_categories(cells: Cells, name: str) -> Categories:
+def feature_categories(cells: Cells, name: str, keeps_na: bool = False) -> Categories:
     """Read an input column as categories, in which spellings that `folded` makes equal are one."""
-    found = categories(cells[name])
+    found = categories(cells[name], keeps_na)
     return merged(map(folded, found.names), found.codes)
 
 
@@ -106,12 +134,6 @@ def places_in(known: Sequence[str], column: Categories) -> NDArray:
     """Return the index in `known` of each row's category, or -1 where it is not there."""
     places = {name: place for place, name in enumerate(known)}
     return np.array([places.get(name, -1) for name in column.names], np.int32)[column.codes]
-
-
-def sorted_classes(names: Sequence[str]) -> list[str]:
-    """Sort the names of classes, by value if they are all whole numbers."""
-    are_whole = all(re.fullmatch(r"-?[0-9]{1,18}", name) for name in names)
-    return sorted(sorted(names), key=int) if are_whole else sorted(names)
 
 
 def describe_column(fitted: Fitted) -> str:

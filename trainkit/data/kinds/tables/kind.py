@@ -4,11 +4,13 @@ import os
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, cast
 
-from annotated_types import MinLen
+from annotated_types import Ge, MinLen
 
-from trainkit.data.kinds.base import DataKind, Line, Location, Preprocessing, RecipeKey, Settings, Starter
+from trainkit.data.kinds.base import TASK_KEY, DataKind, Line, Location, Preprocessing, RecipeKey, Settings, Starter
 from trainkit.data.kinds.tables.cells import SUFFIXES
 from trainkit.data.kinds.tables.columns import describe_column
+from trainkit.data.kinds.tables.interpreting import table_to_train_on, training_cells, with_words_settled
+from trainkit.data.kinds.tables.options import Options
 from trainkit.data.kinds.tables.reading import read_table, read_table_like
 from trainkit.data.kinds.tables.table import Table, check_preprocessing
 from trainkit.data.sources import Source
@@ -18,6 +20,7 @@ from trainkit.support.registry import register
 
 _COLUMNS_IN_COMMENTS = 40
 _Name = Annotated[str, MinLen(1), "a name"]
+_Place = Annotated[int, Ge(0), "a number"]
 
 
 @register("data kind")
@@ -27,13 +30,15 @@ class TableKind(DataKind):
     name, plural = "table", "tables"
     keys: ClassVar = {
         "target": RecipeKey(
-            _Name | None, None, "A table's column to predict: `target`, `label` or `class`, or else the last."
+            _Name | _Place | None, None, "A table's column to predict: `target`, `label` or `class`, or else the last."
         ),
         "drop": RecipeKey(list[Any], [], "A table's columns to leave out."),
         "categorical": RecipeKey(list[Any], [], "A table's columns that hold categories, whatever they look like."),
-        "task": RecipeKey(
-            Literal["classification", "regression"] | None, None, "For a table; inferred from its target."
+        "numeric": RecipeKey(
+            list[Any], [], "A table's columns that hold numbers, whatever they look like. Words count as missing."
         ),
+        "task": TASK_KEY,
+        "header": RecipeKey(bool | None, None, "Whether a table has a row of names. If not, its columns are 1, 2, 3."),
         "decimal": RecipeKey(Literal[".", ","] | None, None, "A table's decimal mark, if its numbers do not show it."),
         "encoding": RecipeKey(
             _Name | None, None, "A table's encoding, such as `windows-1251`, if it is not Unicode or Windows-1252."
@@ -44,9 +49,7 @@ class TableKind(DataKind):
         return Path(location).suffix.lower() in SUFFIXES and not os.path.isdir(location)
 
     def open(self, location: Location, settings: Settings) -> Table:
-        # YAML reads a name such as 2024 as a number.
-        names: Settings = {key: list(map(str, settings[key])) for key in ("drop", "categorical")}
-        return read_table(location, **settings | names)
+        return read_table(location, **settings)
 
     def reopen(self, location: Location, preprocessing: Preprocessing, with_targets: bool) -> Source:
         return read_table_like(location, preprocessing, with_targets)
@@ -60,7 +63,9 @@ class TableKind(DataKind):
         return {"target": table.preprocessing["target"]["name"], "task": table.preprocessing["task"]}
 
     def starter(self, train: Location, val: Location | None, settings: Settings) -> Starter:
-        table = self.open(train, settings)
+        cells = training_cells(Path(train), Options(**settings))
+        options = with_words_settled(cells, Options(**settings))
+        table = table_to_train_on(cells, options)
         if len(table) < 2:
             raise InputError(f"{train} has one row, and a model needs more to learn from")
         found, classes = table.preprocessing, table.classes
@@ -75,12 +80,12 @@ class TableKind(DataKind):
         lines = [
             Line("target", found["target"]["name"]),
             Line("task", found["task"], "if you change it, give the last layer one output, or one for each class"),
-            Line("drop", [], "columns to leave out"),
-            Line("categorical", [], "columns of numbers that are codes, such as postcodes"),
+            Line("drop", options.drop, "columns to leave out"),
+            Line("categorical", options.categorical, "columns of numbers that are codes, such as postcodes"),
+            Line("numeric", options.numeric, "columns that are numbers, whatever they look like"),
             Line(comment="The inputs, which are scaled and encoded by the training rows:"),
             *(Line(comment=text) for text in (*inputs, *left_out)),
         ]
-        if settings["encoding"]:
-            lines.insert(0, Line("encoding", settings["encoding"]))
+        lines[:0] = [Line(key, settings[key]) for key in ("encoding", "header", "decimal") if settings[key] is not None]
         what = f"one of {len(classes)} classes: {listing(classes)}" if classes else "a quantity"
         return Starter(table, f"{len(table):,} rows, to predict {brief(found['target']['name'])}, {what}.", lines)

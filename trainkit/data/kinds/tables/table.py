@@ -1,6 +1,6 @@
 """A `Table` is a data set whose columns are scaled and encoded by its training rows. See docs/tables.md."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,18 @@ from trainkit.data.kinds.tables.columns import Values
 from trainkit.data.kinds.tables.values import Categories, Numbers, counted
 from trainkit.data.sources import Column, Position, Source
 from trainkit.data.sources.base import refuse_non_finite
+from trainkit.data.sources.class_numbers import in_class_order
+from trainkit.support.notices import notify
+
+_WIDEST = 10_000_000
 
 
 class Table(Source):
     """This data set is some `rows` of a file's parsed columns. docs/checkpoints.md describes `preprocessing`."""
 
     preprocessing: dict[str, Any]
+    # A whole training file has this, to read the file again with the choices in a stored run's preprocessing.
+    read_as: Callable[[dict[str, Any]], "Table | None"] | None = None
 
     def __init__(
         self, name: str, parsed: Mapping[str, Values], lines: NDArray, rows: NDArray, preprocessing: dict[str, Any]
@@ -42,11 +48,23 @@ class Table(Source):
         target = facts["target"]["name"]
         inputs = [columns.fit_column(key, values, rows) for key, values in parsed.items() if key != target]
         if isinstance(values := parsed[target], Categories):
-            output = {"name": target, "classes": columns.sorted_classes(list(counted(values, rows)))}
+            output = {"name": target, "classes": in_class_order(counted(values, rows))}
         else:
             output = columns.fit_column(target, values, rows)
             output["std"] = output["std"] or 1.0
         return cls(name, parsed, lines, rows, facts | {"columns": inputs, "target": output})
+
+    def following(self, stored: dict[str, Any] | None) -> "Table":
+        """Return this table with the columns and classes of a stored run, if they are not those that were inferred."""
+        if self.read_as is None or not stored or stored["kind"] != "table":
+            return self
+        if _choices(stored) == _choices(self.preprocessing):
+            return self
+        table = self.read_as(stored)
+        if table is None or _choices(table.preprocessing) != _choices(stored):
+            return self  # the data or its settings have changed, which the resume reports
+        notify(f"{self.name} is read with the columns and classes that the run began with. A new run would differ.")
+        return table
 
     def _encoded(self, fitted: columns.Fitted) -> NDArray:
         """Return a column as one value a row. Categories are spread out for a batch at a time, to save memory."""
@@ -99,9 +117,18 @@ class Table(Source):
         return "\n".join([f"{self.name}: {len(self):,} rows to train on, as {sum(self._widths)} inputs", *lines])
 
 
+def _choices(preprocessing: dict[str, Any]) -> list[Any]:
+    """Return what was decided about a table's columns, which does not depend on the rows that were set aside."""
+    names = [fitted["name"] for fitted in (*preprocessing["columns"], preprocessing["target"])]
+    return [names, preprocessing.get("keeps_na"), preprocessing.get("merged_spellings")]
+
+
 def check_preprocessing(preprocessing: dict[str, Any]) -> None:
     """Raise a LookupError, TypeError or ValueError unless this is what a `Table` stores."""
     texts = [preprocessing["separator"], preprocessing["decimal"], preprocessing.get("encoding", "")]
+    texts += [name for key in ("numeric", "keeps_na", "merged_spellings") for name in preprocessing.get(key, ())]
+    if not isinstance(width := preprocessing.get("width", 0), int) or width > _WIDEST:
+        raise ValueError("the number of columns is out of range")
     for fitted in *preprocessing["columns"], preprocessing["target"]:
         names = fitted.get("categories", fitted.get("classes"))
         texts += [fitted["name"], *([fitted["unit"]] if names is None else names)]

@@ -5,20 +5,23 @@ import functools
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from trainkit.core.dtypes import NDArray
-from trainkit.data.kinds.tables.cells import Cells, tidy
-from trainkit.errors import brief
-from trainkit.support.advice import advice
+from trainkit.data.kinds.tables.cells import Cells
+from trainkit.data.kinds.tables.header import tidy
+from trainkit.errors import brief, listing
+from trainkit.support.advice import data_setting
+from trainkit.support.notices import warn
 
 MISSING = frozenset(
     {"", "na", "n/a", "n.a.", "nan", "-nan", "null", "(null)", "<na>", "\\n", "?", "-", "--", "\u2013", "\u2014", "."}
     | {"#n/a", "#na", "#nv", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "(blank)"}
 )
+NA_WORDS = frozenset({"na", "n/a", "nan", "null"})  # these may also be values: NA is North America, and Namibia
 _NO_NUMBER = MISSING | {"none", "nil", "missing", "unknown"}  # among text, these may be categories
 _UNIT = re.compile(r"[$€£¥₹%]|\b(?:USD|EUR|GBP|CHF)\b")
 _SPELLINGS = {
@@ -50,11 +53,12 @@ class Numbers(NamedTuple):
     unit: str
 
 
-def categories(texts: NDArray) -> Categories:
-    """Read a column of text as categories. Every spelling of a missing value becomes ""."""
+def categories(texts: NDArray, keeps_na: bool = False) -> Categories:
+    """Read a column of text as categories. Every spelling of a missing value becomes "", but NA if `keeps_na`."""
     spellings: dict[str, int] = {}
     codes = np.fromiter((spellings.setdefault(text, len(spellings)) for text in texts), np.int32, len(texts))
     missing = MISSING - {"-"} if "+" in spellings else MISSING
+    missing = missing - NA_WORDS if keeps_na else missing
     names = ("" if name.lower() in missing else _without_zeros(name) for name in map(tidy, spellings))
     return merged(names, codes)
 
@@ -70,18 +74,6 @@ def _without_zeros(name: str) -> str:
     """Turn 3.0 into 3. Programs write whole numbers like that once their column has a gap."""
     whole = re.fullmatch(r"(-?[0-9]+)[.,]00?", name)
     return whole[1] if whole else name
-
-
-def respelled(column: Categories, known: Sequence[str]) -> Categories:
-    """Restore the spellings of `known` where a spreadsheet wrote a number its own way: 1067 for 01067, 1,5 for 1.5."""
-    counts = Counter(map(_plain_number, known))
-    spellings = {_plain_number(name): name for name in known if counts[_plain_number(name)] == 1}
-    return Categories([spellings.get(_plain_number(name), name) for name in column.names], column.codes)
-
-
-def _plain_number(name: str) -> str:
-    parts = re.fullmatch(r"(-?)0*([0-9]+)(?:[.,]([0-9]{1,2}))?", name)  # three decimals could be thousands
-    return f"{parts[1]}{parts[2]}.{(parts[3] or '').ljust(2, '0')}" if parts else name
 
 
 def _readings(text: str) -> tuple[float, float, str] | None:
@@ -121,15 +113,37 @@ def holds_numbers(texts: NDArray) -> bool:
     return not is_code and not are_common and 2 * len(others) <= len(sample)
 
 
+def words_among(texts: NDArray) -> NDArray:
+    """Return a mask of the cells that hold neither a number nor a missing value."""
+    words, read = np.zeros(len(texts), bool), functools.lru_cache(1 << 16)(_readings)
+    for first in range(0, len(texts), _ROWS_PER_PIECE):
+        if not _plain(piece := texts[first : first + _ROWS_PER_PIECE].tolist()):
+            words[first : first + len(piece)] = [read(text) is None for text in piece]
+    return words
+
+
+def without_words(cells: Cells, name: str) -> Cells:
+    """Empty the cells of a column that hold no number, with a warning."""
+    if not (words := words_among(texts := cells[name])).any():
+        return cells
+    found = listing(map(brief, dict.fromkeys(texts[words].tolist())), 3)
+    place = f"{cells.path}, row {listing(cells.lines[words])}, column {brief(name)}"
+    warn(f"{place}: {found} is no number, and counts as missing.")
+    return cells.with_column(name, np.where(words, "", texts))
+
+
 class NumberReader:
     """This reads the columns `names` as numbers, and works out the decimal mark.
 
     1,234 and 1.234 are read by the mark that the rest of the column shows, or else the rest of the file. `stated` is
     the user's choice. `usual` is the mark of a training file with the same separator, or "" if that showed none.
+    A file that `is_new` to a trained model has no settings of its own to advise.
     """
 
-    def __init__(self, cells: Cells, names: list[str], stated: str | None = None, usual: str | None = None) -> None:
-        self._cells, self._stated = cells, stated
+    def __init__(
+        self, cells: Cells, names: list[str], stated: str | None = None, usual: str | None = None, is_new: bool = False
+    ) -> None:
+        self._cells, self._stated, self._is_new = cells, stated, is_new
         self._columns = {name: self._both_ways(name) for name in names}
         shown = {mark for point, comma, _ in self._columns.values() for mark in _marks(point, comma)}
         self._is_shown, self._usual = len(shown) == 1, usual
@@ -149,11 +163,8 @@ class NumberReader:
                 continue
             for row, text in enumerate(texts[rows].tolist(), first):
                 if (reading := read(text)) is None:
-                    lists = advice(
-                        python="the categorical= or drop= of tk.data.read_table",
-                        command="data.categorical or data.drop",
-                    )
-                    remedy = f"Correct or empty it, or list the column in {lists}"
+                    lists = ", ".join(map(data_setting, ("categorical", "numeric"))) + f" or {data_setting('drop')}"
+                    remedy = "Correct or empty it" + ("" if self._is_new else f", or list the column with {lists}")
                     raise self._cells.fault(name, row, f"is not a number, as the column's values should be. {remedy}")
                 point[row], comma[row], unit = reading
                 units.setdefault(unit, row)
@@ -180,11 +191,7 @@ class NumberReader:
             unclear |= self._unlike_training(values, others, fitted)
         if unclear.any():
             row = int(unclear.argmax())
-            name_the_mark = advice(
-                python="pass decimal='.' or ',' to tk.data.read_table",
-                command="set data.decimal to '.' or ',' in the recipe",
-            )
-            way = "add a 0 after three decimals" if fitted else name_the_mark
+            way = "add a 0 after three decimals" if fitted else f"set {data_setting('decimal')} to '.' or ','"
             problem = f"may be {point[row]:.15g} or {comma[row]:.15g}. Remove thousands separators, or {way}"
             raise cells.fault(name, row, problem)
         if (huge := np.abs(values) > _LARGEST).any():

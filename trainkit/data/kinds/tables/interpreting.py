@@ -1,0 +1,234 @@
+"""This module makes a table to train on from its cells: it picks the target and the inputs, and reads each column."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from trainkit.data.kinds.tables import columns, spellings
+from trainkit.data.kinds.tables.cells import Cells, read_cells
+from trainkit.data.kinds.tables.columns import Values
+from trainkit.data.kinds.tables.options import Options
+from trainkit.data.kinds.tables.table import Table
+from trainkit.data.kinds.tables.targets import check_classes, rows_with_targets
+from trainkit.data.kinds.tables.values import (
+    NA_WORDS,
+    Categories,
+    NumberReader,
+    Numbers,
+    categories,
+    holds_numbers,
+    is_no_number,
+    without_words,
+    words_among,
+)
+from trainkit.errors import InputError, brief, listing
+from trainkit.support.advice import data_setting
+from trainkit.support.notices import notify, warn
+
+
+class NothingToLearnFrom(InputError):
+    """Every column but the target was left out. A run that began with one of them can still go on."""
+
+    read_as: Callable[[dict[str, Any]], Table | None]
+
+    def open_for(self, stored: dict[str, Any] | None) -> Table:
+        """Return the table as a run with this preprocessing read it, or else raise this error."""
+        table = self.read_as(stored) if stored and stored["kind"] == "table" else None
+        if table is None:
+            raise self
+        return table
+
+
+def training_cells(path: Path, options: Options) -> Cells:
+    """Read the cells of a file to train on."""
+    cells = read_cells(path, [options.target] if options.target else (), (), options.encoding, options.header)
+    return cells.without_empty_end() if options.header is False else cells
+
+
+def table_to_train_on(cells: Cells, options: Options) -> Table:
+    """Interpret the cells of a training file. Whatever the options leave open is inferred."""
+    read_as = functools.partial(_read_as_stored, cells.path.absolute(), str(cells.path), options)
+    try:
+        table = _Interpreter(cells, options).table()
+    except NothingToLearnFrom as error:
+        error.read_as = read_as
+        raise
+    table.read_as = read_as
+    return table
+
+
+def _read_as_stored(path: Path, name: str, options: Options, stored: dict[str, Any]) -> Table | None:
+    """Read a file again with the choices of a stored run. Return None if the options or the file rule them out."""
+    target, cells = stored["target"]["name"], training_cells(path, options)
+    if not {target, *(fitted["name"] for fitted in stored["columns"])} <= set(cells.names):
+        return None
+    return _Interpreter(
+        replace(cells, path=Path(name)), replace(options, target=options.target or target), stored
+    ).table()
+
+
+def with_words_settled(cells: Cells, options: Options) -> Options:
+    """Return options that list each column with a few words among its numbers, and tell the user how."""
+    reading, options = _Interpreter(cells, options), replace(options)
+    for name in reading.names:
+        texts = cells[name]
+        if name in reading.as_text | reading.as_numbers or not holds_numbers(texts):
+            continue
+        if not (words := words_among(texts)).any():
+            continue
+        distinct, is_target = len(set(texts.tolist())), name == reading.target
+        if not is_target and columns.is_named_identifier(name, distinct, len(texts)):
+            key, effect = "drop", "it looks like an identifier"
+        elif columns.are_levels(distinct, len(texts)) and not (is_target and options.task == "regression"):
+            key, effect = "categorical", "each value is a category"
+        else:
+            key, effect = "numeric", "such words count as missing"
+        found = listing(map(brief, dict.fromkeys(texts[words].tolist())), 3)
+        notify(f"{brief(name)} has {found} among its numbers. The recipe lists it under `{key}`: {effect}.")
+        setattr(options, key, [*getattr(options, key), name])
+    return options
+
+
+class _Interpreter:
+    """This decides what each column is for, and reads it. With a run's `stored` preprocessing, it follows that run."""
+
+    def __init__(self, cells: Cells, options: Options, stored: dict[str, Any] | None = None) -> None:
+        self._cells, self._options, self._stored = cells, options, stored
+        self._facts: dict[str, Any] = {"kind": "table", "separator": cells.separator}
+        self._keeps_na: list[str] = []
+        self._decimal = ""
+        self._left_out = {cells.name_of(name, "which `drop` names"): "dropped" for name in options.drop}
+        self.as_text = {cells.name_of(name, "which `categorical` names") for name in options.categorical}
+        self.as_numbers = {cells.name_of(name, "which `numeric` names") for name in options.numeric}
+        self._wanted = self.as_text | self.as_numbers | {fitted["name"] for fitted in (stored or {}).get("columns", ())}
+        self.names = [cells.name_of(name, "") for name in cells.names if name and name not in self._left_out]
+        self.target = self._choose_target()
+        for name in self.names:  # before rows with no target are left out, which would break the count
+            if name not in self._wanted and name != self.target and columns.numbers_rows(name, cells[name]):
+                self._left_out[name] = columns.IDENTIFIER
+        self.names = [name for name in self.names if name not in self._left_out]
+
+    def _choose_target(self) -> str:
+        cells, given = self._cells, self._options.target
+        if len(self.names) < 2:
+            raise InputError(
+                f"{cells.path} needs a target and another column, and has {listing(map(brief, self.names)) or 'none'}; "
+                "separate columns with commas, semicolons or tabs"
+            )
+        if both := sorted(self.as_text & self.as_numbers):
+            raise InputError(f"{brief(both[0])} is in both `categorical` and `numeric`; take it out of one")
+        target = (
+            cells.name_of(given, "which is to be the target") if given else columns.likely_target(cells, self.names)
+        )
+        if target in self._left_out or (target in self.as_text and self._options.task == "regression"):
+            setting = "drop" if target in self._left_out else "categorical"
+            raise InputError(f"{brief(target)} is the target; take it out of `{setting}`")
+        return target
+
+    def table(self) -> Table:
+        """Read the columns, and return the table with statistics of all its rows."""
+        options, target = self._options, self.target
+        for name in (name for name in self.names if name in self.as_numbers):
+            self._take_as_numbers(name)
+        is_quantity = options.task == "regression" or self._is_numeric(target)
+        self._keeps_na = [name for name in self.names if self._has_na_as_value(name)]
+        cells = self._cells = rows_with_targets(self._cells, target, is_quantity, target in self._keeps_na)
+        numeric = [name for name in self.names if name != target and self._is_numeric(name)]
+        reader = NumberReader(cells, [*numeric, target] if is_quantity else numeric, options.decimal)
+        self._decimal = cells.mark_of_categories(reader.decimal)
+        parsed = self._inputs(reader, set(numeric))
+        values = reader.numbers(target) if is_quantity else None
+        task = options.task or ("regression" if target in self.as_numbers else columns.likely_task(values))
+        parsed[target] = values if values is not None and task == "regression" else self._classes(values)
+        facts = self._facts | {"task": task, "target": {"name": target}, "left_out": self._left_out}
+        facts["decimal"] = reader.decimal or ""
+        if self._keeps_na:
+            facts["keeps_na"] = self._keeps_na
+        if options.encoding:
+            facts["encoding"] = options.encoding
+        if options.header is False:
+            facts["width"] = len(cells.names)
+        return Table.fitted(str(cells.path), parsed, cells.lines, np.arange(len(cells.lines)), facts)
+
+    def _is_numeric(self, name: str) -> bool:
+        return name in self.as_numbers or (name not in self.as_text and holds_numbers(self._cells[name]))
+
+    def _take_as_numbers(self, name: str) -> None:
+        """Empty the cells of a column that hold no number, and have later files read likewise."""
+        texts = self._cells[name]
+        if (words := words_among(texts)).any() and all(map(is_no_number, texts[~words])):
+            raise self._cells.fault(
+                name, int(words.argmax()), "is no number, nor is any other; take it out of `numeric`"
+            )
+        self._cells = without_words(self._cells, name)
+        self._facts.setdefault("numeric", []).append(name)
+
+    def _may(self, fact: str, name: str) -> bool:
+        """Say whether a column may be read in the way that this list in the preprocessing records."""
+        return self._stored is None or name in self._stored.get(fact, ())
+
+    def _has_na_as_value(self, name: str) -> bool:
+        """Say whether NA is a value of this column: one that is listed as categorical, and holds other words too."""
+        if name not in self.as_text or not self._may("keeps_na", name):
+            return False
+        found = categories(self._cells[name], keeps_na=True).names
+        others = [text for text in found if text and text.lower() not in NA_WORDS]
+        if len(others) == len(found) - ("" in found) or (others and spellings.truths_in(others)):
+            return False
+        # An input's missing values are a category anyway, so NA only needs telling from other gaps.
+        return not all(map(spellings.is_number, others)) and (name == self.target or "" in found)
+
+    def _inputs(self, reader: NumberReader, numeric: set[str]) -> dict[str, Values]:
+        cells, parsed = self._cells, dict[str, Values]()
+        for name in (name for name in self.names if name != self.target):
+            values: Values
+            if name in numeric:
+                values = reader.numbers(name)
+            else:
+                values = columns.feature_categories(cells, name, name in self._keeps_na)
+            if name not in self._wanted and (reason := columns.reason_to_leave_out(name, values)):
+                self._left_out[name] = reason
+            elif isinstance(values, Categories):
+                parsed[name] = self._merged(name, values, spellings.unified(values, self._decimal))
+            else:
+                parsed[name] = values
+        self._left_out |= {
+            f"column {place + 1}": "it has no name" for place, name in enumerate(cells.names) if not name
+        }
+        if not parsed:
+            reasons = listing(f"{brief(name)} ({reason})" for name, reason in self._left_out.items())
+            raise NothingToLearnFrom(
+                f"{cells.path} has no column to learn from. Left out: {reasons}. "
+                f"To keep one, list it with {data_setting('numeric')} or {data_setting('categorical')}"
+            )
+        for name in parsed:
+            if name not in self.as_text and name not in numeric and columns.names_splits(cells[name]):
+                warn(
+                    f"{cells.path}: {brief(name)} seems to assign rows to training and testing, but it is read as an "
+                    "input, and rows of every part are trained on. Save each part as a file of its own."
+                )
+        return parsed
+
+    def _classes(self, numbers: Numbers | None) -> Categories:
+        """Read the target as classes. `numbers` are its values, if they are numbers and not `categorical`."""
+        found = categories(self._cells[self.target], self.target in self._keeps_na)
+        if numbers is None:
+            alike = spellings.unified(found, self._decimal)
+        else:
+            meanings = np.empty(len(found.names))
+            meanings[found.codes] = numbers.values
+            alike = spellings.merged_by_meaning(found, meanings.tolist())
+        found = self._merged(self.target, found, alike)
+        check_classes(self._cells, self.target, found, is_stated=self.target in self.as_text)
+        return found
+
+    def _merged(self, name: str, found: Categories, alike: Categories) -> Categories:
+        """Return `alike`, in which spellings of one value are merged, and record it if that differs from `found`."""
+        if len(alike.names) == len(found.names) or not self._may("merged_spellings", name):
+            return found
+        self._facts.setdefault("merged_spellings", []).append(name)
+        return alike

@@ -1,0 +1,55 @@
+"""A resumed run keeps the columns and classes that it began with, even where a new run would infer others."""
+
+import contextlib
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from trainkit.checkpoint.file import Checkpoint
+from trainkit.checkpoint.folder import checkpoints_in
+from trainkit.data.kinds import kind_of_model
+from trainkit.data.kinds.images.splits import SplitsAsClasses
+from trainkit.data.kinds.tables.interpreting import NothingToLearnFrom
+from trainkit.data.kinds.tables.table import Table
+from trainkit.data.sources import Source
+from trainkit.distributed import world
+from trainkit.errors import InputError
+
+
+def open_as_run_did(open_source: Callable[[], Source], resumed: Any) -> Source:
+    """Open the training data as the run at `resumed` did, which is a folder, a checkpoint or None.
+
+    The first release put the class "10" before "2", took more kinds of splits for classes, and took some row numbers
+    for inputs. Call this before a share is set aside, which goes by the labels.
+    """
+
+    @functools.cache
+    def about() -> dict[str, Any]:
+        return world().from_first(lambda: _stored_about(resumed)) if resumed else {}
+
+    try:
+        train = open_source()
+    except SplitsAsClasses as error:
+        train = error.open_for(about().get("classes"))
+    except NothingToLearnFrom as error:
+        train = error.open_for(about().get("preprocessing"))
+    if isinstance(train, Table):
+        return train.following(about().get("preprocessing"))
+    by_code_point = sorted(train.classes or ())
+    if train.classes and train.classes != by_code_point and about().get("classes") == by_code_point:
+        train.number_classes(by_code_point)
+    return train
+
+
+def _stored_about(run: Any) -> dict[str, Any]:
+    """Return what a run says about its model, if there is a run. The resume itself reports what is wrong with it."""
+    files = [run] if isinstance(run, Checkpoint) or not Path(run).is_dir() else checkpoints_in(Path(run))
+    for file in files:
+        with contextlib.suppress(InputError, OSError):
+            checkpoint = file if isinstance(file, Checkpoint) else Checkpoint(Path(file))
+            with checkpoint.interpreting():
+                about: dict[str, Any] = checkpoint.metadata["about"]
+                kind_of_model(about.get("preprocessing")).check_stored(about.get("preprocessing") or {})
+                return about
+    return {}
