@@ -41,6 +41,11 @@ def test_the_named_encoding_is_kept_for_later_files_that_need_it(saved, encoding
     assert again.targets.tolist() == [0, 1, 0]
 
 
+def test_the_warning_shows_utf8_further_down_as_it_was_read(saved, caplog):
+    read_table(saved(GERMAN.encode("cp1252") + "1,Köln\n".encode()))
+    assert "which gives 'Köln', 'KÃ¶ln'" in caplog.text and caplog.records[0].levelname == "WARNING"
+
+
 def test_windows_1252_that_looks_like_utf8_in_one_place_opens(saved):
     assert "NESCAFÉ®" in read_table(saved(f"{GERMAN}7.5,NESCAFÉ®\n".encode("cp1252"))).classes
 
@@ -48,7 +53,7 @@ def test_windows_1252_that_looks_like_utf8_in_one_place_opens(saved):
 @pytest.mark.parametrize(
     ("content", "encoding", "message"),
     [
-        (GERMAN.encode("cp1252") + "1,Köln\n".encode(), None, "row 2: .* mixed encodings"),
+        (GERMAN.encode() + "1,Köln\n".encode("cp1252"), None, "row 5: .* mixed encodings"),
         (RUSSIAN.encode()[:-2], None, "row 4: the text is damaged"),
         (RUSSIAN.encode("utf-16")[:-1], None, "row 4: the text is damaged"),
         (b"\xef\xbb\xbf" + GERMAN.encode("cp1252"), None, "row 2: the text is damaged"),

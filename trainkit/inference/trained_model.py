@@ -9,7 +9,7 @@ from trainkit.checkpoint.file import Checkpoint
 from trainkit.checkpoint.saving import stored_objects
 from trainkit.core.observers import observing
 from trainkit.core.tensor import Tensor
-from trainkit.data.kinds import ImageKind, kind_of_model
+from trainkit.data.kinds import ArrayKind, ImageKind, kind_of_model
 from trainkit.data.kinds.images.kind import preprocessing_for_shape
 from trainkit.data.kinds.images.splits import SplitsAsClasses
 from trainkit.data.loader import Loader
@@ -59,7 +59,10 @@ class TrainedModel:
             kind_of_model(preprocessing).check_stored(preprocessing or {})
             self._training_inputs = _training_inputs(about)
             first_filter = next((weight.shape[1:] for weight in model.parameters() if weight.ndim == 4), ())
-            self.preprocessing = preprocessing or preprocessing_for_shape(self.input_shape or first_filter)
+            self.preprocessing = preprocessing
+            if isinstance(kind_of_model(preprocessing), ArrayKind):  # such a model may be given image files too
+                as_images = preprocessing_for_shape(self.input_shape or first_filter)
+                self.preprocessing = (preprocessing or {}) | (as_images or {}) or None
             self._tasks: dict[Path, Any] = {tuple(item["path"]): item["task"] for item in about.get("outputs", ())}
             loss = from_paths(dict.fromkeys(self._tasks)) if self._tasks else found.get("loss")
             self._tasks.setdefault((), about.get("task"))

@@ -8,7 +8,9 @@ import numpy as np
 from trainkit import nn
 from trainkit.core.dtypes import NDArray
 from trainkit.core.tensor import Tensor
+from trainkit.data.splitting import are_labels
 from trainkit.errors import InputError, ShapeError
+from trainkit.support.advice import advice
 from trainkit.tasks.base import LABEL_LOSSES, Task, are_probabilities, are_zeros_and_ones
 from trainkit.tasks.metrics import Metric
 from trainkit.tasks.metrics.class_scores import is_yes_or_no, read_class_scores
@@ -48,10 +50,14 @@ class LabellingTask(Task):
         targets, loss, shape = self.evidence.targets, self.evidence.loss, self.evidence.output_shape
         if targets is None:
             return
+        renumbering = ""
+        if are_labels(targets) and not self.evidence.classes:
+            renumbering = advice(python="", command=". In a recipe, `task: classification` under `data` numbers them")
         if isinstance(loss, nn.BCEWithLogitsLoss) and not 0 <= targets.min() <= targets.max() <= 1:
             raise InputError(
                 f"{owner} has labels from {targets.min()} to {targets.max()}, and BCEWithLogitsLoss takes 0 to 1; "
                 "number two classes 0 and 1. For more, give the model an output for each and use CrossEntropyLoss"
+                f"{renumbering}"
             )
         if not isinstance(loss, LABEL_LOSSES) or not shape or targets.shape[1:] == shape != (1,):
             return
@@ -69,6 +75,7 @@ class LabellingTask(Task):
                 f"{owner} has the label {targets[first]} (sample {sample}, counting from 0), but the model's "
                 f"{classes} outputs stand for classes 0 to {classes - 1}. Its labels go from {targets.min()} to "
                 f"{targets.max()}: give the last layer an output for each class, and number the classes from 0"
+                f"{renumbering}"
             )
 
 

@@ -47,7 +47,9 @@ class Arrays(Source):
     def _name_labels(self, labels: NDArray) -> None:
         """Make a class of each label's text."""
         found, places = np.unique(labels, return_inverse=True)
-        names = [f"{label:.7g}" if isinstance(label, float) else str(label) for label in found.tolist()]
+        names = [
+            np.format_float_positional(label, trim="-") if found.dtype.kind == "f" else str(label) for label in found
+        ]
         self.classes, self.labels_are_names = in_class_order(names), True
         self.targets = self._columns[1] = renumbered(places.reshape(labels.shape), names, self.classes, self.name)
 

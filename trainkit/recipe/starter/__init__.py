@@ -74,7 +74,7 @@ def _add_model_and_scores(draft: Draft, task: Task, samples: int) -> None:
         if is_image:
             draft.monitor = "val_accuracy"
             add_augmentation(draft, shape)
-    elif isinstance(task, Regression) and task.evidence.stated is None:
+    elif isinstance(task, Regression) and targets is not None and "target" not in (task.evidence.preprocessing or {}):
         target_size = _add_loss_for_quantities(draft, np.asarray(targets, np.float64))
     if is_image:
         add_convolutional_network(draft, samples, shape, task.outputs_needed())
@@ -94,7 +94,7 @@ def _add_scores_for_classes(draft: Draft, counts: list[int]) -> None:
 
 def _add_loss_for_quantities(draft: Draft, targets: np.ndarray) -> float:
     """Name the loss, since whole numbers could pass for classes. Return the targets' root mean square."""
-    draft.other.append("loss: MSELoss  # for classes, number them from 0 and run init again")
+    draft.other.append("loss: MSELoss  # for classes, run init again with --task classification")
     if not 0.1 <= (size := math.sqrt(np.square(targets).mean())) <= 10:
         draft.about.append(
             f"Warning: the targets' typical size is {size:.3g}, and a network learns best near 1. "

@@ -45,7 +45,7 @@ _QUOTED_NAMES_BETWEEN_SPACES = re.compile(rb'"[^"\r\n]*"( "[^"\r\n]*")++[\r\n]')
 _ROWS_TO_LOOK_AT = 200
 _ROWS_PER_PIECE = 512
 _WORDS_TO_SHOW = 4
-_WORD_BEYOND_ASCII = re.compile(r"[A-Za-z]{0,20}+[^\0-\x7f]\w{0,20}")
+_WORD_BEYOND_ASCII = re.compile(r"[A-Za-z]{0,20}+[^\0-\x7f](?:\w|[^\0-\x7f]){0,20}")
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|totale|totaal|average|mean):?", re.IGNORECASE)
 
 
