@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import shlex
 from pathlib import Path
 
 from trainkit.cli.output import print_text
@@ -10,6 +9,7 @@ from trainkit.errors import InputError
 from trainkit.support import files
 from trainkit.support.advice import advising_init
 from trainkit.support.notices import notify
+from trainkit.support.shell import command_line
 
 _LISTS = {
     "drop": "a table's column to leave out",
@@ -57,4 +57,4 @@ def run(options: argparse.Namespace) -> None:
     except OSError as error:
         raise InputError(f"cannot write {out}: {error.strerror}") from None
     print_text(str(out))
-    notify(f"Next: trainkit fit {shlex.quote(str(out))}")
+    notify(f"Next: {command_line('trainkit', 'fit', out)}")
