@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import traceback
 from collections.abc import Iterable
 
@@ -65,7 +66,7 @@ def suggestion(name: object, choices: Iterable[str]) -> str:
 def listing(items: Iterable[object], most: int = 8) -> str:
     """Join the first `most` items with commas, and say how many more there are."""
     texts = [str(item) for item in items]
-    return ", ".join(texts[:most]) + (f" and {len(texts) - most:,} more" if len(texts) > most else "")
+    return one_line(", ".join(texts[:most])) + (f" and {len(texts) - most:,} more" if len(texts) > most else "")
 
 
 def brief(value: object) -> str:
@@ -77,6 +78,24 @@ def brief(value: object) -> str:
 def printable(text: str) -> str:
     """Spell out the control codes in `text`, so that text from a file cannot act on a terminal."""
     return "".join(c if c.isprintable() or c in "\n\t" else c.encode("unicode_escape").decode() for c in text)
+
+
+def one_line(text: object) -> str:
+    """Spell out line breaks and tabs as well, so that a name or a path cannot pass for a line of ours."""
+    return printable(str(text)).replace("\n", "\\n").replace("\t", "\\t")
+
+
+class Lines(str):
+    """This is a message that is fit for a terminal: it is printable, and its line breaks are meant."""
+
+
+def lines(*parts: str) -> Lines:
+    """Return a message with each part on a new line.
+
+    Within a part, a break counts only before an indented line, as in a list. Any other is taken for the user's text.
+    """
+    shown = (part if isinstance(part, Lines) else re.sub(r"\n(?!  )", r"\\n", printable(part)) for part in parts)
+    return Lines("\n".join(shown))
 
 
 def place_in_user_code(error: BaseException) -> str:

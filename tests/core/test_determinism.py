@@ -1,4 +1,6 @@
+import queue
 import random
+import threading
 
 import numpy as np
 import pytest
@@ -95,3 +97,28 @@ def test_the_ways_out():
     for draw, mode in (lambda: tk.rng().random(), True), (random.random, False):
         for trainer, data in places_that_draw(draw).values():
             assert fit(trainer, train=data, stop_after=2, deterministic=mode).step == 2
+
+
+@pytest.mark.parametrize(("draw", "library"), [(random.random, "Python's"), (np.random.rand, "NumPy's")])
+def test_another_threads_draws_are_not_the_runs(draw, library):
+    asked, done = queue.SimpleQueue(), queue.SimpleQueue()
+
+    def draw_when_asked():
+        while asked.get():
+            done.put(draw())
+
+    def let_it_draw():
+        asked.put(True)
+        return 0 * done.get()
+
+    thread = threading.Thread(target=draw_when_asked)
+    thread.start()
+    try:
+        for trainer, data in places_that_draw(let_it_draw).values():
+            assert fit(trainer, train=data, val=None, stop_after=1).step == 1
+        for place, (trainer, data) in places_that_draw(draw).items():
+            with pytest.raises(tk.NondeterministicError, match=f"^{place} drew from {library}"):
+                fit(trainer, train=data)
+    finally:
+        asked.put(False)
+        thread.join()

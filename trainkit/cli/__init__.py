@@ -12,7 +12,7 @@ from collections.abc import Sequence
 
 from trainkit._version import __version__
 from trainkit.distributed import fail, work_alone, world
-from trainkit.errors import InputError, RunError, place_in_user_code, suggestion
+from trainkit.errors import InputError, Lines, RunError, lines, one_line, place_in_user_code, suggestion
 from trainkit.support.advice import advising_commands
 
 COMMANDS = (
@@ -42,13 +42,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     The code is 0 for success, 1 if the run failed, 2 if the input is wrong, and 128 plus the signal's number if it was
     interrupted.
     """
+    arguments = sys.argv[1:] if arguments is None else arguments
     try:
         with advising_commands():
-            code = _dispatch(list(sys.argv[1:] if arguments is None else arguments))
+            code = _dispatch(list(arguments))
         sys.stdout.flush()
         return code
     except (InputError, RunError) as error:
-        return fail(f"error: {error}{place_in_user_code(error)}", 2 if isinstance(error, InputError) else 1)
+        return fail(_describe(error, arguments), 2 if isinstance(error, InputError) else 1)
     except MemoryError:
         return fail("error: the machine ran out of memory; set a smaller fit.micro_batch_size, or a smaller model", 1)
     except KeyboardInterrupt:
@@ -60,6 +61,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 0
 
 
+def _describe(error: Exception, arguments: Sequence[str]) -> Lines:
+    """Return the error's message, in which no argument that it repeats can break a line."""
+    message = f"error: {error}{one_line(place_in_user_code(error))}"
+    for argument in arguments:
+        if "\n" in argument.strip():
+            message = message.replace(argument, one_line(argument))
+    return Lines(message) if error.args and isinstance(error.args[0], Lines) else lines(message)
+
+
 def _dispatch(arguments: list[str]) -> int:
     modules = {name: importlib.import_module(f"{__name__}.commands.{name.replace('-', '_')}") for name in COMMANDS}
     if arguments and arguments[0] in modules:
@@ -69,7 +79,7 @@ def _dispatch(arguments: list[str]) -> int:
         options, unknown = parser.parse_known_intermixed_args(arguments[1:])
         if unknown:
             hint = ". A recipe's settings take no dashes: fit.epochs=10" if hasattr(options, "overrides") else ""
-            parser.error(f"unrecognized arguments: {' '.join(unknown)}{hint}")
+            parser.error(f"unrecognized arguments: {one_line(' '.join(unknown))}{hint}")
         if arguments[0] in _ON_MANY_RANKS:
             world()  # from here on, only rank 0 speaks
         else:

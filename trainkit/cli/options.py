@@ -1,6 +1,8 @@
 """This module has the arguments that several commands share."""
 
 import argparse
+import glob
+import os
 import re
 import time
 from pathlib import Path
@@ -63,6 +65,13 @@ def is_run(path: Path) -> bool:
 def add_encoding(parser: argparse.ArgumentParser) -> None:
     """Add --encoding, for the tables that a trained model is given."""
     parser.add_argument("--encoding", metavar="NAME", help="of a table, such as windows-1251; default: as in training")
+
+
+def with_wildcards_expanded(paths: list[Path]) -> list[Path]:
+    """Replace each pattern such as runs/* by what it matches, as the shells of Windows leave that to the program."""
+    patterns = (None if os.path.exists(path) else str(path).replace("[", "[[]") for path in paths)
+    matches = (sorted(map(Path, glob.glob(pattern))) if pattern else [] for pattern in patterns)
+    return [match for path, found in zip(paths, matches, strict=True) for match in found or [path]]
 
 
 def add_trust(parser: argparse.ArgumentParser) -> None:

@@ -6,19 +6,23 @@ import functools
 import random
 import threading
 import warnings
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
+from trainkit.core.drawing_code import can_reach
 from trainkit.errors import RunError
 from trainkit.support.advice import advice
 from trainkit.support.arguments import Flag, checked
+from trainkit.support.notices import notify
 
 NUMERICS_VERSION = 3
 """Raised whenever a change to trainkit moves the bits of a run."""
 
 _TWISTER_BYTES = 625 * 4
+_GENERATORS = {"Python's `random`": vars(random)["_inst"], "NumPy's `np.random`": vars(np.random.mtrand)["_rand"]}
 
 
 class NondeterministicError(RunError):
@@ -34,6 +38,7 @@ class _Reported(threading.local):
 
 
 switch, _reported = _Switch(), _Reported()
+_cleared: dict[str, weakref.WeakValueDictionary[int, Any]] = {}  # by library: code that names none of its functions
 
 
 @checked
@@ -114,18 +119,42 @@ class guarding:
 
     def __enter__(self) -> None:
         self._before = global_generators() if switch.enabled else None
+        self._threads = threading.active_count() if switch.enabled else 0
 
     def __exit__(self, error: object, *details: object) -> None:
         if self._before is None or error is not None:
             return
         after = global_generators()
-        if after not in (self._before, _reported.state):  # the innermost block alone reports a draw
-            _reported.state = after if switch.warn_only else None
-            library = "Python's `random`" if after[0] != self._before[0] else "NumPy's `np.random`"
-            report(
-                f"{self._place.format(name_of(self._owner))} drew from {library}, a global generator",
-                "Draw from tk.rng(), which has NumPy's method names and is keyed by the position in the run.",
-            )
+        if after in (self._before, _reported.state):  # the innermost block alone reports a draw
+            return
+        for library, old, new in zip(_GENERATORS, self._before, after, strict=True):
+            if old != new and self._has_drawn_itself(library):
+                _reported.state = after if switch.warn_only else None
+                report(
+                    f"{self._place.format(name_of(self._owner))} drew from {library}, a global generator",
+                    "Draw from tk.rng(), which has NumPy's method names and is keyed by the position in the run.",
+                )
+                return
+
+    def _has_drawn_itself(self, library: str) -> bool:
+        """Say who has moved the generator. If the program has other threads, only the owner's code can tell."""
+        if threading.active_count() >= self._threads and not any(map(_may_draw, threading.enumerate())):
+            return True
+        if id(self._owner) in _cleared.get(library, ()):
+            return False
+        if can_reach(self._owner, _GENERATORS[library]):
+            return True
+        if library not in _cleared:
+            notify(f"Another thread seems to draw from {library}. That is harmless unless training uses those numbers.")
+        with contextlib.suppress(TypeError):  # not every object has weak references
+            _cleared.setdefault(library, weakref.WeakValueDictionary())[id(self._owner)] = self._owner
+        return False
+
+
+def _may_draw(thread: threading.Thread) -> bool:
+    """Return whether this is a thread of the program's other than the present one."""
+    is_ours = thread.name.startswith(("trainkit-", "tqdm_monitor"))
+    return thread is not threading.current_thread() and not is_ours
 
 
 def name_of(code: Any) -> str:

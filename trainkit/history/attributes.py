@@ -13,6 +13,7 @@ import xxhash
 from trainkit.checkpoint.objects.arrays import is_storable
 from trainkit.core.random import Generator
 from trainkit.core.tensor import Parameter, Tensor
+from trainkit.history.outside.contents import same_array
 from trainkit.nn.module import Module
 from trainkit.nn.normalization import BatchNorm
 from trainkit.support.registry import kind_of
@@ -61,6 +62,11 @@ def mutable_values(roots: Roots) -> list[Any]:
     return [value for _, value in _values(roots) if _is_mutable(value)]
 
 
+def followed_keys(roots: Roots) -> set[str]:
+    """Return the keys of the attributes that are saved here, as they stand now."""
+    return {key for key, value in _values(roots) if _is_mutable(value) or _is_plain(value)}
+
+
 def _summary(value: Any) -> str:
     text = repr(value)
     return text if len(text) <= _LONGEST_SUMMARY else f"{text[:40]}... ({xxhash.xxh3_64_hexdigest(text.encode())})"
@@ -102,7 +108,7 @@ def restore(changed: Mapping[str, Any], roots: Roots) -> None:
             container: Any = held
             container.clear()
             (container.extend if type(held) is list else container.update)(value)
-        elif (key in present or name not in vars(module)) and not (hasattr(Module, name) or _same_array(held, value)):
+        elif (key in present or name not in vars(module)) and not (hasattr(Module, name) or same_array(held, value)):
             vars(module)[name] = value
 
 
@@ -110,14 +116,6 @@ def _loaded_generator(held: Any, state: Mapping[str, Any]) -> Generator:
     generator = held if isinstance(held, Generator) else Generator()
     generator.load_state_dict(state)
     return generator
-
-
-def _same_array(held: Any, value: Any) -> bool:
-    """Return whether both are arrays with the same bytes. Then the held one stays, as it may be a view of a weight."""
-    if not (isinstance(held, Tensor | np.ndarray) and isinstance(value, Tensor | np.ndarray)):
-        return False
-    ours, theirs = (item.numpy() if isinstance(item, Tensor) else item for item in (held, value))
-    return (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape) and ours.tobytes() == theirs.tobytes()
 
 
 def drop_gained(module: Module, names: Collection[str]) -> None:

@@ -12,7 +12,7 @@ from trainkit.core.determinism import name_of
 from trainkit.core.fingerprints import fingerprint
 from trainkit.core.tensor import Tensor
 from trainkit.data.transforms import Compose, ToPILImage
-from trainkit.errors import InputError
+from trainkit.errors import InputError, lines, one_line
 from trainkit.evaluation.objective import Objective
 from trainkit.run.record import Run, Update, named
 from trainkit.run.settings import FitPlan
@@ -128,8 +128,8 @@ def differences(old: Setup, new: Setup) -> dict[str, str]:
         if key not in old and isinstance(after, _Default):
             continue
         if before != after and "\n" in before + after:
-            lines = difflib.unified_diff(before.splitlines(), after.splitlines(), lineterm="", n=1)
-            shown = itertools.islice(lines, 2, 2 + _LINES_OF_A_DIFFERENCE)
+            diff = difflib.unified_diff(before.splitlines(), after.splitlines(), lineterm="", n=1)
+            shown = itertools.islice(diff, 2, 2 + _LINES_OF_A_DIFFERENCE)
             found[key] = f"{key}:" + "".join(f"\n    {line}" for line in shown)
         elif before != after:
             found[key] = f"{setting_name(key)}: {before} -> {after}"
@@ -155,14 +155,12 @@ def accept(changes: dict[str, str], forbidden: Collection[str], checkpoint: obje
     if refused := [text for key, text in changes.items() if key in forbidden]:
         moved = advice(python="", command=" If the data has only moved, name its new place: data.train=PATH.")
         allow = advice(python="allow_changed=True", command="--allow-changed")
-        raise InputError(
-            f"the run has changed since {checkpoint} was saved:{_indented(refused)}\n"
-            f"Undo that, or start a new run in another folder.{moved if 'data.train' in changes else ''} "
-            f"To go on regardless, pass {allow}."
-        )
+        problem = f"the run has changed since {one_line(checkpoint)} was saved:{_indented(refused)}"
+        undo = f"Undo that, or start a new run in another folder.{moved if 'data.train' in changes else ''}"
+        raise InputError(lines(problem, f"{undo} To go on regardless, pass {allow}."))
     if changes:
         notify(f"The run has changed, so its result may differ from the unbroken run's:{_indented(changes.values())}")
 
 
-def _indented(lines: Collection[str]) -> str:
-    return "".join(f"\n  {line}" for line in lines)
+def _indented(texts: Collection[str]) -> str:
+    return "".join(f"\n  {text}" for text in texts)

@@ -9,7 +9,7 @@ from trainkit.core.determinism import NUMERICS_VERSION
 from trainkit.core.dtypes import float32
 from trainkit.core.tape import no_grad
 from trainkit.core.tensor import Tensor
-from trainkit.errors import InputError
+from trainkit.errors import InputError, lines, listing
 from trainkit.history import attributes, changes
 from trainkit.history.outside import state as outside
 from trainkit.history.snapshot import CheckpointBuilder, stored_progress
@@ -53,6 +53,11 @@ def restore(builder: CheckpointBuilder, checkpoint: Checkpoint, allowed: bool | 
             run.scaler.load_state_dict(parts["scaler"])
         run.callbacks.load_state_dict(parts["callbacks"])
         outside.restore(run.outside, parts.get("outside", {}), parts["attributes"], changed)
+        if lost := builder.own_state.restore(parts.get("own", {}), lambda key: _is_replaced(key, changed)):
+            warn(
+                f"this resume may differ from the unbroken run, as it cannot rebuild {listing(lost)}, which that run "
+                "changed. Keep such state in numbers, arrays and containers, or in objects that __init__ makes."
+            )
         for item in run.outside.values():
             if isinstance(item, Optimizer):
                 _check_optimizer(item)
@@ -82,6 +87,15 @@ def _has_changed(section: str, changed: Collection[str]) -> bool:
     return any(key.partition(".")[0] == section for key in changed)
 
 
+def _is_replaced(key: str, changed: Collection[str]) -> bool:
+    """Return whether the owner of this attribute has other settings now, so that its stored state does not apply."""
+    section, name, *_ = key.split(".")
+    if section == "state":
+        return f"state.{name}" in changed
+    follows_optimizer = section.endswith("schedule") and _has_changed(section.replace("schedule", "optimizer"), changed)
+    return section != "model" and (follows_optimizer or _has_changed(section, changed))
+
+
 def _accept_changes(
     builder: CheckpointBuilder, checkpoint: Checkpoint, parts: Mapping[str, Any], allowed: bool | str
 ) -> dict[str, str]:
@@ -97,6 +111,10 @@ def _accept_changes(
         since_latest = changes.in_objects(latest, builder.first_objects)
         in_objects = {key: text for key, text in in_objects.items() if key in since_latest}
     settled = (first_attributes.keys() & builder.first_attributes.keys()) - set(parts["attributes"])
+    if "own" not in parts:  # the first release put every layer in training mode, and its runs go on as they began
+        modes = {key: True for key, text in first_attributes.items() if key.endswith(".training") and text == "True"}
+        attributes.restore(modes, {"model": builder.run.model})
+        settled -= modes.keys()
     in_attributes = changes.differences(first_attributes, builder.first_attributes)
     in_attributes = {key: text for key, text in in_attributes.items() if key in settled}
     old_data, new_data = changes.describe_data(run["data"]), changes.describe_data(builder.data)
@@ -119,7 +137,9 @@ def _load_module(checkpoint: Checkpoint, name: str, module: Module) -> None:
         module.load_state_dict(arrays)
     except WeightsMismatchError as error:
         problem = f"these weights do not fit {type(module).__name__}:\n{error.details}"
-        raise InputError(f"cannot resume from {checkpoint.path}: {problem}\nStart a new run instead.") from None
+        raise InputError(
+            lines(f"cannot resume from {checkpoint.path}: {problem}", "Start a new run instead.")
+        ) from None
 
 
 def _load_optimizer_and_schedule(

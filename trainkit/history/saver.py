@@ -11,7 +11,8 @@ from trainkit.checkpoint.folder import BEST, LAST, open_checkpoint, run_folder_o
 from trainkit.data.sources import Source
 from trainkit.diagnostics import non_finite
 from trainkit.distributed import world
-from trainkit.errors import InputError
+from trainkit.errors import InputError, listing
+from trainkit.history.outside.forgotten import Forgotten
 from trainkit.history.restoring import restore
 from trainkit.history.run_folder import RunFolder
 from trainkit.history.snapshot import CheckpointBuilder, stored_progress
@@ -22,6 +23,7 @@ from trainkit.run.record import Run
 from trainkit.run.settings import FitPlan, watched_score
 from trainkit.support.advice import advice
 from trainkit.support.arguments import is_real
+from trainkit.support.notices import notify, warn
 from trainkit.support.shell import command_line
 from trainkit.tasks.metrics import improves
 
@@ -59,6 +61,7 @@ class RunSaver:
         self._folder = None if run.folder is None or world().rank else RunFolder(run.folder)
         self._best_on_disk: float | None = None
         self._saved_at = time.monotonic()
+        self._forgotten: Forgotten | None = None
 
     @contextlib.contextmanager
     def open_run(self, resume: Any, allow_changed: bool | str) -> Iterator[None]:
@@ -131,6 +134,8 @@ class RunSaver:
         """Raise now if a checkpoint could not be written. Call it once callbacks have set up their state and hooks."""
         if self._folder is not None:
             check_limits(*self._builder.build())
+            self._forgotten = Forgotten(self._run, self._sources.values())
+            self._is_resumed = self._run.state.step > 0
 
     def note_unsaved(self, words: str) -> None:
         """Have later checkpoints say that the run changes an object which they do not hold. `words` describes it."""
@@ -172,7 +177,17 @@ class RunSaver:
                 raise non_finite.diverged(run.state, "the weights became NaN or infinite", name, in_step=False)
         if self._folder is not None:
             self._folder.save(run.state.step, *self._builder.build(), is_best, self._settings.keep)
+            self._name_what_is_forgotten()
         self._saved_at = time.monotonic()
+
+    def _name_what_is_forgotten(self) -> None:
+        if self._forgotten is not None and (changed := self._forgotten.newly_changed()):
+            problem = f"The run changes {listing(changed)}, which no checkpoint holds."
+            remedy = "Save such state through a callback's state_dict and load_state_dict."
+            if self._is_resumed:
+                warn(f"{problem} If training depends on that, this resume differs from the unbroken run. {remedy}")
+            else:
+                notify(f"{problem} If training depends on that, a resume will differ from the unbroken run. {remedy}")
 
     def how_to_resume(self) -> str:
         """Return a sentence that tells the user how to go on with a paused run."""

@@ -12,7 +12,9 @@ from trainkit.data.sources import Source
 from trainkit.errors import InputError
 from trainkit.history import attributes, changes
 from trainkit.history.about import about_model
+from trainkit.history.long_history import HistoryPacker, all_rows
 from trainkit.history.outside import state as outside
+from trainkit.history.outside.own_state import OwnState
 from trainkit.nn.module import Module
 from trainkit.run.record import Run, named
 from trainkit.run.settings import FitPlan
@@ -29,7 +31,8 @@ def stored_progress(checkpoint: Checkpoint) -> RunState:
             f"start a new run from it with {way}"
         )
     with checkpoint.interpreting():
-        return RunState.from_state_dict(objects.unpack_state(checkpoint.metadata["run"]["progress"], checkpoint.arrays))
+        fields = objects.unpack_state(checkpoint.metadata["run"]["progress"], checkpoint.arrays)
+        return RunState.from_state_dict(fields | {"rows": all_rows(fields)})
 
 
 class CheckpointBuilder:
@@ -50,6 +53,8 @@ class CheckpointBuilder:
         self.setup |= describe_loaders(sources, run.seed)
         self.first_objects = objects.pack(self._stored_objects(), self._code).description
         self.first_attributes = attributes.summaries(self.modules() | outside.modules(run.outside))
+        self.own_state = OwnState(run, lambda: self.modules() | outside.modules(run.outside))
+        self._history = HistoryPacker()
         self.unsaved: list[str] = []  # words for each object that the run has changed and that no checkpoint holds
 
     @property
@@ -93,12 +98,13 @@ class CheckpointBuilder:
             "attributes": attributes.changed_since(
                 self.first_attributes, self.modules() | outside.modules(run.outside)
             ),
+            "own": self.own_state.changed(),
             "parameters": [parameter.detach() for parameter in self.other_parameters()],
         }
         if run.outside:
             parts["outside"] = outside.collect(run.outside, outside.trained_by_run(run))
         packed_parts = objects.pack_state("state", parts)
-        progress = objects.pack_state("progress", run.state.state_dict())
+        progress = objects.pack_state("progress", run.state.state_dict() | self._history.fields(run.state.rows))
         run_section = {
             "epochs": self.plan.epochs,
             "progress": progress.description,

@@ -39,7 +39,7 @@ def load_weights(model: nn.Module, source: PathLike) -> None:
     except WeightsMismatchError as error:
         hint = "Choose the model that they were trained as, with the same arguments."
         raise ShapeError(
-            f"the weights of {source} do not fit {type(model).__name__}:\n{error.details}\n{hint}"
+            f"the weights of {source} do not fit {type(model).__name__}:\n{error.details}\n  {hint}"
         ) from None
     for notice in notices:
         notify(notice)

@@ -38,7 +38,7 @@ def load(owner: str, tensors: dict[str, Tensor], given: Mapping[str, Any], stric
     if any(problems.values()):
         details = "\n".join(f"  {kind}: {listing(keys, 20)}" for kind, keys in problems.items() if keys)
         hint = "Leave out the keys that should not load, and pass strict=False."
-        error = WeightsMismatchError(f"these weights do not fit {owner}:\n{details}\n{hint}")
+        error = WeightsMismatchError(f"these weights do not fit {owner}:\n{details}\n  {hint}")
         error.details = details
         raise error
     with no_grad():

@@ -46,11 +46,11 @@ class Callback:
 class CallbackList:
     """Holds a run's callbacks, and calls each with as many arguments as it takes.
 
-    The built-in callbacks have five more hooks. One with `_averages_weights` has its `swap_out(model)` called before
+    The built-in callbacks have more hooks. One with `_averages_weights` has its `swap_out(model)` called before
     a step, and its `swap_in(model)` before validation and saving. `_may_add_scores = False` promises that it adds
     nothing to an epoch's row, and `_choose_score(names)` raises if the score that it watches is missing.
     `_take_directions(directions)` learns which way the run's scores should go, and `_take_folder(folder)` gets the
-    `RunFolder` through which to write.
+    `RunFolder` through which to write. `_choose_weights(model)` comes after the last save of a run that is finished.
     """
 
     def __init__(self, callbacks: Iterable[Any] = ()) -> None:
@@ -100,6 +100,12 @@ class CallbackList:
         """Give the model the average of its weights, if a callback keeps one."""
         for average in self._averages:
             average.swap_in(model)
+
+    def finish(self, model: Module) -> None:
+        """Let a callback choose the weights that the finished model is left with."""
+        for item in self.items:
+            if hasattr(item, "_choose_weights"):
+                item._choose_weights(model)
 
     def call(self, event: str, trainer: TrainerLike, logs: Logs) -> None:
         """Call each callback's method for one of `EVENTS`, each with a random stream of its own."""

@@ -8,7 +8,7 @@ Notices appear on standard error with no setup, since many of them explain a res
 import logging
 import sys
 
-from trainkit.errors import printable
+from trainkit.errors import lines, one_line
 from trainkit.support.notebooks import in_notebook
 
 _logger = logging.getLogger("trainkit")
@@ -33,19 +33,19 @@ _logger.setLevel(_logger.level or logging.INFO)
 
 def notify(message: str) -> None:
     """Report what trainkit is doing, or a choice that it made for the user."""
-    _logger.info(printable(message), stacklevel=2)
+    _logger.info(lines(message), stacklevel=2)
 
 
 def warn(message: str) -> None:
     """Report something that probably makes the result worse than the user expects."""
-    _logger.warning(printable(message), stacklevel=2)
+    _logger.warning(lines(message), stacklevel=2)
 
 
 def print_progress(line: str) -> None:
     """Print a line that `verbose=True` asked for. Like the progress bar, it does not depend on logging's settings."""
     if not _is_silent:
         stream = sys.stdout if in_notebook() else sys.stderr  # a notebook paints standard error red
-        print(printable(line), file=stream, flush=True)
+        print(one_line(line), file=stream, flush=True)
 
 
 def silence(silent: bool) -> None:

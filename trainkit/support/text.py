@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from unicodedata import combining, east_asian_width
 
-from trainkit.errors import printable
+from trainkit.errors import one_line, printable
 
 NOT_MATH = "tex2jax_ignore mathjax_ignore"
 """These HTML classes keep a notebook from typesetting the text between two dollar signs."""
@@ -56,6 +56,6 @@ def _width(text: str) -> int:
 
 def spreadsheet_text(text: str) -> str:
     """Return `text` as a CSV cell that a spreadsheet does not take for a formula, on one line of printable text."""
-    text = printable(text).replace("\n", "\\n").replace("\t", "\\t")
+    text = one_line(text)
     is_formula = text.lstrip().startswith(("=", "+", "-", "@")) and not re.fullmatch(r"-[0-9.]+(e[-+]?[0-9]+)?", text)
     return f"'{text}" if is_formula else text

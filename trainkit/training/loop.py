@@ -84,6 +84,8 @@ class TrainingLoop:
                 self._saver.save()
             finally:
                 self._progress.close()
+            if self._is_finished():
+                run.callbacks.finish(run.model)
             run.callbacks.call("on_fit_end", run.trainer, dict(run.state.rows[-1]) if run.state.rows else {})
             run.model.zero_grad()
         self._report_end()

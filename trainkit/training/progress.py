@@ -10,6 +10,7 @@ from typing import Any
 
 from tqdm import tqdm
 
+from trainkit.errors import one_line
 from trainkit.support.notebooks import in_notebook
 from trainkit.support.notices import print_progress
 from trainkit.support.text import format_score
@@ -22,7 +23,7 @@ _BESIDE_TEXT = len(" 100%|###| ")
 
 def describe_scores(scores: Mapping[str, Any]) -> str:
     """Return scores as one line, such as "loss 0.4312  accuracy 0.8500"."""
-    return "  ".join(f"{name} {format_score(name, value)}" for name, value in scores.items())
+    return one_line("  ".join(f"{name} {format_score(name, value)}" for name, value in scores.items()))
 
 
 def _terminal_width() -> int:

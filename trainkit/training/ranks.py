@@ -53,7 +53,7 @@ def _odd_one_out(own: changes.Setup) -> str | None:
     found = changes.differences(usual, setups[odd[0]])
     causes_first = sorted(found, key=lambda key: key.startswith(_WEIGHT))
     lines = "".join(f"\n  {found[key]}" for key in causes_first[:_MOST_DIFFERENCES])
-    return f"rank {listing(odd)} differs from rank {setups.index(usual)}:{lines}\n"
+    return f"rank {listing(odd)} differs from rank {setups.index(usual)}:{lines}\n  "
 
 
 def _describe_samples(sources: dict[str, Source]) -> changes.Setup:

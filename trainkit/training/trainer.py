@@ -17,7 +17,7 @@ from trainkit.data.splitting import split
 from trainkit.data.transforms.base import checked_transforms
 from trainkit.diagnostics import float16_report
 from trainkit.distributed import world
-from trainkit.errors import InputError, brief
+from trainkit.errors import InputError, brief, listing
 from trainkit.evaluation import checks, passes
 from trainkit.evaluation.masks import match_masks_to_model
 from trainkit.evaluation.training_inputs import compare_with_training
@@ -53,6 +53,17 @@ from trainkit.training.weighting import Weighted, class_weights
 
 def _batch_form_of(trainer: "Trainer") -> BatchForm:
     return trainer._objective.batch_form
+
+
+def _begin_training(model: Module, verbose: bool) -> None:
+    """Put the model in training mode. If it is in that mode already, layers in eval mode were put there on purpose."""
+    kept = {name: layer for name, layer in model.named_modules() if model.training and not layer.training}
+    model.train()  # in any case, as the user's own may do more
+    for layer in kept.values():
+        layer.training = False
+    if kept and verbose:
+        outermost = [name for name in kept if name.rpartition(".")[0] not in kept]
+        notify(f"These layers stay in eval mode: {listing(outermost)}. To train them too, call model.train() first.")
 
 
 class Trainer:
@@ -173,7 +184,7 @@ class Trainer:
         all_callbacks = CallbackList([*self.callbacks, *more_callbacks]) if more_callbacks else own_callbacks
         if not resume:
             self._start_afresh()
-        self.model.train()
+        _begin_training(self.model, self.verbose)
         self._callbacks, self._has_fitted = all_callbacks, True
         run = self._active_run = self._as_record()
         try:

@@ -12,7 +12,7 @@ from trainkit.checkpoint.objects.description import Graph, Node, errors_as_malfo
 from trainkit.checkpoint.objects.origins import is_ours
 from trainkit.checkpoint.objects.trust import built_in
 from trainkit.checkpoint.objects.writer import Writer
-from trainkit.errors import InputError, printable
+from trainkit.errors import InputError, one_line, printable
 from trainkit.support.arguments import default_arguments
 from trainkit.support.registry import classes_of
 
@@ -185,4 +185,4 @@ def outline(description: Any, name: str) -> str:
             if node:
                 opened.add(id(node))
             waiting += [(f"({key}): ", item, depth + 1) for key, item in reversed(children)]
-        return printable("\n".join(lines))
+        return "\n".join(map(one_line, lines))

@@ -2,10 +2,12 @@
 
 import argparse
 import csv
+import io
 import sys
 from pathlib import Path
 from typing import Any
 
+from trainkit.cli import options as shared
 from trainkit.cli.output import print_text
 
 
@@ -20,8 +22,10 @@ def run(options: argparse.Namespace) -> None:
     from trainkit.recipe.comparison import compare, read_run
     from trainkit.support.text import table
 
-    header, rows = compare([read_run(path) for path in options.runs])
+    header, rows = compare([read_run(path) for path in shared.with_wildcards_expanded(options.runs)])
     if options.csv:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")  # as in a file, whatever the locale
         csv.writer(sys.stdout, lineterminator="\n").writerows([map(_for_csv, row) for row in (header, *rows)])
     else:
         print_text(table(header, [list(map(_for_terminal, row)) for row in rows], left=header.index("monitor") + 1))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from trainkit.cli import options as shared
 from trainkit.cli.output import print_json, print_text
 from trainkit.distributed import world
+from trainkit.errors import one_line
 from trainkit.support.text import table
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ def _number(value: float) -> str:
 
 def _scores(found: "Assessment") -> str:
     rows = [(name, _number(score)) for name, score in found.scores.items()]
-    return f"{found.data}\n{table(('samples', f'{found.samples:,}'), rows)}"
+    return f"{one_line(found.data)}\n{table(('samples', f'{found.samples:,}'), rows)}"
 
 
 def _by_class(found: "Assessment") -> list[str]:

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from trainkit.cli.output import print_text
-from trainkit.errors import InputError
+from trainkit.errors import InputError, one_line
 from trainkit.support import files
 from trainkit.support.advice import advising_init
 from trainkit.support.notices import notify
@@ -56,5 +56,5 @@ def run(options: argparse.Namespace) -> None:
         files.write_bytes(out, text.encode())
     except OSError as error:
         raise InputError(f"cannot write {out}: {error.strerror}") from None
-    print_text(str(out))
+    print_text(one_line(out))
     notify(f"Next: {command_line('trainkit', 'fit', out)}")

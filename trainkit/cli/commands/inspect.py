@@ -6,6 +6,7 @@ from typing import Any
 
 from trainkit.cli import options as shared
 from trainkit.cli.output import print_json, print_text
+from trainkit.errors import one_line
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +24,7 @@ def run(options: argparse.Namespace) -> None:
     checkpoint = open_checkpoint(options.run)
     code = stored_code(checkpoint)
     if options.code and not options.json:
-        sections = [f"# ---- {name}\n{source.rstrip()}\n" for name, source in code.items()]
+        sections = [f"# ---- {one_line(name)}\n{source.rstrip()}\n" for name, source in code.items()]
         print_text("\n".join(sections) or "# No code is stored: everything in this file is built in.")
         return
     facts = describe(checkpoint)
@@ -54,5 +55,5 @@ def _lines(facts: dict[str, Any]) -> list[str]:
         shown["precision"] = precision_stats(facts["precision"])
         for part, data in facts["data"].items():
             shown[f"{part} data"] = f"{data['samples']:,} samples ({data['location'] or 'from Python'})"
-    lines = [f"{label:<14}{text}" for label, text in shown.items() if text]
+    lines = [f"{one_line(label):<14}{one_line(text)}" for label, text in shown.items() if text]
     return lines + (["model", textwrap.indent(facts["model"], "  ")] if facts["model"] else [])

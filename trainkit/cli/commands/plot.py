@@ -6,7 +6,7 @@ from typing import Any
 
 from trainkit.cli import options as shared
 from trainkit.cli.output import print_text
-from trainkit.errors import InputError
+from trainkit.errors import InputError, one_line
 from trainkit.support.notices import notify
 
 
@@ -25,16 +25,17 @@ def run(options: argparse.Namespace) -> None:
     from trainkit.history.plots import check_destination, write_plot
     from trainkit.recipe.comparison import read_run
 
-    first = options.runs[0]
-    out = options.out or (first if len(options.runs) == 1 and first.is_dir() else Path()) / "plot.png"
+    runs = shared.with_wildcards_expanded(options.runs)
+    first = runs[0]
+    out = options.out or (first if len(runs) == 1 and first.is_dir() else Path()) / "plot.png"
     check_destination(out)
     shared.use_threads(options)
-    states = {str(path): read_run(path).state for path in options.runs}
+    states = {str(path): read_run(path).state for path in runs}
     for name, state in states.items():
         if not state.rows:
             raise InputError(f"{name} has not finished an epoch, so it has no curves yet")
     write_plot(out, states, _confusion(first, options.trust_code))
-    print_text(str(out))
+    print_text(one_line(out))
 
 
 def _confusion(run: Path, trust_code: bool) -> Any:

@@ -51,7 +51,8 @@ def starter_recipe(data: str, destination: Path, options: Settings, pretrained: 
     task = infer_task(Evidence(source.targets, source.classes, source.preprocessing, shape, stated=stated))
     draft.about.append(starter.about or f"{len(source):,} samples of shape {shape}, {task.describe()}.")
     _add_model_and_scores(draft, task, len(source))
-    notify("\n".join(draft.about))
+    for sentence in draft.about:
+        notify(sentence)
     if pretrained:
         use_pretrained(draft)
     return draft.text(destination.parent)

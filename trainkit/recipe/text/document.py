@@ -7,10 +7,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from trainkit import errors
 from trainkit.data.opening import missing_file
 from trainkit.errors import ArgumentError, InputError, RunError, brief, place_in_user_code
 from trainkit.recipe.text import yaml_text
 from trainkit.recipe.text.yaml_text import Key
+from trainkit.support.shell import command_line
 
 _MOST_PROBLEMS_SHOWN = 40
 _IN_YAML = {"True": "true", "False": "false", "None": "null"}
@@ -67,7 +69,8 @@ class Document:
         if not os.path.exists(path):
             raise missing_file(path)
         if path.is_dir() or path.suffix == ".safetensors":
-            raise RecipeError(f"{path} is not a recipe; give a YAML file. To go on with a run: trainkit resume {path}")
+            resume = command_line("trainkit", "resume", path)
+            raise RecipeError(f"{path} is not a recipe; give a YAML file. To go on with a run: {resume}")
         try:
             with path.open("rb") as file:
                 content = file.read(yaml_text.LARGEST_FILE + 1)
@@ -173,4 +176,4 @@ class Document:
         if count > 1:
             lines.insert(0, f"the recipe has {count} mistakes")
         if lines:
-            raise RecipeError("\n".join(lines))
+            raise RecipeError(errors.lines(*lines))

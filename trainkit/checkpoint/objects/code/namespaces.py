@@ -22,6 +22,7 @@ from trainkit.checkpoint.objects.user_files import neighbour_name, plain_name
 from trainkit.checkpoint.objects.writer import Writer
 from trainkit.core.dtypes import NDArray
 from trainkit.errors import InputError
+from trainkit.support.shell import command_line
 
 # Each module has its own, and a few hold paths of this machine.
 OWN_NAMES = frozenset({*vars(ModuleType("")), "__builtins__", "__cached__", "__file__", "__path__", "__annotations__"})
@@ -141,7 +142,9 @@ def _missing(name: str, libraries: Mapping[str, Any]) -> str:
     top = name.partition(".")[0]
     if top and (top in sys.modules or importlib.util.find_spec(top)):
         return f"the stored code imports {name}, and here that means a file that is no installed library; rename it"
-    remedy = "; run: pip install {}=={}".format(*libraries[top]) if top in libraries else ""
+    remedy = ""
+    if top in libraries:
+        remedy = f"; run: {command_line('pip', 'install', '{}=={}'.format(*libraries[top]))}"
     return f"the stored code needs {name}, which is not installed{remedy}"
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from trainkit.data.image_decoding import Facts, examine, image_suffixes
-from trainkit.errors import InputError, listing, printable
+from trainkit.errors import InputError, listing, one_line
 from trainkit.kernels.workers import get_num_threads
 from trainkit.support.notices import notify
 
@@ -47,7 +47,7 @@ def files_under(folder: Path, above: tuple[str, ...] = ()) -> Iterator[Path]:
 def readable(paths: list[Path], owner: str, skip_damaged: bool, remedy: str) -> dict[Path, Facts]:
     """Return the facts of each image that can be read. Damaged ones are refused, or skipped with a notice."""
     found = dict(zip(paths, _examined(paths), strict=True))
-    if damaged := [printable(f"\n  {path}: {facts}") for path, facts in found.items() if isinstance(facts, str)]:
+    if damaged := ["\n  " + one_line(f"{path}: {facts}") for path, facts in found.items() if isinstance(facts, str)]:
         count = f"{len(damaged):,} images" if len(damaged) > 1 else "1 image"
         if not skip_damaged:
             raise InputError(f"{owner} has {count} that cannot be read. {remedy}:{''.join(damaged)}")

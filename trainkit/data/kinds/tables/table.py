@@ -13,6 +13,7 @@ from trainkit.data.kinds.tables.values import Categories, Numbers, counted
 from trainkit.data.sources import Column, Position, Source
 from trainkit.data.sources.base import refuse_non_finite
 from trainkit.data.sources.class_numbers import in_class_order
+from trainkit.errors import one_line
 from trainkit.support.notices import notify
 
 _WIDEST = 10_000_000
@@ -113,7 +114,7 @@ class Table(Source):
         about = target | {"categories": self.classes} if self.classes else target
         shown[target["name"]] = f"the target, for {self.preprocessing['task']}: {columns.describe_column(about)}"
         width = min(max(map(len, shown)), 30)
-        lines = [f"  {name:<{width}}  {text}" for name, text in shown.items()]
+        lines = [one_line(f"  {name:<{width}}  {text}") for name, text in shown.items()]
         return "\n".join([f"{self.name}: {len(self):,} rows to train on, as {sum(self._widths)} inputs", *lines])
 
 

@@ -1,0 +1,143 @@
+"""Naming the plain Python state that a run changes and a resume would forget.
+
+That is the attributes of transforms, of data sets and of callbacks with no `state_dict`, and the globals, class
+attributes and enclosed variables that the user's code works on. Much of it only records, so none is stored or refused.
+"""
+
+import contextlib
+import functools
+import inspect
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from trainkit.core.determinism import name_of
+from trainkit.data.sources import Source
+from trainkit.history.outside import contents
+from trainkit.history.outside.own_state import helpers_of
+from trainkit.nn.module import Module
+from trainkit.optim.schedules import LRScheduler
+from trainkit.run.record import Run
+
+_DEEPEST, _LONGEST_SEARCHED = 6, 64
+
+
+class Forgotten:
+    """Knows how that state stood when it was made, and finds each change once."""
+
+    def __init__(self, run: Run, sources: Iterable[Source]) -> None:
+        self._saved = {id(item) for item in run.outside.values()}
+        saving = [item for item in run.callbacks.items if hasattr(item, "state_dict")] + list(run.outside.values())
+        callbacks = [item for item in run.callbacks.items if _is_users(item) and not hasattr(item, "state_dict")]
+        parts = _users_parts([run.transforms, run.augment, *sources])
+        self._holders = [("callback", item) for item in callbacks]
+        self._holders += [("transform" if callable(item) else "data set", item) for item in parts]
+        code = [*run.model.modules(), *run.callbacks.items, *helpers_of(run).values(), *parts]
+        code += [objective.loss_module for objective in run.objectives.values()]
+        code += _users_parts([list(vars(item).values()) for item in code if isinstance(item, LRScheduler)])
+        # Whatever a `state_dict` can reach is taken to be saved by it.
+        reached = _variables([getattr(type(item), "state_dict", None) for item in saving])
+        self._variables = {key: read for key, read in _variables(code).items() if key not in reached}
+        self._first = {key: (value, _digest(value)) for key, value in self._values()}  # held, so that ids stay apart
+        self._found: set[Any] = set()
+
+    def _values(self) -> Iterator[tuple[tuple[int, str], Any]]:
+        """Yield each value under a key whose second part is the words for it."""
+        for kind, holder in self._holders:
+            if id(holder) in self._saved or inspect.isfunction(holder):
+                continue
+            for name, value in contents.fields_of(holder).items():
+                is_samples_or_cache = kind == "data set" and isinstance(value, list | tuple | dict | np.ndarray)
+                if not is_samples_or_cache:
+                    yield (id(holder), f"`{name}` of the {kind} {name_of(holder)}"), value
+        for key, read in self._variables.items():
+            with contextlib.suppress(KeyError, ValueError):  # it has no value at present
+                yield key, read()
+
+    def newly_changed(self) -> list[str]:
+        """Return words for each thing that has changed and was not returned before."""
+        changed = []
+        for key, value in self._values():
+            if key not in self._found and id(value) not in self._saved:
+                first = self._first[key][1] if key in self._first else None
+                if not first or _digest(value) != first:
+                    self._found.add(key)
+                    changed.append(key[1])
+        return sorted(changed)
+
+
+def _digest(value: Any) -> str:
+    return contents.digest(contents.describe(value, rough=True))
+
+
+def _is_users(item: Any) -> bool:
+    module = (item if inspect.isfunction(item) or inspect.isclass(item) else type(item)).__module__ or ""
+    return module.partition(".")[0] not in {"trainkit", "numpy", *sys.stdlib_module_names} - {"__main__"}
+
+
+def _users_parts(item: Any, depth: int = 0) -> list[Any]:
+    """Return the user's transforms and data sets in an object, such as a Compose or a source, and those inside them."""
+    is_part = callable(item) or hasattr(type(item), "__getitem__")
+    if depth > _DEEPEST or isinstance(item, Module | type):
+        return []
+    if isinstance(item, list | tuple):
+        inside = item if len(item) <= _LONGEST_SEARCHED else ()
+    else:
+        inside = list(getattr(item, "__dict__", {}).values()) if is_part else []
+    own = [item] if is_part and (_is_users(item) or isinstance(item, functools.partial)) else []
+    return own + [part for inner in inside for part in _users_parts(inner, depth + 1)]
+
+
+def _is_installed(code: Any) -> bool:
+    """Return whether a function or class is a library's, whose globals are caches and the like."""
+    return not _is_users(code) or "site-packages" in (getattr(sys.modules.get(code.__module__), "__file__", "") or "")
+
+
+def _variables(code: list[Any]) -> dict[tuple[int, str], Any]:
+    """Return a function to read each variable that this code uses, and that the code which it names uses."""
+    found: dict[tuple[int, str], Any] = {}
+    seen: set[int] = set()
+    while code:
+        item = code.pop()
+        if id(item) in seen or item is None:
+            continue
+        seen.add(id(item))
+        readers: dict[tuple[int, str], Any] = {}
+        if isinstance(item, functools.partial):
+            code.append(item.func)
+            readers[id(item), f"the arguments of {name_of(item.func)}"] = lambda item=item: (item.args, item.keywords)
+        elif inspect.ismethod(item):
+            code.append(item.__func__)
+        elif not (inspect.isfunction(item) or inspect.isclass(item)):
+            code += type(item).__mro__
+        elif _is_installed(item):
+            code.append(getattr(item, "__wrapped__", None))
+        else:
+            readers = _variables_of_class(item) if inspect.isclass(item) else _variables_of_function(item)
+        for key, read in readers.items():
+            with contextlib.suppress(KeyError, ValueError):
+                if inspect.isfunction(read()):
+                    code.append(read())
+                    continue
+            found[key] = read
+    return found
+
+
+def _variables_of_class(cls: type) -> dict[tuple[int, str], Any]:
+    names = [name for name, value in vars(cls).items() if not name.startswith("_") or inspect.isfunction(value)]
+    read = vars(cls).__getitem__
+    return {
+        (id(cls), f"`{cls.__name__}.{name}`"): functools.partial(read, name) for name in names if name != "__init__"
+    }
+
+
+def _variables_of_function(function: Any) -> dict[tuple[int, str], Any]:
+    space, inner = function.__globals__, filter(inspect.iscode, function.__code__.co_consts)
+    names = {name for code in (function.__code__, *inner) for name in code.co_names if name in space}
+    found = {(id(space), f"the global `{name}`"): functools.partial(space.__getitem__, name) for name in names}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        found[id(cell), f"the variable `{name}`"] = functools.partial(getattr, cell, "cell_contents")
+    own = vars(function), function.__defaults__
+    return found | {(id(function), f"an attribute or default of {name_of(function)}"): lambda: own}
