@@ -117,6 +117,7 @@ def test_init_names_copies_in_a_test_set_beside_the_validation_set(trainkit):
     assert f"1 of the images in {Path('photos/test')}" in data_of_init(trainkit)[1]
 
 
+@pytest.mark.slow
 def test_a_run_that_took_splits_for_classes_goes_on_with_a_warning(trainkit, monkeypatch):
     fill("photos/training_set/a", "photos/test_set/a", count=4)
     Path("r.yaml").write_text(
@@ -176,6 +177,7 @@ def test_torchvision_s_folder_keeps_its_order():
     assert all(Path(path).parent.name == found.classes[label] for path, label in found.samples)
 
 
+@pytest.mark.slow
 def test_a_run_that_put_10_before_2_resumes_and_scores(trainkit, monkeypatch):
     x, y = numbered(TWELVE)
     np.savez("same.npz", x=x, y=y)
