@@ -22,8 +22,8 @@ from trainkit.data.transforms.composition import Compose, Step
 from trainkit.data.transforms.conversion import ToTensor
 from trainkit.errors import InputError
 from trainkit.support.arguments import Flag, checked
-from trainkit.support.downloads import download
 from trainkit.support.files import write_bytes
+from trainkit.support.web.downloads import download
 from trainkit.utils.data import Dataset
 
 __all__ = ["MNIST", "FashionMNIST", "ImageFolder"]

@@ -12,7 +12,7 @@ from tests.support import pictures
 from trainkit.data import load
 from trainkit.data.kinds.arrays import fashion_mnist
 from trainkit.errors import InputError
-from trainkit.support import downloads
+from trainkit.support.web import downloads
 
 X, Y = pictures(9)
 IMAGES, LABELS = "t10k-images-idx3-ubyte.gz", "t10k-labels-idx1-ubyte.gz"

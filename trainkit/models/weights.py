@@ -11,8 +11,8 @@ from trainkit.core.dtypes import NDArray, Shape, float32
 from trainkit.errors import InputError, ShapeError
 from trainkit.nn.lazy import UninitializedParameter
 from trainkit.nn.state import WeightsMismatchError
-from trainkit.support import hub
 from trainkit.support.notices import notify
+from trainkit.support.web import hub
 
 
 def load_weights(model: nn.Module, source: PathLike) -> None:

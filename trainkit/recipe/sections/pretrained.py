@@ -18,8 +18,8 @@ from trainkit.models.weights import load_weights
 from trainkit.recipe.sections.model import MODEL_KEYS
 from trainkit.recipe.text import yaml_text
 from trainkit.recipe.text.document import Document, in_yaml_words
-from trainkit.support import hub
 from trainkit.support.notices import warn
+from trainkit.support.web import hub
 
 _WEIGHTS, _TRAINABLE = ("model", "weights"), ("model", "trainable")
 

@@ -10,9 +10,9 @@ from trainkit.core.dtypes import int64
 from trainkit.data.kinds.arrays.idx import read_idx, unpacked
 from trainkit.data.sources import Arrays
 from trainkit.kernels.compiler import cache_root
-from trainkit.support.downloads import download
 from trainkit.support.files import write_bytes
 from trainkit.support.notices import notify
+from trainkit.support.web.downloads import download
 
 CLASSES = ["T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"]
 SYSTEM_FOLDER = Path("/usr/share/datasets/fashion-mnist")

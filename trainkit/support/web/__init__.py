@@ -1,0 +1,1 @@
+"""This package holds all that reaches the network."""
