@@ -1,3 +1,5 @@
+import itertools
+
 import pytest
 
 from tests.peer.twins import LIBRARIES, assert_agree, evaluate, normal
@@ -107,6 +109,46 @@ def test_schedule(code, name):
         for _ in range(20):
             path.append([settings_of(optimizer), schedule.get_last_lr(), schedule.last_epoch])
             schedule.step()
+    assert_agree(*paths, 1e-9)
+
+
+PARTS = [
+    "LinearLR(opt, 0.1, total_iters=4)",
+    "ConstantLR(opt, 0.5, 3)",
+    "ExponentialLR(opt, 0.9)",
+    "StepLR(opt, 2)",
+    "MultiStepLR(opt, [0, 3])",
+    "CosineAnnealingLR(opt, 12, 0.001)",
+    "LambdaLR(opt, lambda step: 1 / (step + 2))",
+    "OneCycleLR(opt, 0.2, 13)",
+]
+
+
+@pytest.mark.parametrize("milestones", [[5], [0], [3, 8]], ids=str)
+def test_schedules_one_after_another(milestones):
+    for parts in itertools.product(PARTS, repeat=len(milestones) + 1):
+        paths = [], []
+        for lib, path in zip(LIBRARIES, paths, strict=True):
+            optimizer, kinds = two_groups(lib, "Adam"), lib.optim.lr_scheduler
+            built = [evaluate(lib, f"S.{part}", S=kinds, opt=optimizer) for part in parts]
+            schedule = kinds.SequentialLR(optimizer, built, milestones)
+            for _ in range(12):
+                path.append([settings_of(optimizer), schedule.get_last_lr()])
+                schedule.step()
+        assert_agree(*paths, 1e-9, str(parts))
+
+
+@pytest.mark.parametrize("part", PARTS)
+def test_a_schedule_that_is_built_again_where_it_stood(part):
+    paths = [], []
+    for lib, path in zip(LIBRARIES, paths, strict=True):
+        optimizer = two_groups(lib)
+        for last_epoch in -1, 0, 1, 2:
+            code = f"S.{part.removesuffix(')')}, last_epoch={last_epoch})"
+            schedule = evaluate(lib, code, S=lib.optim.lr_scheduler, opt=optimizer)
+            path.append(settings_of(optimizer))
+            schedule.step()
+            path.append(settings_of(optimizer))
     assert_agree(*paths, 1e-9)
 
 

@@ -73,6 +73,9 @@ class OneCycleLR(LRScheduler):
                 group["initial_lr"] = peak / div_factor
         super().__init__(optimizer, last_epoch)
 
+    def _begin_from(self, rates: list[float]) -> None:
+        """Keep to the rates that follow from `max_lr`."""
+
     def _span_run(self, length: int) -> None:
         super()._span_run(length)
         self._apply()

@@ -37,6 +37,7 @@ class LRScheduler(Configured):
 
     interval = "step"  # how often a Trainer calls `step`, unless told otherwise
     _needs_score = False
+    _keeps_restored_rate = False  # whether it leaves the optimizer's rate alone when built with a `last_epoch`
     _run_length: int | None = None
 
     def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
@@ -45,7 +46,10 @@ class LRScheduler(Configured):
         for group in optimizer.param_groups:
             group.setdefault("initial_lr", group["lr"])
         self.base_lrs: list[float] = [group["initial_lr"] for group in optimizer.param_groups]
-        self._advance()
+        if last_epoch >= 0 and self._keeps_restored_rate:
+            self.last_epoch += 1
+        else:
+            self._advance()
 
     def _check_optimizer(self, optimizer: object) -> None:
         if not isinstance(optimizer, Optimizer):
@@ -73,6 +77,14 @@ class LRScheduler(Configured):
 
     def _scaled(self, factor: float) -> list[float]:
         return [rate * factor for rate in self.get_last_lr()]
+
+    def _begin_from(self, rates: list[float]) -> None:
+        """Start from these rates, as the first part of a `SequentialLR`.
+
+        They differ from `base_lrs` if a OneCycleLR was built later. As in PyTorch, a warm-up then leads to the rate at
+        which that cycle starts.
+        """
+        self.base_lrs = rates
 
     def _span_run(self, length: int) -> None:
         """Learn from a Trainer how often it will call `step`, which a schedule with no length of its own needs."""
@@ -133,6 +145,7 @@ class ExponentialLR(LRScheduler):
     """Multiplies the rate by `gamma` every epoch."""
 
     interval = "epoch"
+    _keeps_restored_rate = True
 
     @checked
     def __init__(self, optimizer: Optimizer, gamma: NonNegative, last_epoch: LastEpoch = -1) -> None:
@@ -163,6 +176,8 @@ class ConstantLR(LRScheduler):
 @register("schedule")
 class LinearLR(LRScheduler):
     """Multiplies the rate by a factor that goes from `start_factor` to `end_factor` in `total_iters` steps."""
+
+    _keeps_restored_rate = True
 
     @checked
     def __init__(
@@ -218,6 +233,9 @@ class LambdaLR(LRScheduler):
         self.lr_lambda = lr_lambda
         super().__init__(optimizer, last_epoch)
 
+    def _begin_from(self, rates: list[float]) -> None:
+        """Keep to the rates that the functions were given for."""
+
     def get_lr(self) -> list[float]:
         functions = [self.lr_lambda] * len(self.base_lrs) if callable(self.lr_lambda) else self.lr_lambda
         return [
@@ -238,7 +256,12 @@ class SequentialLR(LRScheduler):
             problem = "must all be of this optimizer, and none can be ReduceLROnPlateau"
             raise ArgumentError("SequentialLR", {"schedulers": problem})
         self.schedulers, self.milestones = list(schedulers), milestones
+        first = self.schedulers[bisect.bisect_right(milestones, 0)]
+        first._begin_from([group["initial_lr"] for group in optimizer.param_groups])
         super().__init__(optimizer)
+
+    def _begin_from(self, rates: list[float]) -> None:
+        self.schedulers[bisect.bisect_right(self.milestones, 0)]._begin_from(rates)
 
     def _span_run(self, length: int) -> None:
         spans = itertools.pairwise((0, *self.milestones, length))
