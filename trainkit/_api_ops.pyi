@@ -2,7 +2,7 @@
 from trainkit.ops.activation import (log_softmax as log_softmax, relu as relu, sigmoid as sigmoid, softmax as softmax,
     tanh as tanh)
 from trainkit.ops.arithmetic import (add as add, allclose as allclose, div as div, equal as equal, mul as mul,
-    neg as neg, remainder as remainder, round as round, sub as sub)
+    neg as neg, remainder as remainder, round as round, sign as sign, sub as sub)
 from trainkit.ops.conversion import clone as clone
 from trainkit.ops.creation import (arange as arange, empty as empty, eye as eye, from_numpy as from_numpy, full as full,
     linspace as linspace, ones as ones, rand as rand, randint as randint, randn as randn, randperm as randperm,
@@ -60,8 +60,6 @@ lt = _arithmetic.lt
 """Return input < other for each pair of values."""
 ne = _arithmetic.ne
 """Return input != other for each pair of values."""
-sign = _arithmetic.sign
-"""Return -1, 0 or 1 for each value, by its sign."""
 empty_like = _creation.empty_like
 """Call `empty` with the input's shape and, unless `dtype` is given, its dtype."""
 full_like = _creation.full_like

@@ -28,21 +28,21 @@ def evaluate(lib, code, **names):
     return eval(f"({code})", {"T": lib, "nn": lib.nn, "F": lib.nn.functional, "optim": lib.optim, "np": np, **names})
 
 
-def assert_agree(ours, theirs, tolerance=2e-5, name=""):
-    """Nesting, dtypes, shapes, and values to within a share of the largest."""
+def assert_agree(ours, theirs, tolerance=2e-5, name="", smallest_scale=1e-2):
+    """Nesting, dtypes, shapes, and values to within a share of the largest, or of `smallest_scale`."""
     if isinstance(theirs, dict):
         assert list(ours) == list(theirs), name
         for key in theirs:
-            assert_agree(ours[key], theirs[key], tolerance, f"{name} {key}")
+            assert_agree(ours[key], theirs[key], tolerance, f"{name} {key}", smallest_scale)
     elif isinstance(theirs, list | tuple):
         assert len(ours) == len(theirs), name
         for place, pair in enumerate(zip(ours, theirs, strict=True)):
-            assert_agree(*pair, tolerance, f"{name} {place}")
+            assert_agree(*pair, tolerance, f"{name} {place}", smallest_scale)
     elif isinstance(theirs, torch.Tensor):
         assert isinstance(ours, tk.Tensor), name
         assert ours.requires_grad == theirs.requires_grad, name
         expected = theirs.detach().numpy()
-        largest = np.abs(expected[np.isfinite(expected)].astype(float)).max(initial=1e-2)
+        largest = np.abs(expected[np.isfinite(expected)].astype(float)).max(initial=smallest_scale)
         np.testing.assert_allclose(ours.numpy(), expected, rtol=0, atol=tolerance * largest, err_msg=name, strict=True)
     elif isinstance(theirs, float):
         np.testing.assert_allclose(ours, theirs, rtol=tolerance, atol=1e-14, err_msg=name)

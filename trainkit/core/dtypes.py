@@ -39,9 +39,14 @@ def as_dtype(given: Any) -> DType:
     raise InputError(f"a tensor holds numbers or booleans, not {dtype}; convert the values to numbers first")
 
 
-def as_array(data: Any) -> NDArray:
-    """Return `data` as an array that kernels can read, without a copy if it is one already."""
+def as_array(data: Any, dtype: Any = None) -> NDArray:
+    """Return `data` as an array that kernels can read, without a copy if it is one already.
+
+    Given a `dtype`, the values go straight to it, because a float64 would lose digits on a way through float32.
+    """
     array = np.asarray(data)
+    if dtype is not None and array.dtype == np.float64:
+        return cast(array, as_dtype(dtype))
     if array.dtype in ALL and array.flags.aligned:
         return array
     with np.errstate(over="ignore"):

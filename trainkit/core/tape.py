@@ -10,13 +10,14 @@ import heapq
 import inspect
 import threading
 from collections.abc import Callable, Generator, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
 from trainkit.core import observers
 from trainkit.core.dtypes import FLOATS, DType, NDArray, Shape, cast
-from trainkit.core.tensor import Tensor, wrap
+from trainkit.core.strides import Layout, Strides
+from trainkit.core.tensor import RETAINS_GRAD, Tensor, wrap
 from trainkit.core.writes import any_written_since, note_write, share_memory, tick, written_since
 from trainkit.errors import ShapeError
 from trainkit.kernels import elementwise
@@ -120,6 +121,8 @@ class Op:
     gradient. `backward` returns the gradients in the arguments' order, and may stop before the settings at the end.
     The tape sums a gradient over axes that were broadcast, and gives it its argument's dtype. A gradient is a new
     array or a view of `grad`.
+
+    If PyTorch lays the result out as the arguments are, `stride_rule` is a rule from `core/strides.py`.
     """
 
     saved: Any = ()  # None once backward has freed it
@@ -129,6 +132,7 @@ class Op:
     dtype: DType
     time: int  # when it ran, on the clock that also dates changes in place
     runs_user_code = False
+    stride_rule: ClassVar[Callable[[Shape, Sequence[Layout]], Strides] | None] = None
     _hooks: dict[object, Callable[..., Any]] | None = None
 
     forward: Callable[..., Any]
@@ -140,18 +144,22 @@ class Op:
     @classmethod
     def apply(cls, *args: Any) -> Tensor:
         """Run `forward` on the arguments' arrays, and return the result as a tensor, recorded if that is needed."""
-        op, recording = cls(), _mode.recording
+        op, recording, strided = cls(), _mode.recording, None
         parents: list[Any] = [None] * len(args)
         values, op.needs = list(args), [False] * len(args)
         for place, arg in enumerate(args):
             if isinstance(arg, Tensor):
                 values[place] = arg._array if arg._view is None else arg._values()
+                strided = strided or arg._strides
                 if recording and arg._requires_grad:
                     op.needs[place], parents[place] = True, arg.grad_fn or arg
         if observers.active:
             observers.send("before_forward", op, args)
         array = np.asarray(op.forward(*values))
         result = wrap(array)
+        if strided and cls.stride_rule is not None:
+            layouts = [(arg._array.shape, arg._strides) for arg in args if isinstance(arg, Tensor)]
+            result._strides = cls.stride_rule(array.shape, layouts)
         if True in op.needs and array.dtype in FLOATS:
             op.parents, op.shape, op.dtype, op.time = parents, array.shape, array.dtype, tick()
             result.grad_fn, result._requires_grad = op, True
@@ -305,7 +313,8 @@ def _in_shape_and_dtype(gradient: NDArray, shape: Shape, dtype: DType) -> NDArra
 
 
 def _through_hooks(holder: Op | Tensor, grad: NDArray) -> NDArray:
-    for hook in list(holder._hooks.values()) if holder._hooks else ():
+    """Return the gradient as the holder's hooks leave it. `retain_grad` comes last, and so sees the final one."""
+    for _, hook in sorted((holder._hooks or {}).items(), key=lambda entry: entry[0] == RETAINS_GRAD):
         replacement = hook(wrap(grad))
         if replacement is not None:
             grad = _in_shape_and_dtype(np.broadcast_to(replacement.numpy(), grad.shape), grad.shape, grad.dtype)

@@ -7,16 +7,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from trainkit.core import dtypes, observers
+from trainkit.core import dtypes, observers, strides
 from trainkit.core.dtypes import DType, NDArray
 from trainkit.core.journal import note_change
-from trainkit.core.writes import written_since
+from trainkit.core.writes import share_memory, written_since
 from trainkit.errors import InputError, ShapeError, brief
 
 if TYPE_CHECKING:  # a generated stub, which lists the methods that `trainkit.ops` sets on `Tensor` when it is imported
     from trainkit.core.tensor_methods import TensorMethods
 else:
     TensorMethods = object
+
+RETAINS_GRAD = "retain_grad"
+"""This is the key, among an op's hooks, of the one that fills `.grad` of a tensor that is no leaf."""
 
 
 class Size(tuple[int, ...]):
@@ -43,13 +46,18 @@ class Device(str):
 
 
 class View(NamedTuple):
-    """This record says how a tensor was derived from `parent`, so that a change to either reaches the other."""
+    """This record says how a tensor was derived from `parent`, so that a change to either reaches the other.
+
+    Most views lie in their parent's memory. Where the real strides do not allow that, as when a weight is flattened,
+    the view is a tied copy: it is derived again once its root has changed, and a change to it is merged upwards.
+    """
 
     parent: Tensor
     root: Tensor  # the first ancestor that is no view; every change in the family reaches its memory
     derive: Callable[[Tensor], Tensor]
     merge: Callable[[Tensor, Tensor], Tensor]  # (parent, the view's new value) -> the parent's new value
     time: int
+    history: Any  # the parent's `grad_fn` at that time
 
 
 class Tensor(TensorMethods):
@@ -65,6 +73,7 @@ class Tensor(TensorMethods):
     device, is_cuda = Device(), False
     _requires_grad = False
     _view: View | None = None
+    _strides: strides.Strides = None  # those that PyTorch would give it, which are not the array's
     _hooks: dict[object, Callable[..., Any]] | None = None
     __array_priority__ = 1000  # so that `array * tensor` comes to us
 
@@ -146,7 +155,7 @@ class Tensor(TensorMethods):
     @data.setter
     def data(self, value: Tensor) -> None:
         note_change(self)
-        self._array, self._view = value.numpy(), None
+        self._array, self._view, self._strides = value.numpy(), None, value._strides
 
     def size(self, dim: int | None = None) -> Any:
         """Return the shape, or the size of one dim."""
@@ -173,8 +182,25 @@ class Tensor(TensorMethods):
         return self._read("numpy") if observers.active or self._view is not None else self._array
 
     def detach(self) -> Tensor:
-        """Return a tensor in the same memory that is off the tape."""
-        return wrap(self._values())
+        """Return a tensor that is off the tape and shares the values: a change to either shows in the other."""
+        self._catch_up()
+        copies, tensor = [], self
+        while (view := tensor._view) is not None and tensor._is_tied_copy():
+            copies.append((tensor, view))
+            tensor = view.parent
+        twin = root = tensor._off_the_tape()
+        for tensor, view in reversed(copies):  # the twins get ties of their own, which lead to no history
+            parent, twin = twin, tensor._off_the_tape()
+            twin._view = view._replace(parent=parent, root=root, history=None)
+        return twin
+
+    def _off_the_tape(self) -> Tensor:
+        twin = wrap(self._array)
+        twin._strides = self._strides
+        return twin
+
+    def _is_tied_copy(self) -> bool:
+        return self._view is not None and not share_memory(self._array, self._view.root._array)
 
     def item(self) -> Any:
         """Return the only value as a Python number."""
@@ -204,16 +230,24 @@ class Tensor(TensorMethods):
             raise ShapeError(f"a tensor of shape {self._array.shape} is not one number; reduce it, or use .tolist()")
         return (self._read(how) if observers.active or self._view is not None else self._array).item()
 
-    def _catch_up(self) -> None:
+    def _catch_up(self, always: bool = False) -> None:
         """Derive this view again if its root has changed since, and before it the views that it came from."""
         stale, tensor = [], self
-        while (view := tensor._view) is not None and written_since(view.root._array, view.time):
+        while (view := tensor._view) is not None and (always or written_since(view.root._array, view.time)):
             stale.append((tensor, view))
             tensor = view.parent
         for tensor, view in reversed(stale):
             fresh = view.derive(view.parent)
             tensor._array, tensor._view = fresh._array, fresh._view
-            tensor.grad_fn, tensor._requires_grad = fresh.grad_fn, fresh._requires_grad
+            if view.parent.grad_fn is not view.history or fresh._requires_grad != tensor._requires_grad:
+                tensor._take_history(fresh)  # a write that was not recorded leaves the history and its hooks alone
+
+    def _take_history(self, source: Tensor) -> None:
+        """Take `source`'s place on the tape. As in PyTorch, `retain_grad` moves along and hooks stay behind."""
+        old, new = self.grad_fn, source.grad_fn
+        if old is not None and new is not None and RETAINS_GRAD in (old._hooks or ()):
+            new._hooks = {**(new._hooks or {}), RETAINS_GRAD: old._hooks.pop(RETAINS_GRAD)}
+        self.grad_fn, self._requires_grad = new, source._requires_grad
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
         return np.array(self._read("NumPy"), dtype, copy=copy)
@@ -270,6 +304,8 @@ class Parameter(Tensor):
 
     def __init__(self, data: Any, requires_grad: bool = True) -> None:
         self._array = dtypes.as_array(data)
+        if isinstance(data, Tensor) and data._strides is not None:
+            self._strides = data._strides
         self.requires_grad = requires_grad
 
 
@@ -280,9 +316,16 @@ def wrap(array: NDArray) -> Tensor:
     return tensor
 
 
+def around(array: NDArray) -> Tensor:
+    """Return a tensor around an array whose strides the user chose, so that they count as they do in PyTorch."""
+    tensor = wrap(array)
+    tensor._strides = strides.of_array(array)
+    return tensor
+
+
 def as_tensor(data: Any, dtype: DType | None = None, device: str | None = None) -> Tensor:
     """Return the data as a tensor, in `dtype` if that is given, without a copy where that is possible."""
     if device is not None:
         Device(device)
-    tensor = data if isinstance(data, Tensor) else wrap(dtypes.as_array(data))
+    tensor = data if isinstance(data, Tensor) else around(dtypes.as_array(data, dtype))
     return tensor if dtype is None else tensor.to(dtype)

@@ -57,7 +57,6 @@ class TensorMethods:
     remainder = __mod__ = __rmod__ = remainder_ = __imod__ = _arithmetic.remainder
     round = _arithmetic.round
     sign = _arithmetic.sign
-    """Return -1, 0 or 1 for each value, by its sign."""
     sub = __sub__ = __rsub__ = sub_ = __isub__ = _arithmetic.sub
     backward = _autograd.backward
     register_hook = _autograd.register_hook

@@ -12,6 +12,7 @@ from trainkit.kernels import random
 from trainkit.kernels.layout import contiguous
 from trainkit.kernels.softmax import softmax as softmax_rows
 from trainkit.kernels.softmax import softmax_gradient
+from trainkit.ops.arithmetic import ValueByValue
 from trainkit.ops.creation import ones
 from trainkit.ops.declaration import public
 from trainkit.ops.inputs import axis_of, float_input, floating
@@ -151,7 +152,7 @@ def log_softmax(input: Any, dim: int | None = None, dtype: DType | None = None) 
     return _softmax(input, dim, dtype, True)
 
 
-class Dropout(Op):
+class Dropout(ValueByValue):
     """This op keeps no mask for its gradient: backward draws the same one again."""
 
     def forward(self, x: NDArray, p: float) -> NDArray:

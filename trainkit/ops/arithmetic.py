@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from trainkit.core import strides
 from trainkit.core.dtypes import FLOATS, DType, NDArray, boolean, float32, promote
 from trainkit.core.tape import Gradients, Op
 from trainkit.core.tensor import Tensor, as_tensor
@@ -34,7 +35,13 @@ def compute(function: np.ufunc, *operands: Any, dtype: DType | None = None) -> N
         return function(*operands, out=out, dtype=working_dtype(dtype), casting="unsafe")
 
 
-class Add(Op):
+class ValueByValue(Op):
+    """This is the base of ops that compute each value of the result from the operands' values at the same place."""
+
+    stride_rule = strides.like_operands
+
+
+class Add(ValueByValue):
     def forward(self, a: Any, b: Any) -> NDArray:
         return compute(np.add, a, b)
 
@@ -42,7 +49,7 @@ class Add(Op):
         return grad, grad
 
 
-class Subtract(Op):
+class Subtract(ValueByValue):
     def forward(self, a: Any, b: Any) -> NDArray:
         return compute(np.subtract, a, b)
 
@@ -50,7 +57,7 @@ class Subtract(Op):
         return grad, compute(np.negative, grad) if self.needs[1] else None
 
 
-class Multiply(Op):
+class Multiply(ValueByValue):
     def forward(self, a: Any, b: Any) -> NDArray:
         self.saved = b if self.needs[0] else None, a if self.needs[1] else None
         return compute(np.multiply, a, b)
@@ -59,7 +66,7 @@ class Multiply(Op):
         return [None if factor is None else compute(np.multiply, grad, factor) for factor in self.saved]
 
 
-class Divide(Op):
+class Divide(ValueByValue):
     def forward(self, a: Any, b: Any) -> NDArray:
         dtype = promote(a, b)
         self.saved = a if self.needs[1] else None, b
@@ -71,7 +78,7 @@ class Divide(Op):
         return share, compute(np.multiply, share, -compute(np.divide, a, b, dtype=float32)) if self.needs[1] else None
 
 
-class Remainder(Op):
+class Remainder(ValueByValue):
     def forward(self, a: Any, b: Any) -> NDArray:
         self.saved = (a, b) if self.needs[1] else ()
         return compute(np.remainder, a, b)
@@ -121,7 +128,7 @@ def remainder(input: Any, other: Any) -> Tensor:
     return Remainder.apply(operand(input), operand(other))
 
 
-class Stepwise(Op):
+class Stepwise(ValueByValue):
     """This op applies a NumPy function whose result has no gradient. If it `gives_flags`, the result is boolean."""
 
     def forward(self, function: np.ufunc, gives_flags: bool, *operands: Any) -> NDArray:
@@ -169,9 +176,15 @@ bitwise_or: Binary = _stepwise("bitwise_or", np.bitwise_or, "Return input | othe
 bitwise_xor: Binary = _stepwise("bitwise_xor", np.bitwise_xor, "Return input ^ other, bit by bit.", "xor")
 bitwise_not: Unary = public("Tensor.__invert__")(_stepwise("bitwise_not", np.invert, "Flip every bit."))
 floor_divide: Binary = _stepwise("floor_divide", np.floor_divide, "Divide, and round down.", "floordiv")
-sign: Unary = _stepwise("sign", np.sign, "Return -1, 0 or 1 for each value, by its sign.")
 floor: Unary = _stepwise("floor", np.floor, "Round each value down to a whole number.")
 ceil: Unary = _stepwise("ceil", np.ceil, "Round each value up to a whole number.")
+
+
+@public("tk", "Tensor")
+def sign(input: Any) -> Tensor:
+    """Return -1, 0 or 1 for each value, by its sign."""
+    input = as_tensor(input)
+    return clone(input) if input.dtype == boolean else Stepwise.apply(np.sign, False, input)
 
 
 @public("tk", "Tensor")

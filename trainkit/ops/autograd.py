@@ -10,7 +10,7 @@ from trainkit.core.determinism import guarding, report
 from trainkit.core.dtypes import FLOATS, NDArray
 from trainkit.core.hooks import Handle
 from trainkit.core.tape import Gradients, MultiOutputOp, accumulate, no_grad, propagate
-from trainkit.core.tensor import Tensor, as_tensor, wrap
+from trainkit.core.tensor import RETAINS_GRAD, Tensor, as_tensor, wrap
 from trainkit.errors import InputError, ShapeError
 from trainkit.kernels.layout import clone
 from trainkit.ops.declaration import public
@@ -84,7 +84,7 @@ def register_hook(tensor: Tensor, hook: Callable[..., Any]) -> Handle:
 def retain_grad(tensor: Tensor) -> None:
     """Make `backward` fill `.grad` of this tensor too, although it is not a leaf."""
     if not tensor.is_leaf:
-        _hooks_of(tensor)["retain_grad"] = lambda gradient: accumulate(tensor, gradient._array, False)
+        _hooks_of(tensor)[RETAINS_GRAD] = lambda gradient: accumulate(tensor, gradient._array, False)
 
 
 def _hooks_of(tensor: Tensor) -> dict[object, Callable[..., Any]]:

@@ -3,6 +3,7 @@
 import functools
 from typing import Annotated, Any
 
+from trainkit.core import strides
 from trainkit.core.dtypes import DType, NDArray, Shape, cast
 from trainkit.core.precision import product_dtype
 from trainkit.core.tape import Gradients, Op
@@ -31,6 +32,8 @@ class Plan(Convolution):
 
 class Conv(Op):
     """This op convolves images and adds the bias, then applies ReLU if asked."""
+
+    stride_rule = strides.like_images
 
     def forward(self, x: NDArray, weight: NDArray, bias: NDArray | None, plan: Convolution, relu: bool) -> NDArray:
         padded = plan.prepare(cast(x, plan.dtype))

@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 
+from trainkit.core import strides
 from trainkit.core.dtypes import DType, NDArray, Shape, cast, float32
 from trainkit.core.precision import product_dtype
 from trainkit.core.tape import Gradients, Op
@@ -25,6 +26,8 @@ _convolution = functools.lru_cache(256)(Convolution)
 
 class ConvTranspose(Op):
     """This op spreads images. `axes` describe the convolution that takes its output back to the input's shape."""
+
+    stride_rule = strides.like_images
 
     def forward(
         self, x: NDArray, weight: NDArray, bias: NDArray | None, groups: int, axes: list[Axis], dtype: DType

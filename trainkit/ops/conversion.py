@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from trainkit.core import dtypes
+from trainkit.core import dtypes, strides
 from trainkit.core.dtypes import DType, NDArray
 from trainkit.core.tape import PassesGradient
 from trainkit.core.tensor import Device, Tensor
@@ -14,6 +14,8 @@ from trainkit.ops.declaration import named, public
 
 class Cast(PassesGradient):
     """This op makes a copy, in any dtype."""
+
+    stride_rule = strides.like_operands
 
     def forward(self, x: NDArray, dtype: DType) -> NDArray:
         return layout.clone(x) if dtype == x.dtype else dtypes.cast(x, dtype)

@@ -6,9 +6,10 @@ from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
+from trainkit.core import strides
 from trainkit.core.dtypes import DType, NDArray, Shape, as_array, as_dtype, cast, float32, int64, promote
 from trainkit.core.random import Generator, rng
-from trainkit.core.tensor import Device, Tensor, wrap
+from trainkit.core.tensor import Device, Tensor, around, wrap
 from trainkit.errors import InputError, ShapeError
 from trainkit.kernels.layout import canonical_order, empty_in_order, weight_order
 from trainkit.kernels.memory import dry_run
@@ -49,10 +50,18 @@ def tensor(data: Any, dtype: DType | None = None, **options: Unpack[Options]) ->
 
     Without `dtype` it keeps the data's, except that float64 becomes float32.
     """
-    values = np.asarray(data)
-    if dtype is None or values.dtype != np.float64:  # going through float32 would round twice
-        values = np.array(as_array(values), order="K")
-    return _finish(values, dtype, **options)
+    result = _finish(np.array(as_array(data, dtype), order="K"), dtype, **options)
+    if isinstance(data, Tensor):
+        return _laid_out_like(data, result)
+    result._strides = strides.of_array(result._array)
+    return result
+
+
+def _laid_out_like(input: Tensor, result: Tensor) -> Tensor:
+    """Give a new tensor the nominal strides that a clone of the input would have."""
+    if input._strides is not None:
+        result._strides = strides.like_operands(result.shape, [(input.shape, input._strides)])
+    return result
 
 
 @public("tk")
@@ -60,7 +69,7 @@ def from_numpy(array: NDArray) -> Tensor:
     """Return a tensor that shares the array's memory. An array of float64 is copied to float32."""
     if not isinstance(array, np.ndarray):
         raise TypeError(f"from_numpy takes a NumPy array, got {type(array).__name__}; use tk.tensor for other data")
-    return wrap(as_array(array))
+    return around(as_array(array))
 
 
 @public("tk")
@@ -103,20 +112,30 @@ def eye(n: int, m: int | None = None, **options: Unpack[OptionsWithDType]) -> Te
     return _finish(np.eye(n, m, dtype=float32), **options)
 
 
+def _bounds(start: Any, end: Any, options: OptionsWithDType) -> tuple[Any, Any, bool]:
+    """Return the ends of a range as Python numbers, and whether they were cut to whole ones because the dtype is."""
+    start, end = np.asarray(start).item(), np.asarray(end).item()
+    is_whole = as_dtype(options.get("dtype") or float32).kind in "iu"
+    return (int(start), int(end), True) if is_whole else (start, end, False)
+
+
 @public("tk")
 def arange(start: Any, end: Any = None, step: Any = 1, **options: Unpack[OptionsWithDType]) -> Tensor:
     """Return the numbers from `start` up to, but not, `end`, `step` apart. `arange(n)` gives 0 to n - 1."""
-    start, end = (0, start) if end is None else (start, end)
-    start, end, step = (np.asarray(value).item() for value in (start, end, step))
+    start, end, is_whole = _bounds(0, start, options) if end is None else _bounds(start, end, options)
+    step = np.asarray(step).item()
     if step == 0:
         raise InputError("arange needs a step that is not 0")
     values = start + np.arange(max(0, math.ceil((end - start) / step))) * step
-    return _finish(values.astype(promote(start, end, step)), **options)
+    return _finish(values.astype(int64 if is_whole else promote(start, end, step)), **options)
 
 
 @public("tk")
 def linspace(start: float, end: float, steps: int, **options: Unpack[OptionsWithDType]) -> Tensor:
     """Return `steps` evenly spaced numbers from `start` to `end`, both included."""
+    start, end, is_whole = _bounds(start, end, options)
+    if is_whole:
+        return _finish((start + np.arange(steps) * (end - start) / max(steps - 1, 1)).astype(int64), **options)
     along = np.arange(steps) / max(steps - 1, 1)
     return _finish((start * (1 - along) + end * along).astype(float32), **options)
 
@@ -158,7 +177,7 @@ def randperm(n: int, generator: Generator | None = None, **options: Unpack[Optio
 
 def _like(make: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def make_like(input: Tensor, *args: Any, dtype: DType | None = None, **options: Any) -> Tensor:
-        return make(input.shape, *args, dtype=dtype or input.dtype, **options)
+        return _laid_out_like(input, make(input.shape, *args, dtype=dtype or input.dtype, **options))
 
     docstring = f"Call `{make.__name__}` with the input's shape and, unless `dtype` is given, its dtype."
     return public("tk")(named(make_like, f"{make.__name__}_like", docstring))

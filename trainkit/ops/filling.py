@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from trainkit.core.dtypes import as_array
 from trainkit.core.random import Generator, rng
-from trainkit.core.tensor import Tensor, as_tensor, wrap
+from trainkit.core.tensor import Tensor, wrap
 from trainkit.core.writes import share_memory
 from trainkit.kernels.layout import copy_into
 from trainkit.kernels.memory import dry_run
@@ -14,7 +15,7 @@ from trainkit.ops.views import is_plain_write, writable
 @public("Tensor")
 def copy_(target: Tensor, source: Any) -> Tensor:
     """Overwrite this tensor with `source`'s values, which are broadcast and converted to fit, and return it."""
-    source = as_tensor(source)
+    source = source if isinstance(source, Tensor) else wrap(as_array(source, target.dtype))
     if (
         source.shape == target.shape
         and is_plain_write(target, source)

@@ -1,12 +1,13 @@
-"""These ops read and write parts of a tensor. Indices work as they do in NumPy."""
+"""These ops read and write parts of a tensor. Indices work as they do in NumPy, but uint8 is a mask too."""
 
 from typing import Any
 
 import numpy as np
 
-from trainkit.core.dtypes import FLOATS, DType, NDArray, Shape, as_array, boolean, cast, float32, int64
+from trainkit.core import strides
+from trainkit.core.dtypes import FLOATS, DType, NDArray, Shape, as_array, boolean, cast, float32, int64, uint8
 from trainkit.core.tape import Gradients, Op
-from trainkit.core.tensor import Tensor, as_tensor, wrap
+from trainkit.core.tensor import Tensor, around, as_tensor
 from trainkit.errors import InputError, ShapeError
 from trainkit.kernels.layout import canonical_order, clone, contiguous, empty_in_order
 from trainkit.kernels.scatter import scatter_rows
@@ -15,29 +16,47 @@ from trainkit.ops.inputs import axis_of, operand
 from trainkit.ops.views import in_place, is_plain_write, tied, writable
 
 
+def _is_whole_number(part: Any) -> bool:
+    """Return whether this part of a key is an int, or a tensor or an array with no dims that stands for one."""
+    return type(part) is int or (isinstance(part, Tensor | np.ndarray) and not part.ndim and part.dtype.kind == "i")
+
+
 def _is_basic(key: tuple[Any, ...]) -> bool:
-    return all(part is None or part is Ellipsis or type(part) in (int, slice) for part in key)
+    return all(part is None or part is Ellipsis or type(part) is slice or _is_whole_number(part) for part in key)
 
 
 def _key_parts(key: Any) -> tuple[Any, ...]:
-    parts = key if isinstance(key, tuple) else (key,)
-    return tuple(
-        int(part) if isinstance(part, np.integer) else np.array(part) if isinstance(part, list) and part else part
-        for part in parts
-    )
+    return tuple([_key_part(part) for part in (key if isinstance(key, tuple) else (key,))])
+
+
+def _key_part(part: Any) -> Any:
+    """Return one part of a key as the ops take it. A view keeps its key, so a number in it must not change later."""
+    if type(part) is int:
+        return part
+    if type(part) is slice:
+        return slice(
+            *[end.__index__() if isinstance(end, Tensor) else end for end in (part.start, part.stop, part.step)]
+        )
+    if isinstance(part, list) and part:
+        return np.array(part)
+    if isinstance(part, Tensor | np.ndarray) and part.dtype == uint8:
+        return part != 0
+    if isinstance(part, Tensor):
+        return part.clone() if _is_whole_number(part) else part
+    return int(part) if isinstance(part, np.integer) or _is_whole_number(part) else part
 
 
 def _whole_numbers_first(parts: tuple[Any, ...]) -> tuple[tuple[Any, ...], tuple[Any, ...]] | None:
     """Split a key that mixes ints with arrays into two keys. NumPy would take the ints for arrays, and move dims."""
-    if _is_basic(parts) or not any(type(part) is int for part in parts):
+    if _is_basic(parts) or not any(map(_is_whole_number, parts)):
         return None
     first: list[Any] = []
     for part in parts:
-        if type(part) is int or part is Ellipsis:
+        if _is_whole_number(part) or part is Ellipsis:
             first.append(part)
         elif part is not None:
             first += [slice(None)] * (np.ndim(part) if _dtype_of(part) == boolean else 1)
-    return tuple(first), tuple(part for part in parts if type(part) is not int)
+    return tuple(first), tuple(part for part in parts if not _is_whole_number(part))
 
 
 def _dtype_of(part: Any) -> DType:
@@ -46,7 +65,11 @@ def _dtype_of(part: Any) -> DType:
 
 class Index(Op):
     def forward(self, x: NDArray, *key: Any) -> NDArray:
-        self.input_shape, self.saved = x.shape, () if _is_basic(key) else key
+        self.input_shape = x.shape
+        if _is_basic(key):  # NumPy would copy for a number that is an array
+            key = tuple([int(part) if isinstance(part, np.ndarray) else part for part in key])
+        else:
+            self.saved = key
         self.key: Any = key if any(part is Ellipsis for part in key) else (*key, ...)  # so that one value is a view too
         return x[self.key]
 
@@ -85,7 +108,7 @@ def _assign(array: NDArray, key: tuple[Any, ...], value: Any) -> NDArray:
 
 @public("Tensor.__getitem__")
 def getitem(input: Tensor, key: Any) -> Tensor:
-    """Return input[key]. Ints, slices, None and ... give a view; masks and arrays of indices give a copy."""
+    """Return input[key]. Whole numbers, slices, None and ... give a view; masks and arrays of indices give a copy."""
     parts = _key_parts(key)
     if keys := _whole_numbers_first(parts):
         return getitem(getitem(input, keys[0]), keys[1])
@@ -96,15 +119,20 @@ def getitem(input: Tensor, key: Any) -> Tensor:
 
 def view_at(input: Tensor, key: tuple[Any, ...], part: Tensor | None = None) -> Tensor:
     """Return input[key] as a view, for a key of numbers and slices. Pass it as `part` if it is computed already."""
-    return tied(
-        input, lambda parent: Index.apply(parent, *key), lambda parent, new: Replace.apply(parent, new, *key), part
-    )
+
+    def derive(parent: Tensor) -> Tensor:
+        return Index.apply(parent, *key)
+
+    part = derive(input) if part is None else part
+    nominal = strides.indexed(input._array.shape, input._strides, key, part._array.shape)
+    return tied(input, derive, lambda parent, new: Replace.apply(parent, new, *key), nominal, part)
 
 
 @public("Tensor.__setitem__")
 def setitem(input: Tensor, key: Any, value: Any) -> None:
     """Set input[key] to `value`, a number or a tensor, which is broadcast."""
-    parts, value = _key_parts(key), operand(value)
+    parts = _key_parts(key)
+    value = as_tensor(value, input.dtype) if isinstance(value, np.ndarray | list) else operand(value)
     if keys := _whole_numbers_first(parts):
         setitem(getitem(input, keys[0]), keys[1], value)
     elif is_plain_write(input, value):
@@ -170,6 +198,8 @@ def gather(input: Tensor, dim: int, index: Any) -> Tensor:
     result[i, j] = input[i, index[i, j]]  # for a matrix and dim=1
     """
     index = whole_numbers("gather", "indices", index)
+    if input.ndim + index.ndim < 2:  # a single number counts as a vector of one
+        return gather(input.reshape(-1), dim, index.reshape(-1)).reshape(index.shape)
     _check_index("gather", input.shape, dim, index._values())
     return Gather.apply(input, index, axis_of(dim, input.ndim))
 
@@ -180,6 +210,9 @@ def scatter_(input: Tensor, dim: int, index: Any, src: Any = None, *, value: Any
 
     input[i, index[i, j]] = src[i, j]  # for a matrix and dim=1
     """
+    if not input.ndim:
+        scatter_(input.unsqueeze(0), dim, index, src, value=value)
+        return input
     index, axis = np.atleast_1d(whole_numbers("scatter_", "indices", index).numpy()), axis_of(dim, input.ndim)
     if (src is None) == (value is None):
         raise TypeError("scatter_ takes either src or value")
@@ -195,13 +228,17 @@ def scatter_(input: Tensor, dim: int, index: Any, src: Any = None, *, value: Any
 @public("tk", "Tensor")
 def index_select(input: Tensor, dim: int, index: Any) -> Tensor:
     """Return a copy of the slices along `dim` that the vector `index` lists."""
-    return input[(slice(None),) * axis_of(dim, input.ndim) + (whole_numbers("index_select", "indices", index),)]
+    index = whole_numbers("index_select", "indices", index)
+    if not input.ndim:
+        return index_select(input.unsqueeze(0), dim, index).reshape(())
+    return input[(slice(None),) * axis_of(dim, input.ndim) + (index if index.ndim else index.unsqueeze(0),)]
 
 
 @public("tk", "Tensor")
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
     """Return the indices of the nonzero values as (count, ndim), or with `as_tuple` as one vector for each dim."""
-    places = wrap(as_array(np.argwhere(input._read("nonzero"))))
+    values = input._read("nonzero")
+    places = around(as_array(np.argwhere(np.atleast_1d(values) if as_tuple else values)))
     return places.unbind(1) if as_tuple else places
 
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from trainkit.core.dtypes import FLOATS, DType, NDArray, Shape, cast, float32
+from trainkit.core.dtypes import FLOATS, DType, NDArray, Shape, boolean, cast, float32
 from trainkit.core.tensor import Tensor, as_tensor
-from trainkit.errors import ShapeError
+from trainkit.errors import InputError, ShapeError
 from trainkit.kernels.layout import contiguous
 
 Dims = int | Sequence[int] | None
@@ -19,6 +19,16 @@ def operand(value: Any) -> Any:
     if isinstance(value, np.generic):
         return value.item()
     return value if isinstance(value, Tensor | int | float) else as_tensor(value)
+
+
+def whole_value(number: float, dtype: DType) -> int:
+    """Return a Python number as a dtype of whole numbers or booleans holds it, and refuse one that does not fit."""
+    if dtype == boolean:
+        return bool(number)
+    limits = np.iinfo(dtype)
+    if not limits.min <= number <= limits.max:
+        raise InputError(f"{number} does not fit in {dtype}; convert the tensor first, with .long() or .float()")
+    return int(number)
 
 
 def floating(x: Any) -> Tensor:
@@ -76,6 +86,11 @@ def axes_of(dims: Dims, ndim: int) -> Shape:
     if len(set(axes)) < len(axes):
         raise ShapeError(f"dims {tuple(listed)} name one dimension twice")
     return tuple(axes) if axes and ndim else tuple(range(ndim))
+
+
+def listed_axes(dims: Dims, ndim: int) -> Shape:
+    """Return the axes that `dims` name, as `axes_of` does, except that an empty list names none."""
+    return () if isinstance(dims, Sequence) and not dims else axes_of(dims, ndim)
 
 
 def sizes_of(sizes: tuple[Any, ...]) -> Shape:

@@ -18,7 +18,7 @@ class TensorType:
     def __call__(self, *given: Any) -> Tensor:
         if len(given) == 1 and not isinstance(given[0], int | np.integer):
             if not isinstance(given[0], Size):
-                return wrap(as_array(given[0]).astype(self.dtype))
+                return wrap(as_array(given[0], self.dtype).astype(self.dtype))
             given = given[0]
         return wrap(np.zeros(given or 0, self.dtype))
 

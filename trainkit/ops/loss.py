@@ -53,7 +53,8 @@ class BinaryCrossEntropy(Op):
 
     def backward(self, grad: NDArray) -> Gradients:
         logits, target, positive_weight = self.saved
-        slope = (1 - target) * activations.sigmoid(logits) - positive_weight * target * activations.sigmoid(-logits)
+        yes, no = activations.sigmoid(logits), activations.sigmoid(np.asarray(-logits))
+        slope = (1 - target) * yes - positive_weight * target * no
         if not self.needs[1]:
             return (grad * slope,)
         weights = np.broadcast_to(positive_weight, logits.shape)

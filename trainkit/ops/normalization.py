@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from trainkit.core import strides
 from trainkit.core.dtypes import NDArray, Shape, cast, float32
 from trainkit.core.running_statistics import RunningUpdate, submit
 from trainkit.core.tape import Gradients, Op, PassesGradient
@@ -28,6 +29,8 @@ class ChannelNorm(Op):
 
     `statistics` is (mean, variance). If they are `measured` on x, the gradient goes through them too.
     """
+
+    stride_rule = strides.like_images
 
     def forward(
         self,
@@ -64,6 +67,8 @@ class ChannelNorm(Op):
 
 class ChannelsLast(PassesGradient):
     """This op puts the same values in the memory order that `ChannelNorm` and `LocalResponseNorm` read."""
+
+    stride_rule = strides.like_images
 
     def forward(self, x: NDArray) -> NDArray:
         return in_order(x, channels_last(x.ndim))

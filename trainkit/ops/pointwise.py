@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from trainkit.core.dtypes import FLOATS, NDArray, boolean, cast, float32, promote
-from trainkit.core.tape import Gradients, Op
+from trainkit.core.dtypes import FLOATS, NDArray, boolean, cast, float32, promote, uint8
+from trainkit.core.tape import Gradients
 from trainkit.core.tensor import Tensor, as_tensor
 from trainkit.errors import InputError, ShapeError
 from trainkit.kernels import angles, elementwise
-from trainkit.ops.arithmetic import compute, div, gt, isnan, logical_or, lt, mul
+from trainkit.ops.arithmetic import ValueByValue, compute, div, gt, isnan, logical_or, lt, mul
 from trainkit.ops.declaration import public
-from trainkit.ops.inputs import broadcast_shape, floating, operand, wide
+from trainkit.ops.inputs import broadcast_shape, floating, operand, whole_value, wide
 
 _LONGEST_PRODUCT = 64
 
 
-class Elementwise(Op):
+class Elementwise(ValueByValue):
     """This is the base of ops that apply one function to each value.
 
     `kernels` holds function(x, *settings) and gradient(saved, grad, *settings), where `saved` is the output if
@@ -65,7 +65,7 @@ class Abs(Elementwise):
     kernels = partial(compute, np.absolute), lambda x, grad: compute(np.multiply, grad, compute(np.sign, x))
 
 
-class Power(Op):
+class Power(ValueByValue):
     def forward(self, base: Any, exponent: Any) -> NDArray:
         self.saved = base, exponent
         dtype = promote(base, exponent)
@@ -103,7 +103,7 @@ def _power(base: Any, exponent: Any) -> NDArray:
     return compute(np.multiply, square, base) if exponent % 2 else square
 
 
-class Where(Op):
+class Where(ValueByValue):
     def forward(self, condition: NDArray, yes: Any, no: Any) -> NDArray:
         broadcast_shape(condition, yes, no)
         self.saved, dtype = (condition,), promote(yes, no)
@@ -116,7 +116,7 @@ class Where(Op):
         return None, to_yes, np.where(condition, zero, grad) if self.needs[2] else None
 
 
-class Extreme(Op):
+class Extreme(ValueByValue):
     """This op takes the larger or the smaller of two values. NaN wins, and a tie shares the gradient."""
 
     def forward(self, a: Any, b: Any, beats: np.ufunc) -> NDArray:
@@ -190,7 +190,8 @@ def pow(input: Any, exponent: Any) -> Tensor:
 @public("tk", "Tensor")
 def square(input: Any) -> Tensor:
     """Return input * input."""
-    return mul(input, input)
+    input = as_tensor(input)
+    return mul(input.long() if input.dtype == boolean else input, input)
 
 
 @public("tk")
@@ -211,7 +212,15 @@ def keep_where(input: Tensor, condition: Any, other: Any) -> Tensor:
 @public("Tensor", in_place=True)
 def masked_fill(input: Tensor, mask: Any, value: Any) -> Tensor:
     """Return a copy with `value` wherever the boolean `mask`, which is broadcast, is true."""
-    return where(mask, value, input).to(input.dtype)
+    value = operand(value)
+    if isinstance(value, Tensor):
+        value = value.to(input.dtype)
+    elif not input.is_floating_point():  # a float would turn all the values into floats, which lose digits
+        value = whole_value(value, input.dtype)
+    mask = as_tensor(mask)
+    result = where(mask != 0 if mask.dtype == uint8 else mask, value, input)
+    result._strides = None  # PyTorch fills a contiguous copy
+    return result
 
 
 @public("tk", "Tensor")

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from trainkit.core import strides
 from trainkit.core.dtypes import NDArray, Shape
 from trainkit.core.memory_limit import TooLarge, in_units, memory_limit
 from trainkit.core.tape import Gradients, Op
@@ -27,6 +28,8 @@ NoIndices = Annotated[bool, only(False, "indices are not returned")]
 
 
 class MaxPool(Op):
+    stride_rule = strides.like_images
+
     def forward(self, x: NDArray, down: Axis, across: Axis, relu: bool) -> NDArray:
         self.windows = _numbered_taps(down, across.kernel), _numbered_taps(across, 1)
         _check_table_size(self.windows[0].positions.size * self.windows[1].positions.size)
@@ -40,6 +43,8 @@ class MaxPool(Op):
 
 class Resample(Op):
     """This op takes weighted sums over windows, which covers every kind of averaging and interpolation."""
+
+    stride_rule = strides.like_images
 
     def forward(self, x: NDArray, down: Windows, across: Windows) -> NDArray:
         _check_table_size(down.positions.size * across.positions.size)

@@ -20,6 +20,8 @@ from trainkit.ops.indexing import gather
 from trainkit.ops.inputs import Dims, axes_of, axis_of, floating, wide
 from trainkit.ops.pointwise import maximum, minimum, where
 
+_LONGEST_FLOAT32_RUN = 1024
+
 
 class ValuesAndIndices(NamedTuple):
     """This pair holds values that were picked along a dim, and their places along it."""
@@ -73,10 +75,17 @@ class ArgPeak(Op):
 class RunningSum(Op):
     def forward(self, x: NDArray, axis: int) -> NDArray:
         self.axis = axis
-        return cast(wide(x).cumsum(axis), x.dtype) if x.dtype in FLOATS else x.cumsum(axis, int64)
+        return cast(_running_totals(x, axis), x.dtype) if x.dtype in FLOATS else x.cumsum(axis, int64)
 
     def backward(self, grad: NDArray) -> Gradients:
-        return (np.flip(np.flip(wide(grad), self.axis).cumsum(self.axis), self.axis),)
+        return (np.flip(_running_totals(np.flip(grad, self.axis), self.axis), self.axis),)
+
+
+def _running_totals(x: NDArray, axis: int) -> NDArray:
+    """Add floats one by one, which gives the same bits on every CPU. A long run would drift in float32."""
+    with np.errstate(all="ignore"):
+        totals = wide(x).cumsum(axis, float32 if x.shape[axis] <= _LONGEST_FLOAT32_RUN else np.float64)
+        return totals.astype(float32, copy=False)
 
 
 class Ranking(Op):
@@ -160,6 +169,8 @@ def _root(x: Tensor, order: float) -> Tensor:
 def logsumexp(input: Any, dim: Dims, keepdim: bool = False) -> Tensor:
     """Return log(sum(exp(input))) along `dim`, computed so that large values do not overflow."""
     input = floating(input)
+    if not input.numel():  # it has no peak
+        return sum(input, dim, keepdim).log()
     peak = amax(input, dim, True)
     peak = where(peak.isfinite(), peak, 0.0).detach()
     result = sum((input - peak).exp(), dim, True).log() + peak
@@ -167,9 +178,11 @@ def logsumexp(input: Any, dim: Dims, keepdim: bool = False) -> Tensor:
 
 
 @public("tk", "Tensor")
-def cumsum(input: Tensor, dim: int) -> Tensor:
-    """Return the running totals along `dim`, in the input's shape."""
-    return RunningSum.apply(input, axis_of(dim, input.ndim))
+def cumsum(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
+    """Return the running totals along `dim`, in the input's shape. The input is first converted to `dtype`."""
+    if not input.ndim:
+        return cumsum(input.unsqueeze(0), dim, dtype=dtype).squeeze(0)
+    return as_tensor(RunningSum.apply(as_tensor(input, dtype), axis_of(dim, input.ndim)), dtype)
 
 
 @public("tk", "Tensor")
@@ -226,13 +239,18 @@ def min(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -
 
 
 @public("tk", "Tensor")
-def argsort(input: Tensor, dim: int = -1, descending: bool = False) -> Tensor:
-    """Return the indices that sort the input along `dim`. Equal values keep their order, and NaN is the largest."""
+def argsort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = True) -> Tensor:
+    """Return the indices that sort the input along `dim`.
+
+    NaN is the largest. Equal values keep their order, whatever `stable` says.
+    """
+    if not input.ndim:
+        return argsort(input.unsqueeze(0), dim).squeeze(0)
     return Ranking.apply(input, axis_of(dim, input.ndim), descending)
 
 
 @public("tk", "Tensor")
-def sort(input: Tensor, dim: int = -1, descending: bool = False) -> ValuesAndIndices:
+def sort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = True) -> ValuesAndIndices:
     """Sort along `dim` as `argsort` does, and return (values, indices)."""
     return _with_indices(input, dim, True, argsort(input, dim, descending))
 
@@ -240,10 +258,13 @@ def sort(input: Tensor, dim: int = -1, descending: bool = False) -> ValuesAndInd
 @public("tk", "Tensor")
 def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> ValuesAndIndices:
     """Return (values, indices) of the `k` largest values along `dim`, or of the smallest. They are always sorted."""
-    if not 0 <= k <= input.shape[dim]:
+    axis = axis_of(dim, input.ndim)
+    if not 0 <= k <= (input.shape or (1,))[axis]:
         raise ShapeError(f"topk cannot take {k} values along dim {dim} of shape {input.shape}")
-    first = (slice(None),) * axis_of(dim, input.ndim) + (slice(k),)
-    return _with_indices(input, dim, True, argsort(input, dim, largest)[first])
+    if not input.ndim:
+        return sort(input)
+    first = (slice(None),) * axis + (slice(k),)
+    return _with_indices(input, dim, True, argsort(input, dim, largest)[first].contiguous())
 
 
 @public("tk", "Tensor")

@@ -2,20 +2,21 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Sequence
 from typing import Annotated, Any
 
 import numpy as np
 
+from trainkit.core import strides
 from trainkit.core.dtypes import NDArray, Shape, promote
 from trainkit.core.tape import Gradients, MultiOutputOp, Op, PassesGradient
 from trainkit.core.tensor import Tensor, as_tensor
-from trainkit.core.writes import share_memory
 from trainkit.errors import ShapeError
 from trainkit.kernels import layout
 from trainkit.ops.declaration import public
 from trainkit.ops.indexing import view_at
-from trainkit.ops.inputs import Dims, axes_of, axis_of, sizes_of
+from trainkit.ops.inputs import Dims, axis_of, listed_axes, sizes_of
 from trainkit.ops.views import refuse_write, tied
 from trainkit.support.arguments import one_of
 
@@ -50,15 +51,17 @@ class Permute(Op):
 
 class Expand(PassesGradient):
     def forward(self, x: NDArray, shape: Shape) -> NDArray:
-        return np.broadcast_to(x, shape)
+        return x.reshape(shape) if x.size == math.prod(shape) else np.broadcast_to(x, shape)
 
 
 class Contiguous(PassesGradient):
-    def forward(self, x: NDArray) -> NDArray:
-        return layout.contiguous(x)
+    def forward(self, x: NDArray, copy: bool) -> NDArray:
+        return layout.clone(x) if copy and x.flags.c_contiguous else layout.contiguous(x)
 
 
 class Concatenate(Op):
+    stride_rule = strides.like_images
+
     def forward(self, axis: int, *parts: NDArray) -> NDArray:
         ends = list(itertools.accumulate(part.shape[axis] for part in parts))
         self.places = [(slice(None),) * axis + (slice(*span),) for span in itertools.pairwise([0, *ends])]
@@ -91,6 +94,8 @@ class Split(MultiOutputOp):
 
 
 class Pad(Op):
+    stride_rule = strides.like_images
+
     def forward(self, x: NDArray, widths: list[tuple[int, int]], value: float) -> NDArray:
         self.inside = tuple(slice(before, before + size) for size, (before, _) in zip(x.shape, widths, strict=True))
         shape = tuple(size + sum(width) for size, width in zip(x.shape, widths, strict=True))
@@ -121,19 +126,24 @@ def view(input: Tensor, *shape: Any) -> Tensor:
 
 
 def _view(input: Tensor, full: Shape) -> Tensor:
-    return tied(input, lambda parent: Reshape.apply(parent, full), lambda parent, value: value.reshape(parent.shape))
+    _, nominal = strides.reshaped(input._array.shape, input._strides, full)
+    return tied(input, lambda parent: Reshape.apply(parent, full), _in_shape_of, nominal)
+
+
+def _in_shape_of(parent: Tensor, value: Tensor) -> Tensor:
+    return Reshape.apply(value, parent._array.shape)
 
 
 @public("tk", "Tensor")
 def reshape(input: Tensor, shape: Any = (), *more: int) -> Tensor:
-    """Return the values in another shape, as `view` does, except that the result may be a copy."""
-    return _view_or_copy(view(as_tensor(input), shape, *more))
+    """Return the values in another shape, as `view` does, or as a copy where PyTorch makes one: of a transpose, say."""
+    input = as_tensor(input)
+    return _view_or_copy(input, _full_shape(input, sizes_of((shape, *more))))
 
 
-def _view_or_copy(result: Tensor) -> Tensor:
-    if result._view is not None and not share_memory(result._array, result._view.parent._array):
-        result._view = None
-    return result
+def _view_or_copy(input: Tensor, full: Shape) -> Tensor:
+    is_view, _ = strides.reshaped(input._array.shape, input._strides, full)
+    return _view(input, full) if is_view else Reshape.apply(contiguous(input), full)
 
 
 @public("Tensor")
@@ -150,25 +160,29 @@ def reshape_as(input: Tensor, other: Tensor) -> Tensor:
 
 @public("tk", "F", "Tensor")
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
-    """Merge the dims from `start_dim` to `end_dim`, both included, into one. The result may be a copy."""
+    """Merge the dims from `start_dim` to `end_dim`, both included, into one, as `reshape` does."""
     shape = input._array.shape
     first, last = axis_of(start_dim, len(shape)), axis_of(end_dim, len(shape))
     if first > last:
         raise ShapeError(f"flatten: start_dim {start_dim} comes after end_dim {end_dim} in shape ", shape)
-    return _view_or_copy(_view(input, (*shape[:first], math.prod(shape[first : last + 1]), *shape[last + 1 :])))
+    if shape and first == last:
+        return input
+    return _view_or_copy(input, (*shape[:first], math.prod(shape[first : last + 1]), *shape[last + 1 :]))
 
 
 @public("tk", "Tensor")
 def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
     """Return a view in which `dim` is split into dims of these `sizes`, of which one may be -1."""
-    axis = axis_of(dim, input.ndim)
+    axis = _axis_to_cut("unflatten", input, dim)
+    if sizes.count(-1) == 1 and (known := -math.prod(sizes)) > 0:  # `view` cannot infer a size if another dim is empty
+        sizes = [input.shape[axis] // known if size == -1 else size for size in sizes]
     return view(input, *input.shape[:axis], *sizes, *input.shape[axis + 1 :])
 
 
 @public("tk", "Tensor")
 def squeeze(input: Tensor, dim: Dims = None) -> Tensor:
     """Return a view without the dims of size 1: all of them, or only those that `dim` names."""
-    axes = axes_of(dim, input.ndim)
+    axes = listed_axes(dim, input.ndim)
     return view(input, [size for axis, size in enumerate(input.shape) if size != 1 or axis not in axes])
 
 
@@ -185,8 +199,8 @@ def permute(input: Tensor, dims: Any = (), *more: int) -> Tensor:
     order = tuple(axis_of(dim, input.ndim) for dim in sizes_of((dims, *more)))
     if sorted(order) != list(range(input.ndim)):
         raise ShapeError(f"permute needs each of the {input.ndim} dims of shape {input.shape} once, got {order}")
-    back = layout.inverse(order)
-    return tied(input, lambda parent: Permute.apply(parent, order), lambda _, value: Permute.apply(value, back))
+    back, nominal = layout.inverse(order), strides.permuted(input._array.shape, input._strides, order)
+    return tied(input, lambda parent: Permute.apply(parent, order), lambda _, new: Permute.apply(new, back), nominal)
 
 
 @public("tk", "Tensor")
@@ -205,31 +219,44 @@ def t(input: Tensor) -> Tensor:
 
 
 @public("tk", "Tensor")
-def movedim(input: Tensor, source: int, destination: int) -> Tensor:
-    """Return a view with dim `source` moved to place `destination`. The other dims keep their order."""
-    order = list(range(input.ndim))
-    order.insert(axis_of(destination, input.ndim), order.pop(axis_of(source, input.ndim)))
-    return permute(input, order)
+def movedim(input: Tensor, source: int | Sequence[int], destination: int | Sequence[int]) -> Tensor:
+    """Return a view with the dim or dims `source` moved to the places `destination`. The others keep their order."""
+    moved, places = ([axis_of(dim, input.ndim) for dim in sizes_of((dims,))] for dims in (source, destination))
+    if not len(moved) == len(places) == len(set(moved)) == len(set(places)):
+        raise ShapeError(f"movedim needs a place for each dim, and none twice, got {source} and {destination}")
+    order = [axis for axis in range(input.ndim) if axis not in moved]
+    for place, axis in sorted(zip(places, moved, strict=True)):
+        order.insert(place, axis)
+    return permute(input, order[: input.ndim])
 
 
 @public("Tensor")
 def contiguous(input: Tensor) -> Tensor:
-    """Return a tensor whose `.numpy()` is C-contiguous, copying only if it must. No op needs this."""
-    return input if input._array.flags.c_contiguous else Contiguous.apply(input)
+    """Return a tensor whose `.numpy()` is C-contiguous. No op needs this.
+
+    It is a copy where PyTorch makes one, as of a transpose, and otherwise the tensor itself or a view of it.
+    """
+    if input._strides is not None:
+        return Contiguous.apply(input, True)
+    if input._values().flags.c_contiguous:
+        return input
+    return tied(input, lambda parent: Contiguous.apply(parent, False), lambda _, value: value, None)
 
 
 @public("Tensor")
 def expand(input: Tensor, *sizes: Any) -> Tensor:
-    """Return a read-only view in which dims of size 1 are repeated to the given sizes, with no copy.
+    """Return a view in which dims of size 1 are repeated to the given sizes, with no copy.
 
-    A size of -1 keeps the dim as it is, and extra sizes add dims in front.
+    A size of -1 keeps the dim as it is, and extra sizes add dims in front. A view that repeats a value is read-only.
     """
     wanted = sizes_of(sizes)
     present = (1,) * (len(wanted) - input.ndim) + input.shape
     shape = tuple(old if new == -1 else new for old, new in zip(present, wanted, strict=False))
     if len(wanted) < input.ndim or any(old not in (1, new) or new < 0 for old, new in zip(present, shape, strict=True)):
         raise ShapeError(f"shape {input.shape} cannot expand to {wanted}: only sizes of 1 can grow")
-    return tied(input, lambda parent: Expand.apply(parent, shape), refuse_write)
+    merge: Any = _in_shape_of if math.prod(shape) == input.numel() else refuse_write
+    nominal = strides.expanded(input._array.shape, input._strides, shape)
+    return tied(input, lambda parent: Expand.apply(parent, shape), merge, nominal)
 
 
 @public("Tensor")
@@ -245,8 +272,9 @@ def repeat(input: Tensor, *counts: Any) -> Tensor:
     if len(times) < input.ndim:
         raise ShapeError(f"repeat needs a count for each dim of shape {input.shape}, got {times}")
     pairs = list(zip(times, (1,) * (len(times) - input.ndim) + input.shape, strict=True))
-    spread = reshape(input, [size for _, length in pairs for size in (1, length)])
-    return reshape(expand(spread, [size for pair in pairs for size in pair]).clone(), list(map(math.prod, pairs)))
+    spread = view(input, [size for _, length in pairs for size in (1, length)])
+    tiles = Contiguous.apply(expand(spread, [size for pair in pairs for size in pair]), True)
+    return Reshape.apply(tiles, tuple(map(math.prod, pairs)))
 
 
 @public("tk", "tk.concat")
@@ -271,10 +299,17 @@ def stack(tensors: Sequence[Any], dim: int = 0) -> Tensor:
     return cat([unsqueeze(part, dim) for part in parts], dim)
 
 
+def _axis_to_cut(owner: str, input: Tensor, dim: int) -> int:
+    if not input.ndim:
+        raise ShapeError(f"{owner} cuts along a dim, and a single number has none")
+    return axis_of(dim, input.ndim)
+
+
 @public("tk", "Tensor")
 def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
     """Return a view of `length` consecutive places along `dim`, from `start` on."""
-    axis = axis_of(dim, input.ndim)
+    axis = _axis_to_cut("narrow", input, dim)
+    start, length = operator.index(start), operator.index(length)
     first = start + input.shape[axis] if start < 0 else start
     if not 0 <= first <= first + length <= input.shape[axis]:
         raise ShapeError(f"dim {dim} of shape {input.shape} has no {length} values from {start} on")
@@ -284,10 +319,10 @@ def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
 @public("tk", "Tensor")
 def split(input: Tensor, split_size_or_sections: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
     """Return views of consecutive parts along `dim`: all of one size but the last, or of the listed sizes."""
-    axis = axis_of(dim, input.ndim)
+    axis = _axis_to_cut("split", input, dim)
     total, sizes = input.shape[axis], split_size_or_sections
     if not isinstance(sizes, Sequence):
-        sizes = [min(sizes, total - start) for start in range(0, total, sizes)] if sizes > 0 else []
+        sizes = [min(sizes, total - start) for start in range(0, total or 1, sizes or total or 1)]
     if sum(sizes) != total or min(sizes, default=0) < 0:
         raise ShapeError(f"dim {dim} of shape {input.shape} cannot be split into {split_size_or_sections}")
     spans = itertools.pairwise([0, *itertools.accumulate(sizes)])
@@ -303,20 +338,21 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     """Return views of up to `chunks` consecutive parts along `dim`, all of one size except perhaps the last."""
     if chunks < 1:
         raise ShapeError(f"chunks must be 1 or more, got {chunks}")
-    return split(input, -(-input.shape[dim] // chunks), dim)
+    total = input.shape[_axis_to_cut("chunk", input, dim)]
+    return split(input, -(-total // chunks) if total else [0] * chunks, dim)
 
 
 @public("tk", "Tensor")
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """Return a view of each slice along `dim`, without that dim."""
-    rows = movedim(input, dim, 0)
+    rows = movedim(input, _axis_to_cut("unbind", input, dim), 0)
     return _views_at(rows, [(row,) for row in range(len(rows))])
 
 
 @public("tk", "Tensor")
 def flip(input: Tensor, dims: Any = (), *more: int) -> Tensor:
     """Return a copy with the order of values reversed along each of `dims`."""
-    axes = axes_of(sizes_of((dims, *more)), input.ndim)
+    axes = listed_axes(sizes_of((dims, *more)), input.ndim)
     return input[tuple(slice(None, None, -1 if axis in axes else 1) for axis in range(input.ndim))].clone()
 
 
@@ -335,10 +371,23 @@ def pad(input: Tensor, pad: Sequence[int], mode: PadMode = "constant", value: fl
     widths = [(0, 0)] * input.ndim
     for place, (before, after) in enumerate(zip(pad[::2], pad[1::2], strict=True)):
         axis = input.ndim - 1 - place
-        if before < 0 or after < 0:
-            input = narrow(input, axis, max(-before, 0), input.shape[axis] + min(before, 0) + min(after, 0))
         widths[axis] = max(before, 0), max(after, 0)
+        cuts_first = mode in ("constant", "circular")  # the other modes may mirror or repeat values that are cut
+        input = _cut(input, axis, before, after) if cuts_first else input
         if mode != "constant":
-            numpy_mode: Any = {"replicate": "edge", "circular": "wrap"}.get(mode, mode)
-            input = input[(slice(None),) * axis + (np.pad(np.arange(input.shape[axis]), widths[axis], numpy_mode),)]
+            input = input[(slice(None),) * axis + (_padded_places(input.shape[axis], widths[axis], mode),)]
+        input = input if cuts_first else contiguous(_cut(input, axis, before, after))
     return Pad.apply(input, widths, value or 0) if mode == "constant" else input
+
+
+def _cut(input: Tensor, axis: int, before: int, after: int) -> Tensor:
+    if before >= 0 and after >= 0:
+        return input
+    return narrow(input, axis, max(-before, 0), input.shape[axis] + min(before, 0) + min(after, 0))
+
+
+def _padded_places(size: int, widths: tuple[int, int], mode: str) -> NDArray:
+    if not size and any(widths):
+        raise ShapeError(f"pad in mode {mode!r} needs values to repeat, and a dim has none")
+    numpy_mode: Any = {"replicate": "edge", "circular": "wrap"}.get(mode, mode)
+    return np.pad(np.arange(size), widths, numpy_mode)

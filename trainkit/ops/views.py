@@ -13,6 +13,7 @@ import numpy as np
 from trainkit.core import observers
 from trainkit.core.dtypes import FLOATS, boolean
 from trainkit.core.journal import note_change
+from trainkit.core.strides import Strides
 from trainkit.core.tape import Op, is_grad_enabled, set_grad_enabled
 from trainkit.core.tensor import Tensor, View, wrap
 from trainkit.core.writes import note_write, share_memory, tick
@@ -25,20 +26,22 @@ def tied(
     parent: Tensor,
     derive: Callable[[Tensor], Tensor],
     merge: Callable[[Tensor, Tensor], Tensor],
+    strides: Strides,
     derived: Tensor | None = None,
 ) -> Tensor:
     """Return derive(parent) as a view of `parent`. Pass it as `derived` if it has been computed already.
 
-    `merge(parent, value)` is what the parent becomes if the view is set to `value`.
+    `merge(parent, value)` is what the parent becomes if the view is set to `value`. `strides` are its nominal ones.
     """
     recording = is_grad_enabled()
 
     def derive_again(source: Tensor) -> Tensor:
         with set_grad_enabled(recording):
-            return tied(source, derive, merge)
+            return tied(source, derive, merge, strides)
 
     result = derive(parent) if derived is None else derived
-    result._view = View(parent, _root_of(parent), derive_again, merge, tick())
+    result._view = View(parent, _root_of(parent), derive_again, merge, tick(), parent.grad_fn)
+    result._strides = strides
     return result
 
 
@@ -50,7 +53,8 @@ def is_plain_write(target: Tensor, value: object) -> bool:
     """Return whether writing to the target's memory is all there is to do."""
     if _needs_history(target, value) or (observers.active and not observers.may_write_directly()):
         return False
-    return share_memory(target._values(), _root_of(target)._array)
+    target._catch_up()
+    return not target._is_tied_copy()
 
 
 def _needs_history(target: Tensor, value: object) -> bool:
@@ -74,6 +78,8 @@ def writable(target: Tensor) -> np.ndarray:
 
 def in_place(target: Tensor, compute: Callable[[], Tensor]) -> Tensor:
     """Overwrite `target` with what `compute` returns, which must be in memory of its own."""
+    if target._is_tied_copy() and not target.requires_grad:
+        target._catch_up(always=True)  # NumPy may have written to the root unseen, which the merge would undo
     start = tick()
     result = compute()
     if result.shape != target.shape:
@@ -86,6 +92,7 @@ def in_place(target: Tensor, compute: Callable[[], Tensor]) -> Tensor:
 
 
 def _overwrite(target: Tensor, result: Tensor, start: int) -> None:
+    through_copy = target._is_tied_copy()
     while not is_plain_write(target, result) and (view := target._view) is not None:
         target, result = view.parent, view.merge(view.parent, result).to(view.parent.dtype).clone()
     needs_history = _needs_history(target, result)
@@ -96,10 +103,12 @@ def _overwrite(target: Tensor, result: Tensor, start: int) -> None:
         note_write(result._array, start)  # after any view was taken, and before the op saved its result
         note_change(target)
     else:
-        _spare_saved_values(result, target, start)
+        # A layer may have saved its output, and a change to that output's flattened copy need not spoil it.
+        maker = [target.grad_fn] if through_copy and target.grad_fn is not None else []
+        _spare_saved_values([*_ops_since(result, start), *maker], target)
         copy_into(writable(target), result._array)
     if needs_history:
-        target.grad_fn, target._requires_grad = result.grad_fn, result.requires_grad
+        target._take_history(result)
     if observers.active and not observers.may_write_directly():
         observers.send("changed_in_place", target, result)
 
@@ -125,10 +134,10 @@ def _ops_since(result: Tensor, start: int) -> list[Op]:
     return found
 
 
-def _spare_saved_values(result: Tensor, target: Tensor, start: int) -> None:
-    """Give the ops that computed `result` their own copy of what is about to be overwritten."""
-    for op in _ops_since(result, start):
-        op.saved = [
+def _spare_saved_values(ops: list[Op], target: Tensor) -> None:
+    """Give the ops their own copy of whatever they saved in the target's memory, which is about to be overwritten."""
+    for op in ops:
+        op.saved = op.saved and [
             clone(item) if isinstance(item, np.ndarray) and share_memory(item, target._array) else item
             for item in op.saved
         ]

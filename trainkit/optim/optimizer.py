@@ -143,6 +143,8 @@ class Update:
         if (held := self.state.get(name)) is None:
             held = self.state[name] = wrap(zeros_like(self.parameter._array, float32))
         array = held._array = self._fitted(name, held._array)
+        if array.ndim > 1:  # it may have a flattened view that is a tied copy, which must follow the update
+            note_write(array)
         return array
 
     def count_step(self) -> int:
