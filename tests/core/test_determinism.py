@@ -9,6 +9,7 @@ import trainkit as tk
 import trainkit.nn.functional as F
 from tests.training.support import TRAIN, fit, make_trainer, small_model
 from trainkit import nn
+from trainkit.core.drawing_code import can_reach
 
 
 @pytest.fixture(autouse=True)
@@ -122,3 +123,22 @@ def test_another_threads_draws_are_not_the_runs(draw, library):
     finally:
         asked.put(False)
         thread.join()
+
+
+def test_a_draw_is_found_behind_imports_and_local_names():
+    def importing():
+        import numpy.random
+
+        source = numpy.random
+        return source.rand()
+
+    def importing_from():
+        from numpy.random import rand
+
+        return rand()
+
+    def keyed():
+        return np.zeros(1) + tk.rng().random()
+
+    generator = np.random.rand.__self__
+    assert [can_reach(code, generator) for code in (importing, importing_from, keyed)] == [True, True, False]

@@ -155,6 +155,14 @@ class Restarts(optim.lr_scheduler.LRScheduler):
         return [rate * (1 - self.age / self.period) for rate in self.base_lrs]
 
 
+def test_a_schedules_state_dict_has_an_argument_once_it_has_moved():
+    first, second = (Restarts(optim.SGD(nn.Linear(1, 1).parameters(), 0.1)) for _ in range(2))
+    assert "period" not in first.state_dict()
+    first.step()
+    second.load_state_dict(first.state_dict())
+    assert second.period == 2
+
+
 class Falling:
     count = 0
 

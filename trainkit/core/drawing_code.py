@@ -4,6 +4,7 @@ import contextlib
 import dis
 import functools
 import inspect
+import sys
 import threading
 import types
 from collections.abc import Iterator
@@ -15,7 +16,8 @@ _MOST_VISITED, _LONGEST_SEARCHED = 20_000, 256
 
 def can_reach(owner: Any, generator: Any) -> bool:
     """Return whether running `owner` may run code that names the generator or one of its methods. Nothing is run."""
-    waiting, seen = [owner], {}
+    waiting = [owner]
+    seen: dict[Any, Any] = {}
     while waiting and len(seen) < _MOST_VISITED:
         item = waiting.pop()
         is_method = inspect.ismethod(item)
@@ -68,10 +70,17 @@ def _named_in(function: Any, instance: Any = None) -> Iterator[Any]:
     waiting = [code]
     while waiting:
         waiting += filter(inspect.iscode, (code := waiting.pop()).co_consts)
-        value = None
+        value = imported = None
         for step in dis.get_instructions(code):
             if step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
                 value = _attribute(value, step.argval)
+            elif step.opname == "IMPORT_NAME":  # `import a.b` gives a, and `from a.b import c` looks in a.b
+                imported, value = sys.modules.get(step.argval), sys.modules.get(step.argval.partition(".")[0])
+            elif step.opname == "IMPORT_FROM":
+                value = _attribute(imported, step.argval)
+            elif step.opname in ("STORE_FAST", "STORE_DEREF") and value is not None:
+                known[step.argval], value = value, None
+                yield known[step.argval]
             elif step.opname != "EXTENDED_ARG":
                 yield value
                 value = _loaded(step, function.__globals__, known)

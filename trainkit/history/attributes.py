@@ -13,7 +13,6 @@ import xxhash
 from trainkit.checkpoint.objects.arrays import is_storable
 from trainkit.core.random import Generator
 from trainkit.core.tensor import Parameter, Tensor
-from trainkit.history.outside.contents import same_array
 from trainkit.nn.module import Module
 from trainkit.nn.normalization import BatchNorm
 from trainkit.support.registry import kind_of
@@ -116,6 +115,14 @@ def _loaded_generator(held: Any, state: Mapping[str, Any]) -> Generator:
     generator = held if isinstance(held, Generator) else Generator()
     generator.load_state_dict(state)
     return generator
+
+
+def same_array(held: Any, value: Any) -> bool:
+    """Return whether both are arrays with the same bytes. Then the held one stays, as it may be a view of a weight."""
+    if not (isinstance(held, Tensor | np.ndarray) and isinstance(value, Tensor | np.ndarray)):
+        return False
+    ours, theirs = (item.numpy() if isinstance(item, Tensor) else item for item in (held, value))
+    return (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape) and ours.tobytes() == theirs.tobytes()
 
 
 def drop_gained(module: Module, names: Collection[str]) -> None:

@@ -49,7 +49,13 @@ class LRScheduler(Configured):
         if last_epoch >= 0 and self._keeps_restored_rate:
             self.last_epoch += 1
         else:
-            self._advance()
+            self._first_arguments = self._plain_arguments()
+        self._advance()
+
+    def _plain_arguments(self) -> dict[str, str]:
+        """Spell out the arguments that the user's own schedule may change as it goes, such as a period that doubles."""
+        arguments = {} if type(self).__module__.startswith("trainkit.") else self.arguments()
+        return {name: repr(item) for name, item in arguments.items() if isinstance(item, int | float | list | tuple)}
 
     def _check_optimizer(self, optimizer: object) -> None:
         if not isinstance(optimizer, Optimizer):
@@ -98,7 +104,9 @@ class LRScheduler(Configured):
 
     def state_dict(self) -> dict[str, Any]:
         """Return where the schedule stands. The rates themselves are in the optimizer's state."""
-        settings = {"optimizer", "_run_length", *self.arguments()} - {"last_epoch"}
+        first, now = vars(self).get("_first_arguments", {}), self._plain_arguments()
+        moved = {name for name, text in first.items() if now.get(name) != text}
+        settings = {"optimizer", "_run_length", "_first_arguments", *self.arguments()} - {"last_epoch", *moved}
         return {key: value for key, value in vars(self).items() if key not in settings and not callable(value)}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:

@@ -30,6 +30,7 @@ from trainkit.checkpoint.objects.arrays import is_storable
 from trainkit.core.fingerprints import fingerprint
 from trainkit.core.random import Generator
 from trainkit.core.tensor import Parameter, Tensor
+from trainkit.history.attributes import same_array
 from trainkit.nn.module import Module
 from trainkit.optim import Optimizer
 
@@ -189,14 +190,6 @@ def restored(held: Any, description: Any) -> Any:
     if "fields" in description:
         _restore_fields(held, description["fields"])
     return _restored_entries(held, description["parts"]) if kind == "entries" else _restored_items(held, description)
-
-
-def same_array(held: Any, value: Any) -> bool:
-    """Return whether both are arrays with the same bytes. Then the held one stays, as it may be a view of a weight."""
-    if not (isinstance(held, Tensor | np.ndarray) and isinstance(value, Tensor | np.ndarray)):
-        return False
-    ours, theirs = (item.numpy() if isinstance(item, Tensor) else item for item in (held, value))
-    return (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape) and ours.tobytes() == theirs.tobytes()
 
 
 def _made(description: dict[str, Any]) -> Any:

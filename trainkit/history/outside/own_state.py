@@ -18,12 +18,12 @@ from trainkit.run.record import Run, named
 _KEPT_BY_BASE_CLASSES = {
     Module: {*dir(Module), *vars(Module())},
     Optimizer: {"defaults", "param_groups", "state", "_given_settings"},
-    LRScheduler: {"optimizer", "base_lrs", "last_epoch", "_run_length"},
+    LRScheduler: {"optimizer", "base_lrs", "last_epoch", "_run_length", "_first_arguments"},
 }
 
 
 @functools.lru_cache(512)
-def _names_in_our_code(cls: type) -> frozenset[str]:
+def _names_in_our_code(cls: Any) -> frozenset[str]:
     """Return the attribute names that trainkit's part of a class mentions. Any others on an instance are the user's."""
     ours = [base for base in cls.__mro__ if base.__module__.startswith("trainkit.")]
     functions = [inspect.unwrap(item) for base in ours for item in vars(base).values() if inspect.isfunction(item)]
@@ -34,11 +34,16 @@ def _is_built_in(item: Any) -> bool:
     return type(item).__module__.startswith("trainkit.")
 
 
+def _our_names(owner: Any) -> frozenset[str]:
+    cls: Any = type(owner)
+    return _names_in_our_code(cls) if _is_built_in(owner) else frozenset()
+
+
 def _users_attributes(owner: Any) -> dict[str, Any]:
     """Return the attributes that are the user's. Of a built-in helper, those are the objects that it calls."""
     left_out = {name for cls, names in _KEPT_BY_BASE_CLASSES.items() if isinstance(owner, cls) for name in names}
     if isinstance(owner, Module):
-        left_out |= {*owner._own_state(), *(_names_in_our_code(type(owner)) if _is_built_in(owner) else ())}
+        left_out |= {*owner._own_state(), *_our_names(owner)}
     elif _is_built_in(owner):
         left_out |= {name for name, value in vars(owner).items() if not callable(value)}
     return {name: item for name, item in vars(owner).items() if name not in left_out and not isinstance(item, Module)}
@@ -74,7 +79,7 @@ class OwnState:
     def _owners(self) -> dict[str, Any]:
         helpers = {key: getattr(item, "__self__", item) for key, item in helpers_of(self._run).items()}
         owners = {key: item for key, item in helpers.items() if not (inspect.isroutine(item) or inspect.ismodule(item))}
-        roots = self._modules() | {key: item for key, item in owners.items() if isinstance(item, Module)}
+        roots = dict(self._modules()) | {key: item for key, item in owners.items() if isinstance(item, Module)}
         owners = {key: item for key, item in owners.items() if hasattr(item, "__dict__") and not inspect.isclass(item)}
         return owners | {path: module for name, root in roots.items() for path, module in root.named_modules(name)}
 
@@ -108,7 +113,7 @@ class OwnState:
             if path not in owners or is_replaced(key) or name.startswith("__"):
                 continue
             owner, self._first[key] = owners[path], entry["first"]
-            if key not in present and _is_built_in(owner) and name in {*vars(owner), *_names_in_our_code(type(owner))}:
+            if key not in present and _is_built_in(owner) and name in {*vars(owner), *_our_names(owner)}:
                 continue  # a file must not undo what our constructors have checked
             try:
                 value = contents.restored(present.get(key, vars(owner).get(name)), entry["value"])
