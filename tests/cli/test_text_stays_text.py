@@ -31,6 +31,7 @@ def assert_unforged(*results):
 
 @posix_only
 @pytest.mark.parametrize("tail", ["\nFORGED", "\r\n  FORGED\x1b[2J"], ids=["break", "indent"])
+@pytest.mark.slow
 def test_no_name_forges_a_line(trainkit, tail):
     rows = [f'{number},"k{number % 3}{tail}","c{number % 2}{tail}"' for number in range(40)]
     Path("t.csv").write_text("\n".join([f'"x{tail}","kind{tail}",label', *rows]))

@@ -45,6 +45,7 @@ class OddCells:
             logs.update(note="=a,\nb", gap=None, worst=math.inf)
 
 
+@pytest.mark.slow
 def test_a_long_history_comes_back_whole(tmp_path):
     whole = fit(tmp_path / "whole", OddCells(), epochs=36)
     for stop in 33, None:

@@ -103,6 +103,7 @@ def test_macos_syncs_past_the_drives_cache(tmp_path, monkeypatch):
 
 @deletes_open_files
 @pytest.mark.parametrize("fate", ["deleted", "moved", "taken over"])
+@pytest.mark.slow
 def test_a_run_that_lost_its_folder_writes_no_more(tmp_path, fate):
     run, after = tmp_path / "run", []
 
@@ -127,6 +128,7 @@ def test_a_change_of_directory_does_not_move_the_run(tmp_path, monkeypatch, whol
 @needs_links
 @pytest.mark.parametrize("link", [os.symlink, os.link])
 @pytest.mark.parametrize("during_run", [False, True])
+@pytest.mark.slow
 def test_no_link_is_written_through(tmp_path, link, during_run, whole):
     run, mine = tmp_path / "run", tmp_path / "mine"
     fit(make_trainer(run, callbacks=[tk.callbacks.TensorBoard()]), stop_after=7)

@@ -90,6 +90,7 @@ def resumes_alike(make, folder, data=(X, Y)):
 
 
 @pytest.mark.parametrize(("make", "advance"), STATES.values(), ids=STATES)
+@pytest.mark.slow
 def test_a_modules_state_is_restored(tmp_path, caplog, make, advance):
     assert resumes_alike(lambda out: build(out, Scaling(make(), advance)), tmp_path)
     assert not caplog.messages
@@ -107,6 +108,7 @@ class Late(nn.Module):
 
 
 @pytest.mark.parametrize(("kind", "can_be_made"), [("deque", True), ("defaultdict", True), ("slots", False)])
+@pytest.mark.slow
 def test_what_was_made_during_the_run_is_made_again_or_named(tmp_path, caplog, kind, can_be_made):
     assert resumes_alike(lambda out: build(out, Late(*STATES[kind])), tmp_path) == can_be_made
     assert ("cannot rebuild model.1.kept" in caplog.text) != can_be_made
@@ -187,6 +189,7 @@ HELPERS = {
 
 
 @pytest.mark.parametrize("options", HELPERS.values(), ids=HELPERS)
+@pytest.mark.slow
 def test_a_helpers_state_is_restored(tmp_path, caplog, options):
     assert resumes_alike(lambda out: build(out, **options()), tmp_path)
     assert not caplog.messages
@@ -287,6 +290,7 @@ class Warm(nn.Module):
 """
 
 
+@pytest.mark.slow
 def test_the_resume_command_ends_on_the_same_bytes(trainkit, tmp_path):
     (tmp_path / "own.py").write_text(OWN_LAYER)
     command = (
