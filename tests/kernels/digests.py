@@ -4,8 +4,11 @@ import hashlib
 
 import numpy as np
 
+import trainkit as tk
+import trainkit.nn.functional as F
 from tests.kernels.conversions import check_conversions
 from tests.kernels.support import values
+from trainkit import nn
 from trainkit.kernels import activations, elementwise, random
 from trainkit.kernels.conv import Convolution
 from trainkit.kernels.geometry import Axis
@@ -34,6 +37,24 @@ def _convolution(batch, inputs, outputs, groups, axis, dtype=FLOAT32):
     return digest(y, plan.input_gradient(y, weight), plan.weight_gradient(padded, y))
 
 
+def _attention():
+    q, k, v = (
+        tk.tensor(values(3, heads, length, 40), requires_grad=True) for heads, length in [(4, 75), *[(2, 141)] * 2]
+    )
+    tk.manual_seed(0)
+    out = F.scaled_dot_product_attention(q, k, v, tk.tensor(values(75, 141)), 0.2, is_causal=True, enable_gqa=True)
+    out.backward(out.detach())
+    return digest(*(item.numpy() for item in (out, q.grad, k.grad, v.grad)))
+
+
+def _recurrent(kind):
+    tk.manual_seed(0)
+    layer, x = kind(19, 70, 2, bidirectional=True), tk.tensor(values(9, 23, 19), requires_grad=True)
+    out = layer(x)[0]
+    out.backward(out.detach())
+    return digest(out.numpy(), *(item.grad.numpy() for item in (x, *layer.parameters())))
+
+
 def digests():
     x = values(11, 37, 15, 17)
     return {
@@ -46,6 +67,9 @@ def digests():
         "bfloat16 with no pairs": _convolution(5, 3, 21, 1, Axis(19, 3, 2, 1, 1, 1), BFLOAT16),
         "tiny bfloat16": digest(matmul(spread(70, 600).astype(BFLOAT16), spread(70, 600).T)),
         "float16": digest(matmul(spread(70, 601).astype(FLOAT16), spread(70, 601).T)),
+        "attention": _attention(),
+        "lstm": _recurrent(nn.LSTM),
+        "gru": _recurrent(nn.GRU),
         "conversions": check_conversions(),
         "sums": digest(sum_over(x, (0, 2, 3)), sum_over(x, (0, 1, 2, 3))),
         "functions": digest(activations.gelu(x), elementwise.power(abs(x), x), softmax(x, True)),

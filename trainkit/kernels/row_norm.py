@@ -1,4 +1,4 @@
-"""LayerNorm and local response normalisation, which work along rows of adjacent values."""
+"""LayerNorm, RMSNorm and local response normalisation, which work along rows of adjacent values."""
 
 from trainkit.kernels.elementary import exp, log
 from trainkit.kernels.launch import kernel, share, tasks_for
@@ -15,30 +15,43 @@ from trainkit.kernels.workers import SCRATCH_FLOATS
 LONGEST_RESPONSE_ROW = SCRATCH_FLOATS // 8
 
 
-def layer_norm(x: NDArray, length: int, weight: NDArray, bias: NDArray | None, eps: float) -> tuple[NDArray, NDArray]:
-    """The result, and each row's mean and reciprocal deviation."""
+def layer_norm(
+    x: NDArray, length: int, weight: NDArray, bias: NDArray | None, eps: float, centers: bool = True
+) -> tuple[NDArray, NDArray]:
+    """The result, and each row's mean and reciprocal deviation. Unless it `centers`, the mean counts as 0."""
     rows = x.size // length
     out, statistics = empty_like(x), empty((rows, 2))
-    _layer_norm(tasks_for(x.size), x, weight, bias, out, statistics, rows, length, eps)
+    _layer_norm(tasks_for(x.size), x, weight, bias, out, statistics, rows, length, eps, centers)
     return out, statistics
 
 
-def layer_norm_gradient(x: NDArray, grad: NDArray, weight: NDArray, statistics: NDArray) -> tuple[NDArray, ...]:
+def layer_norm_gradient(
+    x: NDArray, grad: NDArray, weight: NDArray, statistics: NDArray, centers: bool = True
+) -> tuple[NDArray, ...]:
     """The gradients of the input, the weight and the bias, in one pass."""
     rows, length = len(statistics), weight.size
     chunk = min(max(rows // 32, 4), 64)  # rows of each partial sum: enough sums for threads, too few to cost memory
     out, sums = empty_like(x), empty((2, -(-rows // chunk), length))
-    _layer_norm_gradient(tasks_for(x.size), x, grad, weight, statistics, out, sums, rows, length, chunk)
+    _layer_norm_gradient(tasks_for(x.size), x, grad, weight, statistics, out, sums, rows, length, chunk, centers)
     return out, sum_of_rows(sums[0], weight.shape), sum_of_rows(sums[1], weight.shape)
 
 
 @kernel
 def _layer_norm(
-    task: Task, x: Array, weight: Array, bias: Array, out: Array, statistics: Array, rows: int, length: int, eps: float
+    task: Task,
+    x: Array,
+    weight: Array,
+    bias: Array,
+    out: Array,
+    statistics: Array,
+    rows: int,
+    length: int,
+    eps: float,
+    centers: bool,
 ) -> None:
     for row in share(task, rows):
         source, total, squares = x + row * length, splat(0), splat(0)
-        for j in range(0, length, LANES):
+        for j in range(0, length if centers else 0, LANES):
             total += load(source, j, length - j)
         mean = lane_sum(total) / length
         for j in range(0, length, LANES):
@@ -69,6 +82,7 @@ def _layer_norm_gradient(
     rows: int,
     length: int,
     chunk: int,
+    centers: bool,
 ) -> None:
     chunks = (rows + chunk - 1) // chunk
     for item in share(task, chunks):
@@ -85,7 +99,7 @@ def _layer_norm_gradient(
                 store(to_bias, j, count, load(to_bias, j, count) + incoming)
                 incoming *= load(weight, j, count)
                 total, weighted = total + incoming, fma(incoming, value, weighted)
-            offset, slope = lane_sum(total) / length, lane_sum(weighted) / length
+            offset, slope = lane_sum(total) / length if centers else splat(0), lane_sum(weighted) / length
             for j in range(0, length, LANES):
                 at, count = row * length + j, length - j
                 value, incoming = (load(x, at, count) - mean) * scale, load(grad, at, count) * load(weight, j, count)

@@ -17,10 +17,12 @@ from trainkit.kernels.layout import channels_last, contiguous, in_order
 from trainkit.kernels.reduce import sum_of_rows
 from trainkit.ops.declaration import public
 from trainkit.ops.inputs import Dims, check_shape, dense_floats, float_input
-from trainkit.support.arguments import PROBABILITY, Count, NonNegative, Number, several, whole
+from trainkit.support.arguments import NON_NEGATIVE, PROBABILITY, Count, NonNegative, Number, several, whole
 
 Momentum = Annotated[float | None, PROBABILITY.or_none()]
 NormalizedShape = Annotated[Any, several(whole(1))]
+OptionalEps = Annotated[float | None, NON_NEGATIVE.or_none()]
+_FLOAT32_EPSILON = 2.0**-23
 _WITH_CHANNELS = range(2, 33)
 
 
@@ -147,16 +149,22 @@ def group_norm(
 
 
 class LayerNorm(Op):
+    centers = True
+
     def forward(self, x: NDArray, weight: NDArray | None, bias: NDArray | None, shape: Shape, eps: float) -> NDArray:
         x = contiguous(x)
         weight = np.ones(shape, float32) if weight is None else contiguous(cast(weight, float32))
-        y, statistics = row_norm.layer_norm(x, weight.size, weight, dense_floats(bias), eps)
+        y, statistics = row_norm.layer_norm(x, weight.size, weight, dense_floats(bias), eps, self.centers)
         self.saved = x, weight, statistics
         return y
 
     def backward(self, grad: NDArray) -> Gradients:
         x, weight, statistics = self.saved
-        return row_norm.layer_norm_gradient(x, contiguous(grad), weight, statistics)
+        return row_norm.layer_norm_gradient(x, contiguous(grad), weight, statistics, self.centers)
+
+
+class RMSNorm(LayerNorm):
+    centers = False
 
 
 @public("F")
@@ -171,12 +179,27 @@ def layer_norm(
 
     `eps` is added to the variance. The result is then scaled by `weight` and shifted by `bias`, which have that shape.
     """
-    x = float_input("LayerNorm", input)
-    if x._array.shape[-len(normalized_shape) :] != normalized_shape:
-        raise ShapeError(f"LayerNorm takes an input whose shape ends in {normalized_shape}, got ", x.shape)
-    check_shape("LayerNorm", "weight", weight, normalized_shape)
-    check_shape("LayerNorm", "bias", bias, normalized_shape)
-    return LayerNorm.apply(x, weight, bias, normalized_shape, eps)
+    return _over_last_dims(LayerNorm, input, normalized_shape, weight, bias, eps)
+
+
+@public("F")
+def rms_norm(
+    input: Any, normalized_shape: NormalizedShape, weight: Tensor | None = None, eps: OptionalEps = None
+) -> Tensor:
+    """Divide the input by the root of its mean square over the last dims, whose sizes are `normalized_shape`.
+
+    `eps` is added to the mean square, and defaults to float32's epsilon. The result is then scaled by `weight`.
+    """
+    return _over_last_dims(RMSNorm, input, normalized_shape, weight, None, _FLOAT32_EPSILON if eps is None else eps)
+
+
+def _over_last_dims(op: type[Op], input: Any, shape: Shape, weight: Any, bias: Any, eps: float) -> Tensor:
+    x = float_input(op.__name__, input)
+    if x._array.shape[-len(shape) :] != shape:
+        raise ShapeError(f"{op.__name__} takes an input whose shape ends in {shape}, got ", x.shape)
+    check_shape(op.__name__, "weight", weight, shape)
+    check_shape(op.__name__, "bias", bias, shape)
+    return op.apply(x, weight, bias, shape, eps)
 
 
 class LocalResponseNorm(Op):

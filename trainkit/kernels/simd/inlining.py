@@ -28,7 +28,8 @@ def _library(name: str) -> Any:
 
 def _compile(function: Any, kinds: tuple[Any, ...]) -> Any:
     flags = compiler.Flags()
-    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.forceinline = True
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+    flags.forceinline = not vars(function).get("is_called")
     flags.error_model = "numpy"
     contexts = cpu_target.typing_context, cpu_target.target_context
     return compiler.compile_internal(*contexts, _library(function.__name__), function, kinds, None, flags, {})
@@ -65,6 +66,12 @@ def inline(function: Function) -> Function:
 
     call.py_func = function
     return cast(Function, call)
+
+
+def called(function: Function) -> Function:
+    """Make a long helper that a kernel uses in several places, and should compile only once."""
+    vars(function)["is_called"] = True
+    return inline(function)
 
 
 def in_python(helper: Function) -> Function:
