@@ -28,7 +28,7 @@ ALIASES = {
     **_moved("core", "support", "arguments extras registry text"),
     **_moved("core", "support.web", "hub"),
     **_moved("support", "support.web", "downloads hub"),
-    "export.batch": "export.batch_sizes",
+    "export.batch": "export.free_sizes",
     "export.interception": "export.tracing",
     "export.running": "export.pipeline",
     "core.capacity": "core.memory_limit",

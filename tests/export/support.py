@@ -3,6 +3,7 @@ import onnx
 import onnxruntime
 
 import trainkit as tk
+from trainkit.support.nested import leaves
 
 
 def run_graph(path, x):
@@ -21,7 +22,7 @@ def assert_exports(model, shape, folder, rows=None, **options):
         x = random.integers(0, rows, sizes) if rows else random.standard_normal(sizes, np.float32)
         with tk.no_grad():
             expected = model.eval()(tk.tensor(x))
-        expected = expected if isinstance(expected, tuple) else (expected,)
+        expected = leaves(expected)
         for place, (found, wanted) in enumerate(zip(run_graph(path, x), expected, strict=True)):
             wanted = wanted.numpy()
             assert (found.shape, found.dtype) == (wanted.shape, wanted.dtype), place

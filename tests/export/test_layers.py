@@ -33,9 +33,17 @@ ON_SEQUENCES = [
     *("Conv1d(4, 6, 3, 2, 1, 2, 2)", "LazyConv1d(3, 4, padding='same')", "MaxPool1d(2, ceil_mode=True)"),
     *("AvgPool1d(3, 2, 1)", "AdaptiveAvgPool1d(4)", "BatchNorm1d(4)", "LazyBatchNorm1d()"),
     *("Upsample(scale_factor=2, mode='linear')", "LocalResponseNorm(2, 1.0)"),
+    *("RMSNorm(11)", "RMSNorm((4, 11), 0.1, False)", "PositionalEmbedding(6, 11)", "SequencePool('max')"),
+    *("LSTM(11, 5, 2, batch_first=True, bidirectional=True)", "GRU(11, 5, bidirectional=True)"),
+    *("RNN(11, 5, 2, bias=False, batch_first=True)", "MultiheadAttention(11, 1, add_bias_kv=True, batch_first=True)"),
+    "TransformerEncoderLayer(11, 11, 7, activation='gelu', batch_first=True)",
 ]
+ON_VECTORS = ["LSTMCell(4, 3)", "GRUCell(4, 3)", "RNNCell(4, 3)"]
 CASES = (
-    [(text, IMAGE) for text in ON_IMAGES] + [(text, SEQUENCE) for text in ON_SEQUENCES] + [("Embedding(9, 3)", (5,))]
+    [(text, IMAGE) for text in ON_IMAGES]
+    + [(text, SEQUENCE) for text in ON_SEQUENCES]
+    + [("Embedding(9, 3)", (5,))]
+    + [(text, (4,)) for text in ON_VECTORS]
 )
 MODELS = [item for item in map(vars(tk.models).get, tk.models.__all__) if isinstance(item, type)]
 SMALL_MODELS = {"AlexNet": (3, 63, 63), "LeNet": None}
@@ -53,7 +61,12 @@ def test_layer(text, shape, tmp_path):
     assert_exports(with_used_weights(layer), shape, tmp_path, rows)
 
 
-@pytest.mark.parametrize("cls", MODELS, ids=lambda cls: cls.__name__)
+def test_bert(tmp_path):
+    model = tk.models.Bert(3, vocab_size=9, hidden_size=8, num_hidden_layers=1, num_attention_heads=2)
+    assert_exports(with_used_weights(model), (5,), tmp_path, rows=9)
+
+
+@pytest.mark.parametrize("cls", [cls for cls in MODELS if cls is not tk.models.Bert], ids=lambda cls: cls.__name__)
 def test_model(cls, tmp_path):
     model, shape = cls(num_classes=5), SMALL_MODELS.get(cls.__name__, (3, 32, 32))
     if cls.__name__ in ("AlexNet", "VGG"):  # their 4096-wide layers would make files of hundreds of megabytes

@@ -15,12 +15,20 @@ from trainkit.nn.module import Module
 from trainkit.ops.autograd import FunctionCall
 from trainkit.support.registry import kind_of
 
-# The multiplications of a product by its definition, from its first two arguments and its result.
-_MULTIPLICATIONS: dict[str, Callable[[NDArray, NDArray, NDArray], int]] = {
-    "Conv": lambda x, weight, y: y.size * weight[0].size,
-    "ConvTranspose": lambda x, weight, y: x.size * weight[0].size,
-    "Linear": lambda x, weight, y: y.size * x.shape[-1],
-    "MatMul": lambda a, b, y: y.size * a.shape[-1],
+
+def _of_recurrent_layer(y: NDArray, x: NDArray, *others: Any) -> int:
+    weights = [item for item in others[6:] if item is not None and item.ndim == 2]
+    return y.size // y.shape[-1] * sum(weight.size for weight in weights)
+
+
+# The multiplications of a product by its definition, from its first result and its arguments.
+_MULTIPLICATIONS: dict[str, Callable[..., int]] = {
+    "Conv": lambda y, x, weight, *_: y.size * weight[0].size,
+    "ConvTranspose": lambda y, x, weight, *_: x.size * weight[0].size,
+    "Linear": lambda y, x, *_: y.size * x.shape[-1],
+    "MatMul": lambda y, a, b: y.size * a.shape[-1],
+    "Attention": lambda y, q, k, *_: (q.size + y.size) * k.shape[-2],
+    "Recurrent": _of_recurrent_layer,
 }
 
 
@@ -115,9 +123,9 @@ class LayerTrace(Observer):
         if outputs:
             layer.shape, layer.output_bytes = tuple(outputs[-1].shape), outputs[-1].array.nbytes
         if count := _MULTIPLICATIONS.get(type(op).__name__):
-            flops = 2 * count(args[0].array, args[1].array, outputs[0].array)
+            flops = 2 * count(outputs[0].array, *(arg.array if isinstance(arg, Tensor) else arg for arg in args))
             layer.flops += flops
-            layer.backward_flops += flops * sum(op.needs[:2])
+            layer.backward_flops += flops * (2 * any(op.needs) if len(outputs) > 1 else sum(op.needs[:2]))
         if self._only_prepares_weights(args):
             self._from_weights |= {id(output.array): output.array for output in outputs}
 

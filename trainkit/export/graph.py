@@ -1,5 +1,6 @@
 """This module builds an ONNX graph node by node. All the graph's floats are float32."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,13 +9,13 @@ import numpy as np
 from onnx import helper
 
 from trainkit.core.dtypes import FLOATS, DType, NDArray, float32, int64
-from trainkit.export.batch_sizes import Stretched, Varying
+from trainkit.export.free_sizes import Stretched, Varying
 from trainkit.export.tracing import NotExportable
 
 
 @dataclass(frozen=True)
 class Value:
-    """This is a tensor that the graph takes or computes. Sizes that follow the batch are `Varying`."""
+    """This is a tensor that the graph takes or computes. Sizes that are not fixed are `Varying`."""
 
     name: str
     shape: tuple[Any, ...]
@@ -51,11 +52,12 @@ class Graph:
     An operand is such a name, a `Value`, an array, a number, a `Varying` or a `Stretched`.
     """
 
-    def __init__(self, input_names: Sequence[str], weight_names: Mapping[int, str]) -> None:
+    def __init__(self, inputs: Sequence[Value], weight_names: Mapping[int, str]) -> None:
         self.nodes: list[Any] = []
         self.constants: dict[str, NDArray] = {}
-        self._input_names, self._weight_names = input_names, weight_names
-        self._batch_size: str | None = None
+        self.later_outputs: dict[str, list[str]] = {}  # those of an op with several, by the name of its first
+        self._inputs, self._input_names, self._weight_names = inputs, [value.name for value in inputs], weight_names
+        self._sizes: dict[int, str] = {}
 
     def add(self, kind: str, *operands: Any, outputs: int = 1, **attributes: Any) -> str:
         """Add a node of that kind, and return its last output. None stands for an optional operand left out."""
@@ -96,13 +98,13 @@ class Graph:
         return name if stored_dtype(old) == stored_dtype(new) else self.add("Cast", name, to=code_of(new))
 
     def integers(self, numbers: Sequence[Any]) -> str:
-        """Add a list of whole numbers, such as a shape. Some of them may follow the batch size."""
+        """Add a list of whole numbers, such as a shape. Some of them may be `Varying`."""
         if not any(isinstance(number, Varying) for number in numbers):
             return self.name(np.array(numbers, int64))
         return self.add("Concat", *(self.add("Unsqueeze", number, [0]) for number in numbers), axis=0)
 
     def reshape(self, operand: Any, shape: Sequence[Any]) -> str:
-        """Give the operand another shape, whose sizes may follow the batch size."""
+        """Give the operand another shape, whose sizes may be `Varying`."""
         if sum(isinstance(size, Varying) for size in shape) == 1 and 0 not in shape:
             shape = [-1 if isinstance(size, Varying) else size for size in shape]
         return self.add("Reshape", operand, self.integers(shape), **({"allowzero": 1} if 0 in shape else {}))
@@ -112,19 +114,43 @@ class Graph:
         return self.add("Relu", name) if wanted else name
 
     def _number(self, number: Varying, dtype: DType) -> str:
-        if (line := number.line()) is None:
+        if number.terms is None:
             raise NotExportable(
-                f"a number in it changes from one batch to the next {number.values}, and not as a * batch size + b"
+                f"a number in it changes from one batch to the next {number.values}, and not as a * size + b"
             )
-        self._batch_size = self._batch_size or self.add("Gather", self.add("Shape", self._input_names[0]), 0)
-        size = self.cast(self._batch_size, int64, dtype)
-        return size if line == (1, 0) else self.add("Add", self.add("Mul", size, line[0]), line[1])
+        terms = []
+        for places, factor in number.terms.items():
+            factors = [self.cast(self._size(place), int64, dtype) for place in places]
+            if factor != 1 or not places:
+                factors.append(self.name(factor, dtype))
+            terms.append(functools.reduce(functools.partial(self.add, "Mul"), factors))
+        return functools.reduce(functools.partial(self.add, "Add"), terms)
+
+    def _size(self, place: int) -> str:
+        """Return the name of the batch size or of a length, as read off the first input that has it."""
+        if place not in self._sizes:
+            name, axis = next(
+                (value.name, axis)
+                for value in self._inputs
+                for axis, size in enumerate(value.shape)
+                if isinstance(size, Varying) and size.place == place
+            )
+            self._sizes[place] = self.add("Gather", self.add("Shape", name), axis)
+        return self._sizes[place]
 
     def _stretched(self, constant: Stretched, dtype: DType) -> str:
-        values, axis = self.name(constant.first, dtype), constant.counting_axis
-        if axis is not None:
-            places = self.cast(self.add("Range", 0, constant.shape[axis], 1), int64, dtype)
-            values = self.add("Add", values, self.reshape(places, [-1, *[1] * (len(constant.shape) - axis - 1)]))
+        def positions(axis: int) -> str:
+            later_axes = len(constant.shape[axis:]) - 1
+            return self.reshape(self.add("Range", 0, constant.shape[axis], 1), [-1, *[1] * later_axes])
+
+        values = self.name(constant.first, dtype)
+        if constant.counting_axis is not None:
+            values = self.add("Add", values, self.cast(positions(constant.counting_axis), int64, dtype))
+        if constant.diagonal is not None:
+            is_above = self.add("Greater", self.add("Sub", positions(-1), positions(-2)), constant.diagonal)
+            working = float32 if dtype == float32 else int64
+            choices = self.name(constant.above, working), self.name(constant.first, working)
+            values = self.cast(self.add("Where", is_above, *choices), working, dtype)
         return self.add("Expand", values, self.integers(constant.shape))
 
     def used_constants(self) -> dict[str, NDArray]:

@@ -10,17 +10,22 @@ from typing import Any
 
 from trainkit.checkpoint.folder import PathLike
 from trainkit.core.dtypes import FLOATS, as_dtype, float32, int32, int64
+from trainkit.core.observers import Observer, observing
 from trainkit.core.precision import autocast
 from trainkit.core.writes import tick, written_since
 from trainkit.data.transforms import CenterCrop, Normalize
 from trainkit.data.transforms.resizing import Resize
 from trainkit.errors import InputError, ShapeError, listing
-from trainkit.export.batch_sizes import SIZES, for_any_batch
+from trainkit.export.free_sizes import BATCH_SIZES, for_any_size
+from trainkit.export.lengths import Length, asked_for, candidates, cases_for, resized
 from trainkit.export.pipeline import Pipeline
 from trainkit.export.source import Source, contents, opened, writing
 from trainkit.export.tracing import NotExportable
+from trainkit.nn.attention import MultiheadAttention
 from trainkit.nn.model_inputs import ModelInput, inputs_of, with_indices_found
 from trainkit.nn.modes import dry_run
+from trainkit.ops.attention import Attention
+from trainkit.ops.recurrent import Recurrent
 from trainkit.support.advice import advice
 from trainkit.support.extras import import_extra
 from trainkit.support.files import replacing
@@ -42,7 +47,9 @@ def to_onnx(
     """Write a module, a checkpoint or a run's best model as a float32 ONNX graph that takes any batch size.
 
     `input_shape` is that of one sample, and defaults to the stored one. For several inputs it is a dict of shapes with
-    the names of the arguments of `forward`, or a tuple of shapes in their order.
+    the names of the arguments of `forward`, or a tuple of shapes in their order. None in a shape leaves
+    that length free. A model with attention or a recurrent layer has a free length anyway, if it can.
+
     An input is float32, or int64 if the model takes it as indices. `input_dtype` overrides that, with one dtype for
     all inputs, or with a dict or a tuple like that of the shapes.
     """
@@ -50,6 +57,7 @@ def to_onnx(
     path = Path(path)
     model, transforms, about = contents(opened(source, path), trust_code)
     inside, outside = _split_transforms(transforms)
+    input_shape, lengths = asked_for(input_shape)
     inputs = inputs_of(about, input_shape) or inputs_of({}, getattr(model, "input_shape", None))
     _check_inputs(inputs, is_normalized=bool(inside))
     preprocessing = about.get("preprocessing") or {}
@@ -63,7 +71,8 @@ def to_onnx(
     }
     with dry_run(model), autocast(enabled=False):
         pipeline.inputs = _accepted_inputs(pipeline)
-        graph = _checked_graph(pipeline, {key: json.dumps(value) for key, value in facts.items() if value})
+        metadata = {key: json.dumps(value) for key, value in facts.items() if value}
+        graph = _checked_graph(pipeline, lengths, metadata) if lengths else _freest_graph(pipeline, metadata)
     with writing(path), replacing(path) as file:
         file.write(graph.SerializeToString())
     if outside:
@@ -121,31 +130,73 @@ def _accepted_inputs(pipeline: Pipeline) -> list[ModelInput]:
     """Try the model for the first time, and return its inputs with the dtypes that it accepts."""
     try:
         return with_indices_found(
-            pipeline.inputs, lambda inputs: pipeline.made_up_batch(inputs, SIZES[0]), pipeline.run
+            pipeline.inputs, lambda inputs: pipeline.made_up_batch(inputs, BATCH_SIZES[0]), pipeline.run
         )
     except ShapeError as error:
         shapes = listing(f"{item.name} {item.shape}" if item.path else item.shape for item in pipeline.inputs)
         raise ShapeError(f"the model does not take samples of shape {shapes}: {error}") from error
 
 
-def _checked_graph(pipeline: Pipeline, metadata: dict[str, str]) -> Any:
-    """Trace the pipeline at several batch sizes, translate that to ONNX, and try the result on a new batch."""
+def _freest_graph(pipeline: Pipeline, metadata: dict[str, str]) -> Any:
+    """Return the graph with free lengths if it is a model of sequences that allows them, and otherwise without."""
+    if not _takes_sequences(pipeline):
+        return _checked_graph(pipeline, [], metadata)
+    lengths: list[Length] = []
+    reason = "it runs on no other"
+    for length in candidates(pipeline.inputs):
+        if not any(set(length.paths) & set(other.paths) for other in lengths) and _runs_on_others(pipeline, length):
+            lengths.append(length)
+    if lengths:
+        try:
+            return _checked_graph(pipeline, lengths, metadata)
+        except NotExportable as error:
+            reason = f"on others, {error.problem}"
+    graph = _checked_graph(pipeline, [], metadata)
+    notify(f"The graph takes sequences of one length only, since {reason}.")
+    return graph
+
+
+def _takes_sequences(pipeline: Pipeline) -> bool:
+    with observing(_SequenceOps()) as seen:
+        pipeline.run(pipeline.made_up_batch(pipeline.inputs, BATCH_SIZES[0]))
+    return seen.found or any(isinstance(module, MultiheadAttention) for module in pipeline.model.modules())
+
+
+class _SequenceOps(Observer):
+    needs_every_layer = found = False
+
+    def before_forward(self, op: Any, args: tuple[Any, ...]) -> None:
+        self.found = self.found or isinstance(op, Attention | Recurrent)
+
+
+def _runs_on_others(pipeline: Pipeline, length: Length) -> bool:
+    try:
+        for size in length.other_sizes:
+            pipeline.run(pipeline.made_up_batch(resized(pipeline.inputs, [length], [size]), BATCH_SIZES[0]))
+    except Exception:  # the user's own code may refuse a length in any way, such as by an assert
+        return False
+    return True
+
+
+def _checked_graph(pipeline: Pipeline, lengths: Sequence[Length], metadata: dict[str, str]) -> Any:
+    """Trace the pipeline at several sizes, translate that to ONNX, and try the result on a new batch."""
     from trainkit.export import translation  # imports onnx
 
     model, start = pipeline.model, tick()
     state = {name: item.numpy() for name, item in itertools.chain(model.named_parameters(), model.named_buffers())}
     names = {id(array): name for name, array in state.items()}
-    traces, single = [pipeline.trace(size, names) for size in SIZES], None
+    cases, single = cases_for(lengths), None
+    traces = {case: pipeline.trace(resized(pipeline.inputs, lengths, case[1:]), case[0], names) for case in cases}
     with contextlib.suppress(ShapeError, IndexError):  # a bare squeeze() drops a batch of one; the graph keeps it
-        single = pipeline.trace(1, names)
+        single = pipeline.trace(pipeline.inputs, 1, names)
     for name, array in state.items():
         if written_since(array, start):
             raise NotExportable(f"forward changes {name} even in eval mode, and a graph keeps no state")
     input_names = [item.name for item in pipeline.inputs]
-    graph = translation.translate(for_any_batch(traces, single), input_names, names, metadata)
-    if translation.is_quick_to_evaluate(traces[0]):
-        tensors = pipeline.made_up_batch(pipeline.inputs, _CHECKED_BATCH)
+    graph = translation.translate(for_any_size(traces, single), input_names, names, metadata)
+    if translation.is_quick_to_evaluate(traces[cases[0]]):
+        tensors = pipeline.made_up_batch(resized(pipeline.inputs, lengths, cases[-1][1:]), _CHECKED_BATCH)
         feeds = {item.name: tensors[item.path].numpy().copy() for item in pipeline.inputs}  # forward may change them
         expected = {name: output.numpy() for name, output in pipeline.run(tensors).items()}
-        translation.check_outputs(graph, traces[0], feeds, expected)
+        translation.check_outputs(graph, traces[cases[0]], feeds, expected)
     return graph

@@ -15,6 +15,7 @@ from trainkit.export.tracing import NotExportable, Recorder, Trace
 from trainkit.nn.embedding import Embedding
 from trainkit.nn.model_inputs import ModelInput, Tensors, call_model
 from trainkit.nn.module import Module
+from trainkit.nn.sequence import OutputAndMore
 
 
 @dataclass
@@ -49,9 +50,9 @@ class Pipeline:
             outputs = {name: y.float() * self.target["std"] + self.target["mean"] for name, y in outputs.items()}
         return {name: y.detach() for name, y in outputs.items()}  # detach brings a view up to date
 
-    def trace(self, size: int, weight_names: Mapping[int, str]) -> Trace:
+    def trace(self, inputs: Sequence[ModelInput], size: int, weight_names: Mapping[int, str]) -> Trace:
         """Record the ops that run on a made-up batch of that size. `weight_names` is keyed by the arrays' ids."""
-        tensors = self.made_up_batch(self.inputs, size)
+        tensors = self.made_up_batch(inputs, size)
         recorder = Recorder([tensor.numpy() for tensor in tensors.values()], weight_names)
         with observing(recorder):
             return recorder.finish(self.run(tensors))
@@ -72,5 +73,5 @@ def _named(output: Any, name: str) -> dict[str, Tensor]:
         raise NotExportable(f"its {name} is {type(output).__name__}; return tensors, alone or in a tuple or a dict")
     tensors: dict[str, Tensor] = {}
     for key, item in output.items() if isinstance(output, Mapping) else enumerate(output):
-        tensors |= _named(item, f"{name}_{key}")
+        tensors |= {} if item is None and isinstance(output, OutputAndMore) else _named(item, f"{name}_{key}")
     return tensors

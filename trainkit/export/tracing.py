@@ -1,6 +1,7 @@
 """This module records the ops that lead from a model's inputs to its outputs.
 
 Values are known by their arrays, so `detach` and `.data` lose nothing. What depends on no input is a constant.
+How a constant was computed is kept too, for one that turns out to follow a size, as `positions[:length]` does.
 """
 
 from collections.abc import Mapping, Sequence
@@ -27,6 +28,7 @@ class NotExportable(InputError):
 
     def __init__(self, problem: str) -> None:
         super().__init__(f"the model has no ONNX form: {problem}")
+        self.problem = problem
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,18 @@ class Step(NamedTuple):
     args: tuple[Any, ...]
     shape: Shape
     dtype: DType
+
+
+@dataclass(frozen=True, eq=False)
+class Computed:
+    """This is a constant, with the step that computed it from other constants."""
+
+    array: NDArray
+    step: Step
+
+
+class Part(Op):
+    """In a trace, this op takes an op's first output and a place, and gives that op's output at that place."""
 
 
 class Trace(NamedTuple):
@@ -69,6 +83,7 @@ class Recorder(Observer):
     def __init__(self, inputs: Sequence[NDArray], weights: Mapping[int, str]) -> None:
         self._steps, self._weights = [Step(Op, (), x.shape, x.dtype) for x in inputs], weights
         self._known: dict[int, _Known] = {}
+        self._constants: dict[int, tuple[NDArray, Step, int]] = {}  # each with its step and its time
         self._memory: set[int] = set()
         self._refusal: NotExportable | None = None
         self._running: list[str] = []  # the modules and the user's Functions that have begun and not ended
@@ -102,7 +117,10 @@ class Recorder(Observer):
             return self.result_of(value)
         if isinstance(value, Tensor | np.ndarray):
             array = value._array if isinstance(value, Tensor) else value
-            return array if id(array) in self._weights else array.copy()
+            if id(array) in self._weights:
+                return array
+            _, step, time = self._constants.get(id(array), (None, None, 0))
+            return array.copy() if step is None or written_since(array, time) else Computed(array.copy(), step)
         if isinstance(value, Windows):
             return value.inputs, value.positions, value.values
         return (value.groups, *value.axes) if isinstance(value, conv.Plan) else value
@@ -129,18 +147,19 @@ class Recorder(Observer):
             for key, part in zip(args[1], outputs, strict=True):
                 self._record(indexing.Index, (args[0], *key), part._array)
         else:
-            for output in outputs:
-                self._record(type(op), args, output._array)
+            self._record(type(op), args, outputs[0]._array)
+            for place, output in enumerate(outputs[1:], start=1):
+                self._record(Part, (outputs[0], place), output._array)
 
     def _record(self, op: type[Op], args: tuple[Any, ...], array: NDArray) -> None:
-        if not any(map(self.follows_input, args)):
-            return
         recorded = tuple(map(self.argument, args))
         if op is normalization.ChannelNorm:  # measured statistics are no constants, and rows follow the batch
             x, weight, bias, grouping, statistics, measured, *rest = recorded
             group_size = grouping.group_size if grouping.outer > 1 else None
             recorded = x, weight, bias, group_size, None if measured else statistics, *rest
-        if op in _SAME_VALUES:
+        if not any(map(self.follows_input, args)):
+            self._constants[id(array)] = array, Step(op, recorded, array.shape, array.dtype), tick()
+        elif op in _SAME_VALUES:
             self.bind(array, recorded[0])
         else:
             self.bind(array, Result(len(self._steps)))
@@ -157,6 +176,8 @@ class Recorder(Observer):
     def changed_in_place(self, tensor: Tensor, source: Tensor) -> None:
         if self.follows_input(source):
             self.bind(tensor._array, self.result_of(source))
+        elif id(source._array) in self._constants:
+            self._constants[id(tensor._array)] = tensor._array, self._constants[id(source._array)][1], tick()
 
     def finish(self, outputs: dict[str, Tensor]) -> Trace:
         """Return the trace that ends in these named outputs."""

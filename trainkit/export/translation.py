@@ -11,10 +11,10 @@ from onnx.reference import ReferenceEvaluator
 
 from trainkit._version import __version__
 from trainkit.core.dtypes import FLOATS, NDArray, float32
-from trainkit.export.batch_sizes import SIZES, Varying
 from trainkit.export.forms import FORMS
+from trainkit.export.free_sizes import Varying
 from trainkit.export.graph import Graph, Value, code_of, dtype_of, stored_dtype
-from trainkit.export.tracing import NotExportable, Result, Trace
+from trainkit.export.tracing import NotExportable, Result, Step, Trace
 from trainkit.support.notices import notify
 
 OPSET, IR_VERSION = 18, 8
@@ -33,11 +33,11 @@ def _needed_steps(trace: Trace) -> list[int]:
 
 
 def _declaration(name: str, value: Any) -> Any:
-    """Describe one of the graph's inputs or outputs. A size that changes and is not the batch's stays unnamed."""
+    """Describe one of the graph's inputs or outputs. A size that only follows from the free ones stays unnamed."""
     sizes = list(value.shape)
     for axis, size in enumerate(sizes):
         if isinstance(size, Varying):
-            sizes[axis] = "batch" if size.values == SIZES else None
+            sizes[axis] = {None: None, 0: "batch", 1: "length"}.get(size.place, f"length_{size.place}")
     return helper.make_tensor_value_info(name, code_of(dtype_of(value)), sizes)
 
 
@@ -48,27 +48,30 @@ def translate(
     names = [*input_names, *trace.outputs]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise NotExportable(f"two of its inputs and outputs would be named {repeated[0]}; rename one")
-    graph = Graph(input_names, weight_names)
     inputs = [Value(name, step.shape, step.dtype) for name, step in zip(input_names, trace.steps, strict=False)]
-    values = dict(enumerate(inputs))
+    graph, values = Graph(inputs, weight_names), dict(enumerate(inputs))
 
     def resolved(arg: Any) -> Any:
+        if isinstance(arg, Step):
+            return computed(arg)
         return values[arg.step] if isinstance(arg, Result) else arg
 
+    def computed(step: Step) -> Value:
+        if step.op not in FORMS:
+            hint = "pass training=self.training to it" if step.op.__name__ == "Dropout" else "write it with other ops"
+            raise NotExportable(f"it uses the op {step.op.__name__}; {hint}")
+        dtype = stored_dtype(step.dtype)
+        return Value(FORMS[step.op](graph, dtype, *map(resolved, step.args)), step.shape, dtype)
+
     for number in _needed_steps(trace):
-        if number < len(inputs):
-            continue
-        op, args, shape, dtype = trace.steps[number]
-        if op not in FORMS:
-            hint = "pass training=self.training to it" if op.__name__ == "Dropout" else "write it with other ops"
-            raise NotExportable(f"it uses the op {op.__name__}; {hint}")
-        dtype = stored_dtype(dtype)
-        values[number] = Value(FORMS[op](graph, dtype, *map(resolved, args)), shape, dtype)
-    for name, output in trace.outputs.items():
-        graph.nodes.append(helper.make_node("Identity", [graph.name(resolved(output))], [name]))
+        if number >= len(inputs):
+            values[number] = computed(trace.steps[number])
+    results = {name: resolved(output) for name, output in trace.outputs.items()}
+    for name, output in results.items():
+        graph.nodes.append(helper.make_node("Identity", [graph.name(output)], [name]))
     if sum(array.nbytes for array in graph.constants.values()) > _LARGEST_FILE:
         raise NotExportable("its weights exceed the 2 GB that one file holds; export them as .safetensors")
-    outputs = [_declaration(name, resolved(output)) for name, output in trace.outputs.items()]
+    outputs = [_declaration(name, output) for name, output in results.items()]
     model = helper.make_model(
         helper.make_graph(graph.nodes, "model", [_declaration(value.name, value) for value in inputs], outputs),
         opset_imports=[helper.make_opsetid("", OPSET)],

@@ -17,13 +17,27 @@ WEIGHTS = Rule(
 Weights = Annotated[Any, WEIGHTS]
 
 
-class ImageClassifier(nn.Module):
-    """This is the base of models that turn images (N, in_channels, H, W) into scores (N, num_classes).
+class Pretrained(nn.Module):
+    """This is the base of models that can start from trained weights.
 
     The constructor's `weights` reads files and the network, so no checkpoint stores it or may give it.
     """
 
     _never_stored = ("weights",)
+
+    @classmethod
+    def _arguments_for(cls, weights: Any) -> dict[str, Any]:
+        """Return the constructor's arguments that the source of the weights states."""
+        return {}
+
+    def _start_from(self, weights: Weights) -> None:
+        if weights is not None:
+            load_weights(self, weights)
+
+
+class ImageClassifier(Pretrained):
+    """This is the base of models that turn images (N, in_channels, H, W) into scores (N, num_classes)."""
+
     in_channels: int
     input_spec = InputSpec(("N, C, H, W",), size_argument="in_channels")
 
@@ -43,7 +57,3 @@ class ImageClassifier(nn.Module):
                 continue
             if layer.bias is not None:
                 nn.init.zeros_(layer.bias)
-
-    def _start_from(self, weights: Weights) -> None:
-        if weights is not None:
-            load_weights(self, weights)

@@ -22,6 +22,8 @@ def load_weights(model: nn.Module, source: PathLike) -> None:
     If anything else does not fit, nothing changes.
     """
     arrays, state = read_weights(source), model.state_dict(keep_vars=True)
+    if rename := getattr(model, "_own_form_of", None):
+        arrays = rename(arrays)
     shapes = {key: item.shape for key, item in state.items() if not isinstance(item, UninitializedParameter)}
     notices = []
     first = next((key for key, shape in shapes.items() if len(shape) == 4), "")
@@ -48,6 +50,8 @@ def load_weights(model: nn.Module, source: PathLike) -> None:
 def read_weights(source: PathLike) -> dict[str, NDArray]:
     """Return the arrays in a source that `load_weights` takes, by their state_dict keys."""
     path = hub.weights_file(str(source)) if hub.is_on_hub(source) else Path(source).expanduser()
+    if (path / hub.WEIGHTS_FILE).is_file():  # a repository that was downloaded whole
+        path /= hub.WEIGHTS_FILE
     if not os.path.exists(path):
         raise InputError(
             f"there are no weights at {source}; give a safetensors file, a run folder, or a repository of the "

@@ -7,6 +7,7 @@ Each file names the ones that it offers in its own `__all__`.
 from trainkit.core.tensor import Parameter as Parameter
 from trainkit.nn import functional, init, utils
 from trainkit.nn.activation import *
+from trainkit.nn.attention import *
 from trainkit.nn.containers import *
 from trainkit.nn.conv import *
 from trainkit.nn.dropout import *
@@ -19,7 +20,10 @@ from trainkit.nn.loss import *
 from trainkit.nn.module import Module as Module
 from trainkit.nn.normalization import *
 from trainkit.nn.pooling import *
+from trainkit.nn.recurrent import *
 from trainkit.nn.reshaping import *
+from trainkit.nn.sequence import *
+from trainkit.nn.transformer import *
 from trainkit.nn.upsampling import *
 
 __all__ = ["functional", "init", "utils"]

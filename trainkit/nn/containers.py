@@ -8,11 +8,14 @@ from trainkit.core.tensor import Parameter, Tensor
 from trainkit.errors import ShapeError
 from trainkit.nn.activation import ReLU
 from trainkit.nn.conv import Conv2d
+from trainkit.nn.functional_module import Functional
 from trainkit.nn.linear import Linear
 from trainkit.nn.module import Module
 from trainkit.nn.normalization import BatchNorm1d, BatchNorm2d
 from trainkit.nn.pooling import MaxPool2d
-from trainkit.support.registry import register
+from trainkit.nn.reshaping import Identity
+from trainkit.nn.sequence import OutputAndMore, output_of
+from trainkit.support.registry import kind_of, register
 
 __all__ = ["ModuleDict", "ModuleList", "ParameterDict", "ParameterList", "Residual", "Sequential"]
 
@@ -121,6 +124,12 @@ def run_children(module: Module, names: Iterable[str], x: Any) -> Any:
     return _run([(name, getattr(module, name)) for name in names], x)
 
 
+def input_for(kind: Any, result: Any) -> Any:
+    """Return what a layer of this class gets of the last one's result. Only the user's own can want a state too."""
+    takes_a_tensor = kind_of(kind) == "layer" and kind not in (Sequential, Functional, Identity)
+    return output_of(result) if takes_a_tensor else result
+
+
 def _run(layers: list[tuple[str, Module]], x: Any) -> Any:
     """Run the layers one by one, except that a neighbour's kernel applies a ReLU, which gives the same bits."""
     # A layer is not fused if something watches or replaces its forward.
@@ -135,6 +144,7 @@ def _run(layers: list[tuple[str, Module]], x: Any) -> Any:
         then_relu = kind in _CAN_APPLY_RELU and following is ReLU and third is not MaxPool2d
         fused = relu_then_pool or then_relu
         name, layer = layers[place + 1 if relu_then_pool else place]
+        x = input_for(type(layer), x) if type(x) is OutputAndMore else x
         try:
             x = layer.forward(x, True) if fused else layer(x)
         except ShapeError as error:
@@ -162,6 +172,7 @@ class Residual(Module):
     @staticmethod
     def join(main: Tensor, skipped: Tensor) -> Tensor:
         """Add the outputs of the layers and of the shortcut, which must have the same shape."""
+        main, skipped = output_of(main), output_of(skipped)
         if main.shape != skipped.shape:
             raise ShapeError(
                 f"Residual cannot add its layers' output, {main.shape}, to its shortcut's, {skipped.shape}; "

@@ -11,7 +11,7 @@ from trainkit.nn.lazy import Lazy, without_size
 from trainkit.nn.module import Module
 from trainkit.ops import normalization
 from trainkit.ops.creation import ones, zeros
-from trainkit.ops.normalization import Momentum, NormalizedShape
+from trainkit.ops.normalization import Momentum, NormalizedShape, OptionalEps
 from trainkit.support.arguments import Count, Flag, NonNegative, Number, checked
 from trainkit.support.registry import register
 
@@ -23,6 +23,7 @@ __all__ = [
     "LazyBatchNorm1d",
     "LazyBatchNorm2d",
     "LocalResponseNorm",
+    "RMSNorm",
 ]
 
 
@@ -143,6 +144,22 @@ class LayerNorm(_Affine):
 
     def forward(self, x: Tensor) -> Tensor:
         return normalization.layer_norm(x, self.normalized_shape, self.weight, self.bias, self.eps)
+
+
+@register("layer")
+class RMSNorm(_Affine):
+    """Divides each sample by the root of its mean square over its last dims, whose sizes are `normalized_shape`."""
+
+    @checked
+    def __init__(
+        self, normalized_shape: NormalizedShape, eps: OptionalEps = None, elementwise_affine: Flag = True
+    ) -> None:
+        super().__init__()
+        self.normalized_shape, self.eps, self.elementwise_affine = normalized_shape, eps, elementwise_affine
+        self._create(normalized_shape, elementwise_affine, False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return normalization.rms_norm(x, self.normalized_shape, self.weight, self.eps)
 
 
 @register("layer")

@@ -78,6 +78,7 @@ def assemble(
     filled = {name: dict(value) if name in ("fit", "checkpoint") else value for name, value in recipe}
     model = stored.model if stored else None
     if stored is None and "model" in document.data and (layer := read_model(recipe.model, components)):
+        start.fill_in(layer.component)
         filled["model"] = layer.filled() | {"weights": start.weights}
         if data.example is not None:
             builder = ModelBuilder(document, data.example, data.class_count)

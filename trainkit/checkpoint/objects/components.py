@@ -163,7 +163,9 @@ def _check_attributes(
     for name, item in attributes.items():
         usual = fresh.get(name)
         if name in _private_names(cls) or (name in arguments and cls is not Functional) or name in _rules(cls):
-            fits = issubclass(cls, Module) and _is_part(item) and (usual is None or _is_part(usual))
+            is_a_layer_for_a_function = isinstance(item, Module) and isinstance(usual, FunctionType)
+            may_be_a_part = usual is None or _is_part(usual) or is_a_layer_for_a_function
+            fits = issubclass(cls, Module) and _is_part(item) and may_be_a_part
         else:
             fits = not (strict and isinstance(usual, Tensor)) or isinstance(item, Tensor | None)
         if not fits or (strict and name in _private_names(cls)) or (issubclass(cls, Module) and name in _HAVE_FIELDS):

@@ -3,7 +3,7 @@
 It is called as form(graph, the result's dtype, *the op's arguments), and returns the result's name.
 """
 
-from trainkit.export.forms import elementwise, layers, selection
+from trainkit.export.forms import elementwise, layers, selection, sequences
 from trainkit.export.forms.table import FORMS
 
-__all__ = ["FORMS", "elementwise", "layers", "selection"]
+__all__ = ["FORMS", "elementwise", "layers", "selection", "sequences"]

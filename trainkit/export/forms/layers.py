@@ -32,7 +32,7 @@ def _matmul(graph: Graph, dtype: DType, a: Any, b: Any) -> str:
 
 
 def _window(owner: str, axes: Sequence[Axis]) -> dict[str, Any]:
-    check_fixed(owner, *axes)
+    check_fixed(owner, *(axis._replace(size=0) for axis in axes))
     return {
         "kernel_shape": [axis.kernel for axis in axes],
         "strides": [axis.stride for axis in axes],
@@ -52,7 +52,7 @@ def _conv(graph: Graph, dtype: DType, x: Any, weight: Any, bias: Any, plan: tupl
 def _conv_transpose(
     graph: Graph, dtype: DType, x: Any, weight: Any, bias: Any, groups: int, axes: Sequence[Axis], _: DType
 ) -> str:
-    check_fixed("ConvTranspose2d's groups", groups)
+    check_fixed("ConvTranspose2d", groups, *axes)
     window = _window("ConvTranspose2d", axes)
     extra = [(axis.padded - axis.span) % axis.stride for axis in axes]
     return graph.add("ConvTranspose", x, weight, graph.floats(bias), group=groups, output_padding=extra, **window)
@@ -133,6 +133,13 @@ def _layer_norm(graph: Graph, dtype: DType, x: Any, weight: Any, bias: Any, shap
     check_fixed("LayerNorm", shape, eps)
     weight = graph.floats(np.ones(shape, float32) if weight is None else weight)
     return graph.add("LayerNormalization", x, weight, graph.floats(bias), axis=-len(shape), epsilon=float(eps))
+
+
+@form_of(normalization.RMSNorm)
+def _rms_norm(graph: Graph, dtype: DType, x: Any, weight: Any, _: None, shape: Shape, eps: float) -> str:
+    square = graph.add("ReduceMean", graph.add("Mul", x, x), list(range(-len(shape), 0)))
+    y = graph.add("Div", x, graph.add("Sqrt", graph.add("Add", square, graph.floats(eps))))
+    return y if weight is None else graph.add("Mul", y, graph.floats(weight))
 
 
 @form_of(normalization.LocalResponseNorm)

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from trainkit.core.dtypes import DType, Shape, boolean, int64
-from trainkit.export.batch_sizes import Stretched, Varying
 from trainkit.export.forms.elementwise import where
 from trainkit.export.forms.table import form_of, working_dtype
+from trainkit.export.free_sizes import Stretched, Varying
 from trainkit.export.graph import Graph, Value, dtype_of
 from trainkit.export.tracing import NotExportable
 from trainkit.ops import indexing, reduction, shape
@@ -23,7 +23,7 @@ def _reshape(graph: Graph, dtype: DType, x: Value, sizes: Shape) -> str:
 
 @form_of(shape.Permute)
 def _permute(graph: Graph, dtype: DType, x: Value, order: Shape) -> str:
-    return graph.add("Transpose", x, perm=order) if order else x.name
+    return graph.add("Transpose", x, perm=order) if order else graph.name(x)
 
 
 @form_of(shape.Expand)

@@ -5,7 +5,7 @@ from typing import Any
 
 from trainkit.core.dtypes import DType, float32, int64
 from trainkit.core.tape import Op
-from trainkit.export.batch_sizes import Varying
+from trainkit.export.free_sizes import Varying
 from trainkit.export.graph import dtype_of
 from trainkit.export.tracing import NotExportable
 
@@ -24,9 +24,9 @@ def working_dtype(*operands: Any) -> DType:
 
 
 def check_fixed(owner: str, *settings: Any) -> None:
-    """Refuse settings that follow the batch size, where ONNX takes them as a node's fixed attributes."""
+    """Refuse settings that follow the batch size or a length, where ONNX takes them as a node's fixed attributes."""
     for setting in settings:
         if isinstance(setting, tuple):
             check_fixed(owner, *setting)
         elif isinstance(setting, Varying):
-            raise NotExportable(f"a setting of {owner} changes with the batch size")
+            raise NotExportable(f"a setting of {owner} changes with the batch size or the length")

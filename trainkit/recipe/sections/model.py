@@ -12,6 +12,7 @@ from trainkit.core.random import manual_seed
 from trainkit.core.tensor import Tensor
 from trainkit.errors import InputError, ShapeError, brief
 from trainkit.evaluation.memory import check_memory, count_parameters
+from trainkit.nn.containers import input_for
 from trainkit.nn.modes import dry_run
 from trainkit.recipe.components import Component, Components
 from trainkit.recipe.sections.sizes import inferred_sizes, with_n
@@ -131,6 +132,7 @@ class ModelBuilder:
         component = layer.component
         if component.target is nn.Sequential:
             return self._chain(layer.parts["layers"], x)
+        x = input_for(component.target, x)
         with self._document.blaming(component.key):
             if component.target is nn.Residual:
                 main, y = self._chain(layer.parts["layers"], x)

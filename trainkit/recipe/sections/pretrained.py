@@ -15,6 +15,7 @@ from trainkit.errors import InputError, brief
 from trainkit.history.run_folder import RunFolder
 from trainkit.models.base import WEIGHTS
 from trainkit.models.weights import load_weights
+from trainkit.recipe.components import Component
 from trainkit.recipe.sections.model import MODEL_KEYS
 from trainkit.recipe.text import yaml_text
 from trainkit.recipe.text.document import Document, in_yaml_words
@@ -45,6 +46,13 @@ class StartingWeights:
             with self._document.blaming(_WEIGHTS):
                 return _stored_transforms(self._run) if self._run else _published_transforms(self.weights, train)
         return []
+
+    def fill_in(self, model: Component) -> None:
+        """Give a built-in model the sizes that the weights state, where the recipe has none."""
+        if self.weights is not None and model.is_built_in and hasattr(model.target, "_arguments_for"):
+            with self._document.blaming(_WEIGHTS):
+                given = {name: value for name, value in model.arguments.items() if value is not None}
+                model.arguments |= model.target._arguments_for(self.weights) | given
 
     def apply_to(self, model: nn.Module) -> None:
         """Load the weights into the model, and freeze what is not to be trained."""
@@ -79,6 +87,8 @@ def _published_transforms(source: str, train: Source) -> list[Any]:
         )
         return []
     settings = config.get("pretrained_cfg", config) if isinstance(config, dict) else None
+    if isinstance(settings, dict) and "vocab_size" in settings:  # a model of text takes its tokens as they are
+        return []
     if not isinstance(settings, dict) or not settings.keys() & {"input_size", "mean"}:
         warn(f"{source} does not state its preprocessing, so the inputs get none. Write data.transforms.")
         return []

@@ -19,6 +19,7 @@ from trainkit.support.registry import classes_of, kind_of
 # The advice for a layer that takes batches in this layout, and gets an input of that rank.
 _ADVICE = {
     ("(N, C, L)", 2): "add {type: Unflatten, dim: 1, unflattened_size: [1, -1]}",
+    ("(N, L, features)", 2): "put an Embedding before it for tokens, or save x as x[:, :, None] for one number a step",
     ("(N, C, H, W)", 2): "it works on images, before Flatten",
     ("(N, C, H, W)", 3): "give x a channel axis, x[:, None]",
 }
@@ -42,7 +43,11 @@ def inferred_sizes(component: Component, x: Tensor, classes: int | None, is_data
     features = shape[1:] if len(shape) > 3 else shape[-1:]  # all of an image, and otherwise the last axis
     known: dict[str, Any] = {"normalized_shape": features, "num_classes": classes, "image_size": None}
     if component.is_built_in:
-        known["image_size"] = shape[2:]
+        known |= {"image_size": shape[2:], "batch_first": True}
+        if component.arguments.get("batch_first") is False:
+            raise ArgumentError(
+                component.label, {"batch_first": "must be true, as a recipe's batches are; leave it out"}
+            )
     for name in set(wanted) & set(component.size_arguments):
         known[name] = shape[spec.size_axis] if spec else math.prod(features) if name == "in_features" else shape[1]
     has_default = {name for name, item in parameters.items() if item.default is not item.empty}

@@ -9,7 +9,7 @@ from trainkit.errors import InputError, brief
 from trainkit.support.extras import import_extra
 
 _NAME = re.compile(r"hf:(\w[\w.-]*/\w[\w.-]*)(?:@(\w[\w./-]*))?", re.ASCII)
-_WEIGHTS, _CONFIG = "model.safetensors", "config.json"
+WEIGHTS_FILE, _CONFIG = "model.safetensors", "config.json"
 
 
 class Unreachable(InputError):
@@ -23,11 +23,11 @@ def is_on_hub(source: object) -> bool:
 
 def weights_file(source: str) -> Path:
     """Return the local path of a repository's weights, which are downloaded if they are not in the cache."""
-    if (path := _download(source, _WEIGHTS)) is None:
+    if (path := _download(source, WEIGHTS_FILE)) is None:
         raise InputError(
-            f"{source} has no {_WEIGHTS}. If its weights have another name, download them and give the file's path. "
-            "trainkit never opens a pickle such as pytorch_model.bin, as it can run code; convert it where PyTorch "
-            "is installed: safetensors.torch.save_file(state_dict, path)"
+            f"{source} has no {WEIGHTS_FILE}. If its weights have another name, download them and give the file's "
+            "path. trainkit never opens a pickle such as pytorch_model.bin, as it can run code; convert it where "
+            "PyTorch is installed: safetensors.torch.save_file(state_dict, path)"
         )
     return path
 
@@ -61,6 +61,6 @@ def _download(source: str, name: str) -> Path | None:
         reason = str(error.__cause__ or error).strip().partition("\n")[0][:200]
         raise Unreachable(
             f"{source} is not in the cache, and its {name} could not be downloaded ({reason}). Check the name, the "
-            f"network and HF_HUB_OFFLINE; or fetch {_WEIGHTS} on another machine and give the file's path"
+            f"network and HF_HUB_OFFLINE; or fetch {WEIGHTS_FILE} on another machine and give the file's path"
         ) from None
     raise InputError(f"{source} {problem}")

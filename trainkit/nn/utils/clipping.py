@@ -9,8 +9,6 @@ from trainkit.ops import gradients
 from trainkit.ops.creation import full
 from trainkit.support.arguments import Rule, checked, is_real
 
-__all__ = ["clip_grad_norm_", "clip_grad_value_"]
-
 _Limit = Annotated[float, Rule("a number of 0 or more", lambda value: is_real(value) and value >= 0, float)]
 _Order = Annotated[
     float, Rule("above 0, or inf", lambda value: value == "inf" or (is_real(value) and value > 0), float)
