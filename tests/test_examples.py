@@ -11,13 +11,24 @@ from trainkit.data.opening import as_source
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.stem)
+GPT = ROOT / "examples/character_gpt.py"
+
+
+@pytest.mark.parametrize("example", sorted(set(GPT.parent.glob("*.py")) - {GPT}), ids=lambda path: path.stem)
 def test_the_example_learns(example, capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sys.argv", [str(example)])
     runpy.run_path(str(example), run_name="__main__")
     name, score = capsys.readouterr().out.splitlines()[-1].split()
     assert name == "accuracy" and float(score) > 0.7
+
+
+def test_the_gpt_learns_a_text_and_writes_it(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "text.txt").write_text("the quick brown fox jumps over the lazy dog. " * 40)
+    monkeypatch.setattr("sys.argv", [str(GPT), "text.txt", "--steps", "80"])
+    runpy.run_path(str(GPT), run_name="__main__")
+    assert "jumps over the lazy dog" in capsys.readouterr().out
 
 
 def test_the_autoencoder_reconstructs_its_input(trainkit):
