@@ -15,10 +15,10 @@ from trainkit.nn.attention import check_heads
 from trainkit.nn.input_spec import InputSpec
 from trainkit.ops.inputs import check_shape
 from trainkit.ops.normalization import OptionalEps
-from trainkit.support import hub
 from trainkit.support.arguments import Count, NonNegative, OptionalCount, Probability, checked
 from trainkit.support.notices import notify
 from trainkit.support.registry import register
+from trainkit.support.web import hub
 
 _BASE_SIZES: dict[str, Any] = {
     "vocab_size": 30522,
