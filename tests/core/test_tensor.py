@@ -1,5 +1,7 @@
 import copy
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -104,3 +106,10 @@ def test_as_dtype(given, dtype):
 )
 def test_promotion(a, b, dtype):
     assert dtypes.promote(a, b) == dtypes.promote(b, a) == dtype
+
+
+@pytest.mark.slow
+def test_an_unpickled_tensor_has_its_operators_with_no_other_import():
+    code = "import pickle, sys; print((pickle.load(sys.stdin.buffer) + 1).sum().item())"
+    done = subprocess.run([sys.executable, "-c", code], input=pickle.dumps(tk.ones(2)), capture_output=True)
+    assert done.stdout.strip() == b"4.0", done.stderr

@@ -118,3 +118,25 @@ def test_what_a_function_saves_is_checked(x):
 def test_a_wrong_backward_is_named(x, backward, message):
     with pytest.raises(RuntimeError, match=message):
         function_of(lambda ctx, values, factor: values * factor, backward)(x, 2).sum().backward()
+
+
+@pytest.mark.parametrize("watched", [lambda h: h, lambda h: h[:1]], ids=["whole", "view"])
+@pytest.mark.parametrize("changed", ["base", "watched"])
+def test_retain_grad_moves_with_a_change_in_place_and_a_hook_stays(watched, changed):
+    base, seen = tk.ones(1, requires_grad=True) * 2, []
+    h = watched(base)
+    h.retain_grad()
+    base.register_hook(lambda grad: seen.append(grad.item()))
+    (base if changed == "base" else h).mul_(3)
+    h.register_hook(lambda grad: grad * 5)
+    h.sum().backward()
+    assert (h.grad.item(), seen) == (5, [15])
+
+
+def test_a_views_hook_outlasts_a_write_that_is_not_recorded():
+    x = tk.ones(2, requires_grad=True)
+    first = x[0]
+    first.register_hook(lambda grad: grad * 5)
+    x.data.mul_(2)
+    first.backward()
+    assert x.grad.tolist() == [5, 0]

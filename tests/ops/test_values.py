@@ -156,3 +156,54 @@ def test_a_batch_of_one_value_uses_the_running_statistics():
     mean, variance = tk.ones(2), tk.full((2,), 4.0)
     assert F.batch_norm(t([[3.0, 5]]), mean, variance, training=True, eps=0).tolist() == [[1, 2]]
     assert (mean.tolist(), variance.tolist()) == ([1, 1], [4, 4])
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "x.masked_fill(x < 5, 0.0)",
+        "x.masked_fill_(x < 5, tk.tensor(0.0))",
+        "x.masked_fill((x < 5).byte(), 0.0)",
+        "tk.where(x > 5, x, 0)",
+        "x.clamp(0, big)",
+        "x.fill_(float(big))",
+        "x.copy_(np.float64([big, 0]))",
+        "x.__setitem__(..., np.float64([big, 0])) or x",
+        "tk.full((1,), float(big), dtype=tk.int64)",
+        "tk.arange(float(big), big + 1, dtype=tk.int64)",
+        "tk.linspace(big, big + 2, 3, dtype=tk.int64)",
+        "tk.as_tensor([float(big)], dtype=tk.int64)",
+        "tk.LongTensor(np.float64([big]))",
+        "x * (x != big - 1)",
+    ],
+)
+def test_whole_numbers_that_float32_lacks_are_kept(code):
+    big = 2**24 + 1
+    assert eval(code, {"tk": tk, "np": np, "big": big, "x": tk.tensor([big, 2])}).tolist()[0] == big
+
+
+def test_a_fill_that_whole_numbers_cannot_hold_is_refused():
+    with pytest.raises(tk.InputError, match="-inf does not fit in int64"):
+        tk.arange(2).masked_fill(tk.tensor([True, False]), -np.inf)
+
+
+@pytest.mark.parametrize("convert", [np.asarray, tk.tensor])
+def test_a_uint8_index_is_a_mask(convert):
+    x, mask = tk.arange(3), convert(np.uint8([2, 0, 1]))
+    assert x[mask].tolist() == [0, 2]
+    x[mask] = 7
+    assert x.tolist() == [7, 1, 7]
+    with pytest.raises(IndexError, match=r"\.long\(\)"):
+        tk.arange(5)[mask]
+
+
+def test_an_empty_list_of_dims_names_none_to_flip_or_squeeze():
+    x = tk.tensor([[1, 2]])
+    assert x.flip([]).tolist() == x.squeeze(()).tolist() == [[1, 2]]
+
+
+def test_a_long_cumsum_and_its_gradient_do_not_drift():
+    x = tk.ones(300_000, requires_grad=True)
+    totals = (x * 0.1).cumsum(0)
+    totals.backward(tk.full(x.shape, 0.1))
+    assert [totals[-1].item(), x.grad[0].item()] == pytest.approx([30_000, 3_000], rel=1e-6)

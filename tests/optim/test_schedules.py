@@ -112,3 +112,13 @@ def test_a_plateau_lowers_a_group_that_was_added_later():
 def test_mistakes(code, error, message):
     with pytest.raises(error, match=message):
         build(code)
+
+
+def test_a_warm_up_leads_to_the_start_of_a_cycle():
+    optimizer = optim.SGD([nn.Parameter(tk.zeros(1))], lr=0.1)
+    parts = optim.LinearLR(optimizer, 0.5, total_iters=2), optim.OneCycleLR(optimizer, 0.2, 10)
+    schedule, rates = optim.SequentialLR(optimizer, parts, [2]), []
+    for _ in range(3):
+        rates += schedule.get_last_lr()
+        schedule.step()
+    assert rates == pytest.approx([0.004, 0.006, 0.008])

@@ -75,6 +75,7 @@ CHANGES = """
 {a}[T.tensor(0)][...] = 4
 nn.init.constant_({a}[:1], 0.75)
 with T.no_grad(): {a}.sub_(1)
+{a}.data.numpy()[..., 0] += 1
 """.strip().splitlines()
 # These go to tensors that are no views: after a change, PyTorch's views of a view pass their gradients around it.
 WATCHES = ["{a}.retain_grad()", "{a}.register_hook(lambda grad: grad * 2)"]

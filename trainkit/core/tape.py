@@ -293,7 +293,9 @@ def accumulate(leaf: Tensor, gradient: NDArray, unshared: bool) -> None:
         total = leaf.grad.numpy()
         if total.shape != gradient.shape:
             raise ShapeError(f"a tensor of shape {gradient.shape} has a .grad of shape {total.shape}; set it to None")
-        if total.flags.writeable and total.transpose(order_of(total)).flags.c_contiguous:
+        if leaf.grad._is_tied_copy():  # a kernel's write would not reach the tensor that it views
+            leaf.grad.detach().add_(wrap(gradient))
+        elif total.flags.writeable and total.transpose(order_of(total)).flags.c_contiguous:
             note_write(elementwise.add(total, gradient, out=total))
         else:
             leaf.grad = wrap(elementwise.add(total, gradient))

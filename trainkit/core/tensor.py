@@ -10,7 +10,8 @@ import numpy as np
 from trainkit.core import dtypes, observers, strides
 from trainkit.core.dtypes import DType, NDArray
 from trainkit.core.journal import note_change
-from trainkit.core.writes import share_memory, written_since
+from trainkit.core.tied_array import TiedArray
+from trainkit.core.writes import lent_since, note_loan, share_memory, written_since
 from trainkit.errors import InputError, ShapeError, brief
 
 if TYPE_CHECKING:  # a generated stub, which lists the methods that `trainkit.ops` sets on `Tensor` when it is imported
@@ -155,7 +156,7 @@ class Tensor(TensorMethods):
     @data.setter
     def data(self, value: Tensor) -> None:
         note_change(self)
-        self._array, self._view, self._strides = value.numpy(), None, value._strides
+        self._array, self._view, self._strides = value._read("data"), None, value._strides
 
     def size(self, dim: int | None = None) -> Any:
         """Return the shape, or the size of one dim."""
@@ -178,8 +179,12 @@ class Tensor(TensorMethods):
         return self.dtype in dtypes.FLOATS
 
     def numpy(self) -> NDArray:
-        """Return the values as a NumPy array in the same memory. It may not be C-contiguous."""
-        return self._read("numpy") if observers.active or self._view is not None else self._array
+        """Return the values as a NumPy array, through which they can be changed. It may not be C-contiguous."""
+        array = self._read("numpy") if observers.active or self._view is not None else self._array
+        if self._view is not None and self._is_tied_copy() and array.flags.writeable:
+            return TiedArray.of(self)
+        note_loan(array)
+        return array
 
     def detach(self) -> Tensor:
         """Return a tensor that is off the tape and shares the values: a change to either shows in the other."""
@@ -233,7 +238,7 @@ class Tensor(TensorMethods):
     def _catch_up(self, always: bool = False) -> None:
         """Derive this view again if its root has changed since, and before it the views that it came from."""
         stale, tensor = [], self
-        while (view := tensor._view) is not None and (always or written_since(view.root._array, view.time)):
+        while (view := tensor._view) is not None and (always or tensor._may_be_stale(view)):
             stale.append((tensor, view))
             tensor = view.parent
         for tensor, view in reversed(stale):
@@ -241,6 +246,10 @@ class Tensor(TensorMethods):
             tensor._array, tensor._view = fresh._array, fresh._view
             if view.parent.grad_fn is not view.history or fresh._requires_grad != tensor._requires_grad:
                 tensor._take_history(fresh)  # a write that was not recorded leaves the history and its hooks alone
+
+    def _may_be_stale(self, view: View) -> bool:
+        source = view.root._array
+        return written_since(source, view.time) or (lent_since(source, view.time) and self._is_tied_copy())
 
     def _take_history(self, source: Tensor) -> None:
         """Take `source`'s place on the tape. As in PyTorch, `retain_grad` moves along and hooks stay behind."""

@@ -11,6 +11,7 @@ from trainkit.kernels.memory import NDArray, owner_of
 tick = itertools.count(1).__next__
 _ANYWHERE = 0
 _last_write: dict[int, int] = {_ANYWHERE: 0}
+_last_loan: dict[int, int] = {}
 
 
 def note_write(array: NDArray, time: int = 0) -> None:
@@ -27,6 +28,16 @@ def any_written_since(time: int) -> bool:
 def written_since(array: NDArray, time: int) -> bool:
     """Return whether the array's memory was changed after `time`."""
     return _last_write.get(id(owner_of(array)), 0) > time
+
+
+def note_loan(array: NDArray) -> None:
+    """Record that the array is being handed to NumPy code, which may write to it unseen."""
+    _last_loan[id(owner_of(array))] = tick()
+
+
+def lent_since(array: NDArray, time: int) -> bool:
+    """Return whether the array's memory was handed to NumPy code after `time`."""
+    return _last_loan.get(id(owner_of(array)), 0) > time
 
 
 def share_memory(a: NDArray, b: NDArray) -> bool:

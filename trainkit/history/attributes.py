@@ -13,6 +13,7 @@ import xxhash
 from trainkit.checkpoint.objects.arrays import is_storable
 from trainkit.core.random import Generator
 from trainkit.core.tensor import Parameter, Tensor
+from trainkit.core.tied_array import TiedArray
 from trainkit.nn.module import Module
 from trainkit.nn.normalization import BatchNorm
 from trainkit.support.registry import kind_of
@@ -53,7 +54,9 @@ def _is_plain(value: Any, depth: int = 0) -> bool:
 
 
 def _is_mutable(value: Any) -> bool:
-    return isinstance(value, Tensor | Generator) or (type(value) is np.ndarray and is_storable(value.dtype))
+    return isinstance(value, Tensor | Generator) or (
+        type(value) in (np.ndarray, TiedArray) and is_storable(value.dtype)
+    )
 
 
 def mutable_values(roots: Roots) -> list[Any]:

@@ -30,7 +30,7 @@ def _start(root: Tensor, gradient: Any, create_graph: bool) -> NDArray:
         return np.ones(values.shape, values.dtype)
     if np.shape(gradient) != values.shape:
         raise ShapeError(f"the gradient must have the tensor's shape, {root.shape}, got {np.shape(gradient)}")
-    return as_tensor(gradient).numpy()
+    return np.asarray(as_tensor(gradient))
 
 
 @public("Tensor")

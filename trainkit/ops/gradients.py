@@ -20,8 +20,8 @@ def dense_gradients(parameters: Tensor | Iterable[Tensor]) -> list[NDArray]:
     for parameter in [parameters] if isinstance(parameters, Tensor) else parameters:
         if parameter.grad is not None:
             array = parameter.grad.numpy()
-            dense = in_order(array, order_of(array))
-            if dense is not array:
+            dense = in_order(np.asarray(array), order_of(array))
+            if dense is not array:  # a tied copy is replaced too, as it would not keep what a kernel writes
                 parameter.grad = wrap(dense)
             arrays.append(dense)
     return arrays

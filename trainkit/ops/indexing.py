@@ -25,11 +25,11 @@ def _is_basic(key: tuple[Any, ...]) -> bool:
     return all(part is None or part is Ellipsis or type(part) is slice or _is_whole_number(part) for part in key)
 
 
-def _key_parts(key: Any) -> tuple[Any, ...]:
-    return tuple([_key_part(part) for part in (key if isinstance(key, tuple) else (key,))])
+def _key_parts(key: Any, sizes: Shape) -> tuple[Any, ...]:
+    return tuple([_key_part(part, sizes) for part in (key if isinstance(key, tuple) else (key,))])
 
 
-def _key_part(part: Any) -> Any:
+def _key_part(part: Any, sizes: Shape) -> Any:
     """Return one part of a key as the ops take it. A view keeps its key, so a number in it must not change later."""
     if type(part) is int:
         return part
@@ -40,6 +40,11 @@ def _key_part(part: Any) -> Any:
     if isinstance(part, list) and part:
         return np.array(part)
     if isinstance(part, Tensor | np.ndarray) and part.dtype == uint8:
+        if not set(part.shape) <= set(sizes):
+            raise IndexError(
+                f"a uint8 index is a mask, and one of shape {part.shape} does not fit a tensor of shape {sizes}; "
+                "if it holds places, convert it with .long()"
+            )
         return part != 0
     if isinstance(part, Tensor):
         return part.clone() if _is_whole_number(part) else part
@@ -109,7 +114,7 @@ def _assign(array: NDArray, key: tuple[Any, ...], value: Any) -> NDArray:
 @public("Tensor.__getitem__")
 def getitem(input: Tensor, key: Any) -> Tensor:
     """Return input[key]. Whole numbers, slices, None and ... give a view; masks and arrays of indices give a copy."""
-    parts = _key_parts(key)
+    parts = _key_parts(key, input._array.shape)
     if keys := _whole_numbers_first(parts):
         return getitem(getitem(input, keys[0]), keys[1])
     if not _is_basic(parts):
@@ -131,7 +136,7 @@ def view_at(input: Tensor, key: tuple[Any, ...], part: Tensor | None = None) -> 
 @public("Tensor.__setitem__")
 def setitem(input: Tensor, key: Any, value: Any) -> None:
     """Set input[key] to `value`, a number or a tensor, which is broadcast."""
-    parts = _key_parts(key)
+    parts = _key_parts(key, input._array.shape)
     value = as_tensor(value, input.dtype) if isinstance(value, np.ndarray | list) else operand(value)
     if keys := _whole_numbers_first(parts):
         setitem(getitem(input, keys[0]), keys[1], value)

@@ -157,7 +157,7 @@ class Update:
         stored = self.parameter._array
         if not stored.flags.writeable:
             raise InputError("a parameter's memory is read-only; make the parameter from a copy of the array")
-        weights, grad = self._weights, self._fitted("gradient", self.parameter.grad.numpy())
+        weights, grad = self._weights, self._fitted("gradient", self.parameter.grad._values())
         exact = cast(weights, float32) if weights.itemsize == 2 and weights.dtype == bfloat16 else weights
         kernel(tasks_for(2 * weights.size), exact, grad, weights.size, self._sign, *settings)
         if exact is not weights:

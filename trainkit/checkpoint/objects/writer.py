@@ -12,6 +12,7 @@ from trainkit.checkpoint.objects.arrays import describe_order, is_storable
 from trainkit.checkpoint.objects.description import Node, Packed, unstorable
 from trainkit.core.dtypes import NDArray
 from trainkit.core.tensor import Parameter, Size, Tensor
+from trainkit.core.tied_array import TiedArray
 from trainkit.nn.lazy import UninitializedParameter
 
 Describe = Callable[[Any, Any, str], Node]  # (writer, object, path)
@@ -71,7 +72,7 @@ class Writer:
             return {"frozenset": self.items(sorted(value, key=_sort_key), path)}
         if kind is bytes:
             return {"bytes": base64.b64encode(value).decode()}
-        if kind in (np.ndarray, np.memmap) and is_storable(value.dtype):
+        if kind in (np.ndarray, np.memmap, TiedArray) and is_storable(value.dtype):
             return self.array(value, path)
         if kind is np.str_:
             return str(value)
