@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import re
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -90,6 +91,36 @@ def test_a_run_remembers_that_its_table_has_no_header(trainkit):
     assert json.loads(trainkit("evaluate", "run", "d.data", "--json").out)["samples"] == 24
 
 
+@pytest.mark.parametrize("suffix", [".csv", ".npz", ""])
+@pytest.mark.parametrize("has_targets", [True, False])
+def test_init_finds_splits_of_tables_and_arrays(trainkit, suffix, has_targets):
+    Path("d").mkdir()
+    for part, width in ("training_set", 2), ("test_set", 1 + has_targets):
+        arrays = dict([("x", np.arange(24.0)[:, None] % 7), ("y", np.arange(24) % 2 + 1)][:width])
+        if suffix == ".csv":
+            table(
+                ",".join(arrays),
+                lambda i, width=width: ",".join([f"{i % 7}.5", f"{i % 2}"][:width]),
+                name=f"d/{part}.csv",
+            )
+        elif suffix:
+            np.savez(f"d/{part}", **arrays)
+        else:
+            Path("d", part).mkdir()
+            for name, array in arrays.items():
+                np.save(f"d/{part}/{name}", array)
+    assert ("Left out" in trainkit("init", "d").err) != has_targets
+    val = f"d/test_set{suffix}" if has_targets else "0.2"
+    assert f"train: d/training_set{suffix}\n  val: {val} " in Path("recipe.yaml").read_text()
+    trainkit("summary", "recipe.yaml")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have no such names")
+def test_init_refuses_a_path_that_no_recipe_can_hold(trainkit):
+    name = table("x,y", lambda i: f"{i % 7}.5,{i}.5", name=os.fsdecode(b"caf\xe9.csv"))
+    assert "rename it" in trainkit("init", name, code=2).err and os.listdir() == [name]
+
+
 def test_init_leaves_no_file_if_the_disk_is_full(trainkit, monkeypatch):
     def fail(*arguments):
         raise OSError(errno.ENOSPC, "No space left on device")
@@ -127,6 +158,14 @@ def test_a_recipe_resumes_with_the_columns_and_classes_that_it_began_with(traink
         "whole", "half"
     )
     assert tk.predict("half", "t.csv") == tk.predict("whole", "t.csv")
+
+
+def test_a_run_whose_one_input_was_the_row_number_goes_on(trainkit, earlier_rules):
+    trainkit("init", table("rownames,y", lambda i: f"{3 * i},{i}.5"))
+    trainkit("fit", "recipe.yaml", "fit.epochs=2", "--out", "half", "--stop-after", 1)
+    earlier_rules.undo()
+    assert "no column to learn from" in trainkit("fit", "recipe.yaml", "--out", "fresh", code=2).err
+    trainkit("resume", "half")
 
 
 def test_a_script_resumes_with_the_columns_and_classes_that_it_began_with(trainkit, earlier_rules):

@@ -48,6 +48,12 @@ def test_a_saved_index_is_no_input_and_no_target(name, number):
     assert (inputs_of(last), last.preprocessing["target"]["name"]) == (["x"], "y")
 
 
+@pytest.mark.parametrize("name", ["studyid", "Obs", "patient_no", "Serial No.", "acid", "paid", "number"])
+def test_a_name_shows_an_identifier_but_its_last_letters_do_not(name):
+    found = inputs_of(read_table(table(f"{name},x,y", lambda i: f"{7 * i + 100},{i % 7}.5,{i}.5")))
+    assert found == ([name, "x"] if name in ("acid", "paid", "number") else ["x"])
+
+
 def test_a_count_of_rows_is_seen_past_a_missing_target_and_can_be_kept():
     path = table("day,x,y", lambda i: f"{i + 1},{i % 7}.5,{'' if i == 9 else i / 2}")
     assert inputs_of(read_table(path)) == ["x"]

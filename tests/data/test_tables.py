@@ -46,6 +46,7 @@ SPELLINGS = {
     "spaces": CLEAN.replace(",", " , "),
     "thousands": CLEAN.replace("1200.5", '"1,200.5"').replace("15000", '"15,000"'),
     "spaced thousands": SEMICOLONS.replace(".", "\u202f"),
+    "wide digits": CLEAN.replace("-3.25", "\uff0d\uff13\uff0e\uff12\uff15"),
     "currency": CLEAN.replace("1200.5", "$1200.5").replace("-3.25", "(3.25)"),
     "title": "Sales, by town\n\n" + CLEAN,
     "padded title": "Sales,,\n,,\n" + CLEAN + ",,\n\n",

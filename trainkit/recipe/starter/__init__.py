@@ -4,20 +4,17 @@ The data's kind gives the `data` section, its task gives the outputs and metrics
 """
 
 import math
-import os
 from pathlib import Path
 
 import numpy as np
 
-from trainkit.data.kinds import DataKind, ImageKind, all_kinds, kind_at
-from trainkit.data.kinds.arrays.kind import BUILT_IN_NAMES
-from trainkit.data.kinds.base import Location, Settings
-from trainkit.data.kinds.images.copies import warn_of_copied_files
-from trainkit.data.kinds.images.splits import find_splits
-from trainkit.data.opening import as_location, kind_to_train_on
+from trainkit.data.kinds import DataKind, ImageKind, all_kinds
+from trainkit.data.kinds.base import Settings
+from trainkit.data.opening import kind_to_train_on
 from trainkit.data.transforms.base import refuse_channels_last
 from trainkit.errors import InputError
 from trainkit.recipe.starter.draft import Draft, as_yaml, with_comment
+from trainkit.recipe.starter.locations import can_validate_on, find_locations
 from trainkit.recipe.starter.networks import add_convolutional_network, add_dense_network
 from trainkit.recipe.starter.pretrained import use_pretrained
 from trainkit.recipe.starter.transforms import add_augmentation, add_transforms
@@ -29,11 +26,13 @@ _IMBALANCE = 3  # the commonest class's samples over the rarest one's
 
 def starter_recipe(data: str, destination: Path, options: Settings, pretrained: bool = False) -> str:
     """Return the text of a recipe to be saved at `destination`. `options` are data keys, or None if not given."""
-    train, val = _locations(data)
+    train, val = find_locations(data)
     kind = kind_to_train_on(train)
     starter = kind.starter(train, val, _settings(kind, options, data))
     source = starter.source
     source.check()
+    if isinstance(val, Path) and not isinstance(kind, ImageKind) and not can_validate_on(val, kind, source):
+        val = None
     draft = Draft([], train, val or (0.2 if len(source) < 10_000 else 0.1))
     draft.data = [with_comment(key and f"{key}: {as_yaml(value)}", comment) for key, value, comment in starter.lines]
     shape = source._first_input().shape
@@ -102,17 +101,3 @@ def _add_loss_for_quantities(draft: Draft, targets: np.ndarray) -> float:
             "Scale y, or give the data as a CSV table, whose target is scaled for you."
         )
     return size
-
-
-def _locations(data: str) -> tuple[Location, Location | None]:
-    """Return the place of the training data, and of any validation data that comes with it."""
-    name = data.lower() if ":" in data or os.path.exists(data) else f"{data.lower()}:train"
-    if name in BUILT_IN_NAMES:
-        return name, name.replace(":train", ":test") if name.endswith(":train") else None
-    as_location(data)
-    if not isinstance(kind_at(Path(data)), ImageKind):
-        return Path(data), None
-    train, others = find_splits(Path(data))
-    for unused in others[1:]:
-        warn_of_copied_files(train, unused)
-    return train, others[0] if others else None

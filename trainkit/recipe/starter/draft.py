@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from trainkit.data.kinds.base import Location
-from trainkit.errors import printable
+from trainkit.errors import InputError, brief, printable
 from trainkit.recipe.text import yaml_text
 
 
@@ -105,7 +105,7 @@ def _location(location: Location, folder: Path) -> str:
     if isinstance(location, str):
         return as_yaml(location)
     path, folder = location.parent.resolve() / location.name, folder.resolve()  # as `..` follows links
-    if path.parts[:2] != folder.parts[:2]:
-        return as_yaml(path.as_posix())
-    relative = Path(os.path.relpath(path, folder)).as_posix()
-    return as_yaml(f"./{relative}" if relative.startswith("~") else relative)
+    text = (Path(os.path.relpath(path, folder)) if path.parts[:2] == folder.parts[:2] else path).as_posix()
+    if re.search("[\\ud800-\\udfff]", text):  # Python's stand-ins for bytes that are no text
+        raise InputError(f"the path {brief(text)} is not valid Unicode, so no recipe can hold it; rename it")
+    return as_yaml(f"./{text}" if text.startswith("~") else text)

@@ -29,7 +29,7 @@ def _split_word(folder: Path) -> tuple[str, tuple[str, ...]] | None:
     return None if found is None else (found, tuple(word for word in words if word and word != found))
 
 
-def _splits_among(folders: list[Path]) -> tuple[Path | None, list[Path]]:
+def splits_among(folders: list[Path]) -> tuple[Path | None, list[Path]]:
     """Return the folder that is named for training, and those that go with it, with the best to validate on first.
 
     Other words in a name must be shared, as in signs_train and signs_test: train_station and test_tube are classes.
@@ -79,7 +79,7 @@ class SplitsAsClasses(InputError):
 
 def check_classes(root: Path, folders: list[Path], read_as_classes: Callable[[], Source]) -> None:
     """Refuse subfolders that are splits with classes inside, and warn of those that are only named like splits."""
-    train, others = _splits_among(folders)
+    train, others = splits_among(folders)
     if train is None or not (others or len(folders) == 1):
         return
     names = [plain_name(folder) for folder in folders if folder in (train, *others)]
@@ -97,7 +97,7 @@ def find_splits(root: Path) -> tuple[Path, list[Path]]:
     """Return the folder to train on, and those beside it that share a class with it. The first is to validate on."""
     root = _inside_lone_folders(root)
     folders = _subfolders(root)
-    train, others = _splits_among(folders)
+    train, others = splits_among(folders)
     if train is not None and not _subfolders(train) and others and len(others) + 1 == len(folders):
         raise InputError(
             f"{root} holds the splits {listing(folder.name for folder in folders)}, and {train} has no classes. "

@@ -20,7 +20,11 @@ Fitted = dict[str, Any]  # a column in the checkpoint's `preprocessing`
 MOST_CATEGORIES = 200
 IDENTIFIER = "like an identifier"
 _TARGET_NAMES = "target", "label", "class"
-_IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(id|uuid|guid)|index|idx|row|no\.?|nr\.?|#|unnamed: 0)|.*[a-z](Id|ID)")
+_NUMBERED = "case|customer|employee|order|passenger|patient|person|record|row|sample|serial|student|study|subject|user"
+_IDENTIFIER = re.compile(
+    r"(?i:(.*[\W_])?(id|uuid|guid)|index|idx|row|obs|no\.?|nr\.?|#)|.*[a-z](Id|ID)"
+    rf"|(?i:({_NUMBERED})[\W_]?(id|no|nr|num|number)\.?)"
+)
 # pandas, R, readr and Arrow give these names to a saved index.
 _INDEX = re.compile(r"(?i)unnamed: 0(\.[0-9]+)*|level_0|row[._ ]?(names?|num|number|nr|no)|\.\.\.1|__index_level_0__")
 _SPLITS = {"train", "training"}, {"val", "valid", "validation", "dev", "test", "testing", "holdout"}

@@ -63,12 +63,12 @@ def table_to_train_on(cells: Cells, options: Options) -> Table:
 
 def _read_as_stored(path: Path, name: str, options: Options, stored: dict[str, Any]) -> Table | None:
     """Read a file again with the choices of a stored run. Return None if the options or the file rule them out."""
-    target, cells = stored["target"]["name"], training_cells(path, options)
+    target = stored["target"]["name"]
+    options = replace(options, target=options.target or target)
+    cells = training_cells(path, options)
     if not {target, *(fitted["name"] for fitted in stored["columns"])} <= set(cells.names):
         return None
-    return _Interpreter(
-        replace(cells, path=Path(name)), replace(options, target=options.target or target), stored
-    ).table()
+    return _Interpreter(replace(cells, path=Path(name)), options, stored).table()
 
 
 def with_words_settled(cells: Cells, options: Options) -> Options:
@@ -104,11 +104,16 @@ class _Interpreter:
         self._left_out = {cells.name_of(name, "which `drop` names"): "dropped" for name in options.drop}
         self.as_text = {cells.name_of(name, "which `categorical` names") for name in options.categorical}
         self.as_numbers = {cells.name_of(name, "which `numeric` names") for name in options.numeric}
-        self._wanted = self.as_text | self.as_numbers | {fitted["name"] for fitted in (stored or {}).get("columns", ())}
+        inputs = stored["columns"] if stored else []
+        self._wanted = self.as_text | self.as_numbers | {fitted["name"] for fitted in inputs}
+        self._stored_as_text = {fitted["name"] for fitted in inputs if "categories" in fitted}
         self.names = [cells.name_of(name, "") for name in cells.names if name and name not in self._left_out]
         self.target = self._choose_target()
+        identifiers = {name for name, why in (stored or {}).get("left_out", {}).items() if why == columns.IDENTIFIER}
         for name in self.names:  # before rows with no target are left out, which would break the count
-            if name not in self._wanted and name != self.target and columns.numbers_rows(name, cells[name]):
+            if name in self._wanted or name == self.target:
+                continue
+            if name in identifiers or columns.numbers_rows(name, cells[name]):
                 self._left_out[name] = columns.IDENTIFIER
         self.names = [name for name in self.names if name not in self._left_out]
 
@@ -155,7 +160,9 @@ class _Interpreter:
         return Table.fitted(str(cells.path), parsed, cells.lines, np.arange(len(cells.lines)), facts)
 
     def _is_numeric(self, name: str) -> bool:
-        return name in self.as_numbers or (name not in self.as_text and holds_numbers(self._cells[name]))
+        if name in self.as_numbers or name in self.as_text:
+            return name in self.as_numbers
+        return name not in self._stored_as_text and holds_numbers(self._cells[name])
 
     def _take_as_numbers(self, name: str) -> None:
         """Empty the cells of a column that hold no number, and have later files read likewise."""

@@ -120,14 +120,16 @@ class Table(Source):
 
 def _choices(preprocessing: dict[str, Any]) -> list[Any]:
     """Return what was decided about a table's columns, which does not depend on the rows that were set aside."""
-    names = [fitted["name"] for fitted in (*preprocessing["columns"], preprocessing["target"])]
+    names = [(fitted["name"], "mean" in fitted) for fitted in (*preprocessing["columns"], preprocessing["target"])]
     return [names, preprocessing.get("keeps_na"), preprocessing.get("merged_spellings")]
 
 
 def check_preprocessing(preprocessing: dict[str, Any]) -> None:
     """Raise a LookupError, TypeError or ValueError unless this is what a `Table` stores."""
     texts = [preprocessing["separator"], preprocessing["decimal"], preprocessing.get("encoding", "")]
-    texts += [name for key in ("numeric", "keeps_na", "merged_spellings") for name in preprocessing.get(key, ())]
+    texts += [
+        name for key in ("left_out", "numeric", "keeps_na", "merged_spellings") for name in preprocessing.get(key, ())
+    ]
     if not isinstance(width := preprocessing.get("width", 0), int) or width > _WIDEST:
         raise ValueError("the number of columns is out of range")
     for fitted in *preprocessing["columns"], preprocessing["target"]:

@@ -35,6 +35,8 @@ _GROUPING = {
     ".": str.maketrans("", "", ", '\u2019"),
     ",": str.maketrans(",", ".", ". '\u2019"),
 }
+# These are the minus sign, and the full-width forms that East Asian keyboards type.
+_PLAIN_SIGNS = {0x2212: "-"} | {ord(sign) + 0xFEE0: sign for sign in "0123456789.,+-%"}
 _ROWS_PER_PIECE = 4096
 _LARGEST = 1e38
 
@@ -83,7 +85,7 @@ def _readings(text: str) -> tuple[float, float, str] | None:
     """
     if is_no_number(text):
         return math.nan, math.nan, ""
-    text = tidy(text).replace("\u2212", "-")
+    text = tidy(text).translate(_PLAIN_SIGNS)
     unit = found[0] if (found := _UNIT.search(text)) else ""
     text = re.sub(rf" ?{re.escape(unit)} ?", "", text, count=1) if unit else text
     if text.lstrip("+-").lower() in ("inf", "infinity"):

@@ -1,0 +1,58 @@
+"""This module finds the training data in what `trainkit init` is given, and any validation data beside it."""
+
+import os
+from pathlib import Path
+
+from trainkit.data.kinds import DataKind, ImageKind, kind_at
+from trainkit.data.kinds.arrays.kind import BUILT_IN_NAMES
+from trainkit.data.kinds.base import Location
+from trainkit.data.kinds.images.copies import warn_of_copied_files
+from trainkit.data.kinds.images.search import entries
+from trainkit.data.kinds.images.splits import find_splits, splits_among
+from trainkit.data.opening import as_location
+from trainkit.data.sources import Source
+from trainkit.errors import InputError
+from trainkit.support.notices import notify
+
+
+def find_locations(data: str) -> tuple[Location, Location | None]:
+    """Return the place of the training data, and of any validation data that comes with it."""
+    name = data.lower() if ":" in data or os.path.exists(data) else f"{data.lower()}:train"
+    if name in BUILT_IN_NAMES:
+        return name, name.replace(":train", ":test") if name.endswith(":train") else None
+    as_location(data)
+    if not isinstance(kind_at(Path(data)), ImageKind):
+        return Path(data), None
+    if found := _splits_of_tables_or_arrays(Path(data)):
+        return found
+    train, others = find_splits(Path(data))
+    for unused in others[1:]:
+        warn_of_copied_files(train, unused)
+    return train, others[0] if others else None
+
+
+def _splits_of_tables_or_arrays(folder: Path) -> tuple[Path, Path | None] | None:
+    """Find files such as train.csv and val.csv, or such folders of .npy files, unless the folder may hold images."""
+    kinds = {entry: kind for entry in entries(folder) if (kind := kind_at(entry))}
+    if any(isinstance(kind, ImageKind) for kind in kinds.values()):
+        return None
+    by_stem = {entry if entry.is_dir() else entry.with_suffix(""): entry for entry in kinds}
+    stem, others = splits_among(list(by_stem))
+    if stem is None:
+        return None
+    train = by_stem[stem]
+    return train, next((by_stem[other] for other in others if kinds[by_stem[other]].name == kinds[train].name), None)
+
+
+def can_validate_on(val: Location, kind: DataKind, train: Source) -> bool:
+    """Say whether a table or arrays can be scored like the training data. If not, tell the user why."""
+    try:
+        source = kind.reopen(val, train.preprocessing or {}, with_targets=True)
+        if source.targets is None and train.targets is not None:
+            raise InputError("it has no targets")
+        if train.classes:
+            source.number_classes(train.classes)
+    except InputError as error:
+        notify(f"Left out {val}, and set part of the training data aside in its place: {error}.")
+        return False
+    return True
