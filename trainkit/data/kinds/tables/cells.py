@@ -138,8 +138,8 @@ def read_cells(
         if header is None:
             check_names(top[place:], path, expected)
         start, names = top[place]
-    rows = itertools.dropwhile(lambda row: row[0] <= start, _rows(content, separator, path))
-    rows = _padding_empty(rows, len(names), path) if to_predict else filter(_is_filled, rows)
+    below = itertools.dropwhile(lambda row: row[0] <= start, _rows(content, separator, path))
+    rows = _padding_empty(below, len(names), path) if to_predict else filter(_is_filled, below)
     cells = _gather_columns(rows, names, separator, path, has_header=header is not False)
     _refuse_totals(cells, known)
     return cells

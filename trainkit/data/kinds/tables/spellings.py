@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 
 from trainkit.data.kinds.tables.values import Categories, merged
 
@@ -62,11 +62,9 @@ def merged_by_meaning(column: Categories, meanings: Sequence[Hashable]) -> Categ
 
 def respelled(column: Categories, known: Sequence[str], decimal: str = "") -> Categories:
     """Restore the spellings of `known` where another program wrote a number or a truth value in its own way."""
-    own_truths, known_truths = truths_in(column.names, decimal), truths_in(known, decimal)
-    if own_truths and known_truths:
-        own: dict[str, Hashable] = dict(own_truths)
-        theirs: dict[str, Hashable] = dict(known_truths)
-    else:
+    own: Mapping[str, Hashable] = truths_in(column.names, decimal)
+    theirs: Mapping[str, Hashable] = truths_in(known, decimal)
+    if not (own and theirs):
         own, theirs = ({name: number_in(name, decimal) for name in names} for names in (column.names, known))
     counts, are_known = Counter(theirs.values()), set(known)
     spellings = {meaning: name for name, meaning in theirs.items() if meaning is not None and counts[meaning] == 1}
