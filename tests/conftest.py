@@ -1,3 +1,4 @@
+import os
 import sys
 from collections import defaultdict
 from typing import NamedTuple
@@ -24,6 +25,23 @@ def fresh_seed_and_threads():
     tk.manual_seed(0)
     yield
     tk.set_num_threads(threads)
+
+
+@pytest.fixture(autouse=sys.platform == "win32")
+def skip_if_links_cannot_be_made(monkeypatch):
+    """Windows lets few accounts make symbolic links, and Wine only pretends to."""
+    make_link, lacks_privilege = os.symlink, 1314
+
+    def link_or_skip(target, path, *arguments, **options):
+        try:
+            make_link(target, path, *arguments, **options)
+        except OSError as error:
+            if error.winerror != lacks_privilege:
+                raise
+        if not os.path.islink(path):
+            pytest.skip("this account cannot make symbolic links")
+
+    monkeypatch.setattr(os, "symlink", link_or_skip)
 
 
 class Result(NamedTuple):
