@@ -5,15 +5,17 @@ The calls follow from the signatures, so a new op is covered at once, or asks fo
 
 import inspect
 import itertools
+import re
 
 from trainkit import nn
 from trainkit.ops.declaration import DECLARED
 
-SHAPES = [(), (0,), (0, 2), (2, 0), (0, 2, 3), (2, 0, 3), (2, 2, 0), (0, 2, 3, 3), (2, 0, 3, 3), (2, 2, 0, 3)]
+SHAPES = [(), (0,), (0, 2), (2, 0), (0, 2, 3), (2, 0, 2), (2, 0, 3), (2, 2, 0)]
+SHAPES += [(0, 2, 3, 3), (2, 0, 3, 3), (2, 2, 0, 3)]
 
 # For each name of a parameter, or of an op and its parameter, what to pass. `y` is like `x`, and `i` holds int64 zeros.
 ARGUMENTS = {
-    "input data tensor target": "x",
+    "input data tensor target query": "x",
     "other exponent source min max clamp.min clamp_.min mse_loss.target l1_loss.target huber_loss.target": "y",
     "binary_cross_entropy_with_logits.target": "y",
     "mat2 matmul.other": "y.mT",
@@ -48,11 +50,24 @@ ARGUMENTS = {
     "conv_transpose2d.weight": "weight(*x.shape[-3:-2], 2, 1, 1)",
     "interpolate.scale_factor Upsample.scale_factor": "2",
     "in_features out_features in_channels out_channels num_features num_channels num_embeddings embedding_dim": "2",
+    "scaled_dot_product_attention.key scaled_dot_product_attention.value": "y",
+    "input_size hidden_size Transformer.dim_feedforward": "2",
+    "max_length embed_dim d_model Transformer.d_model": "3",
+    "num_heads nhead num_layers Transformer.nhead Transformer.num_encoder_layers Transformer.num_decoder_layers": "1",
+    "encoder_layer": "nn.TransformerEncoderLayer(3, 1, 2)",
+    "decoder_layer": "nn.TransformerDecoderLayer(3, 1, 2)",
     "hook": "lambda grad: grad",
     "targets": "T.float32",
 }
 BY_NAME = {name: text for names, text in ARGUMENTS.items() for name in names.split()}
-LAYER_INPUTS = {"CrossEntropyLoss": "x, labels", "NLLLoss": "x, labels", "Embedding": "i"}
+# A layer is called with the inputs of the first pattern that its name matches.
+LAYER_INPUTS = {
+    "CrossEntropyLoss|NLLLoss": "x, labels",
+    "Loss|Decoder|Transformer$": "x, y",
+    "MultiheadAttention": "x, y, y",
+    "^Embedding": "i",
+    "": "x",
+}
 NOT_LAYERS = nn.ModuleDict, nn.ModuleList, nn.ParameterDict, nn.ParameterList, nn.Functional, nn.Residual, nn.Sequential
 
 
@@ -86,8 +101,12 @@ def op_calls():
 def layer_calls():
     for name in nn.__all__:
         layer = getattr(nn, name)
-        if isinstance(layer, type) and issubclass(layer, nn.Module) and layer not in (nn.Module, *NOT_LAYERS):
-            inputs = LAYER_INPUTS.get(name, "x, y" if name.endswith("Loss") else "x")
+        if (
+            isinstance(layer, type)
+            and issubclass(layer, nn.Module)
+            and layer not in (nn.Module, nn.RNNBase, *NOT_LAYERS)
+        ):
+            inputs = next(text for names, text in LAYER_INPUTS.items() if re.search(names, name))
             for mode in "train", "eval":
                 yield f"nn.{name}({', '.join(arguments_for(name, layer))}).{mode}()({inputs})"
 

@@ -46,6 +46,7 @@ def hidden(request):
         "for row in tk.arange(len(x)): x[row].flatten()[...] = 0",
         "for part in x.flatten().chunk(5): part.data.zero_()",
         "x.flatten().numpy()[:] = 0",
+        "x.flatten().array[:] = 0",
         "x.flatten().numpy().reshape(2, -1).T.fill(0)",
         "a = x.contiguous().numpy(); a *= 0",
         "a = x.view(-1).numpy(); np.multiply(a, 0, out=a)",

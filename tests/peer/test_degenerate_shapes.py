@@ -9,8 +9,10 @@ import trainkit as tk
 from tests.ops.degenerate import CALLS, cases, run
 from tests.peer.twins import assert_agree
 
-RANDOM = r"rand|empty|uniform|normal_|dropout|Dropout|nn\.Embedding"  # only their shapes can agree
-NEEDS_CHANNELS = r"(?i)conv|(batch|group|layer)_?norm|Lazy|Dropout2d|double"  # these may refuse what PyTorch takes
+RANDOM = (
+    r"rand|empty|uniform|normal_|dropout|Dropout|nn\.Embedding|LSTM|GRU|RNN|Attention|Transformer"  # only shapes agree
+)
+NEEDS_CHANNELS = r"(?i)conv|(batch|group|layer|rms)_?norm|Lazy|Dropout2d|double"  # these may refuse what PyTorch takes
 
 
 def plain(lib, call, shape, dim):

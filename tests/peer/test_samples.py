@@ -6,7 +6,9 @@ refusal that is listed here. `python -m tests.peer.test_samples` counts the ops 
 
 import copy
 import functools
+import inspect
 import itertools
+import random
 import re
 from collections import Counter
 
@@ -24,17 +26,18 @@ from trainkit.core.tensor import wrap
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 DTYPES = torch.float32, torch.int64, torch.bool
-MOST_SAMPLES = 200  # of one op in one dtype, spread evenly over all that it has
+MOST_SAMPLES = 200  # of one op in one dtype, drawn from all that it has
 
-# These are the differences that docs/api.md states. For the names that match a key, a refusal may match the value.
+# These are the differences that the docs state. For the names that match a key, a refusal may match the value.
 REFUSALS = {
-    "conv|pool|linear|local_response|interpolate": "takes floats",
-    "to|bfloat16|bool|byte|double|float|half|int|long": "argument 'memory_format'|has no float64",
+    "conv|pool|linear|local_response": "takes floats",
+    "^(to|bfloat16|bool|byte|double|float|half|int|long)$": "argument 'memory_format'|has no float64",
     "(?i)max_?pool": "return_indices must be False",
     "avg_pool2d": r"or a list of 2.*got \(\d?,?\)",
     "interpolate": r"mode must be|got \(\d+(, \d+){4}\)",
-    "(?i)(batch|group|layer)_?norm": r"(eps|momentum) must be a number|argument 'bias'|\(N, C, ...\), got \(0,\)",
+    "(?i)(batch|group|layer|rms)_?norm": r"(eps|momentum) must be a number|argument 'bias'|\(N, C, ...\), got \(0,\)",
     "CrossEntropyLoss|BCEWithLogitsLoss": "weight must be a list",
+    "LSTM": "proj_size must be 0",
     "Linear": "argument 'input'",
     "norm": "p must be a number above 0",
     "div": "rounding_mode must be",
@@ -68,6 +71,8 @@ def ours_for(value, hidden):
     """Return an argument in trainkit's terms. A tensor keeps its strides, or hides others if it is contiguous."""
     if isinstance(value, torch.dtype):
         return as_dtype(str(value).removeprefix("torch."))
+    if inspect.isroutine(value):  # an activation
+        return getattr(tk.nn.functional, value.__name__)
     if not isinstance(value, torch.Tensor):
         return str(value) if isinstance(value, torch.device) else value
     array = own_copy(value).detach().numpy()
@@ -98,7 +103,7 @@ def compare(name, ours, theirs, arguments, hidden):
     """Assert that one call agrees."""
     found, our_inputs, our_outputs = outcome(tk, ours, *tree_map(lambda x: ours_for(x, hidden), arguments))
     expected, their_inputs, their_outputs = outcome(torch, theirs, *tree_map_only(torch.Tensor, own_copy, arguments))
-    if re.search(RANDOM, name):
+    if re.search(RANDOM, name) or arguments[1].get("dropout_p"):
         return assert_agree([*map(tk.zeros_like, found["result"])], [*map(torch.zeros_like, expected["result"])])
     assert_agree(found, expected, 1e-4, smallest_scale=1)
     for our_output, their_output in zip(our_outputs, their_outputs, strict=True):
@@ -129,7 +134,7 @@ def op_checks(info):
     for dtype in DTYPES[:1] if re.search(ONLY_FLOATS, info.name) else DTYPES:
         if info.supports_dtype(dtype, "cpu"):
             samples = list(info.sample_inputs("cpu", dtype, dtype.is_floating_point and info.supports_autograd))
-            for sample in samples[:: len(samples) // MOST_SAMPLES + 1]:
+            for sample in random.Random(0).sample(samples, min(len(samples), MOST_SAMPLES)):
                 arguments = (sample.input, *sample.args), sample.kwargs
                 yield sample, functools.partial(compare, info.name, our_op(info.name), info.op, arguments)
 
@@ -138,6 +143,8 @@ def layer_checks(info):
     """Yield each of a layer's samples in training and in evaluation, with a function that checks it."""
     for training in True, False:
         for sample in info.module_inputs_func(info, "cpu", torch.float32, requires_grad=True, training=training):
+            if any(isinstance(item, torch.nn.Module) for item in sample.constructor_input.args):
+                continue  # it is built from one of PyTorch's own layers
             described = sample.desc, sample.constructor_input.args, sample.constructor_input.kwargs
             yield described, functools.partial(compare_layer, info.module_cls.__name__, sample, training)
 
@@ -147,7 +154,10 @@ LAYERS = {info.name: functools.partial(layer_checks, info) for info in module_db
 
 
 def verdict(name):
-    """Return whether trainkit takes "all", "some" or "none" of a name's samples. Any that it takes must agree."""
+    """Return whether trainkit takes "all", "some" or "none" of a name's samples, or "untried" if there are none.
+
+    Each sample that it takes must agree.
+    """
     torch.manual_seed(0)
     allowed, taken = [message for names, message in REFUSALS.items() if re.search(names, name)], set()
     for (sample, check), hidden in itertools.product((OPS | LAYERS)[name](), (False, True)):
@@ -159,6 +169,8 @@ def verdict(name):
                 error.add_note(f"{name} on {sample}, {hidden=}")
                 raise
             taken.add(False)
+    if not taken:
+        return "untried"
     return "some" if len(taken) == 2 else "all" if True in taken else "none"
 
 
@@ -168,7 +180,9 @@ WHOLLY_REFUSED = r"trunc_rounding|bicubic|trilinear|\.area|decimals|\.nuc|\.unbi
 
 @pytest.mark.parametrize("name", OPS | LAYERS)
 def test_the_samples_agree(name):
-    assert (verdict(name) == "none") == bool(re.search(WHOLLY_REFUSED, name))
+    if (taken := verdict(name)) == "untried":
+        pytest.skip("no sample has a dtype and arguments that trainkit can be given")
+    assert (taken == "none") == bool(re.search(WHOLLY_REFUSED, name))
 
 
 if __name__ == "__main__":

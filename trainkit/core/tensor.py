@@ -131,7 +131,7 @@ class Tensor(TensorMethods):
     @property
     def array(self) -> NDArray:
         """These are the values as a NumPy array, like `numpy()`."""
-        return self._read("array")
+        return self._lend("array")
 
     @array.setter
     def array(self, array: NDArray) -> None:
@@ -180,7 +180,10 @@ class Tensor(TensorMethods):
 
     def numpy(self) -> NDArray:
         """Return the values as a NumPy array, through which they can be changed. It may not be C-contiguous."""
-        array = self._read("numpy") if observers.active or self._view is not None else self._array
+        return self._lend("numpy")
+
+    def _lend(self, how: str) -> NDArray:
+        array = self._read(how) if observers.active or self._view is not None else self._array
         if self._view is not None and self._is_tied_copy() and array.flags.writeable:
             return TiedArray.of(self)
         note_loan(array)
@@ -259,7 +262,7 @@ class Tensor(TensorMethods):
         self.grad_fn, self._requires_grad = new, source._requires_grad
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
-        return np.array(self._read("NumPy"), dtype, copy=copy)
+        return np.array(self._lend("NumPy"), dtype, copy=copy)
 
     def __len__(self) -> int:
         return len(self._array)
