@@ -122,3 +122,9 @@ def test_a_warm_up_leads_to_the_start_of_a_cycle():
         rates += schedule.get_last_lr()
         schedule.step()
     assert rates == pytest.approx([0.004, 0.006, 0.008])
+
+
+@pytest.mark.parametrize("code", ["ExponentialLR(opt, 0.5, last_epoch=2)", "LinearLR(opt, last_epoch=2)"])
+def test_a_schedule_that_is_built_at_a_later_epoch_keeps_the_restored_rate(code):
+    schedule = build(code)
+    assert (schedule.last_epoch, schedule.get_last_lr(), schedule.state_dict()["last_epoch"]) == (3, [1.0], 3)

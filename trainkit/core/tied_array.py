@@ -43,7 +43,7 @@ def _writing_method(method: Callable[..., None]) -> Any:
     return write
 
 
-def _copying_method(method: Callable[..., NDArray]) -> Any:
+def _copying_method(method: Callable[..., Any]) -> Any:
     return lambda array, *args, **kwargs: method(_plain(array), *args, **kwargs)
 
 

@@ -46,11 +46,11 @@ class LRScheduler(Configured):
         for group in optimizer.param_groups:
             group.setdefault("initial_lr", group["lr"])
         self.base_lrs: list[float] = [group["initial_lr"] for group in optimizer.param_groups]
+        self._first_arguments = self._plain_arguments()
         if last_epoch >= 0 and self._keeps_restored_rate:
             self.last_epoch += 1
         else:
-            self._first_arguments = self._plain_arguments()
-        self._advance()
+            self._advance()
 
     def _plain_arguments(self) -> dict[str, str]:
         """Spell out the arguments that the user's own schedule may change as it goes, such as a period that doubles."""
