@@ -5,7 +5,20 @@ The ops are not listed, because each declares its own public names. Editors find
 
 # mypy: implicit-reexport
 # ruff: noqa: F401
-from trainkit import amp, autograd, callbacks, data, datasets, export, models, nn, optim, transforms, utils
+from trainkit import (
+    amp,
+    autograd,
+    callbacks,
+    data,
+    datasets,
+    distributions,
+    export,
+    models,
+    nn,
+    optim,
+    transforms,
+    utils,
+)
 from trainkit.checkpoint.saving import load, save
 from trainkit.compat import accelerator, backends, cuda, mps, xpu
 from trainkit.core.determinism import (
@@ -21,7 +34,7 @@ from trainkit.core.dtypes import float32 as float
 from trainkit.core.dtypes import int32 as int
 from trainkit.core.dtypes import int64 as long
 from trainkit.core.precision import autocast, is_autocast_enabled
-from trainkit.core.random import Generator, initial_seed, manual_seed, rng
+from trainkit.core.random import Generator, get_rng_state, initial_seed, manual_seed, rng, set_rng_state
 from trainkit.core.tape import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
 from trainkit.core.tape import no_grad as inference_mode
 from trainkit.core.tensor import Device as device

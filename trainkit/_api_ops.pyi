@@ -17,6 +17,8 @@ from trainkit.ops.pointwise import (abs as abs, clamp as clamp, cos as cos, exp 
 from trainkit.ops.reduction import (all as all, amax as amax, amin as amin, any as any, argmax as argmax,
     argmin as argmin, argsort as argsort, cumsum as cumsum, logsumexp as logsumexp, max as max, mean as mean,
     min as min, norm as norm, sort as sort, std as std, sum as sum, topk as topk, var as var)
+from trainkit.ops.sampling import (bernoulli as bernoulli, multinomial as multinomial, normal as normal,
+    randint_like as randint_like)
 from trainkit.ops.shape import (cat as cat, chunk as chunk, flatten as flatten, flip as flip, movedim as movedim,
     narrow as narrow, permute as permute, reshape as reshape, split as split, squeeze as squeeze, stack as stack,
     t as t, transpose as transpose, unbind as unbind, unflatten as unflatten, unsqueeze as unsqueeze)

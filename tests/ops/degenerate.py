@@ -58,6 +58,10 @@ ARGUMENTS = {
     "decoder_layer": "nn.TransformerDecoderLayer(3, 1, 2)",
     "hook": "lambda grad: grad",
     "targets": "T.float32",
+    "num_samples": "1",
+    "bernoulli.input": "y",
+    "normal.mean": "x",
+    "randint_like.high": "3",
 }
 BY_NAME = {name: text for names, text in ARGUMENTS.items() for name in names.split()}
 # A layer is called with the inputs of the first pattern that its name matches.

@@ -9,8 +9,9 @@ import trainkit as tk
 from tests.ops.degenerate import CALLS, cases, run
 from tests.peer.twins import assert_agree
 
-RANDOM = (
-    r"rand|empty|uniform|normal_|dropout|Dropout|nn\.Embedding|LSTM|GRU|RNN|Attention|Transformer"  # only shapes agree
+RANDOM = (  # only shapes agree
+    r"rand|empty|uniform|normal_?\(|bernoulli|multinomial|exponential|"
+    r"dropout|Dropout|nn\.Embedding|LSTM|GRU|RNN|Attention|Transformer"
 )
 NEEDS_CHANNELS = r"(?i)conv|(batch|group|layer|rms)_?norm|Lazy|Dropout2d|double"  # these may refuse what PyTorch takes
 

@@ -47,12 +47,15 @@ REFUSALS = {
     "gather": r"index of shape \(2, 0\) on \(5,\)",
 }
 ONLY_FLOATS = "hardtanh|relu6|topk|sort"  # the first two give floats, and PyTorch's order of equal values is arbitrary
-RANDOM = "(?i)rand|normal$|uniform|dropout|empty"  # only shapes and dtypes can agree
+RANDOM = "(?i)rand|normal$|bernoulli|multinomial|exponential|uniform|dropout|empty"  # only shapes and dtypes can agree
 # The samples of these ops are not in the order of the function's arguments.
 CALLS = {
     "where": tk.Tensor.where,
     "nn.functional.embedding": lambda weight, indices, **options: tk.nn.functional.embedding(
         indices, weight, **options
+    ),
+    "normal": lambda *args, **options: (
+        args[0].clone().normal_(*args[1:]) if len(args) == 3 and tk.is_tensor(args[0]) else tk.normal(*args, **options)
     ),
     "zero_": lambda input: input.clone().zero_(),
 }

@@ -2,16 +2,18 @@
 
 import contextlib
 import hashlib
+import json
 import math
 import struct
 import threading
-from collections.abc import Iterator, Mapping, MutableSequence
+from collections.abc import Iterable, Iterator, Mapping, MutableSequence
 from typing import Annotated, Any
 
 import numpy as np
 
 from trainkit.core import journal, portable_math
 from trainkit.core.dtypes import NDArray, Shape
+from trainkit.core.tensor import Device, Tensor, wrap
 from trainkit.core.writes import tick
 from trainkit.errors import InputError
 from trainkit.kernels import random as kernels
@@ -40,13 +42,32 @@ class Generator:
     # It is a slot, because what is in `__dict__` goes into copies and checkpoints.
     __slots__ = "__dict__", "__weakref__", "_seeded"
 
-    def __init__(self, seed: int = 0, *position: int | str) -> None:
+    device = Device()
+
+    def __init__(self, seed: int = 0, *position: int | str, device: str = "cpu") -> None:
+        Device(device)
         self.seed, self.position, self.draws, self._seeded = seed, position, 0, tick()
 
     @checked
     def manual_seed(self, seed: Annotated[int, SEED]) -> "Generator":
         """Start again from `seed`, and return this generator."""
         self.seed, self.draws, self._seeded = seed, 0, tick()
+        return self
+
+    def initial_seed(self) -> int:
+        """Return the seed."""
+        return self.seed
+
+    def get_state(self) -> Tensor:
+        """Return where the generator stands, as a tensor of bytes for `set_state`."""
+        return wrap(np.frombuffer(json.dumps(self.state_dict(), default=int).encode(), np.uint8).copy())
+
+    def set_state(self, new_state: Tensor) -> "Generator":
+        """Go back to where a generator stood when `get_state` was called, and return this one."""
+        try:
+            self.load_state_dict(json.loads(np.asarray(new_state).tobytes()))
+        except (ValueError, TypeError, KeyError):
+            raise InputError("this is no state from trainkit's get_state or get_rng_state; seed anew instead") from None
         return self
 
     def state_dict(self) -> dict[str, Any]:
@@ -88,6 +109,10 @@ class Generator:
     def random(self, size: Size = None) -> Any:
         """Draw floats uniformly from 0 up to, but not, 1."""
         return self.uniform(0.0, 1.0, size)
+
+    def _fractions(self, size: Shape) -> NDArray:
+        """Draw as `random` does, in float64. Steps of 2 ** -53 can tell apart chances that float32 cannot."""
+        return ((self._bits(math.prod(size)) >> np.uint64(11)) / float(1 << 53)).reshape(size)
 
     def uniform(self, low: float = 0.0, high: float = 1.0, size: Size = None) -> Any:
         """Draw floats uniformly between `low` and `high`."""
@@ -175,6 +200,29 @@ def manual_seed(seed: int) -> Generator:
 def initial_seed() -> int:
     """Return the seed that `manual_seed` was last given, or 0."""
     return _default.seed
+
+
+def get_rng_state() -> Tensor:
+    """Return where `rng()` stands, as a tensor of bytes for `set_rng_state`."""
+    return rng().get_state()
+
+
+def set_rng_state(new_state: Tensor) -> None:
+    """Put `rng()` back to where it stood when `get_rng_state` was called."""
+    rng().set_state(new_state)
+
+
+@contextlib.contextmanager
+def fork_rng(devices: Iterable[Any] | None = None, enabled: bool = True) -> Iterator[None]:
+    """Undo this block's draws and seeding at its end. `devices` lists accelerators, so it must be empty."""
+    if list(devices or ()):
+        raise InputError("trainkit runs on the CPU only; leave out fork_rng's devices")
+    before = [(generator, generator.state_dict()) for generator in (rng(), _default) if enabled]
+    try:
+        yield
+    finally:
+        for generator, state in before:
+            generator.load_state_dict(state)
 
 
 @contextlib.contextmanager

@@ -2,7 +2,7 @@
 # mypy: disable-error-code="assignment"
 from trainkit.ops import (activation as _activation, arithmetic as _arithmetic, autograd as _autograd,
     conversion as _conversion, creation as _creation, filling as _filling, indexing as _indexing, legacy as _legacy,
-    linear as _linear, pointwise as _pointwise, reduction as _reduction, shape as _shape)
+    linear as _linear, pointwise as _pointwise, reduction as _reduction, sampling as _sampling, shape as _shape)
 
 class TensorMethods:
     log_softmax = _activation.log_softmax
@@ -140,6 +140,12 @@ class TensorMethods:
     sum = _reduction.sum
     topk = _reduction.topk
     var = _reduction.var
+    bernoulli = _sampling.bernoulli
+    bernoulli_ = _sampling.bernoulli_
+    exponential_ = _sampling.exponential_
+    log_normal_ = _sampling.log_normal_
+    multinomial = _sampling.multinomial
+    random_ = _sampling.random_
     chunk = _shape.chunk
     contiguous = _shape.contiguous
     expand = _shape.expand
