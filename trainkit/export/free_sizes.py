@@ -40,7 +40,7 @@ class Varying:
         """
         lengths: list[tuple[int, ...]] = [(), *((place,) for place in range(1, len(self.cases[0])))]
         places = [*((0, *length) for length in lengths), *lengths]
-        products = np.array([[math.prod(case[place] for place in term) for term in places] for case in self.cases])
+        products = np.array([[_product(case, term) for term in places] for case in self.cases])
         factors = np.linalg.lstsq(products, np.array(self.values, float))[0]
         if isinstance(self.values[0], int):
             factors = np.rint(factors).astype(np.int64)
@@ -54,12 +54,16 @@ class Varying:
         """Return the number in another case, or the `Varying` itself if it follows no rule."""
         if self.terms is None:
             return self
-        return sum(factor * math.prod(case[place] for place in term) for term, factor in self.terms.items())
+        return sum(factor * _product(case, term) for term, factor in self.terms.items())
 
     @property
     def place(self) -> int | None:
         """This is the place in a case of the size that the number equals, if there is one."""
         return next((place for place, sizes in enumerate(zip(*self.cases, strict=True)) if sizes == self.values), None)
+
+
+def _product(case: Case, places: tuple[int, ...]) -> int:
+    return math.prod(case[place] for place in places)
 
 
 @dataclass(frozen=True)

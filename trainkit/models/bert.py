@@ -91,7 +91,9 @@ class Bert(Pretrained):
         weights: Weights = None,
     ) -> None:
         super().__init__()
-        usual = _BASE_SIZES | {"layer_norm_eps": 1e-12} | ({} if weights is None else self._arguments_for(weights))
+        usual: dict[str, Any] = (
+            _BASE_SIZES | {"layer_norm_eps": 1e-12} | ({} if weights is None else self._arguments_for(weights))
+        )
         self.vocab_size = vocab_size or usual["vocab_size"]
         self.hidden_size = size = hidden_size or usual["hidden_size"]
         self.num_hidden_layers = num_hidden_layers or usual["num_hidden_layers"]
