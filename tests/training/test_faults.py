@@ -1,5 +1,6 @@
 """Kills, signals, full disks, damage and second processes."""
 
+import ctypes
 import errno
 import os
 import platform
@@ -90,7 +91,7 @@ def test_a_crash_at_each_rename(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="AVX2 is an x86 instruction set")
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="AVX2 is an x86 instruction set")
 def test_threads_and_instruction_sets_give_the_same_bytes(project, trainkit):
     for threads in 1, 2, 5:
         trainkit("fit", "recipe.yaml", "--out", threads, "--threads", threads)
@@ -197,7 +198,10 @@ def test_a_full_disk(tmp_path, monkeypatch):
 def test_a_file_system_with_no_links_and_no_locks(tmp_path, monkeypatch, capsys):
     fit(make_trainer(tmp_path / "whole"))
     monkeypatch.setattr(os, "link", failing(errno.EPERM))
-    monkeypatch.setattr("msvcrt.locking" if sys.platform == "win32" else "fcntl.flock", failing(errno.ENOSYS))
+    if sys.platform == "win32":
+        monkeypatch.setattr("filelock.FileLock.acquire", mock.Mock(side_effect=ctypes.WinError(50)))  # "not supported"
+    else:
+        monkeypatch.setattr("fcntl.flock", failing(errno.ENOSYS))
     for stop in 7, None:
         fit(make_trainer(tmp_path / "run"), resume=True, stop_after=stop)
     assert kept(tmp_path / "run") == kept(tmp_path / "whole") and "no locks" in capsys.readouterr().err

@@ -70,7 +70,9 @@ def test_a_kill_that_tears_the_log(whole, tmp_path):
         "import os, sys; from tests.training.test_tensorboard import *; "
         "fit(logging(sys.argv[1], At(8, lambda trainer: os.kill(os.getpid(), 9))))"
     )
-    assert subprocess.run([sys.executable, "-c", script, tmp_path], cwd=ROOT).returncode == -9
+    assert (
+        abs(subprocess.run([sys.executable, "-c", script, tmp_path], cwd=ROOT).returncode) == 9
+    )  # positive on Windows
     assert len(points(tmp_path)["step/loss"]) == 8
     (log,) = (tmp_path / "tensorboard").iterdir()
     log.write_bytes(log.read_bytes()[:-7])

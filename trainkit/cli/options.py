@@ -101,7 +101,7 @@ def add_training(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--stop-after", metavar="STEP", type=count, help="save and exit once this step is done")
     parser.add_argument("--max-time", metavar="TIME", help="save and exit after this long, such as 3h50m")
     parser.add_argument("--allow-changed", action="store_true", help="resume though the data, code or recipe changed")
-    parser.set_defaults(started=time.monotonic())
+    parser.set_defaults(started=time.perf_counter())
 
 
 def pauses(options: argparse.Namespace) -> dict[str, Any]:
@@ -111,7 +111,7 @@ def pauses(options: argparse.Namespace) -> dict[str, Any]:
     if options.max_time is None:
         return {"stop_after": options.stop_after}
     try:
-        left = seconds_in(options.max_time) - (time.monotonic() - options.started)
+        left = seconds_in(options.max_time) - (time.perf_counter() - options.started)
     except InputError as error:
         raise InputError(f"--max-time: {error}") from None
     return {"stop_after": options.stop_after, "max_time": max(left, 1e-9)}

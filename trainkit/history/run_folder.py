@@ -42,6 +42,12 @@ def _is_link(path: Path) -> bool:
     return path.is_symlink() or path.resolve().parent != path.parent.resolve()
 
 
+def _means_no_locks(error: OSError) -> bool:
+    invalid_function, not_supported = 1, 50  # Windows' own codes, which Python turns into a vague EINVAL
+    on_windows = getattr(error, "winerror", None) in (invalid_function, not_supported)
+    return on_windows or error.errno in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
+
+
 def _csv_lines(rows: Iterable[Iterable[Any]]) -> bytes:
     text = io.StringIO()
     cells = ([spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
@@ -112,7 +118,7 @@ class RunFolder:
         except filelock.Timeout:
             raise InputError(f"{self.name} is in use by another process; wait for it, or use another folder") from None
         except (NotImplementedError, OSError) as error:
-            if isinstance(error, OSError) and error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP):
+            if isinstance(error, OSError) and not _means_no_locks(error):
                 raise
             warn(f"{self.name} is on a file system with no locks. Do not start a second run in it.")
 

@@ -60,7 +60,7 @@ class RunSaver:
         self._compares_epochs = self._settings.monitor is not None or len(run.objectives) == 1
         self._folder = None if run.folder is None or world().rank else RunFolder(run.folder)
         self._best_on_disk: float | None = None
-        self._saved_at = time.monotonic()
+        self._saved_at = time.perf_counter()
         self._forgotten: Forgotten | None = None
 
     @contextlib.contextmanager
@@ -145,7 +145,7 @@ class RunSaver:
     def after_step(self) -> None:
         """Save if enough steps or minutes have passed."""
         steps, minutes = self._settings.every_steps, self._settings.every_minutes
-        on_time = minutes is not None and time.monotonic() - self._saved_at >= 60 * minutes
+        on_time = minutes is not None and time.perf_counter() - self._saved_at >= 60 * minutes
         if on_time or (steps is not None and self._run.state.step % steps == 0):
             self.save()
 
@@ -178,7 +178,7 @@ class RunSaver:
         if self._folder is not None:
             self._folder.save(run.state.step, *self._builder.build(), is_best, self._settings.keep)
             self._name_what_is_forgotten()
-        self._saved_at = time.monotonic()
+        self._saved_at = time.perf_counter()
 
     def _name_what_is_forgotten(self) -> None:
         if self._forgotten is not None and (changed := self._forgotten.newly_changed()):

@@ -38,7 +38,7 @@ class TrainingLoop:
     """Carries out one call of `fit`. Making it runs the checks that need no training, and `train` does the rest."""
 
     def __init__(self, run: Run, plan: FitPlan, train: Source, val: Source | None) -> None:
-        self._run, self._plan, self._started = run, plan, time.monotonic()
+        self._run, self._plan, self._started = run, plan, time.perf_counter()
         self._train = Loader(train, with_augmentation(run.transforms, run.augment), run.seed)
         self._val = None if val is None else Loader(val, run.transforms, run.seed)
         for objective in run.objectives.values():
@@ -156,7 +156,7 @@ class TrainingLoop:
     def _agree_on_stopping(self) -> None:
         """Work out whether to pause or stop. Whatever makes one rank do so does it for all."""
         plan, state = self._plan, self._run.state
-        out_of_time = plan.max_seconds is not None and time.monotonic() - self._started >= plan.max_seconds
+        out_of_time = plan.max_seconds is not None and time.perf_counter() - self._started >= plan.max_seconds
         self._pause = (
             (bool(self._signals.received) and state.step > 0)  # before the first step there is nothing to go on from
             or (plan.stop_after is not None and state.step >= plan.stop_after)

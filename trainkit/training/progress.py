@@ -53,7 +53,7 @@ class Progress:
         self._samples = self._batch_ends[-1]
         self._epoch, self._first_position = epoch, position
         self._position, self._title = position, f"epoch {epoch + 1}/{self._epochs}"
-        self._started = self._shown = self._stepped = time.monotonic()
+        self._started = self._shown = self._stepped = time.perf_counter()
         if self._notebook is not None:
             # Epochs may take a millisecond, and a notebook drops the output of a kernel that sends too much.
             if self._drawn is None or self._started - self._drawn >= self._interval:
@@ -68,7 +68,7 @@ class Progress:
 
     def step(self, position: int, scores: Callable[[], Mapping[str, Any]]) -> None:
         """Note that `position` samples are done. `scores` is called only when it is time to show them."""
-        self._position, self._stepped = position, time.monotonic()
+        self._position, self._stepped = position, time.perf_counter()
         if not self._verbose or self._stepped - self._shown < self._interval:
             return
         self._shown, count = self._stepped, f"{self._steps(position)}/{self._steps(self._samples)}"
@@ -84,7 +84,7 @@ class Progress:
         self._bar.refresh()
 
     def _draw_in_notebook(self, bar: NotebookBar, status: str) -> None:
-        self._drawn = time.monotonic()
+        self._drawn = time.perf_counter()
         bar.draw((self._epoch + self._position / self._samples) / self._epochs, status)
 
     def _shortened(self, count: str, scores: Mapping[str, Any], room: int) -> str:
@@ -104,7 +104,7 @@ class Progress:
     @property
     def seconds(self) -> float:
         """The time since the epoch began, or was resumed."""
-        return time.monotonic() - self._started
+        return time.perf_counter() - self._started
 
     def _pace(self) -> str:
         speed, left = self.samples_per_second, (self._epochs - self._epoch) * self._samples - self._position
