@@ -5,6 +5,10 @@ The ops are not listed, because each declares its own public names. Editors find
 
 # mypy: implicit-reexport
 # ruff: noqa: F401
+from math import e, inf, nan, pi
+
+from numpy import dtype
+
 from trainkit import (
     amp,
     autograd,
@@ -13,6 +17,7 @@ from trainkit import (
     datasets,
     distributions,
     export,
+    linalg,
     models,
     nn,
     optim,
@@ -31,8 +36,10 @@ from trainkit.core.dtypes import bfloat16, float16, float32, int8, int16, int32,
 from trainkit.core.dtypes import boolean as bool
 from trainkit.core.dtypes import float16 as half
 from trainkit.core.dtypes import float32 as float
+from trainkit.core.dtypes import int16 as short
 from trainkit.core.dtypes import int32 as int
 from trainkit.core.dtypes import int64 as long
+from trainkit.core.limits import finfo, iinfo
 from trainkit.core.precision import autocast, is_autocast_enabled
 from trainkit.core.random import Generator, get_rng_state, initial_seed, manual_seed, rng, set_rng_state
 from trainkit.core.tape import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
@@ -44,7 +51,7 @@ from trainkit.errors import InputError, RunError, ShapeError
 from trainkit.inference.prediction import predict
 from trainkit.kernels.workers import get_num_threads, set_num_threads
 from trainkit.ops import declaration as _declaration
-from trainkit.ops.legacy import FloatTensor, LongTensor
+from trainkit.ops.legacy import BoolTensor, ByteTensor, FloatTensor, HalfTensor, IntTensor, LongTensor
 from trainkit.run.schedule import Schedule
 from trainkit.run.settings import Checkpointing
 from trainkit.training.trainer import Trainer

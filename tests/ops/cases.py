@@ -1,5 +1,7 @@
 """Each differentiable op beside its float64 twin, with the shapes of its inputs."""
 
+import math
+
 import numpy as np
 
 import trainkit as tk
@@ -103,6 +105,11 @@ ARITHMETIC = {
     "sqrt": (lambda x: x.abs().sqrt() + x.abs().rsqrt(), lambda x: abs(x) ** 0.5 + abs(x) ** -0.5, MATRIX),
     "sin": (tk.sin, np.sin, MATRIX),
     "cos": (tk.cos, np.cos, ()),
+    "expm1": (tk.expm1, np.expm1, MATRIX),
+    "log10": (lambda x: x.abs().log10(), lambda x: np.log10(abs(x)), MATRIX),
+    "erf": (tk.erf, np.vectorize(math.erf), MATRIX),
+    "erfc": (tk.erfc, np.vectorize(math.erfc), MATRIX),
+    "atan2": (tk.atan2, np.arctan2, MATRIX, (4,)),
     "where": (lambda a, b: tk.where(MASK, a, b), lambda a, b: np.where(MASK, a, b), BLOCK, (4,)),
     "masked_fill": (lambda x: x.masked_fill(MASK, 5), lambda x: np.where(MASK, 5, x), BLOCK),
     "maximum": (tk.maximum, np.maximum, MATRIX, (4,)),
@@ -165,6 +172,11 @@ SHAPES = {
     "assign indices": same(assigned(([2, 0], [1, 3])), MATRIX, (2,)),
     "gather": (lambda x: x.gather(1, PICKS), lambda x: np.take_along_axis(x, PICKS, 1), MATRIX),
     "index_select": (lambda x: x.index_select(1, [3, 3, 0]), lambda x: x[:, [3, 3, 0]], MATRIX),
+    "index_add": (
+        lambda x, rows: x.index_add(0, [2, 0, 2], rows),
+        lambda x, rows: x + np.eye(3)[:, [2, 0, 2]] @ rows,
+        *(MATRIX, MATRIX),
+    ),
     "triangles": (lambda x: x.tril(-1) + 2 * x.triu(1), lambda x: np.tril(x, -1) + 2 * np.triu(x, 1), BLOCK),
     "embedding": (lambda x: F.embedding(PICKS, x), lambda x: x[PICKS], (5, 3)),
 }

@@ -39,17 +39,16 @@ REFUSALS = {
     "CrossEntropyLoss|BCEWithLogitsLoss": "weight must be a list",
     "LSTM": "proj_size must be 0",
     "Linear": "argument 'input'",
-    "norm": "p must be a number above 0",
-    "div": "rounding_mode must be",
-    "round": "argument 'decimals'",
+    "norm": "there is no SVD|got 'nuc'",
+    "scatter": "argument 'reduce'|got 'prod'",
     "pow": "no negative powers",
-    "std|var": "pass flags by name",
     "gather": r"index of shape \(2, 0\) on \(5,\)",
 }
-ONLY_FLOATS = "hardtanh|relu6|topk|sort"  # the first two give floats, and PyTorch's order of equal values is arbitrary
+ONLY_FLOATS = "hardtanh|relu6|topk|^(arg)?sort|kthvalue"  # the first two give floats, and PyTorch's order of equal values is arbitrary
 RANDOM = "(?i)rand|normal$|bernoulli|multinomial|exponential|uniform|dropout|empty"  # only shapes and dtypes can agree
 # The samples of these ops are not in the order of the function's arguments.
 CALLS = {
+    "einsum": lambda tensors, equation: tk.einsum(equation, tensors),
     "where": tk.Tensor.where,
     "nn.functional.embedding": lambda weight, indices, **options: tk.nn.functional.embedding(
         indices, weight, **options
@@ -178,7 +177,7 @@ def verdict(name):
 
 
 # Every sample of these has an option that trainkit lacks.
-WHOLLY_REFUSED = r"trunc_rounding|bicubic|trilinear|\.area|decimals|\.nuc|\.unbiased|^to$"
+WHOLLY_REFUSED = r"bicubic|trilinear|\.area|\.nuc|\.prod|^to$"
 
 
 @pytest.mark.parametrize("name", OPS | LAYERS)

@@ -67,6 +67,18 @@ def indexed(shape: Shape, strides: Strides, key: tuple[Any, ...], new_shape: Sha
     return _unless_contiguous(new_shape, (*kept, *steps[axis:]))
 
 
+def of_diagonal(shape: Shape, strides: Strides, length: int) -> Strides:
+    """Return the strides of a view that runs along a diagonal of the last two axes."""
+    *outer, down, across = strides or _dense(shape)
+    return _unless_contiguous((*shape[:-2], length), (*outer, down + across))
+
+
+def of_windows(shape: Shape, strides: Strides, count: int, size: int, step: int) -> Strides:
+    """Return the strides of a view that has `count` windows of `size` values, `step` apart, for the last axis."""
+    *outer, along = strides or _dense(shape)
+    return _unless_contiguous((*shape[:-1], count, size), (*outer, along * step, along))
+
+
 @functools.lru_cache(1024)
 def reshaped(shape: Shape, strides: Strides, new_shape: Shape) -> tuple[bool, Strides]:
     """Return whether a view can have `new_shape`, and that view's strides.

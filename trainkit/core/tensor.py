@@ -62,7 +62,9 @@ class View(NamedTuple):
 
 
 class Tensor(TensorMethods):
-    """A tensor is an array that records what is done with it. `Tensor(data)` is float32; see also `tk.tensor`.
+    """A tensor is an array that records what is done with it. See also `tk.tensor`.
+
+    `Tensor(data)` is a float32 copy of the data, and `Tensor(2, 3)` holds zeros in that shape.
 
     Every public way to the values tells the observers, so that export can refuse a model that branches on them. Ops
     therefore look at `_array` for a shape or a dtype, and at `_values()` to check values that they do not compute with.
@@ -78,10 +80,10 @@ class Tensor(TensorMethods):
     _hooks: dict[object, Callable[..., Any]] | None = None
     __array_priority__ = 1000  # so that `array * tensor` comes to us
 
-    def __init__(self, data: Any = (), requires_grad: bool = False) -> None:
-        if isinstance(data, int):
-            raise InputError(f"Tensor takes values, not a size: use tk.tensor({data}) or tk.zeros({data})")
-        self._array = dtypes.as_array(data).astype(dtypes.float32)
+    def __init__(self, data: Any = (), *more: int, requires_grad: bool = False) -> None:
+        if len(more) == 1 and isinstance(more[0], bool):
+            requires_grad, more = more[0], ()
+        self._array = values_or_zeros((data, *more), dtypes.float32)
         self.requires_grad = requires_grad
 
     @property
@@ -319,6 +321,17 @@ class Parameter(Tensor):
         if isinstance(data, Tensor) and data._strides is not None:
             self._strides = data._strides
         self.requires_grad = requires_grad
+
+
+def values_or_zeros(given: tuple[Any, ...], dtype: DType) -> NDArray:
+    """Return a copy of the data, if that is what a constructor was given, or else zeros of the given sizes."""
+    if len(given) == 1 and not isinstance(given[0], int | np.integer):
+        if not isinstance(given[0], Size):
+            return dtypes.as_array(given[0], dtype).astype(dtype)
+        given = given[0]
+    if min(given, default=0) < 0:
+        raise ShapeError(f"a shape has no negative sizes, got {given}")
+    return np.zeros(given or 0, dtype)
 
 
 def wrap(array: NDArray) -> Tensor:

@@ -1,8 +1,10 @@
 # `make reference` writes this file from the `@public` declarations in trainkit/ops. Do not edit it.
 # mypy: disable-error-code="assignment"
-from trainkit.ops import (activation as _activation, arithmetic as _arithmetic, autograd as _autograd,
-    conversion as _conversion, creation as _creation, filling as _filling, indexing as _indexing, legacy as _legacy,
-    linear as _linear, pointwise as _pointwise, reduction as _reduction, sampling as _sampling, shape as _shape)
+from trainkit.ops import (activation as _activation, arithmetic as _arithmetic, arranging as _arranging,
+    autograd as _autograd, composed_arithmetic as _composed_arithmetic, conversion as _conversion,
+    counting as _counting, creation as _creation, diagonals as _diagonals, filling as _filling, indexing as _indexing,
+    legacy as _legacy, linear as _linear, pointwise as _pointwise, products as _products, reduction as _reduction,
+    sampling as _sampling, scattering as _scattering, shape as _shape, special as _special, statistics as _statistics)
 
 class TensorMethods:
     log_softmax = _activation.log_softmax
@@ -14,19 +16,19 @@ class TensorMethods:
     allclose = _arithmetic.allclose
     bitwise_and = __and__ = __rand__ = bitwise_and_ = __iand__ = _arithmetic.bitwise_and
     """Return input & other, bit by bit."""
-    bitwise_not = __invert__ = _arithmetic.bitwise_not
+    bitwise_not = bitwise_not_ = __invert__ = _arithmetic.bitwise_not
     """Flip every bit."""
     bitwise_or = __or__ = __ror__ = bitwise_or_ = __ior__ = _arithmetic.bitwise_or
     """Return input | other, bit by bit."""
     bitwise_xor = __xor__ = __rxor__ = bitwise_xor_ = __ixor__ = _arithmetic.bitwise_xor
     """Return input ^ other, bit by bit."""
-    ceil = _arithmetic.ceil
+    ceil = ceil_ = _arithmetic.ceil
     """Round each value up to a whole number."""
     div = __truediv__ = __rtruediv__ = div_ = __itruediv__ = _arithmetic.div
     eq = __eq__ = _arithmetic.eq
     """Return input == other for each pair of values."""
     equal = _arithmetic.equal
-    floor = _arithmetic.floor
+    floor = floor_ = _arithmetic.floor
     """Round each value down to a whole number."""
     floor_divide = __floordiv__ = __rfloordiv__ = floor_divide_ = __ifloordiv__ = _arithmetic.floor_divide
     """Divide, and round down."""
@@ -55,12 +57,35 @@ class TensorMethods:
     """Return input != other for each pair of values."""
     neg = __neg__ = neg_ = _arithmetic.neg
     remainder = __mod__ = __rmod__ = remainder_ = __imod__ = _arithmetic.remainder
-    round = _arithmetic.round
-    sign = _arithmetic.sign
+    round = round_ = _arithmetic.round
+    sign = sign_ = _arithmetic.sign
     sub = __sub__ = __rsub__ = sub_ = __isub__ = _arithmetic.sub
+    trunc = trunc_ = _arithmetic.trunc
+    broadcast_to = _arranging.broadcast_to
+    diff = _arranging.diff
+    fliplr = _arranging.fliplr
+    flipud = _arranging.flipud
+    ravel = _arranging.ravel
+    repeat_interleave = _arranging.repeat_interleave
+    roll = _arranging.roll
+    rot90 = _arranging.rot90
+    select = _arranging.select
+    tensor_split = _arranging.tensor_split
+    tile = _arranging.tile
+    unfold = _arranging.unfold
     backward = _autograd.backward
     register_hook = _autograd.register_hook
     retain_grad = _autograd.retain_grad
+    addcdiv = addcdiv_ = _composed_arithmetic.addcdiv
+    addcmul = addcmul_ = _composed_arithmetic.addcmul
+    fmod = fmod_ = _composed_arithmetic.fmod
+    frac = _composed_arithmetic.frac
+    isclose = _composed_arithmetic.isclose
+    lerp = lerp_ = _composed_arithmetic.lerp
+    logical_xor = _composed_arithmetic.logical_xor
+    nan_to_num = nan_to_num_ = _composed_arithmetic.nan_to_num
+    reciprocal = reciprocal_ = _composed_arithmetic.reciprocal
+    true_divide = _composed_arithmetic.true_divide
     clone = _conversion.clone
     cpu = __pos__ = _conversion.cpu
     double = _conversion.double
@@ -79,6 +104,13 @@ class TensorMethods:
     """Return the tensor as int32, as `to` does."""
     long = _conversion.to_long
     """Return the tensor as int64, as `to` does."""
+    argwhere = _counting.argwhere
+    bincount = _counting.bincount
+    histc = _counting.histc
+    unique = _counting.unique
+    unique_consecutive = _counting.unique_consecutive
+    new_empty = _creation.new_empty
+    """Call `tk.empty` with this tensor's dtype, unless `dtype` is given."""
     new_full = _creation.new_full
     """Call `tk.full` with this tensor's dtype, unless `dtype` is given."""
     new_ones = _creation.new_ones
@@ -87,6 +119,11 @@ class TensorMethods:
     """Call `tk.tensor` with this tensor's dtype, unless `dtype` is given."""
     new_zeros = _creation.new_zeros
     """Call `tk.zeros` with this tensor's dtype, unless `dtype` is given."""
+    diag = _diagonals.diag
+    diag_embed = _diagonals.diag_embed
+    diagonal = _diagonals.diagonal
+    fill_diagonal_ = _diagonals.fill_diagonal_
+    trace = _diagonals.trace
     copy_ = _filling.copy_
     fill_ = _filling.fill_
     normal_ = _filling.normal_
@@ -98,30 +135,41 @@ class TensorMethods:
     nonzero = _indexing.nonzero
     scatter_ = _indexing.scatter_
     __setitem__ = _indexing.setitem
-    tril = _indexing.tril
-    triu = _indexing.triu
+    tril = tril_ = _indexing.tril
+    triu = triu_ = _indexing.triu
+    ndimension = _legacy.ndimension
     nelement = _legacy.nelement
+    new = _legacy.new
     bmm = _linear.bmm
     dot = _linear.dot
     matmul = __matmul__ = __rmatmul__ = _linear.matmul
     mm = _linear.mm
     abs = __abs__ = abs_ = _pointwise.abs
     clamp = clip = clamp_ = _pointwise.clamp
-    clamp_max = _pointwise.clamp_max
-    clamp_min = _pointwise.clamp_min
-    cos = _pointwise.cos
+    clamp_max = clamp_max_ = _pointwise.clamp_max
+    clamp_min = clamp_min_ = _pointwise.clamp_min
+    cos = cos_ = _pointwise.cos
     exp = exp_ = _pointwise.exp
     where = _pointwise.keep_where
     log = log_ = _pointwise.log
-    log1p = _pointwise.log1p
+    log1p = log1p_ = _pointwise.log1p
     masked_fill = masked_fill_ = _pointwise.masked_fill
     maximum = _pointwise.maximum
     minimum = _pointwise.minimum
     pow = __pow__ = __rpow__ = pow_ = __ipow__ = _pointwise.pow
-    rsqrt = _pointwise.rsqrt
-    sin = _pointwise.sin
+    rsqrt = rsqrt_ = _pointwise.rsqrt
+    sin = sin_ = _pointwise.sin
     sqrt = sqrt_ = _pointwise.sqrt
-    square = _pointwise.square
+    square = square_ = _pointwise.square
+    addmm = addmm_ = _products.addmm
+    addmv = _products.addmv
+    baddbmm = _products.baddbmm
+    cross = _products.cross
+    dist = _products.dist
+    inner = _products.inner
+    kron = _products.kron
+    mv = _products.mv
+    outer = _products.outer
     all = _reduction.all
     amax = _reduction.amax
     amin = _reduction.amin
@@ -146,13 +194,26 @@ class TensorMethods:
     log_normal_ = _sampling.log_normal_
     multinomial = _sampling.multinomial
     random_ = _sampling.random_
+    index_add = index_add_ = _scattering.index_add
+    index_copy = _scattering.index_copy
+    index_copy_ = _scattering.index_copy_
+    index_fill = index_fill_ = _scattering.index_fill
+    index_put = _scattering.index_put
+    index_put_ = _scattering.index_put_
+    masked_scatter = masked_scatter_ = _scattering.masked_scatter
+    masked_select = _scattering.masked_select
+    scatter = _scattering.scatter
+    scatter_add = scatter_add_ = _scattering.scatter_add
+    scatter_reduce = scatter_reduce_ = _scattering.scatter_reduce
+    take = _scattering.take
+    take_along_dim = _scattering.take_along_dim
     chunk = _shape.chunk
     contiguous = _shape.contiguous
     expand = _shape.expand
     expand_as = _shape.expand_as
     flatten = _shape.flatten
     flip = _shape.flip
-    movedim = _shape.movedim
+    movedim = moveaxis = _shape.movedim
     narrow = _shape.narrow
     permute = _shape.permute
     repeat = _shape.repeat
@@ -161,9 +222,43 @@ class TensorMethods:
     split = _shape.split
     squeeze = _shape.squeeze
     t = _shape.t
-    transpose = _shape.transpose
+    transpose = swapaxes = _shape.transpose
     unbind = _shape.unbind
     unflatten = _shape.unflatten
     unsqueeze = _shape.unsqueeze
     view = _shape.view
     view_as = _shape.view_as
+    acos = _special.acos
+    acosh = _special.acosh
+    asin = _special.asin
+    asinh = _special.asinh
+    atan = _special.atan
+    atan2 = _special.atan2
+    atanh = _special.atanh
+    cosh = _special.cosh
+    deg2rad = _special.deg2rad
+    erf = erf_ = _special.erf
+    erfc = _special.erfc
+    erfinv = erfinv_ = _special.erfinv
+    exp2 = _special.exp2
+    expm1 = expm1_ = _special.expm1
+    hypot = _special.hypot
+    log10 = log10_ = _special.log10
+    log2 = log2_ = _special.log2
+    logaddexp = _special.logaddexp
+    logit = _special.logit
+    rad2deg = _special.rad2deg
+    sinh = _special.sinh
+    tan = _special.tan
+    xlogy = _special.xlogy
+    aminmax = _statistics.aminmax
+    count_nonzero = _statistics.count_nonzero
+    cummax = _statistics.cummax
+    cummin = _statistics.cummin
+    cumprod = _statistics.cumprod
+    kthvalue = _statistics.kthvalue
+    median = _statistics.median
+    nanmean = _statistics.nanmean
+    nansum = _statistics.nansum
+    prod = _statistics.prod
+    quantile = _statistics.quantile

@@ -15,6 +15,9 @@ _HALF_PI_HIGH, _HALF_PI_MIDDLE, _HALF_PI_LOW = 1.5707963705062866, -4.3711388286
 
 # Coefficients run from the highest power down. All are Taylor series but the last, a least-squares fit.
 _EXP = tuple(1 / math.factorial(n) for n in range(7, -1, -1))
+_EXPM1 = tuple(1 / math.factorial(n) for n in range(10, 0, -1))
+_ERF = tuple(2 / math.sqrt(math.pi) * (-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in range(10, -1, -1))
+_ATAN = tuple((-1) ** n / (2 * n + 1) for n in range(8, -1, -1))
 _ATANH = 2 / 9, 2 / 7, 2 / 5, 2 / 3, 2.0
 _ATANH_TAIL = 1 / 11, 1 / 9, 1 / 7, 1 / 5, 1 / 3
 _TANH = -1382 / 155925, 62 / 2835, -17 / 315, 2 / 15, -1 / 3, 1.0
@@ -99,7 +102,7 @@ def log1p(x: Vector) -> Vector:
 
 
 @inline
-def _log2_in_two_parts(x: Vector) -> tuple[Vector, Vector]:
+def log2_in_two_parts(x: Vector) -> tuple[Vector, Vector]:
     """The second part makes up for the first one's rounding, which an exponent would magnify."""
     mantissa, n = _near_one(x)
     below, above = mantissa - 1, mantissa + 1
@@ -119,7 +122,7 @@ def _has_fraction(x: Vector) -> Vector:
 
 @inline
 def power(x: Vector, y: Vector) -> Vector:
-    high, low = _log2_in_two_parts(abs(x))
+    high, low = log2_in_two_parts(abs(x))
     n, rough = _nearest_whole(y * (high + low)), y * log(abs(x))
     exact = _exp_times_power_of_two(fma(y, low, fma(y, high, -n)) * _LN2_HIGH, n)
     size = where((rough > -87.3) & (rough < 89), exact, exp(rough))
@@ -157,3 +160,34 @@ def normal_cdf(x: Vector) -> Vector:
     t = 1 / fma(abs(x), 0.3, 1)
     tail = exp_of_negative(x * x * -0.5) * t * _polynomial(t, _NORMAL_TAIL)
     return where(x < 0, tail, 1 - tail)
+
+
+@inline
+def expm1(x: Vector) -> Vector:
+    return where(abs(x) < 0.7, x * _polynomial(x, _EXPM1), exp(x) - 1)
+
+
+@inline
+def erf_of_small(x: Vector) -> Vector:
+    """Right for |x| up to 1."""
+    return x * _polynomial(x * x, _ERF)
+
+
+@inline
+def erfc_of_positive(x: Vector) -> Vector:
+    """This is 2 * normal_cdf(-x * sqrt(2)), without the rounding of that product, which the exponent would magnify."""
+    t = 1 / fma(x, 0.4242640687119285, 1)
+    return 2 * exp_of_negative(-(x * x)) * t * _polynomial(t, _NORMAL_TAIL)
+
+
+@inline
+def atan2(y: Vector, x: Vector) -> Vector:
+    """The series gives an angle within pi / 8 of an axis or a diagonal, and symmetries give the rest."""
+    is_steep = abs(y) > abs(x)
+    small, large = where(is_steep, abs(x), abs(y)), where(is_steep, abs(y), abs(x))
+    slope = where(small == large, where(large == 0, 0, 1), small / large)
+    is_near_diagonal = slope > 0.41421357
+    rest = where(is_near_diagonal, (slope - 1) / (slope + 1), slope)
+    angle = fma(rest, _polynomial(rest * rest, _ATAN), where(is_near_diagonal, math.pi / 4, 0))
+    angle = where(is_steep, _HALF_PI_HIGH - angle, angle)
+    return copysign(where(copysign(splat(1), x) < 0, math.pi - angle, angle), y)

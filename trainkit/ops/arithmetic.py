@@ -15,7 +15,7 @@ from trainkit.kernels.layout import empty_like
 from trainkit.kernels.memory import empty
 from trainkit.ops.conversion import Cast, clone, to  # noqa: F401 (stored code may import them from here)
 from trainkit.ops.declaration import named, public
-from trainkit.ops.inputs import broadcast_shape, operand, wide, working_dtype
+from trainkit.ops.inputs import broadcast_shape, common_dtype, in_float32, operand, wide, working_dtype
 
 _THREADED = {np.add: elementwise.add, np.multiply: elementwise.multiply}
 _SMALLEST_THREADED = 1 << 14
@@ -93,26 +93,31 @@ def add(input: Any, other: Any, *, alpha: float = 1) -> Tensor:
     return Add.apply(operand(input), operand(other) if alpha == 1 else mul(other, alpha))
 
 
-@public("tk", "Tensor", operator="sub", in_place=True)
+@public("tk", "Tensor", "tk.subtract", operator="sub", in_place=True)
 def sub(input: Any, other: Any, *, alpha: float = 1) -> Tensor:
     """Return input - alpha * other, with broadcasting."""
     return Subtract.apply(operand(input), operand(other) if alpha == 1 else mul(other, alpha))
 
 
-@public("tk", "Tensor", operator="mul", in_place=True)
+@public("tk", "Tensor", "tk.multiply", operator="mul", in_place=True)
 def mul(input: Any, other: Any) -> Tensor:
     """Return input * other for each pair of values, with broadcasting."""
     return Multiply.apply(operand(input), operand(other))
 
 
-@public("tk", "Tensor", operator="truediv", in_place=True)
+@public("tk", "Tensor", "tk.divide", operator="truediv", in_place=True)
 def div(input: Any, other: Any, *, rounding_mode: str | None = None) -> Tensor:
-    """Return input / other as floats, with broadcasting. With `rounding_mode="floor"`, return input // other."""
+    """Return input / other as floats, with broadcasting. `rounding_mode` "floor" rounds down, "trunc" towards 0."""
     if rounding_mode is None:
         return Divide.apply(operand(input), operand(other))
-    if rounding_mode != "floor":
-        raise InputError(f"div: rounding_mode must be None or 'floor', got {rounding_mode!r}")
-    return floor_divide(input, other)
+    if rounding_mode == "floor":
+        return floor_divide(input, other)
+    if rounding_mode != "trunc":
+        raise InputError(f"div: rounding_mode must be None, 'floor' or 'trunc', got {rounding_mode!r}")
+    if common_dtype(input, other) in FLOATS:
+        return trunc(div(input, other))
+    rounded_away = ne(lt(input, 0), lt(other, 0)) & ne(remainder(input, other), 0)
+    return floor_divide(input, other) + rounded_away
 
 
 @public("tk", "Tensor", "Tensor.__neg__", in_place=True)
@@ -152,7 +157,7 @@ def _stepwise(name: str, function: np.ufunc, docstring: str, operator: str | Non
             raise TypeError(f"{name} takes {function.nin} tensors, got {len(other) + 1}")
         return Stepwise.apply(function, gives_flags, operand(input), *map(operand, other))
 
-    has_twin = operator is not None and not gives_flags
+    has_twin = not gives_flags
     return public("tk", "Tensor", operator=operator, in_place=has_twin)(named(call, name, docstring))
 
 
@@ -180,16 +185,25 @@ floor: Unary = _stepwise("floor", np.floor, "Round each value down to a whole nu
 ceil: Unary = _stepwise("ceil", np.ceil, "Round each value up to a whole number.")
 
 
-@public("tk", "Tensor")
+@public("tk", "Tensor", in_place=True)
 def sign(input: Any) -> Tensor:
     """Return -1, 0 or 1 for each value, by its sign."""
     input = as_tensor(input)
     return clone(input) if input.dtype == boolean else Stepwise.apply(np.sign, False, input)
 
 
-@public("tk", "Tensor")
-def round(input: Tensor) -> Tensor:
-    """Round each value to the nearest whole number. A half goes to the even one."""
+@public("tk", "Tensor", in_place=True)
+def trunc(input: Tensor) -> Tensor:
+    """Round each value towards 0."""
+    return floor(input.abs()) * sign(input) if input.is_floating_point() else clone(input)
+
+
+@public("tk", "Tensor", in_place=True)
+def round(input: Tensor, *, decimals: int = 0) -> Tensor:
+    """Round each value to the nearest whole number, or to `decimals` places. A half goes to the even neighbour."""
+    if decimals:
+        scale = float(10 ** abs(decimals))
+        return in_float32(lambda x: round(x * scale) / scale if decimals > 0 else round(x / scale) * scale, input)
     return Stepwise.apply(np.rint, False, input) if input.is_floating_point() else clone(input)
 
 

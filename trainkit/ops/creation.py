@@ -194,3 +194,4 @@ def _new(make: Callable[..., Tensor]) -> Callable[..., Tensor]:
 zeros_like, ones_like, empty_like, full_like = _like(zeros), _like(ones), _like(empty), _like(full)
 rand_like, randn_like = _like(rand), _like(randn)
 new_zeros, new_ones, new_full, new_tensor = _new(zeros), _new(ones), _new(full), _new(tensor)
+new_empty = _new(empty)

@@ -13,7 +13,7 @@ from trainkit.kernels.layout import canonical_order, clone, contiguous, empty_in
 from trainkit.kernels.scatter import scatter_rows
 from trainkit.ops.declaration import public
 from trainkit.ops.inputs import axis_of, operand
-from trainkit.ops.views import in_place, is_plain_write, tied, writable
+from trainkit.ops.views import in_place, is_plain_write, refuse_write, tied, writable
 
 
 def _is_whole_number(part: Any) -> bool:
@@ -133,6 +133,18 @@ def view_at(input: Tensor, key: tuple[Any, ...], part: Tensor | None = None) -> 
     return tied(input, derive, lambda parent, new: Replace.apply(parent, new, *key), nominal, part)
 
 
+def tied_copy_at(input: Tensor, key: tuple[Any, ...], nominal: strides.Strides, repeats: bool = False) -> Tensor:
+    """Return input[key], for a key with arrays, as a copy that acts as a view. One that `repeats` is read-only."""
+
+    def derive(parent: Tensor) -> Tensor:
+        part = Index.apply(parent, *key)
+        part._array.flags.writeable = parent._array.flags.writeable and not repeats
+        return part
+
+    merge: Any = refuse_write if repeats else lambda parent, new: Replace.apply(parent, new, *key)
+    return tied(input, derive, merge, nominal)
+
+
 @public("Tensor.__setitem__")
 def setitem(input: Tensor, key: Any, value: Any) -> None:
     """Set input[key] to `value`, a number or a tensor, which is broadcast."""
@@ -188,7 +200,7 @@ class Gather(Op):
         return tuple(index if axis == self.axis else grid for axis, grid in enumerate(grids))
 
 
-def _check_index(owner: str, shape: Shape, dim: int, index: NDArray) -> None:
+def check_index(owner: str, shape: Shape, dim: int, index: NDArray) -> None:
     axis = axis_of(dim, len(shape))
     if index.ndim != len(shape) or any(index.shape[i] > shape[i] for i in range(len(shape)) if i != axis):
         raise ShapeError(f"{owner} along dim {dim} cannot use an index of shape {index.shape} on {shape}")
@@ -205,7 +217,7 @@ def gather(input: Tensor, dim: int, index: Any) -> Tensor:
     index = whole_numbers("gather", "indices", index)
     if input.ndim + index.ndim < 2:  # a single number counts as a vector of one
         return gather(input.reshape(-1), dim, index.reshape(-1)).reshape(index.shape)
-    _check_index("gather", input.shape, dim, index._values())
+    check_index("gather", input.shape, dim, index._values())
     return Gather.apply(input, index, axis_of(dim, input.ndim))
 
 
@@ -218,11 +230,12 @@ def scatter_(input: Tensor, dim: int, index: Any, src: Any = None, *, value: Any
     if not input.ndim:
         scatter_(input.unsqueeze(0), dim, index, src, value=value)
         return input
-    index, axis = np.atleast_1d(whole_numbers("scatter_", "indices", index).numpy()), axis_of(dim, input.ndim)
+    index, axis = whole_numbers("scatter_", "indices", index), axis_of(dim, input.ndim)
+    index = index if index.ndim else index.unsqueeze(0)
     if (src is None) == (value is None):
         raise TypeError("scatter_ takes either src or value")
-    _check_index("scatter_", input.shape, dim, index)
-    places = list(np.indices(index.shape))
+    check_index("scatter_", input.shape, dim, index._values())
+    places: list[Any] = list(np.indices(index.shape, sparse=True))
     places[axis] = index
     if isinstance(src, Tensor) and src.ndim:
         src = src[tuple(map(slice, index.shape))]
@@ -298,13 +311,13 @@ def _lower_triangle(owner: str, input: Tensor, diagonal: int) -> NDArray:
     return np.tri(input.shape[-2], input.shape[-1], diagonal, boolean)
 
 
-@public("tk", "Tensor")
+@public("tk", "Tensor", in_place=True)
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:
     """Return a copy of the matrices (..., m, n) with zeros above a diagonal. 0 is the main one, and 1 the next up."""
     return input.masked_fill(~_lower_triangle("tril", input, diagonal), 0)
 
 
-@public("tk", "Tensor")
+@public("tk", "Tensor", in_place=True)
 def triu(input: Tensor, diagonal: int = 0) -> Tensor:
     """Return a copy of the matrices (..., m, n) with zeros below a diagonal. 0 is the main one, and 1 the next up."""
     return input.masked_fill(_lower_triangle("triu", input, diagonal - 1), 0)

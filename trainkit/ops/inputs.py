@@ -1,12 +1,12 @@
 """These functions check and convert what ops are given: tensors, dims, sizes and shapes."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from trainkit.core.dtypes import FLOATS, DType, NDArray, Shape, boolean, cast, float32
+from trainkit.core.dtypes import FLOATS, DType, NDArray, Shape, boolean, cast, float32, promote
 from trainkit.core.tensor import Tensor, as_tensor
 from trainkit.errors import InputError, ShapeError
 from trainkit.kernels.layout import contiguous
@@ -35,6 +35,18 @@ def floating(x: Any) -> Tensor:
     """Return `x` as a tensor of floats. Whole numbers become float32."""
     tensor = as_tensor(x)
     return tensor if tensor._array.dtype in FLOATS else tensor.to(float32)
+
+
+def common_dtype(*operands: Any) -> DType:
+    """Return the dtype of a result of these tensors and numbers."""
+    return promote(*(item._array if isinstance(item, Tensor) else item for item in map(operand, operands)))
+
+
+def in_float32(formula: Callable[..., Tensor], *operands: Any) -> Tensor:
+    """Call a formula of several ops on float32 tensors, so that a 16-bit result is rounded only once."""
+    dtype = common_dtype(*operands)
+    result = formula(*(as_tensor(item, float32) for item in operands))
+    return result.to(dtype) if dtype in FLOATS else result
 
 
 def float_input(owner: str, x: Any, *ranks: int, layout: str = "") -> Tensor:

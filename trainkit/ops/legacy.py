@@ -2,10 +2,8 @@
 
 from typing import Any
 
-import numpy as np
-
-from trainkit.core.dtypes import DType, as_array, float32, int64
-from trainkit.core.tensor import Size, Tensor, wrap
+from trainkit.core.dtypes import DType, boolean, float16, float32, int32, int64, uint8
+from trainkit.core.tensor import Tensor, values_or_zeros, wrap
 from trainkit.ops.declaration import public
 
 
@@ -16,20 +14,35 @@ class TensorType:
         self.dtype = dtype
 
     def __call__(self, *given: Any) -> Tensor:
-        if len(given) == 1 and not isinstance(given[0], int | np.integer):
-            if not isinstance(given[0], Size):
-                return wrap(as_array(given[0], self.dtype).astype(self.dtype))
-            given = given[0]
-        return wrap(np.zeros(given or 0, self.dtype))
+        return wrap(values_or_zeros(given, self.dtype))
 
 
-FloatTensor, LongTensor = TensorType(float32), TensorType(int64)
+FloatTensor, HalfTensor, BoolTensor = TensorType(float32), TensorType(float16), TensorType(boolean)
+LongTensor, IntTensor, ByteTensor = TensorType(int64), TensorType(int32), TensorType(uint8)
+
+
+@public("Tensor")
+def new(input: Tensor, *given: Any) -> Tensor:
+    """Return a tensor of this one's dtype, which holds a copy of the given data, or zeros of the given sizes."""
+    return TensorType(input.dtype)(*given)
 
 
 @public("tk")
 def is_tensor(obj: Any) -> bool:
     """Return whether `obj` is a `Tensor`."""
     return isinstance(obj, Tensor)
+
+
+@public("tk")
+def is_floating_point(input: Tensor) -> bool:
+    """Return whether the tensor's dtype is float32, float16 or bfloat16."""
+    return input.is_floating_point()
+
+
+@public("Tensor")
+def ndimension(input: Tensor) -> int:
+    """Return the number of dims."""
+    return input.ndim
 
 
 @public("Tensor", "tk.numel")

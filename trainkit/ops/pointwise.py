@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
@@ -145,7 +145,7 @@ def log(input: Any) -> Tensor:
     return Log.apply(floating(input))
 
 
-@public("tk", "Tensor")
+@public("tk", "Tensor", in_place=True)
 def log1p(input: Any) -> Tensor:
     """Return log(1 + input), which stays precise for values near 0."""
     return Log1p.apply(floating(input))
@@ -157,19 +157,19 @@ def sqrt(input: Any) -> Tensor:
     return Sqrt.apply(floating(input))
 
 
-@public("tk", "Tensor")
+@public("tk", "Tensor", in_place=True)
 def rsqrt(input: Any) -> Tensor:
     """Return 1 / sqrt(input)."""
     return div(1.0, sqrt(input))
 
 
-@public("tk", "Tensor")
+@public("tk", "Tensor", in_place=True)
 def sin(input: Any) -> Tensor:
     """Return the sine of each value, which is in radians."""
     return Sin.apply(floating(input))
 
 
-@public("tk", "Tensor")
+@public("tk", "Tensor", in_place=True)
 def cos(input: Any) -> Tensor:
     """Return the cosine of each value, which is in radians."""
     return Cos.apply(floating(input))
@@ -187,17 +187,28 @@ def pow(input: Any, exponent: Any) -> Tensor:
     return Power.apply(operand(input), operand(exponent))
 
 
-@public("tk", "Tensor")
+@public("tk", "Tensor", in_place=True)
 def square(input: Any) -> Tensor:
     """Return input * input."""
     input = as_tensor(input)
     return mul(input.long() if input.dtype == boolean else input, input)
 
 
+@overload
+def where(condition: Any) -> tuple[Tensor, ...]: ...
+@overload
+def where(condition: Any, input: Any, other: Any) -> Tensor: ...
 @public("tk")
-def where(condition: Any, input: Any, other: Any) -> Tensor:
-    """Take `input`'s values where the boolean `condition` is true and `other`'s elsewhere, with broadcasting."""
+def where(condition: Any, input: Any = None, other: Any = None) -> Any:
+    """Take `input`'s values where the boolean `condition` is true and `other`'s elsewhere, with broadcasting.
+
+    Given only the condition, return the places where it holds, as one vector for each dim.
+    """
     condition = as_tensor(condition)
+    if input is None or other is None:
+        if input is not other:
+            raise TypeError("where takes a condition alone, or with both `input` and `other`")
+        return condition.nonzero(as_tuple=True)
     if condition.dtype != boolean:
         raise ShapeError(f"where takes a condition of booleans, got {condition.dtype}; compare first, as in x > 0")
     return Where.apply(condition, operand(input), operand(other))
@@ -209,7 +220,7 @@ def keep_where(input: Tensor, condition: Any, other: Any) -> Tensor:
     return where(condition, input, other)
 
 
-@public("Tensor", in_place=True)
+@public("tk", "Tensor", in_place=True)
 def masked_fill(input: Tensor, mask: Any, value: Any) -> Tensor:
     """Return a copy with `value` wherever the boolean `mask`, which is broadcast, is true."""
     value = operand(value)
@@ -250,13 +261,13 @@ def clamp(input: Any, min: Any = None, max: Any = None) -> Tensor:
     return input
 
 
-@public("Tensor")
+@public("tk", "Tensor", in_place=True)
 def clamp_min(input: Any, min: Any) -> Tensor:
     """Raise values that are below `min` to it."""
     return clamp(input, min=min)
 
 
-@public("Tensor")
+@public("tk", "Tensor", in_place=True)
 def clamp_max(input: Any, max: Any) -> Tensor:
     """Lower values that are above `max` to it."""
     return clamp(input, max=max)

@@ -133,6 +133,8 @@ def var(
 
     `correction` defaults to 1 if `unbiased`, and to 0 otherwise. `dim` and `keepdim` are as in `sum`.
     """
+    if isinstance(dim, bool):  # PyTorch's older var(input, unbiased)
+        dim, unbiased = None, dim
     input = floating(input)
     count = math.prod(input.shape[axis] for axis in axes_of(dim, input.ndim))
     freedom = builtins.max(0, count - (int(unbiased) if correction is None else correction))
@@ -145,21 +147,35 @@ def std(
     input: Any, dim: Dims = None, unbiased: bool = True, keepdim: bool = False, *, correction: float | None = None
 ) -> Tensor:
     """Return the standard deviation along `dim`, which is the square root of `var` with the same arguments."""
-    return _root(var(input, dim, unbiased, keepdim, correction=correction), 2)
+    return root_of(var(input, dim, unbiased, keepdim, correction=correction), 2)
 
 
 @public("tk", "Tensor")
-def norm(input: Any, p: float | str = 2, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    """Return sum(|input| ** p) ** (1 / p) along `dim`, for p above 0. inf gives max(|input|), and "fro" means 2."""
-    order = 2 if p == "fro" else p
-    if isinstance(order, str) or not order > 0:
-        raise InputError(f"norm: p must be a number above 0, inf or 'fro', got {p!r}")
-    sizes = floating(input).to(float32).abs()
-    result = amax(sizes, dim, keepdim) if order == math.inf else _root(sum(sizes.pow(order), dim, keepdim), order)
-    return result.to(floating(input).dtype)
+def norm(
+    input: Any, p: float | str | None = 2, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
+    """Return sum(|input| ** p) ** (1 / p) along `dim`, after a conversion to `dtype` if that is given.
+
+    inf gives max(|input|), -inf gives min(|input|), 0 counts the nonzero values, and "fro" or None means 2.
+    """
+    order = 2 if p is None or p == "fro" else p
+    if isinstance(order, str) or math.isnan(order):
+        raise InputError(f"norm: p must be a number or 'fro', got {p!r}")
+    input = floating(as_tensor(input, dtype))
+    sizes = input.to(float32).abs()
+    if order == 0:
+        result = sum(where(sizes == 0, sizes, 1.0), dim, keepdim)
+    elif math.isinf(order):
+        result = (amax if order > 0 else amin)(sizes, dim, keepdim)
+    elif order < 0:  # a single zero makes it 0, and would make its gradient NaN
+        total = sum(where(sizes == 0, 1.0, sizes).pow(order), dim, keepdim)
+        result = where(any(sizes == 0, dim, keepdim), 0.0, total.pow(1 / order))
+    else:
+        result = root_of(sum(sizes.pow(order), dim, keepdim), order)
+    return result.to(input.dtype)
 
 
-def _root(x: Tensor, order: float) -> Tensor:
+def root_of(x: Tensor, order: float) -> Tensor:
     """Return x ** (1 / order), with a gradient of 0 at 0, where it would be infinite."""
     zero = x.eq(0)
     return x if order == 1 else where(zero, 0.0, where(zero, 1.0, x).pow(1 / order))
@@ -209,7 +225,7 @@ def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tens
     return ArgPeak.apply(input, None if dim is None else axis_of(dim, input.ndim), keepdim, False)
 
 
-def _with_indices(input: Tensor, dim: int, keepdim: bool, indices: Tensor) -> ValuesAndIndices:
+def with_indices(input: Tensor, dim: int, keepdim: bool, indices: Tensor) -> ValuesAndIndices:
     found = gather(input, dim, indices), indices
     return ValuesAndIndices(*(item if keepdim else item.squeeze(dim) for item in found))
 
@@ -223,7 +239,7 @@ def max(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -
     """Return the largest value, or (values, indices) along `dim`. Given a second tensor, return their `maximum`."""
     if isinstance(dim, Tensor):
         return maximum(input, dim)
-    return amax(input) if dim is None else _with_indices(input, dim, keepdim, argmax(input, dim, True))
+    return amax(input) if dim is None else with_indices(input, dim, keepdim, argmax(input, dim, True))
 
 
 @overload
@@ -235,7 +251,7 @@ def min(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -
     """Return the smallest value, or (values, indices) along `dim`. Given a second tensor, return their `minimum`."""
     if isinstance(dim, Tensor):
         return minimum(input, dim)
-    return amin(input) if dim is None else _with_indices(input, dim, keepdim, argmin(input, dim, True))
+    return amin(input) if dim is None else with_indices(input, dim, keepdim, argmin(input, dim, True))
 
 
 @public("tk", "Tensor")
@@ -252,7 +268,7 @@ def argsort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: b
 @public("tk", "Tensor")
 def sort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = True) -> ValuesAndIndices:
     """Sort along `dim` as `argsort` does, and return (values, indices)."""
-    return _with_indices(input, dim, True, argsort(input, dim, descending))
+    return with_indices(input, dim, True, argsort(input, dim, descending))
 
 
 @public("tk", "Tensor")
@@ -264,7 +280,7 @@ def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: boo
     if not input.ndim:
         return sort(input)
     first = (slice(None),) * axis + (slice(k),)
-    return _with_indices(input, dim, True, argsort(input, dim, largest)[first].contiguous())
+    return with_indices(input, dim, True, argsort(input, dim, largest)[first].contiguous())
 
 
 @public("tk", "Tensor")

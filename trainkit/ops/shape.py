@@ -203,7 +203,7 @@ def permute(input: Tensor, dims: Any = (), *more: int) -> Tensor:
     return tied(input, lambda parent: Permute.apply(parent, order), lambda _, new: Permute.apply(new, back), nominal)
 
 
-@public("tk", "Tensor")
+@public("tk", "Tensor", "tk.swapaxes", "Tensor.swapaxes")
 def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     """Return a view with `dim0` and `dim1` swapped."""
     a, b = axis_of(dim0, input.ndim), axis_of(dim1, input.ndim)
@@ -218,7 +218,7 @@ def t(input: Tensor) -> Tensor:
     return transpose(input, 0, -1)
 
 
-@public("tk", "Tensor")
+@public("tk", "Tensor", "tk.moveaxis", "Tensor.moveaxis")
 def movedim(input: Tensor, source: int | Sequence[int], destination: int | Sequence[int]) -> Tensor:
     """Return a view with the dim or dims `source` moved to the places `destination`. The others keep their order."""
     moved, places = ([axis_of(dim, input.ndim) for dim in sizes_of((dims,))] for dims in (source, destination))
@@ -277,7 +277,7 @@ def repeat(input: Tensor, *counts: Any) -> Tensor:
     return Reshape.apply(tiles, tuple(map(math.prod, pairs)))
 
 
-@public("tk", "tk.concat")
+@public("tk", "tk.concat", "tk.concatenate")
 def cat(tensors: Sequence[Any], dim: int = 0) -> Tensor:
     """Join tensors end to end along `dim`. Their other sizes must be equal."""
     parts = [as_tensor(tensor) for tensor in tensors]

@@ -11,7 +11,7 @@ from trainkit.core.tape import Op
 from trainkit.export.forms.table import FORMS, check_fixed, form_of, working_dtype
 from trainkit.export.graph import Graph, Value
 from trainkit.export.tracing import NotExportable
-from trainkit.ops import activation, arithmetic, conversion, pointwise
+from trainkit.ops import activation, arithmetic, conversion, pointwise, special
 
 _SAME_IN_ONNX: dict[type[Op], str] = {
     arithmetic.Add: "Add",
@@ -25,6 +25,7 @@ _SAME_IN_ONNX: dict[type[Op], str] = {
     pointwise.Sin: "Sin",
     pointwise.Cos: "Cos",
     pointwise.Abs: "Abs",
+    special.Erf: "Erf",
     activation.ReLU: "Relu",
     activation.Tanh: "Tanh",
     activation.Sigmoid: "Sigmoid",
@@ -94,6 +95,30 @@ def _stepwise(graph: Graph, dtype: DType, function: np.ufunc, _: bool, *operands
 @form_of(pointwise.Log1p)
 def _log1p(graph: Graph, dtype: DType, x: Value) -> str:
     return graph.add("Log", graph.add("Add", x, 1.0))
+
+
+@form_of(special.Expm1)
+def _expm1(graph: Graph, dtype: DType, x: Value) -> str:
+    return graph.add("Sub", graph.add("Exp", x), 1.0)
+
+
+@form_of(special.Erfc)
+def _erfc(graph: Graph, dtype: DType, x: Value) -> str:
+    return graph.add("Sub", 1.0, graph.add("Erf", x))
+
+
+@form_of(special.ScaledLog2)
+def _scaled_log2(graph: Graph, dtype: DType, x: Value, factor: float) -> str:
+    return graph.add("Div", graph.add("Log", x), math.log(2) / factor)
+
+
+@form_of(special.Atan2)
+def _atan2(graph: Graph, dtype: DType, y: Any, x: Any) -> str:
+    y, x = graph.floats(y), graph.floats(x)
+    slope = graph.add("Where", graph.add("Equal", y, 0.0), 0.0, graph.add("Div", y, x))
+    half_turn = graph.add("Where", graph.add("Less", y, 0.0), -math.pi, math.pi)
+    is_left = graph.add("Less", graph.add("Div", 1.0, x), 0.0)  # -0.0 counts, as it has set the slope's sign
+    return graph.add("Add", graph.add("Atan", slope), graph.add("Where", is_left, half_turn, 0.0))
 
 
 @form_of(pointwise.Where)

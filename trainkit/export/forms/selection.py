@@ -11,7 +11,7 @@ from trainkit.export.forms.table import form_of, working_dtype
 from trainkit.export.free_sizes import Stretched, Varying
 from trainkit.export.graph import Graph, Value, dtype_of
 from trainkit.export.tracing import NotExportable
-from trainkit.ops import indexing, reduction, shape
+from trainkit.ops import indexing, reduction, scattering, shape
 
 _FAR = 2**62  # a slice's open end
 
@@ -136,6 +136,12 @@ def _gather(graph: Graph, dtype: DType, x: Any, index: Any, axis: int) -> str:
 @form_of(indexing.Embedding)
 def _embedding(graph: Graph, dtype: DType, weight: Any, indices: Any, _: int | None) -> str:
     return graph.add("Gather", weight, indices)
+
+
+@form_of(scattering.SumAtRows)
+def _sum_at_rows(graph: Graph, dtype: DType, values: Any, places: Any, rows: Any) -> str:
+    zeros = graph.add("Expand", graph.name(0, dtype), graph.integers([rows, values.shape[1]]))
+    return graph.add("ScatterND", zeros, graph.add("Unsqueeze", places, [1]), values, reduction="add")
 
 
 def _reduce(kind: str, graph: Graph, dtype: DType, x: Value, axes: Shape, keepdim: bool) -> str:
