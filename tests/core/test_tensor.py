@@ -75,7 +75,7 @@ def test_a_copy_leaves_the_tape(duplicate):
         (lambda: "abc"[tk.ones(1)], TypeError, "one whole number"),
         (lambda: tk.tensor([1], requires_grad=True), ShapeError, "only floating-point"),
         (lambda: (Parameter([1.0]) * 2).requires_grad_(False), RuntimeError, r"\.detach\(\)"),
-        (lambda: tk.Tensor(3), InputError, "not a size"),
+        (lambda: tk.Tensor(3, -1), ShapeError, "no negative sizes"),
         (lambda: tk.device("cuda"), InputError, "CPU only"),
         (lambda: tk.zeros(1, dtype="real"), InputError, "not a dtype"),
         (lambda: tk.tensor([1j]), InputError, "complex"),

@@ -44,7 +44,8 @@ REFUSALS = {
     "pow": "no negative powers",
     "gather": r"index of shape \(2, 0\) on \(5,\)",
 }
-ONLY_FLOATS = "hardtanh|relu6|topk|^(arg)?sort|kthvalue"  # the first two give floats, and PyTorch's order of equal values is arbitrary
+# The first two give floats, and PyTorch's order of equal values is arbitrary.
+ONLY_FLOATS = "hardtanh|relu6|topk|^(arg)?sort|kthvalue"
 RANDOM = "(?i)rand|normal$|bernoulli|multinomial|exponential|uniform|dropout|empty"  # only shapes and dtypes can agree
 # The samples of these ops are not in the order of the function's arguments.
 CALLS = {

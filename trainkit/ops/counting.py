@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from trainkit.core.dtypes import NDArray, int32, int64
-from trainkit.core.tensor import Tensor, as_tensor, wrap
+from trainkit.core.tensor import Tensor, around, as_tensor, wrap
 from trainkit.errors import InputError, ShapeError
 from trainkit.ops.creation import full, zeros
 from trainkit.ops.declaration import public
@@ -28,12 +28,12 @@ def _distinct(input: Tensor, dim: int | None, sort: bool, return_inverse: bool, 
     starts_run[1:] = (rows[order[1:]] != rows[order[:-1]]).any(1)
     inverse = np.empty(len(rows), int64)
     inverse[order] = starts_run.cumsum() - 1
-    found = [np.ascontiguousarray(np.moveaxis(items[order[starts_run]], 0, axis))]
+    found = [np.moveaxis(np.ascontiguousarray(items[order[starts_run]]), 0, axis)]
     if return_inverse:
         found.append(inverse.reshape(values.shape) if dim is None else inverse)
     if return_counts:
         found.append(np.bincount(inverse).astype(int64))
-    return tuple(map(wrap, found)) if len(found) > 1 else wrap(found[0])
+    return tuple(map(around, found)) if len(found) > 1 else around(found[0])
 
 
 @public("tk", "Tensor")

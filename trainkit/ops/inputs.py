@@ -82,7 +82,7 @@ def working_dtype(dtype: DType) -> DType:
 def axis_of(dim: int, ndim: int) -> int:
     """Return the axis, counted from 0, that `dim` names. A negative `dim` counts from the end."""
     if isinstance(dim, bool):
-        raise TypeError(f"a dim is a whole number, got {dim}; pass flags by name, as in unbiased={dim}")
+        raise TypeError(f"a dim is a whole number, got {dim}; pass flags by name, as in keepdim={dim}")
     limit = max(ndim, 1)
     if not -limit <= operator.index(dim) < limit:
         raise IndexError(f"dim {dim} is out of range for {ndim} dimensions; use {-limit} to {limit - 1}")

@@ -171,7 +171,8 @@ def norm(
         total = sum(where(sizes == 0, 1.0, sizes).pow(order), dim, keepdim)
         result = where(any(sizes == 0, dim, keepdim), 0.0, total.pow(1 / order))
     else:
-        result = root_of(sum(sizes.pow(order), dim, keepdim), order)
+        powers = sizes.pow(order) if order >= 1 else where(sizes == 0, 0.0, where(sizes == 0, 1.0, sizes).pow(order))
+        result = root_of(sum(powers, dim, keepdim), order)
     return result.to(input.dtype)
 
 

@@ -153,7 +153,8 @@ def hypot(input: Any, other: Any) -> Tensor:
     def formula(a: Tensor, b: Tensor) -> Tensor:
         larger = maximum(a.abs(), b.abs()).detach()
         scale = where(larger > 1e18, 1 / (1 << 70), where(larger < 1e-18, float(1 << 90), 1.0))  # these are exact
-        return ((a * scale).square() + (b * scale).square()).sqrt() / scale
+        length = ((a * scale).square() + (b * scale).square()).sqrt() / scale
+        return where(a.isinf() | b.isinf(), math.inf, length)
 
     return in_float32(formula, input, other)
 
@@ -193,16 +194,21 @@ def acos(input: Any) -> Tensor:
     return in_float32(lambda x: atan2(_other_side(x), x), input)
 
 
+def _sinh_of_half(x: Tensor) -> Tensor:
+    """Return sinh(x / 2). `sinh` and `cosh` go by halves, because exp(x) overflows before they do."""
+    return (expm1(x / 2) - expm1(x / -2)) / 2
+
+
 @public("tk", "Tensor")
 def sinh(input: Any) -> Tensor:
     """Return the hyperbolic sine of each value."""
-    return in_float32(lambda x: (expm1(x) - expm1(-x)) / 2, input)
+    return in_float32(lambda x: _sinh_of_half(x) * ((x / 2).exp() + (x / -2).exp()), input)
 
 
 @public("tk", "Tensor")
 def cosh(input: Any) -> Tensor:
     """Return the hyperbolic cosine of each value."""
-    return in_float32(lambda x: (x.exp() + (-x).exp()) / 2, input)
+    return in_float32(lambda x: 1 + 2 * _sinh_of_half(x).square(), input)
 
 
 @public("tk", "Tensor", "tk.arcsinh")
