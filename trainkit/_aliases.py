@@ -46,6 +46,7 @@ ALIASES = {
     "data.table_reading": "data.kinds.tables.reading",
     "data.table_values": "data.kinds.tables.values",
     "kernels.companions": "kernels.precompile",
+    "ops.pooling": "ops.pooling ops.max_pooling",
     "nn.activation": "nn.activation nn.dropout nn.reshaping",
     "nn.linear": "nn.linear nn.embedding",
     "nn.sequences": "nn.conv nn.pooling",

@@ -51,6 +51,11 @@ class ActivationWatch(Observer):
                 "the model ends in a Softmax over one value, which always gives 1, so it cannot learn. "
                 "Remove it, or check its `dim`."
             )
+        if isinstance(loss, nn.KLDivLoss) and (output.numpy() > _TOLERANCE).any():
+            self.mismatches.append(
+                "the model gives values above 0, but KLDivLoss takes log-probabilities, so the loss means nothing. "
+                "End the model in a LogSoftmax over the classes."
+            )
         if not isinstance(loss, QUANTITY_LOSSES):
             return
         name, low, high = type(loss).__name__, float(target.min()), float(target.max())

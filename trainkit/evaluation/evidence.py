@@ -7,9 +7,10 @@ import numpy as np
 from trainkit import nn
 from trainkit.data.batch import Batch
 from trainkit.data.sources import Source
-from trainkit.evaluation.activations import last_layer
+from trainkit.evaluation.activations import SIGMOID, last_layer
 from trainkit.evaluation.heads import Head, main_output
 from trainkit.evaluation.objective import Objective
+from trainkit.ops.likelihood_losses import binary_cross_entropy
 from trainkit.support.nested import Nested, is_container, leaves
 from trainkit.tasks import Evidence, Regression, infer_task
 
@@ -36,13 +37,14 @@ def gather_evidence(objective: Objective, head: Head, source: Source, batch: Bat
     if stated is None and batch.targets is None and objective.step is None:
         stated = Regression.name  # the input is its own target
     own_output = None if output is None else head.part_of(output, "the model returns")
+    activation = SIGMOID if isinstance(head.loss, nn.BCELoss) or head.loss is binary_cross_entropy else None
     evidence = Evidence(
         targets=targets,
         classes=None if head.path else objective.classes,
         preprocessing=objective.preprocessing,
         input_shape=tuple(leaves(batch.inputs)[0].shape[1:]),
         output_shape=None if output is None else _shape_of(own_output),
-        last_layer=last_layer(objective.model),  # until a measured batch shows a function in its place
+        last_layer=last_layer(objective.model, activation),  # until a measured batch shows a function in its place
         loss=objective.step if head.loss is None else head.loss,
         metrics=head.metrics,
         stated=stated,

@@ -9,6 +9,7 @@ import numpy as np
 from trainkit.core.dtypes import Shape
 from trainkit.core.tensor import Tensor, wrap
 from trainkit.errors import InputError, brief, listing, suggestion
+from trainkit.nn.loss import SeveralOutputsLoss
 from trainkit.support.arguments import NON_NEGATIVE
 from trainkit.support.nested import Nested, Path, is_container, leaves_by_path, name_of_path
 from trainkit.support.notices import notify
@@ -55,7 +56,7 @@ class Head:
     def output_for_loss(self, outputs: Nested) -> Nested:
         """Return what the loss gets. The user's own gets a whole tuple, and a built-in one its first tensor."""
         output = self.part_of(outputs, "the model returns")
-        if not isinstance(output, Tensor) and is_built_in(self.loss):
+        if not isinstance(output, Tensor) and is_built_in(self.loss) and not isinstance(self.loss, SeveralOutputsLoss):
             output = main_output(output)
         if self.task.evidence.class_axis == -1 and type(self.loss) in LABEL_LOSSES:
             return output.movedim(-1, 1)

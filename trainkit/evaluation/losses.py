@@ -14,10 +14,11 @@ from trainkit.core.determinism import guarding, name_of
 from trainkit.core.dtypes import NDArray, float32
 from trainkit.core.tensor import Tensor, wrap
 from trainkit.errors import InputError, ShapeError, brief
-from trainkit.nn.loss import Loss
+from trainkit.nn.loss import Loss, SeveralOutputsLoss
+from trainkit.ops.margin_losses import check_signs
 from trainkit.ops.shape import stack
 from trainkit.support.nested import Nested, leaves, map_leaves
-from trainkit.tasks.base import LABEL_LOSSES
+from trainkit.tasks.base import LABEL_LOSSES, SIGN_LOSSES
 
 
 def is_sum(loss: Any) -> bool:
@@ -36,11 +37,17 @@ def call_loss(loss: Any, output: Nested, target: Nested, weights: Tensor | None)
     """Return the loss and its denominator. With weights, a mean is sum(weight * loss) / sum(weight)."""
     with guarding("the loss {}", loss):
         if weights is None:
-            value = one_number(loss(output, target), f"the loss {name_of(loss)}")
+            value = one_number(_apply(loss, output, target), f"the loss {name_of(loss)}")
             return value, denominator(loss, target, None)
         total = (_sample_losses(loss, output, target) * wrap(_checked(weights))).sum()
     count = denominator(loss, target, weights)
     return (total if is_sum(loss) else total / (count or 1)), count
+
+
+def _apply(loss: Any, output: Nested, target: Nested) -> Any:
+    if type(loss) in SIGN_LOSSES:
+        check_signs(name_of(loss), target)
+    return loss.of_outputs(output, target) if isinstance(loss, SeveralOutputsLoss) else loss(output, target)
 
 
 def one_number(value: Any, owner: str) -> Tensor:
@@ -82,10 +89,11 @@ def _sample_losses(loss: Any, output: Nested, target: Nested) -> Tensor:
     if isinstance(loss, Loss):
         unreduced = copy.copy(loss)
         unreduced.reduction = "none"
-        values = unreduced(output, target)
+        values = _apply(unreduced, output, target)
         if values.shape[:1] == (samples,):  # else a subclass has reduced them itself
             rows = values.reshape(samples, -1)
-            return rows.sum(1) if is_sum(loss) or _counts_labels(loss, target) else rows.mean(1)
+            adds_up = loss.reduction in ("sum", "batchmean") or _counts_labels(loss, target)
+            return rows.sum(1) if adds_up else rows.mean(1)
     # The user's own loss gives one number for whatever it gets, so it gets one sample at a time.
     pieces = [
         leaf.split(1) if np.shape(leaf)[:1] == (samples,) else [leaf] * samples for leaf in leaves((output, target))

@@ -24,6 +24,7 @@ from trainkit.evaluation.heads import Head, is_built_in, main_output, make_heads
 from trainkit.evaluation.losses import call_loss, denominator, is_sum
 from trainkit.evaluation.own_step import StepResult, looks_like_a_score, read_step_result
 from trainkit.evaluation.training_inputs import Inputs
+from trainkit.nn.margin_losses import TripletLoss
 from trainkit.support.nested import Nested, call_with, is_container, leaves
 from trainkit.support.notices import warn
 from trainkit.support.signatures import signature_of
@@ -204,6 +205,8 @@ class Objective:
             if "target" in (self.preprocessing or {}):
                 raise InputError("ReconstructionLoss takes no table, as a table's model predicts a column; use a .npz")
             return batch.inputs if isinstance(batch.inputs, Tensor) else head.part_of(batch.inputs, "the inputs have")
+        if batch.targets is None and isinstance(head.loss, TripletLoss):
+            return leaves(batch.inputs)[0]  # which only counts the samples
         if batch.targets is None and isinstance(head.loss, LABEL_LOSSES) and self.step is None:
             raise InputError(f"the data has no targets, which {name_of(head.loss)} needs; give (x, y), or use predict")
         return head.target_in(batch.inputs if batch.targets is None and not head.path else batch.targets)

@@ -12,7 +12,7 @@ from trainkit.core.random import Generator, drawing_from
 from trainkit.core.tensor import Tensor, wrap
 from trainkit.data.transforms import Normalize
 from trainkit.export.tracing import NotExportable, Recorder, Trace
-from trainkit.nn.embedding import Embedding
+from trainkit.nn.embedding import VectorTable
 from trainkit.nn.model_inputs import ModelInput, Tensors, call_model
 from trainkit.nn.module import Module
 from trainkit.nn.sequence import OutputAndMore
@@ -30,7 +30,7 @@ class Pipeline:
     def made_up_batch(self, inputs: Sequence[ModelInput], size: int) -> Tensors:
         """Return random inputs. Each batch size gets other values, so that a value frozen into a trace shows."""
         generator, tensors = Generator(0, "export", size), {}
-        table_lengths = [len(module.weight) for module in self.model.modules() if isinstance(module, Embedding)]
+        table_lengths = [len(module.weight) for module in self.model.modules() if isinstance(module, VectorTable)]
         for item in inputs:
             shape = (size, *item.shape)
             if item.dtype is None or item.dtype == float32:

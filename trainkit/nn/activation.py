@@ -3,18 +3,33 @@
 from typing import Annotated
 
 from trainkit.core.tensor import Tensor
+from trainkit.nn.input_spec import InputSpec
 from trainkit.nn.module import Module
 from trainkit.ops import activation
 from trainkit.ops.activation import Approximation
 from trainkit.support.arguments import Flag, Number, checked, whole
 from trainkit.support.registry import register
 
-__all__ = ["GELU", "LeakyReLU", "LogSoftmax", "ReLU", "ReLU6", "SiLU", "Sigmoid", "Softmax", "Tanh"]
+__all__ = [
+    "GELU",
+    "Hardtanh",
+    "LeakyReLU",
+    "LogSoftmax",
+    "ReLU",
+    "ReLU6",
+    "SiLU",
+    "Sigmoid",
+    "Softmax",
+    "Softmax2d",
+    "Tanh",
+]
 
 OptionalDim = Annotated[int | None, whole(-32, 31).or_none()]
 
 
-class _MaybeInPlace(Module):
+class MaybeInPlace(Module):
+    """This is the base of activations whose one option is to overwrite their input."""
+
     @checked
     def __init__(self, inplace: Flag = False) -> None:
         super().__init__()
@@ -22,7 +37,7 @@ class _MaybeInPlace(Module):
 
 
 @register("layer")
-class ReLU(_MaybeInPlace):
+class ReLU(MaybeInPlace):
     """Computes max(x, 0)."""
 
     def forward(self, x: Tensor) -> Tensor:
@@ -30,7 +45,7 @@ class ReLU(_MaybeInPlace):
 
 
 @register("layer")
-class ReLU6(_MaybeInPlace):
+class ReLU6(MaybeInPlace):
     """Computes min(max(x, 0), 6)."""
 
     def forward(self, x: Tensor) -> Tensor:
@@ -38,7 +53,7 @@ class ReLU6(_MaybeInPlace):
 
 
 @register("layer")
-class SiLU(_MaybeInPlace):
+class SiLU(MaybeInPlace):
     """Computes x * sigmoid(x)."""
 
     def forward(self, x: Tensor) -> Tensor:
@@ -87,7 +102,9 @@ class Sigmoid(Module):
         return activation.sigmoid(x)
 
 
-class _AlongDim(Module):
+class AlongDim(Module):
+    """This is the base of activations that compare the values along one dim."""
+
     @checked
     def __init__(self, dim: OptionalDim = None) -> None:
         super().__init__()
@@ -95,7 +112,7 @@ class _AlongDim(Module):
 
 
 @register("layer")
-class Softmax(_AlongDim):
+class Softmax(AlongDim):
     """Turns scores into probabilities along `dim`. CrossEntropyLoss takes raw scores, so leave this out before it."""
 
     def forward(self, x: Tensor) -> Tensor:
@@ -103,8 +120,32 @@ class Softmax(_AlongDim):
 
 
 @register("layer")
-class LogSoftmax(_AlongDim):
+class LogSoftmax(AlongDim):
     """Turns scores into log-probabilities along `dim`, as NLLLoss takes them."""
 
     def forward(self, x: Tensor) -> Tensor:
         return activation.log_softmax(x, self.dim)
+
+
+@register("layer")
+class Softmax2d(Module):
+    """Turns the scores of (N, C, H, W) into probabilities over the channels of each pixel."""
+
+    input_spec = InputSpec(("N, C, H, W", "C, H, W"))
+
+    def forward(self, x: Tensor) -> Tensor:
+        self.input_spec.size_of(x, "Softmax2d")
+        return activation.softmax(x, -3)
+
+
+@register("layer")
+class Hardtanh(Module):
+    """Clamps each value between `min_val` and `max_val`."""
+
+    @checked
+    def __init__(self, min_val: Number = -1.0, max_val: Number = 1.0, inplace: Flag = False) -> None:
+        super().__init__()
+        self.min_val, self.max_val, self.inplace = min_val, max_val, inplace
+
+    def forward(self, x: Tensor) -> Tensor:
+        return activation.hardtanh(x, self.min_val, self.max_val, self.inplace)

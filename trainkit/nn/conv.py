@@ -1,4 +1,4 @@
-"""Convolution layers slide learned filters over sequences or images, and transposed ones spread each value out."""
+"""Convolution layers slide learned filters over their input, and transposed ones spread each value out."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any
@@ -10,16 +10,32 @@ from trainkit.nn.lazy import Lazy, without_size
 from trainkit.nn.linear import Weighted
 from trainkit.nn.spatial import Margins, PerAxis, Sizes, Spatial
 from trainkit.ops.conv import fused_conv, padding_of
-from trainkit.ops.conv_transpose import check_output_padding, conv_transpose2d, smallest_output
+from trainkit.ops.conv_transpose import check_output_padding, conv_transpose1d, conv_transpose2d, smallest_output
 from trainkit.ops.shape import pad
+from trainkit.ops.volumes import conv3d, conv_transpose3d
 from trainkit.support.arguments import Count, Flag, either, one_of, only, several, whole
 from trainkit.support.registry import register
 
-__all__ = ["Conv1d", "Conv2d", "ConvTranspose2d", "LazyConv1d", "LazyConv2d", "LazyConvTranspose2d"]
+__all__ = [
+    "Conv1d",
+    "Conv2d",
+    "Conv3d",
+    "ConvTranspose1d",
+    "ConvTranspose2d",
+    "ConvTranspose3d",
+    "LazyConv1d",
+    "LazyConv2d",
+    "LazyConv3d",
+    "LazyConvTranspose1d",
+    "LazyConvTranspose2d",
+    "LazyConvTranspose3d",
+]
 
 Padding = Annotated[Any, PerAxis(lambda axes: either(several(whole(0), axes), one_of("same", "valid")))]
 PaddingMode = Annotated[str, one_of("zeros", "reflect", "replicate", "circular")]
 ZerosOnly = Annotated[str, only("zeros", "its padding cuts the output")]
+
+_TRANSPOSED = {1: conv_transpose1d, 2: conv_transpose2d, 3: conv_transpose3d}
 
 
 class Conv(Weighted, Spatial):
@@ -61,6 +77,8 @@ class Conv(Weighted, Spatial):
             from_last_axis = [width for before_and_after in reversed(margins) for width in before_and_after]
             x, padding = pad(x, from_last_axis, self.padding_mode), (0,) * self._spatial_axes
         settings = self.stride, padding, self.dilation, self.groups
+        if self._spatial_axes == 3:
+            return conv3d(x, self.weight, self.bias, *settings)
         return fused_conv(self._spatial_axes, x, self.weight, self.bias, *settings, _relu)
 
 
@@ -79,6 +97,15 @@ class Conv2d(Conv, axes=2):
 
 
 @register("layer")
+class Conv3d(Conv, axes=3):
+    """Convolves (N, in_channels, D, H, W) into (N, out_channels, D', H', W'). `padding` may be "same" or "valid"."""
+
+    input_spec = InputSpec(
+        ("N, C, D, H, W", "C, D, H, W"), size_argument="in_channels", size_axis=-4, multiple_of="groups"
+    )
+
+
+@register("layer")
 class LazyConv1d(Lazy, Conv1d):
     """Becomes a `Conv1d`, taking `in_channels` from its first input."""
 
@@ -91,6 +118,14 @@ class LazyConv2d(Lazy, Conv2d):
     """Becomes a `Conv2d`, taking `in_channels` from its first input."""
 
     @without_size(Conv2d.__init__)
+    def __init__(self) -> None: ...
+
+
+@register("layer")
+class LazyConv3d(Lazy, Conv3d):
+    """Becomes a `Conv3d`, taking `in_channels` from its first input."""
+
+    @without_size(Conv3d.__init__)
     def __init__(self) -> None: ...
 
 
@@ -122,6 +157,12 @@ class ConvTranspose(Conv):
         check_output_padding(output_padding, stride, dilation)
         self._create((in_channels, out_channels // groups, *kernel_size), out_channels if bias else None)
 
+    def forward(self, x: Tensor, output_size: Sequence[int] | None = None) -> Tensor:  # type: ignore[override]
+        """Several output sizes can fit one stride, and `output_size` chooses one in place of `output_padding`."""
+        extra = self.output_padding if output_size is None else self._output_padding_for(x, output_size)
+        spread = _TRANSPOSED[self._spatial_axes]
+        return spread(x, self.weight, self.bias, self.stride, self.padding, extra, self.groups, self.dilation)
+
     def _output_padding_for(self, x: Tensor, output_size: Sequence[int]) -> list[int]:
         """Return the output padding that brings the output's spatial axes to the last sizes in `output_size`."""
         axes = self._spatial_axes
@@ -145,15 +186,40 @@ class ConvTranspose2d(ConvTranspose, axes=2):
 
     input_spec = Conv2d.input_spec
 
-    def forward(self, x: Tensor, output_size: Sequence[int] | None = None) -> Tensor:  # type: ignore[override]
-        """Several output sizes can fit one stride, and `output_size` chooses one in place of `output_padding`."""
-        extra = self.output_padding if output_size is None else self._output_padding_for(x, output_size)
-        return conv_transpose2d(x, self.weight, self.bias, self.stride, self.padding, extra, self.groups, self.dilation)
-
 
 @register("layer")
 class LazyConvTranspose2d(Lazy, ConvTranspose2d):
     """Becomes a `ConvTranspose2d`, taking `in_channels` from its first input."""
 
     @without_size(ConvTranspose2d.__init__)
+    def __init__(self) -> None: ...
+
+
+@register("layer")
+class ConvTranspose1d(ConvTranspose, axes=1):
+    """Enlarges (N, in_channels, L), undoing the change of size of a like `Conv1d`."""
+
+    input_spec = Conv1d.input_spec
+
+
+@register("layer")
+class LazyConvTranspose1d(Lazy, ConvTranspose1d):
+    """Becomes a `ConvTranspose1d`, taking `in_channels` from its first input."""
+
+    @without_size(ConvTranspose1d.__init__)
+    def __init__(self) -> None: ...
+
+
+@register("layer")
+class ConvTranspose3d(ConvTranspose, axes=3):
+    """Enlarges (N, in_channels, D, H, W), undoing the change of size of a like `Conv3d`."""
+
+    input_spec = Conv3d.input_spec
+
+
+@register("layer")
+class LazyConvTranspose3d(Lazy, ConvTranspose3d):
+    """Becomes a `ConvTranspose3d`, taking `in_channels` from its first input."""
+
+    @without_size(ConvTranspose3d.__init__)
     def __init__(self) -> None: ...

@@ -15,12 +15,14 @@ from trainkit.errors import InputError, ShapeError, suggestion
 __all__ = [
     "calculate_gain",
     "constant_",
+    "dirac_",
     "eye_",
     "kaiming_normal_",
     "kaiming_uniform_",
     "normal_",
     "ones_",
     "orthogonal_",
+    "sparse_",
     "trunc_normal_",
     "uniform_",
     "xavier_normal_",
@@ -29,7 +31,7 @@ __all__ = [
 ]
 
 _GAINS = {"tanh": 5 / 3, "relu": math.sqrt(2), "selu": 3 / 4} | dict.fromkeys(
-    ("linear", "sigmoid", "conv1d", "conv2d", "conv_transpose2d"), 1.0
+    ("linear", "sigmoid", "conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d"), 1.0
 )
 _MOST_REDRAWS = 10_000
 
@@ -99,6 +101,26 @@ def eye_(tensor: Tensor) -> Tensor:
     """Fill a matrix with ones on its diagonal and zeros elsewhere."""
     rows, columns = tensor.shape
     return tensor.copy_(np.eye(rows, columns, dtype=np.float32))
+
+
+@no_grad()
+def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
+    """Fill a convolution's weight so that it passes on as many of each group's input channels as it can, unchanged."""
+    if tensor.ndim not in (3, 4, 5) or groups < 1 or len(tensor) % groups:
+        raise ShapeError(f"dirac_ takes the weight of a convolution with {groups} groups, got shape {tensor.shape}")
+    identity = np.tile(np.eye(len(tensor) // groups, tensor.shape[1], dtype=np.float32), (groups, 1))
+    tensor.zero_()[(..., *(size // 2 for size in tensor.shape[2:]))] = identity
+    return tensor
+
+
+@no_grad()
+def sparse_(tensor: Tensor, sparsity: float, std: float = 0.01, generator: Generator | None = None) -> Tensor:
+    """Fill a matrix with normal values, and zero the share `sparsity` of each column (Martens, 2010)."""
+    if tensor.ndim != 2:
+        raise ShapeError(f"sparse_ takes a matrix, got shape {tensor.shape}")
+    own = (generator or rng()).spawn()
+    ranks = np.argsort(own.random(tensor.shape), axis=0, kind="stable")
+    return normal_(tensor, 0, std, own).masked_fill_(ranks < math.ceil(sparsity * len(tensor)), 0)
 
 
 @no_grad()

@@ -10,11 +10,11 @@ from trainkit.nn.input_spec import InputSpec
 from trainkit.nn.lazy import Lazy, without_size
 from trainkit.nn.module import Module
 from trainkit.ops import creation
-from trainkit.ops.linear import fused_linear
+from trainkit.ops.linear import bilinear, fused_linear
 from trainkit.support.arguments import Count, Flag, checked
 from trainkit.support.registry import register
 
-__all__ = ["LazyLinear", "Linear"]
+__all__ = ["Bilinear", "LazyLinear", "Linear"]
 
 
 class Weighted(Module):
@@ -27,10 +27,13 @@ class Weighted(Module):
 
     def reset_parameters(self) -> None:
         """Draw the weight and the bias again."""
-        generator, bound = rng().spawn(), 1 / math.sqrt(math.prod(self.weight.shape[1:]))
+        generator, bound = rng().spawn(), 1 / math.sqrt(self._fan_in())
         for parameter in self.weight, self.bias:
             if parameter is not None:
                 init.uniform_(parameter, -bound, bound, generator)
+
+    def _fan_in(self) -> int:
+        return math.prod(self.weight.shape[1:])
 
     def arguments(self) -> dict[str, Any]:
         """Return the constructor's arguments, in which `bias` is a flag and not the parameter."""
@@ -59,3 +62,20 @@ class LazyLinear(Lazy, Linear):
 
     @without_size(Linear.__init__)
     def __init__(self) -> None: ...
+
+
+@register("layer")
+class Bilinear(Weighted):
+    """Takes (..., in1_features) and (..., in2_features), and gives x1 @ weight[k] @ x2 + bias[k] for each output k."""
+
+    @checked
+    def __init__(self, in1_features: Count, in2_features: Count, out_features: Count, bias: Flag = True) -> None:
+        super().__init__()
+        self.in1_features, self.in2_features, self.out_features = in1_features, in2_features, out_features
+        self._create((out_features, in1_features, in2_features), out_features if bias else None)
+
+    def _fan_in(self) -> int:
+        return self.in1_features
+
+    def forward(self, input1: Tensor, input2: Tensor) -> Tensor:
+        return bilinear(input1, input2, self.weight, self.bias)

@@ -1,18 +1,29 @@
 """A loss is a module that takes a model's output and the target, and says in a number how far apart they are."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 import numpy as np
 
 from trainkit.core.dtypes import FLOATS
 from trainkit.core.tensor import Tensor, as_tensor
+from trainkit.errors import InputError
 from trainkit.nn.module import Module
 from trainkit.ops import loss
 from trainkit.ops.loss import Reduction
-from trainkit.support.arguments import NON_NEGATIVE, Integer, Positive, Probability, Rule, checked, several
+from trainkit.support.arguments import NON_NEGATIVE, Integer, NonNegative, Positive, Probability, Rule, checked, several
 from trainkit.support.registry import register
 
-__all__ = ["BCEWithLogitsLoss", "CrossEntropyLoss", "HuberLoss", "L1Loss", "MSELoss", "NLLLoss", "ReconstructionLoss"]
+__all__ = [
+    "BCEWithLogitsLoss",
+    "CrossEntropyLoss",
+    "HuberLoss",
+    "L1Loss",
+    "MSELoss",
+    "NLLLoss",
+    "ReconstructionLoss",
+    "SmoothL1Loss",
+]
 
 
 def _are_weights(value: Any) -> bool:
@@ -42,6 +53,21 @@ class Loss(Module):
     def denominator(self, target: Tensor) -> float:
         """Return what this batch's mean loss was divided by, which is its weight in a mean over several batches."""
         return float(len(target))
+
+
+class SeveralOutputsLoss(Loss):
+    """This is the base of losses that take more than one output. For a `Trainer`, the model returns them as a tuple."""
+
+    output_names: tuple[str, ...]
+
+    def of_outputs(self, outputs: Any, target: Tensor) -> Tensor:
+        """Return the loss of what the model has returned."""
+        if not isinstance(outputs, tuple | list) or len(outputs) != len(self.output_names):
+            raise InputError(f"{type(self).__name__} needs a model that returns ({', '.join(self.output_names)})")
+        return self(*self._in_order(outputs, target))
+
+    def _in_order(self, outputs: Sequence[Tensor], target: Tensor) -> Sequence[Tensor]:
+        return *outputs, target
 
 
 class _ClassLoss(Loss):
@@ -127,6 +153,19 @@ class HuberLoss(Loss):
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return loss.huber_loss(input, target, self.reduction, self.delta)
+
+
+@register("loss")
+class SmoothL1Loss(Loss):
+    """Takes half the squared error over `beta` up to `beta`, and grows as the absolute error does beyond it."""
+
+    @checked
+    def __init__(self, *, reduction: Reduction = "mean", beta: NonNegative = 1.0) -> None:
+        super().__init__(reduction=reduction)
+        self.beta = beta
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return loss.smooth_l1_loss(input, target, reduction=self.reduction, beta=self.beta)
 
 
 @register("loss")

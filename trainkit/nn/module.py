@@ -10,7 +10,7 @@ from trainkit.core.dtypes import Shape, as_dtype, bfloat16, float16, float32
 from trainkit.core.hooks import Handle
 from trainkit.core.tensor import Device, Parameter, Tensor, as_tensor
 from trainkit.errors import InputError, OtherSpelling, ShapeError, suggestion
-from trainkit.nn import state
+from trainkit.nn import computed_weights, state
 from trainkit.support.arguments import Configured
 from trainkit.support.other_names import MODEL_METHODS
 from trainkit.support.registry import kind_of
@@ -23,6 +23,7 @@ class Module(Configured):
 
     training = True
     _buffer_names: Mapping[str, bool] = {}  # whether each one is part of the state_dict
+    reparametrized: Mapping[str, Mapping[str, Any]] = {}  # the weights that are computed, each with its settings
     _pre_hooks: Hooks | None = None
     _hooks: Hooks | None = None
     # The package that loads stored code replaces this, as it alone knows how to pickle that code.
@@ -44,6 +45,8 @@ class Module(Configured):
         if observers.active:
             observers.send("module_entered", self, args)
         try:
+            if self.reparametrized:
+                computed_weights.begin_call(self)
             if not switch.enabled or getattr(self.forward, "__module__", "").startswith("trainkit."):
                 output = self.forward(*args, **kwargs)
             else:
@@ -52,6 +55,9 @@ class Module(Configured):
         except ShapeError as error:
             self._locate(error)
             raise
+        finally:
+            if self.reparametrized:
+                computed_weights.end_call(self)
         for hook in list(self._hooks.values()) if self._hooks else ():
             changed = hook(self, args, output)
             output = output if changed is None else changed
@@ -69,6 +75,8 @@ class Module(Configured):
     if not TYPE_CHECKING:  # or type checkers would take any attribute for granted
 
         def __getattr__(self, name: str) -> Any:
+            if name in self.reparametrized:
+                return computed_weights.present_value(self, name)
             if name in MODEL_METHODS and not hasattr(type(self), name):
                 raise OtherSpelling(f"a model has no `{name}` in trainkit; write {MODEL_METHODS[name]}")
             return object.__getattribute__(self, name)  # it raises what Python would have

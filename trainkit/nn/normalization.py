@@ -18,10 +18,12 @@ from trainkit.support.registry import register
 __all__ = [
     "BatchNorm1d",
     "BatchNorm2d",
+    "BatchNorm3d",
     "GroupNorm",
     "LayerNorm",
     "LazyBatchNorm1d",
     "LazyBatchNorm2d",
+    "LazyBatchNorm3d",
     "LocalResponseNorm",
     "RMSNorm",
 ]
@@ -107,6 +109,13 @@ class BatchNorm2d(BatchNorm):
 
 
 @register("layer")
+class BatchNorm3d(BatchNorm):
+    """Normalises each channel of (N, C, D, H, W) over the batch."""
+
+    input_spec = InputSpec(("N, C, D, H, W",), size_argument="num_features")
+
+
+@register("layer")
 class LazyBatchNorm1d(Lazy, BatchNorm1d):
     """Becomes a `BatchNorm1d`, taking `num_features` from its first input."""
 
@@ -119,6 +128,14 @@ class LazyBatchNorm2d(Lazy, BatchNorm2d):
     """Becomes a `BatchNorm2d`, taking `num_features` from its first input."""
 
     @without_size(BatchNorm2d.__init__)
+    def __init__(self) -> None: ...
+
+
+@register("layer")
+class LazyBatchNorm3d(Lazy, BatchNorm3d):
+    """Becomes a `BatchNorm3d`, taking `num_features` from its first input."""
+
+    @without_size(BatchNorm3d.__init__)
     def __init__(self) -> None: ...
 
 

@@ -118,13 +118,21 @@ def fused_conv(
 def _plan(
     owner: str, shape: Shape, filters: Shape, stride: Shape, padding: Any, dilation: Shape, groups: int, dtype: DType
 ) -> Convolution:
+    axes = image_axes(owner, shape, conv_axes(owner, shape, filters, stride, padding, dilation, groups))
+    batch, channels, *_ = (1, *shape)[-len(filters) :]
+    return Plan(batch, channels, filters[0], groups, axes, dtype)
+
+
+def conv_axes(
+    owner: str, shape: Shape, filters: Shape, stride: Shape, padding: Any, dilation: Shape, groups: int
+) -> list[Axis]:
+    """Check that filters of this shape suit the input's channels, and return how they slide along each axis."""
     outputs, kernel, rank = filters[0], filters[2:], len(filters) - 2
-    batch, channels, *sides = (1, *shape)[-rank - 2 :]
+    channels, *sides = shape[-rank - 1 :]
     if outputs % groups or 0 in filters:
         raise ShapeError(f"{owner} cannot share a weight of shape {filters} among {groups} groups")
     if channels != (wanted := filters[1] * groups):
         hint = "; move the channels first, with .permute or .transpose" if sides[-1] == wanted else ""
         raise ShapeError(f"{owner} takes an input of shape (N, {wanted}, {SIDES[rank]}), got ", shape, hint)
     margins = padding_of(padding, kernel, stride, dilation)
-    axes = [Axis(sides[i], kernel[i], stride[i], dilation[i], *margins[i]) for i in range(rank)]
-    return Plan(batch, channels, outputs, groups, image_axes(owner, shape, axes), dtype)
+    return [Axis(sides[i], kernel[i], stride[i], dilation[i], *margins[i]) for i in range(rank)]

@@ -1,6 +1,7 @@
 """A transposed convolution is computed as the input gradient of an ordinary convolution."""
 
 import functools
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from trainkit.kernels.reduce import through_relu
 from trainkit.ops.declaration import public
 from trainkit.ops.inputs import check_shape, float_input, wide
 from trainkit.ops.shape import pad
-from trainkit.ops.windows import apply_to_images, spatial_input
+from trainkit.ops.windows import SIDES, Length, Margin, apply_to_images, spatial_input
 from trainkit.support.arguments import Count, PaddingPair, SizePair
 
 _convolution = functools.lru_cache(256)(Convolution)
@@ -60,12 +61,50 @@ def check_output_padding(output_padding: Shape, stride: Shape, dilation: Shape) 
     """Refuse more output padding than a stride or a dilation could have left over."""
     if any(extra >= max(step, gap) for extra, step, gap in zip(output_padding, stride, dilation, strict=True)):
         problem = f"must be smaller than the stride {stride} or the dilation {dilation}, got {output_padding}"
-        raise ArgumentError("ConvTranspose2d", {"output_padding": problem})
+        raise ArgumentError(f"ConvTranspose{len(stride)}d", {"output_padding": problem})
 
 
 def smallest_output(sizes: Shape, kernel: Shape, stride: Shape, padding: Shape, dilation: Shape) -> list[int]:
-    """Return the height and the width of the output when there is no output padding."""
-    return [(sizes[i] - 1) * stride[i] - 2 * padding[i] + dilation[i] * (kernel[i] - 1) + 1 for i in range(2)]
+    """Return the sides of the output when there is no output padding."""
+    return [(sizes[i] - 1) * stride[i] - 2 * padding[i] + dilation[i] * (kernel[i] - 1) + 1 for i in range(len(kernel))]
+
+
+def check_transposed(
+    rank: int, input: Any, weight: Any, bias: Any, stride: Shape, padding: Shape, extra: Shape, groups: int, gaps: Shape
+) -> tuple[Tensor, Tensor, list[Axis]]:
+    """Return the checked input and weight, and the axes of the convolution that takes the output back to the input."""
+    owner = f"ConvTranspose{rank}d"
+    x = spatial_input(owner, input, rank)
+    weight = float_input(f"{owner}'s weight", weight, rank + 2, layout="(C, out_channels / groups, *kernel)")
+    check_output_padding(extra, stride, gaps)
+    (channels, group_outputs), kernel = weight.shape[:2], weight.shape[2:]
+    if channels % groups or 0 in weight.shape:
+        raise ShapeError(f"{owner} cannot share a weight of shape {weight.shape} among {groups} groups")
+    if x.shape[-rank - 1] != channels:
+        raise ShapeError(f"{owner} takes an input of shape (N, {channels}, {SIDES[rank]}), got ", x.shape)
+    check_shape(owner, "bias", bias, (group_outputs * groups,))
+    sizes = smallest_output(x.shape[-rank:], kernel, stride, padding, gaps)
+    axes = [Axis(sizes[i] + extra[i], kernel[i], stride[i], gaps[i], padding[i], padding[i]) for i in range(rank)]
+    if min(axis.size for axis in axes) < 1:
+        raise ShapeError(f"{owner}'s padding of {padding} leaves no output for an input of shape ", x.shape)
+    return x, weight, axes
+
+
+@public("F")
+def conv_transpose1d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Length = 1,
+    padding: Margin = 0,
+    output_padding: Margin = 0,
+    groups: Count = 1,
+    dilation: Length = 1,
+) -> Tensor:
+    """Lengthen sequences (N, C, L) or (C, L), as `conv_transpose2d` enlarges images."""
+    x, weight, _ = check_transposed(1, input, weight, bias, stride, padding, output_padding, groups, dilation)
+    settings = (1, *stride), (0, *padding), (0, *output_padding), groups, (1, *dilation)
+    return conv_transpose2d(x.unsqueeze(-2), weight.unsqueeze(-2), bias, *settings).squeeze(-2)
 
 
 @public("F")
@@ -86,21 +125,7 @@ def conv_transpose2d(
 
         H' = (H - 1) * stride - 2 * padding + dilation * (height - 1) + output_padding + 1
     """
-    x = spatial_input("ConvTranspose2d", input, 2)
-    weight = float_input("ConvTranspose2d's weight", weight, 4, layout="(C, out_channels / groups, height, width)")
-    check_output_padding(output_padding, stride, dilation)
-    (channels, group_outputs), kernel = weight.shape[:2], weight.shape[2:]
-    if channels % groups or 0 in weight.shape:
-        raise ShapeError(f"ConvTranspose2d cannot share a weight of shape {weight.shape} among {groups} groups")
-    if x.shape[-3] != channels:
-        raise ShapeError(f"ConvTranspose2d takes an input of shape (N, {channels}, H, W), got ", x.shape)
-    check_shape("ConvTranspose2d", "bias", bias, (group_outputs * groups,))
-    sizes = smallest_output(x.shape[-2:], kernel, stride, padding, dilation)
-    axes = [
-        Axis(sizes[i] + output_padding[i], kernel[i], stride[i], dilation[i], padding[i], padding[i]) for i in range(2)
-    ]
-    if min(axis.size for axis in axes) < 1:
-        raise ShapeError(f"ConvTranspose2d's padding of {padding} leaves no output for an input of shape ", x.shape)
+    x, weight, axes = check_transposed(2, input, weight, bias, stride, padding, output_padding, groups, dilation)
     if any(missing := [axis.outputs - size for axis, size in zip(axes, x.shape[-2:], strict=True)]):
         x = pad(x, (0, missing[1], 0, missing[0]))  # output padding of a whole stride makes room for more windows
     return apply_to_images(ConvTranspose, 2, x, weight, bias, groups, axes, product_dtype(x._array, weight._array))

@@ -123,3 +123,13 @@ def mm(input: Tensor, mat2: Tensor) -> Tensor:
 def bmm(input: Tensor, mat2: Tensor) -> Tensor:
     """Multiply batches of matrices (b, m, k) and (b, k, n) into (b, m, n)."""
     return _of_rank("bmm", 3, input, mat2)
+
+
+@public("F")
+def bilinear(input1: Any, input2: Any, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Return input1 @ weight[k] @ input2 + bias[k] for each k: (..., m) and (..., n) with (k, m, n) give (..., k)."""
+    first, second = float_input("Bilinear", input1), float_input("Bilinear", input2)
+    if weight.ndim != 3 or (first.shape, second.shape) != tuple((*first.shape[:-1], n) for n in weight.shape[1:]):
+        shapes = f"{first.shape} and {second.shape} for a weight of shape {weight.shape}"
+        raise ShapeError(f"Bilinear takes (..., in1_features) and (..., in2_features), got {shapes}")
+    return linear((first.unsqueeze(-1) * second.unsqueeze(-2)).flatten(-2), weight.flatten(1), bias)

@@ -17,7 +17,7 @@ from trainkit.ops.declaration import public
 from trainkit.ops.indexing import IndexOutOfRange, first_outside, whole_numbers
 from trainkit.ops.inputs import broadcast_shape, check_shape, dense_floats, float_input
 from trainkit.ops.pointwise import where
-from trainkit.support.arguments import Integer, Positive, Probability, one_of
+from trainkit.support.arguments import Integer, NonNegative, Positive, Probability, one_of
 
 Reduction = Annotated[str, one_of("mean", "sum", "none")]
 _ANY_RANK = tuple(range(1, 33))
@@ -62,7 +62,8 @@ class BinaryCrossEntropy(Op):
         return grad * slope, grad * (as_yes - as_no)
 
 
-def _reduced(losses: Tensor, reduction: str) -> Tensor:
+def reduced(losses: Tensor, reduction: str) -> Tensor:
+    """Return the losses' "mean" or "sum", or for "none" the losses themselves."""
     if reduction == "none":
         return losses
     return losses.sum() if reduction == "sum" else losses.mean()
@@ -81,7 +82,8 @@ def aligned(owner: str, input: Tensor, target: Any) -> Tensor:
     )
 
 
-def _pair(owner: str, input: Any, target: Any) -> tuple[Tensor, Tensor]:
+def float_pair(owner: str, input: Any, target: Any) -> tuple[Tensor, Tensor]:
+    """Return an output and its target in float32, and in one shape."""
     input = float_input(owner, input).to(float32)
     return input, aligned(owner, input, target).to(float32)
 
@@ -93,7 +95,8 @@ def _classes_last(owner: str, input: Any, weight: Tensor | None) -> Tensor:
     return scores
 
 
-def _labels(owner: str, scores: Tensor, target: Any, ignored: int) -> Tensor:
+def checked_labels(owner: str, scores: Tensor, target: Any, ignored: int | None) -> Tensor:
+    """Return the target as int64 labels for scores whose classes are on the last axis, or refuse it."""
     labels, (*places, classes) = whole_numbers(owner, "labels", target), scores._array.shape
     if labels._array.shape == (*places, 1):
         labels = labels.squeeze(-1)
@@ -135,7 +138,7 @@ def nll_loss(
     The shapes and the other arguments are those of `cross_entropy` with labels.
     """
     scores = _classes_last("NLLLoss", input, weight).to(float32)
-    labels = _labels("NLLLoss", scores, target, ignore_index)
+    labels = checked_labels("NLLLoss", scores, target, ignore_index)
     return NegativeLogLikelihood.apply(scores, labels, weight, ignore_index, reduction, False)
 
 
@@ -163,8 +166,8 @@ def cross_entropy(
         wanted = _classes_last(owner, target, None).to(float32)
         if label_smoothing:
             wanted = wanted * (1 - label_smoothing) + label_smoothing / classes
-        return _reduced(-(log_softmax(scores, -1) * (wanted if weight is None else wanted * weight)).sum(-1), reduction)
-    labels = _labels(owner, scores, target, ignore_index)
+        return reduced(-(log_softmax(scores, -1) * (wanted if weight is None else wanted * weight)).sum(-1), reduction)
+    labels = checked_labels(owner, scores, target, ignore_index)
     loss = NegativeLogLikelihood.apply(scores, labels, weight, ignore_index, reduction, True)
     if not label_smoothing:
         return loss
@@ -179,15 +182,15 @@ def cross_entropy(
 @public("F")
 def mse_loss(input: Any, target: Any, *, reduction: Reduction = "mean") -> Tensor:
     """Return the squared errors (input - target) ** 2, reduced by "mean", "sum" or "none"."""
-    input, target = _pair("MSELoss", input, target)
-    return _reduced((input - target).square(), reduction)
+    input, target = float_pair("MSELoss", input, target)
+    return reduced((input - target).square(), reduction)
 
 
 @public("F")
 def l1_loss(input: Any, target: Any, *, reduction: Reduction = "mean") -> Tensor:
     """Return the absolute errors |input - target|, reduced by "mean", "sum" or "none"."""
-    input, target = _pair("L1Loss", input, target)
-    return _reduced((input - target).abs(), reduction)
+    input, target = float_pair("L1Loss", input, target)
+    return reduced((input - target).abs(), reduction)
 
 
 @public("F")
@@ -196,9 +199,16 @@ def huber_loss(input: Any, target: Any, reduction: Reduction = "mean", delta: Po
 
     With e = |input - target|, it is e**2 / 2 where e < delta, and delta * (e - delta / 2) elsewhere.
     """
-    input, target = _pair("HuberLoss", input, target)
+    input, target = float_pair("HuberLoss", input, target)
     error = (input - target).abs()
-    return _reduced(where(error < delta, error.square() * 0.5, (error - delta / 2) * delta), reduction)
+    return reduced(where(error < delta, error.square() * 0.5, (error - delta / 2) * delta), reduction)
+
+
+@public("F")
+def smooth_l1_loss(input: Any, target: Any, *, reduction: Reduction = "mean", beta: NonNegative = 1.0) -> Tensor:
+    """Return `huber_loss` with a delta of `beta`, divided by `beta`. For a `beta` of 0 that is `l1_loss`."""
+    input, target = float_pair("SmoothL1Loss", input, target)
+    return huber_loss(input, target, reduction, beta) / beta if beta else l1_loss(input, target, reduction=reduction)
 
 
 @public("F")
@@ -216,9 +226,9 @@ def binary_cross_entropy_with_logits(
 
     Both weights are broadcast to the input's shape. `reduction` is "mean", "sum" or "none".
     """
-    input, target = _pair("BCEWithLogitsLoss", input, target)
+    input, target = float_pair("BCEWithLogitsLoss", input, target)
     if broadcast_shape(input, weight, pos_weight) != input.shape:
         raise ShapeError(f"BCEWithLogitsLoss needs weights that broadcast to the output's shape, {input.shape}")
     positive_weight = wrap(np.ones((), float32)) if pos_weight is None else pos_weight.detach().to(float32)
     losses = BinaryCrossEntropy.apply(input, target, positive_weight)
-    return _reduced(losses if weight is None else losses * weight, reduction)
+    return reduced(losses if weight is None else losses * weight, reduction)

@@ -148,6 +148,37 @@ def group_norm(
     return ChannelNorm.apply(x, weight, bias, grouping, channel_norm.moments(x._array, grouping), True, eps, False)
 
 
+@public("F")
+def instance_norm(
+    input: Any,
+    running_mean: Tensor | None = None,
+    running_var: Tensor | None = None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    use_input_stats: bool = True,
+    momentum: Momentum = 0.1,
+    eps: NonNegative = 1e-5,
+) -> Tensor:
+    """Normalise each channel of each sample of (N, C, ...) by itself, then scale it by `weight` and add `bias`.
+
+    `running_mean` and `running_var` move towards the means of the samples' statistics by the share `momentum`. Without
+    `use_input_stats`, they normalise the input.
+    """
+    if not use_input_stats:
+        return batch_norm(input, running_mean, running_var, weight, bias, False, momentum, eps)
+    per_channel = {"weight": weight, "bias": bias, "running_mean": running_mean, "running_var": running_var}
+    x = _channels_last("InstanceNorm", input, **per_channel)
+    batch, channels, *sizes = x._array.shape
+    grouping = Grouping(batch, math.prod(sizes), channels, 1)
+    if grouping.rows < 2 or not channels:
+        raise ShapeError("InstanceNorm needs channels of two values or more to measure, got shape ", x.shape)
+    statistics = channel_norm.moments(x._array, grouping)
+    if running_mean is not None and running_var is not None and batch:
+        mean, variance = (sum_of_rows(each.reshape(batch, channels), (channels,)) / batch for each in statistics)
+        submit(RunningUpdate(running_mean, running_var, None, momentum, (mean, variance), grouping.rows))
+    return ChannelNorm.apply(x, weight, bias, grouping, statistics, True, eps, False)
+
+
 class LayerNorm(Op):
     centers = True
 

@@ -14,8 +14,8 @@ from trainkit.errors import ArgumentError
 from trainkit.kernels.geometry import Axis
 from trainkit.kernels.pooling import Windows, window_maxima, window_maxima_gradient, window_sums
 from trainkit.ops.declaration import public
-from trainkit.ops.windows import Length, Margin, apply_to_images, image_axes, per_axis, spatial_input
-from trainkit.support.arguments import Flag, OptionalCount, PaddingPair, SizePair, only, several, whole
+from trainkit.ops.windows import ONE_PIXEL, Length, Margin, apply_to_images, image_axes, per_axis, spatial_input
+from trainkit.support.arguments import Flag, OptionalCount, PaddingPair, SizePair, several, whole
 
 LONGEST_SIDE = 1 << 20
 _BYTES_PER_ENTRY = 32  # while the table is being made
@@ -24,14 +24,13 @@ OptionalLength = Annotated[Any, several(whole(1), 1).or_none()]
 PoolStride = Annotated[Any, several(whole(1), 2).or_none()]
 OutputLength = Annotated[Any, several(whole(1, LONGEST_SIDE), 1)]
 OutputSize = Annotated[Any, several(whole(1, LONGEST_SIDE).or_none(), 2)]
-NoIndices = Annotated[bool, only(False, "indices are not returned")]
 
 
 class MaxPool(Op):
     stride_rule = strides.like_images
 
     def forward(self, x: NDArray, down: Axis, across: Axis, relu: bool) -> NDArray:
-        self.windows = _numbered_taps(down, across.kernel), _numbered_taps(across, 1)
+        self.windows = numbered_taps(down, across.kernel), numbered_taps(across, 1)
         _check_table_size(self.windows[0].positions.size * self.windows[1].positions.size)
         y, winners = window_maxima(x, *self.windows, down.kernel * across.kernel, relu, self.needs[0])
         self.saved = (winners,)
@@ -65,7 +64,8 @@ def _positions(axis: Axis) -> tuple[NDArray, NDArray]:
 
 
 @functools.lru_cache(256)
-def _numbered_taps(axis: Axis, step: int) -> Windows:
+def numbered_taps(axis: Axis, step: int) -> Windows:
+    """Return the positions that each window reads, with each tap's number times `step`."""
     taps, positions = _positions(axis)
     return Windows(axis.size, positions, taps * step)
 
@@ -83,7 +83,8 @@ def _averages(axis: Axis, count_padding: bool, divisor: int | None) -> Windows:
 
 
 @functools.lru_cache(256)
-def _adaptive_averages(inputs: int, outputs: int) -> Windows:
+def adaptive_averages(inputs: int, outputs: int) -> Windows:
+    """Return the positions that each of the evenly spread windows reads, with their weights in its mean."""
     edges = np.arange(outputs + 1)[:, None] * inputs
     starts, ends = edges[:-1] // outputs, -(-edges[1:] // outputs)
     positions = starts + np.arange((ends - starts).max())
@@ -106,9 +107,10 @@ def check_pool_padding(owner: str, kernel: Shape, padding: Shape) -> None:
 
 
 @functools.lru_cache(256)
-def _axes(
+def pool_axes(
     owner: str, shape: Shape, kernel: Shape, stride: Shape | None, padding: Shape, dilation: Shape, ceil_mode: bool
 ) -> list[Axis]:
+    """Check that the window fits an input of this shape, and return how it slides along each axis."""
     check_pool_padding(owner, kernel, padding)
     axes, sides = [], shape[-len(kernel) :]
     for size, length, step, gap, margin in zip(sides, kernel, stride or kernel, dilation, padding, strict=True):
@@ -117,7 +119,8 @@ def _axes(
             longer = axis._replace(after=margin + step - 1)
             axis = longer if (longer.outputs - 1) * step < size + margin else longer._replace(after=margin - 1)
         axes.append(axis)
-    return image_axes(owner, shape, axes)
+    image_axes(owner, shape, axes)
+    return axes
 
 
 def fused_max_pool(
@@ -126,7 +129,8 @@ def fused_max_pool(
     """Max-pool along `rank` axes, then apply ReLU in the same pass if asked. The settings must be valid already."""
     owner = f"MaxPool{rank}d"
     x = spatial_input(owner, input, rank)
-    down, across = _axes(owner, x._array.shape, *per_axis(rank, kernel, stride, padding, dilation), ceil_mode)
+    axes = pool_axes(owner, x._array.shape, *per_axis(rank, kernel, stride, padding, dilation), ceil_mode)
+    down, across = [ONE_PIXEL, *axes][-2:]
     return apply_to_images(MaxPool, rank, x, down, across, relu)
 
 
@@ -135,7 +139,7 @@ def _avg_pool(
 ) -> Tensor:
     owner, rank = f"AvgPool{len(kernel)}d", len(kernel)
     x = spatial_input(owner, input, rank)
-    down, across = _axes(owner, x._array.shape, kernel, stride, padding, (1,) * rank, ceil_mode)
+    down, across = [ONE_PIXEL, *pool_axes(owner, x._array.shape, kernel, stride, padding, (1,) * rank, ceil_mode)][-2:]
     columns = _averages(across, count_padding, 1 if divisor else None)  # the rows alone divide by `divisor`
     return apply_to_images(Resample, rank, x, _averages(down, count_padding, divisor), columns)
 
@@ -144,41 +148,7 @@ def _adaptive_avg_pool(input: Any, output_size: tuple[int | None, ...]) -> Tenso
     rank = len(output_size)
     x = spatial_input(f"AdaptiveAvgPool{rank}d", input, rank)
     sizes = [(1, 1), *zip(x._array.shape[-rank:], output_size, strict=True)][-2:]  # a sequence is one pixel high
-    return apply_to_images(Resample, rank, x, *[_adaptive_averages(size, wanted or size) for size, wanted in sizes])
-
-
-@public("F")
-def max_pool1d(
-    input: Any,
-    kernel_size: Length,
-    stride: OptionalLength = None,
-    padding: Margin = 0,
-    dilation: Length = 1,
-    ceil_mode: Flag = False,
-    return_indices: NoIndices = False,
-) -> Tensor:
-    """Take the largest value of each window along sequences (N, C, L) or (C, L), as `max_pool2d` does for images."""
-    return fused_max_pool(1, input, kernel_size, stride, padding, dilation, ceil_mode, False)
-
-
-@public("F")
-def max_pool2d(
-    input: Any,
-    kernel_size: SizePair,
-    stride: PoolStride = None,
-    padding: PaddingPair = 0,
-    dilation: SizePair = 1,
-    ceil_mode: Flag = False,
-    return_indices: NoIndices = False,
-) -> Tensor:
-    """Take the largest value of each window of images (N, C, H, W) or (C, H, W). Padding never wins.
-
-    Sizes are one number or (down, across), and `stride` defaults to `kernel_size`. With `ceil_mode`, a last window
-    that overhangs the edge counts too; without it,
-
-        H' = (H + 2 * padding - dilation * (kernel_size - 1) - 1) // stride + 1
-    """
-    return fused_max_pool(2, input, kernel_size, stride, padding, dilation, ceil_mode, False)
+    return apply_to_images(Resample, rank, x, *[adaptive_averages(size, wanted or size) for size, wanted in sizes])
 
 
 @public("F")

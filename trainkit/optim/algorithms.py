@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from trainkit.core.portable_math import power
 from trainkit.errors import ArgumentError
 from trainkit.kernels import optimizers as kernels
-from trainkit.optim.optimizer import Group, Optimizer, Params, Update
+from trainkit.optim.optimizer import Group, Hint, Optimizer, Params, Update
 from trainkit.support.arguments import DECAY, Flag, NonNegative, Probability, checked, several
 from trainkit.support.registry import register
 
@@ -30,6 +30,8 @@ class SGD(Optimizer):
         nesterov: Flag = False,
         *,
         maximize: Flag = False,
+        foreach: Hint = None,
+        fused: Hint = None,
     ) -> None:
         motion = {"momentum": momentum, "dampening": dampening, "nesterov": nesterov}
         super().__init__(params, {"lr": lr, **motion, "weight_decay": weight_decay, "maximize": maximize})
@@ -66,6 +68,8 @@ class Adam(Optimizer):
         amsgrad: Flag = False,
         *,
         maximize: Flag = False,
+        foreach: Hint = None,
+        fused: Hint = None,
     ) -> None:
         moments = {"betas": betas, "eps": eps, "amsgrad": amsgrad}
         super().__init__(params, {"lr": lr, **moments, "weight_decay": weight_decay, "maximize": maximize})
@@ -103,6 +107,8 @@ class AdamW(Adam):
         amsgrad: Flag = False,
         *,
         maximize: Flag = False,
+        foreach: Hint = None,
+        fused: Hint = None,
     ) -> None:
         super().__init__(params, lr, betas, eps, weight_decay, amsgrad, maximize=maximize)
 
@@ -125,6 +131,8 @@ class RMSprop(Optimizer):
         centered: Flag = False,
         *,
         maximize: Flag = False,
+        foreach: Hint = None,
+        fused: Hint = None,
     ) -> None:
         averages = {"alpha": alpha, "eps": eps, "momentum": momentum, "centered": centered}
         super().__init__(params, {"lr": lr, **averages, "weight_decay": weight_decay, "maximize": maximize})
@@ -158,6 +166,8 @@ class Adadelta(Optimizer):
         weight_decay: NonNegative = 0.0,
         *,
         maximize: Flag = False,
+        foreach: Hint = None,
+        fused: Hint = None,
     ) -> None:
         super().__init__(params, {"lr": lr, "rho": rho, "eps": eps, "weight_decay": weight_decay, "maximize": maximize})
 

@@ -1,5 +1,7 @@
 """This module offers the learning-rate schedules under the path where PyTorch keeps them."""
 
+from trainkit.optim.cycles import CosineAnnealingWarmRestarts, CyclicLR
+from trainkit.optim.factors import ChainedScheduler, MultiplicativeLR, PolynomialLR
 from trainkit.optim.one_cycle import OneCycleLR
 from trainkit.optim.plateau import ReduceLROnPlateau
 from trainkit.optim.schedules import (
@@ -15,14 +17,19 @@ from trainkit.optim.schedules import (
 )
 
 __all__ = [
+    "ChainedScheduler",
     "ConstantLR",
     "CosineAnnealingLR",
+    "CosineAnnealingWarmRestarts",
+    "CyclicLR",
     "ExponentialLR",
     "LRScheduler",
     "LambdaLR",
     "LinearLR",
     "MultiStepLR",
+    "MultiplicativeLR",
     "OneCycleLR",
+    "PolynomialLR",
     "ReduceLROnPlateau",
     "SequentialLR",
     "StepLR",

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from trainkit.core.portable_math import cos_pi
 from trainkit.errors import ArgumentError
-from trainkit.optim.optimizer import Optimizer
+from trainkit.optim.optimizer import Group, Optimizer
 from trainkit.optim.schedules import LastEpoch, LRScheduler
 from trainkit.support.arguments import (
     DECAY,
@@ -28,6 +28,11 @@ def for_each_group(owner: str, name: str, values: Sequence[float], optimizer: Op
     if len(values) not in (1, groups):
         raise ArgumentError(owner, {name: f"must be one number, or one for each of the {groups} groups"})
     return list(values) * (groups // len(values))
+
+
+def set_momentum(group: Group, momentum: float) -> None:
+    """Set a group's `momentum`, or the first of its `betas`."""
+    group.update({"betas": (momentum, group["betas"][1])} if "betas" in group else {"momentum": momentum})
 
 
 @register("schedule")
@@ -104,5 +109,4 @@ class OneCycleLR(LRScheduler):
         if not self.cycle_momentum:
             return
         for group, low, high in zip(self.optimizer.param_groups, self.base_momentum, self.max_momentum, strict=False):
-            momentum = self._at(high, low, high)
-            group.update({"betas": (momentum, group["betas"][1])} if "betas" in group else {"momentum": momentum})
+            set_momentum(group, self._at(high, low, high))

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -13,14 +13,17 @@ from trainkit.core.tape import enable_grad
 from trainkit.core.tensor import Tensor, as_tensor, wrap
 from trainkit.core.writes import note_write
 from trainkit.errors import ArgumentError, InputError, ShapeError, listing, suggestion
-from trainkit.kernels.launch import Kernel, tasks_for
+from trainkit.kernels.launch import tasks_for
 from trainkit.kernels.layout import copy_into, empty_like, in_order, order_of, zeros_like
 from trainkit.kernels.rounding import round_stochastically
-from trainkit.support.arguments import problems_with, rules_of
+from trainkit.support.arguments import FLAG, problems_with, rules_of
 
 Group = dict[str, Any]
 Params = Iterable[Tensor] | Iterable[Group]
-_OTHER_KEYS = "params", "name", "initial_lr"
+Hint = Annotated[bool | None, FLAG.or_none()]
+"""`foreach` and `fused` choose among PyTorch's implementations of one formula. There is only one here."""
+_HINTS = "foreach", "fused"
+_OTHER_KEYS = "params", "name", "initial_lr", *_HINTS
 
 
 class Optimizer:
@@ -32,6 +35,7 @@ class Optimizer:
     # It always keeps this many arrays of each parameter's size, and one more for each of these settings that is on.
     _arrays_kept = 0
     _settings_with_array: tuple[str, ...] = ()
+    _never_stored = _HINTS
 
     def __init__(self, params: Params, defaults: dict[str, Any]) -> None:
         self.defaults = defaults
@@ -152,7 +156,7 @@ class Update:
         self.state["step"] = int(self.state.get("step", 0)) + 1
         return self.state["step"]
 
-    def run(self, kernel: Kernel, *settings: Any) -> None:
+    def run(self, kernel: Callable[..., Any], *settings: Any) -> None:
         """Update the weights in place with a kernel, which gets `settings` after the weights and the gradient."""
         stored = self.parameter._array
         if not stored.flags.writeable:

@@ -11,10 +11,14 @@ from trainkit import nn
 from trainkit.core.dtypes import NDArray, Shape
 from trainkit.core.tensor import Tensor
 from trainkit.data.splitting import are_labels
+from trainkit.nn.loss import SeveralOutputsLoss
 from trainkit.tasks.metrics import Metric
 
 LABEL_LOSSES = nn.CrossEntropyLoss, nn.NLLLoss
-QUANTITY_LOSSES = nn.MSELoss, nn.L1Loss, nn.HuberLoss
+QUANTITY_LOSSES = nn.MSELoss, nn.L1Loss, nn.HuberLoss, nn.SmoothL1Loss
+YES_OR_NO_LOSSES = nn.BCEWithLogitsLoss, nn.BCELoss, nn.MultiLabelSoftMarginLoss
+CLASS_LOSSES = *LABEL_LOSSES, *YES_OR_NO_LOSSES, nn.MultiMarginLoss
+SIGN_LOSSES = nn.SoftMarginLoss, nn.HingeEmbeddingLoss, nn.MarginRankingLoss, nn.CosineEmbeddingLoss  # of 1 and -1
 
 
 @dataclass(frozen=True)
@@ -49,12 +53,14 @@ class Evidence:
     @property
     def means_classes(self) -> bool | None:
         """True if the run is about classes, False if it is about quantities, and None if only the values can tell."""
-        if isinstance(self.loss, (*LABEL_LOSSES, nn.BCEWithLogitsLoss)) or any(m.on_classes for m in self.metrics):
+        if isinstance(self.loss, CLASS_LOSSES) or any(m.on_classes for m in self.metrics):
             return True
         if self.stated is not None:
             return self.stated != "regression"
-        if isinstance(self.loss, QUANTITY_LOSSES):
+        if isinstance(self.loss, (*QUANTITY_LOSSES, nn.PoissonNLLLoss, SeveralOutputsLoss)):
             return False
+        if isinstance(self.loss, nn.KLDivLoss):
+            return not self.loss.log_target
         if self.classes:
             return True
         if self.loss is None or self.targets is None:

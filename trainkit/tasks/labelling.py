@@ -11,7 +11,7 @@ from trainkit.core.tensor import Tensor
 from trainkit.data.splitting import are_labels
 from trainkit.errors import InputError, ShapeError
 from trainkit.support.advice import advice
-from trainkit.tasks.base import LABEL_LOSSES, Task, are_probabilities, are_zeros_and_ones
+from trainkit.tasks.base import LABEL_LOSSES, YES_OR_NO_LOSSES, Task, are_probabilities, are_zeros_and_ones
 from trainkit.tasks.metrics import Metric
 from trainkit.tasks.metrics.class_scores import is_yes_or_no, read_class_scores
 
@@ -53,9 +53,9 @@ class LabellingTask(Task):
         renumbering = ""
         if are_labels(targets) and not self.evidence.classes:
             renumbering = advice(python="", command=". In a recipe, `task: classification` under `data` numbers them")
-        if isinstance(loss, nn.BCEWithLogitsLoss) and not 0 <= targets.min() <= targets.max() <= 1:
+        if isinstance(loss, YES_OR_NO_LOSSES) and not 0 <= targets.min() <= targets.max() <= 1:
             raise InputError(
-                f"{owner} has labels from {targets.min()} to {targets.max()}, and BCEWithLogitsLoss takes 0 to 1; "
+                f"{owner} has labels from {targets.min()} to {targets.max()}, and {type(loss).__name__} takes 0 to 1; "
                 "number two classes 0 and 1. For more, give the model an output for each and use CrossEntropyLoss"
                 f"{renumbering}"
             )

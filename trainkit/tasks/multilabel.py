@@ -9,7 +9,7 @@ from trainkit import nn
 from trainkit.core.dtypes import NDArray, int64
 from trainkit.core.tensor import Tensor, wrap
 from trainkit.support.registry import register
-from trainkit.tasks.base import Answer, Evidence, are_probabilities, are_zeros_and_ones
+from trainkit.tasks.base import YES_OR_NO_LOSSES, Answer, Evidence, are_probabilities, are_zeros_and_ones
 from trainkit.tasks.labelling import LabellingTask
 from trainkit.tasks.metrics import Metric
 
@@ -29,8 +29,8 @@ class Multilabel(LabellingTask):
         has_several = targets.ndim > 1 and targets.shape[1] > 1 and shape in (None, targets.shape[1:])
         if not has_several or evidence.means_classes is False:
             return False
-        if isinstance(evidence.loss, nn.BCEWithLogitsLoss | nn.CrossEntropyLoss):
-            return isinstance(evidence.loss, nn.BCEWithLogitsLoss)
+        if isinstance(evidence.loss, (*YES_OR_NO_LOSSES, nn.CrossEntropyLoss, nn.KLDivLoss)):
+            return isinstance(evidence.loss, YES_OR_NO_LOSSES)
         return are_zeros_and_ones(targets) and not are_probabilities(targets)
 
     def default_loss(self) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 from trainkit import nn
 from trainkit.core.dtypes import NDArray, float32
 from trainkit.core.tensor import Tensor, wrap
+from trainkit.errors import InputError
 from trainkit.support.registry import register
 from trainkit.tasks.base import Answer, Evidence, Task
 from trainkit.tasks.metrics import METRICS, Metric
@@ -40,6 +41,12 @@ class Regression(Task):
     def _scale(self) -> dict[str, float] | None:
         column = (self.evidence.preprocessing or {}).get("target", {})
         return column if "std" in column else None
+
+    def check_targets(self, owner: str, sample_numbers: NDArray | None) -> None:
+        if self._scale and isinstance(loss := self.evidence.loss, nn.PoissonNLLLoss | nn.KLDivLoss):
+            raise InputError(
+                f"a table's target is standardized, and {type(loss).__name__} needs it as it is; give the data as arrays"
+            )
 
     def in_own_units(self, outputs: NDArray) -> NDArray:
         scale = self._scale

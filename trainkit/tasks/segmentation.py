@@ -8,7 +8,7 @@ from trainkit.core.dtypes import NDArray, float32, int64
 from trainkit.core.tensor import Tensor, wrap
 from trainkit.errors import InputError
 from trainkit.support.registry import register
-from trainkit.tasks.base import LABEL_LOSSES, Answer, Evidence, are_zeros_and_ones
+from trainkit.tasks.base import LABEL_LOSSES, YES_OR_NO_LOSSES, Answer, Evidence, are_zeros_and_ones
 from trainkit.tasks.labelling import LabellingTask
 
 
@@ -49,7 +49,7 @@ class Segmentation(LabellingTask):
     def target_for_loss(self, target: Tensor) -> Tensor:
         loss, axes = self.evidence.loss, 1 + len(self.evidence.output_shape or ())
         axis = self.evidence.class_axis
-        if isinstance(loss, nn.BCEWithLogitsLoss) and self.evidence.output_width == 1 and target.ndim != axes:
+        if isinstance(loss, YES_OR_NO_LOSSES) and self.evidence.output_width == 1 and target.ndim != axes:
             return target.unsqueeze(axis) if target.ndim < axes else target.squeeze(axis)
         if not isinstance(loss, LABEL_LOSSES):
             return target

@@ -170,6 +170,7 @@ def _check_attributes(
             fits = not (strict and isinstance(usual, Tensor)) or isinstance(item, Tensor | None)
         if not fits or (strict and name in _private_names(cls)) or (issubclass(cls, Module) and name in _HAVE_FIELDS):
             raise Malformed(f"{cls.__name__} cannot have that as its {brief(name)}")
-    missing = [name for name, usual in fresh.items() if _is_part(usual) and name not in attributes]
+    present = {*attributes, *expect(attributes.get("reparametrized", {}), dict)}
+    missing = [name for name, usual in fresh.items() if _is_part(usual) and name not in present]
     if missing and strict and issubclass(cls, Module):
         raise Malformed(f"{cls.__name__} lacks its {missing[0]}")

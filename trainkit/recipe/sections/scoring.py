@@ -17,7 +17,7 @@ from trainkit.recipe.text.hints import nearest
 from trainkit.recipe.text.yaml_text import Key
 from trainkit.support.signatures import signature_of
 from trainkit.tasks import Task
-from trainkit.tasks.base import LABEL_LOSSES, QUANTITY_LOSSES, balanced_weights
+from trainkit.tasks.base import CLASS_LOSSES, QUANTITY_LOSSES, balanced_weights
 from trainkit.tasks.metrics import METRICS, Metric, find_metric, find_metrics
 
 
@@ -72,6 +72,8 @@ def read_loss(recipe: Recipe, data: RecipeData, model: nn.Module | None, compone
             weights = balanced_weights(np.asarray(targets), max(task.evidence.output_width or 0, 2))
             if component.target is nn.BCEWithLogitsLoss:
                 return component.build(weight=None, pos_weight=weights[1] / weights[0]), component.filled()
+            if component.target in (nn.BCELoss, nn.MultiLabelSoftMarginLoss):  # their weights are of outputs
+                raise InputError(f"{component.name} cannot weigh classes; use BCEWithLogitsLoss for `balanced`")
             return component.build(weight=weights), component.filled()
     return None, None
 
@@ -81,7 +83,7 @@ def read_metrics(
 ) -> tuple[list[Metric], list[Any]]:
     """Return the metrics, and their section filled in."""
     given, found = recipe.metrics, []
-    if given is None and isinstance(loss, (*LABEL_LOSSES, *QUANTITY_LOSSES, nn.BCEWithLogitsLoss)):
+    if given is None and isinstance(loss, (*CLASS_LOSSES, *QUANTITY_LOSSES)):
         with components.document.blaming(("loss",)):
             task = _task(data, model, loss)
             given = list(task.default_metrics) if task else None
