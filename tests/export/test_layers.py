@@ -9,6 +9,16 @@ from trainkit.support.registry import classes_of
 
 IMAGE, SEQUENCE = (4, 9, 8), (4, 11)
 PLAIN = "ReLU ReLU6 SiLU LeakyReLU GELU Tanh Sigmoid Softmax LogSoftmax Dropout Dropout2d Identity Flatten"
+PLAIN += " ELU CELU SELU Mish Hardsigmoid Hardswish Hardtanh LogSigmoid Softsign Tanhshrink Softplus Softshrink GLU"
+PLAIN += " Hardshrink Softmin Softmax2d PReLU AlphaDropout FeatureAlphaDropout"
+PADS = "Zero", "Reflection", "Replication", "Circular"
+
+
+def of_any_rank(rank):
+    texts = "AdaptiveMaxPool{}d(3)", "LPPool{}d(2, 2)", "InstanceNorm{}d(4, affine=True)", "ConstantPad{}d(1, 2.5)"
+    return [text.format(rank) for text in (*texts, *(pad + "Pad{}d(2)" for pad in PADS))]
+
+
 ON_IMAGES = [
     *(f"{name}()" for name in PLAIN.split()),
     *("ReLU(True)", "GELU('tanh')", "LeakyReLU(0.3, True)", "Softmax(-1)", "Flatten(0, 2)", "Unflatten(1, (2, 2))"),
@@ -25,6 +35,14 @@ ON_IMAGES = [
     *("BatchNorm2d(4)", "BatchNorm2d(4, affine=False)", "BatchNorm2d(4, track_running_stats=False)"),
     *("LazyBatchNorm2d()", "GroupNorm(2, 4)", "GroupNorm(4, 4, affine=False)", "LayerNorm((9, 8))"),
     *("LayerNorm(8, elementwise_affine=False)", "LocalResponseNorm(3, 2.0)", "LocalResponseNorm(4, 2.0, 0.6, 2.0)"),
+    *of_any_rank(2),
+    *("Threshold(0.1, 2)", "PReLU(4)", "PixelShuffle(2)", "ChannelShuffle(2)", "Unfold(2, 2, 1, 2)"),
+    *(
+        "UpsamplingNearest2d(11)",
+        "UpsamplingBilinear2d(11)",
+        "Upsample(11, mode='bicubic')",
+        "Upsample(4, mode='area')",
+    ),
     "Residual([Conv2d(4, 2, 1), ReLU()], [Conv2d(4, 2, 3, padding=1)])",
     "Sequential(Conv2d(4, 4, 3), BatchNorm2d(4), ReLU(), Conv2d(4, 4, 1), ReLU(), MaxPool2d(2))",
     "Sequential(Flatten(), LazyLinear(5), ReLU(), BatchNorm1d(5))",
@@ -33,16 +51,34 @@ ON_SEQUENCES = [
     *("Conv1d(4, 6, 3, 2, 1, 2, 2)", "LazyConv1d(3, 4, padding='same')", "MaxPool1d(2, ceil_mode=True)"),
     *("AvgPool1d(3, 2, 1)", "AdaptiveAvgPool1d(4)", "BatchNorm1d(4)", "LazyBatchNorm1d()"),
     *("Upsample(scale_factor=2, mode='linear')", "LocalResponseNorm(2, 1.0)"),
+    *of_any_rank(1),
+    *("ConvTranspose1d(4, 6, 3, 2, 1, 1, 2)", "LazyConvTranspose1d(3, 2)", "Dropout1d()", "Fold((2, 12), 2)"),
     *("RMSNorm(11)", "RMSNorm((4, 11), 0.1, False)", "PositionalEmbedding(6, 11)", "SequencePool('max')"),
     *("LSTM(11, 5, 2, batch_first=True, bidirectional=True)", "GRU(11, 5, bidirectional=True)"),
     *("RNN(11, 5, 2, bias=False, batch_first=True)", "MultiheadAttention(11, 1, add_bias_kv=True, batch_first=True)"),
     "TransformerEncoderLayer(11, 11, 7, activation='gelu', batch_first=True)",
 ]
+ON_VOLUMES = [
+    *of_any_rank(3),
+    *("Conv3d(4, 6, 3, 2, 1, 1, 2)", "LazyConv3d(3, 2, padding='same')", "ConvTranspose3d(4, 6, 3, 2, 1, 1, 2)"),
+    *("LazyConvTranspose3d(3, 2)", "MaxPool3d(2, ceil_mode=True)", "AvgPool3d(3, 2, 1)", "AdaptiveAvgPool3d(3)"),
+    *("BatchNorm3d(4)", "LazyBatchNorm3d()", "Dropout3d()", "Upsample(5, mode='trilinear')", "PixelUnshuffle(2)"),
+]
+# Each of these layers takes two inputs, which the function makes of one.
+ON_PAIRS = {
+    "Bilinear(4, 4, 3)": (lambda x: (x, x.cos()), (4,)),
+    "CosineSimilarity()": (lambda x: (x, x.cos()), (4,)),
+    "PairwiseDistance()": (lambda x: (x, x.cos()), (4,)),
+    "MaxUnpool1d(2)": (nn.MaxPool1d(2, return_indices=True), SEQUENCE),
+    "MaxUnpool2d(2)": (nn.MaxPool2d(2, return_indices=True), (2, 4, 6)),
+    "MaxUnpool3d(2)": (nn.MaxPool3d(2, return_indices=True), (2, 4, 4, 2)),
+}
 ON_VECTORS = ["LSTMCell(4, 3)", "GRUCell(4, 3)", "RNNCell(4, 3)"]
 CASES = (
     [(text, IMAGE) for text in ON_IMAGES]
     + [(text, SEQUENCE) for text in ON_SEQUENCES]
-    + [("Embedding(9, 3)", (5,))]
+    + [(text, (4, 5, 4, 6)) for text in ON_VOLUMES]
+    + [(text, (5,)) for text in ("Embedding(9, 3)", "EmbeddingBag(9, 3, padding_idx=1)")]
     + [(text, (4,)) for text in ON_VECTORS]
 )
 MODELS = [item for item in map(vars(tk.models).get, tk.models.__all__) if isinstance(item, type)]
@@ -50,7 +86,9 @@ SMALL_MODELS = {"AlexNet": (3, 63, 63), "LeNet": None}
 
 
 def test_every_registered_layer_has_a_case():
-    assert {cls.__name__ for cls in classes_of("layer")} == {text.partition("(")[0] for text, _ in CASES}
+    assert {cls.__name__ for cls in classes_of("layer")} == {
+        text.partition("(")[0] for text in [*dict(CASES), *ON_PAIRS]
+    }
     assert set(classes_of("model")) == set(MODELS)
 
 
@@ -59,6 +97,14 @@ def test_layer(text, shape, tmp_path):
     layer, rows = eval(text, dict(vars(nn))), 9 if text.startswith("Embedding") else None
     layer(tk.zeros(2, *shape, dtype=tk.int64 if rows else tk.float32))
     assert_exports(with_used_weights(layer), shape, tmp_path, rows)
+
+
+@pytest.mark.parametrize("text", ON_PAIRS)
+def test_layer_of_two_inputs(text, tmp_path):
+    split, shape = ON_PAIRS[text]
+    model = nn.Sequential(eval(text, dict(vars(nn))))
+    model.forward = lambda x: model[0](*split(x))
+    assert_exports(model, shape, tmp_path)
 
 
 def test_bert(tmp_path):

@@ -51,7 +51,7 @@ def test_arguments_build_the_same_layer_again(code):
         ("Conv2d(4, 6, 3, groups=4)", {"groups"}),
         ("Conv2d(1, 1, 3, padding_mode='mirror')", {"padding_mode"}),
         ("MaxPool2d(2, padding=2)", {"padding"}),
-        ("MaxPool2d(2, return_indices=True)", {"return_indices"}),
+        ("MaxPool2d(2, return_indices=2)", {"return_indices"}),
         ("AvgPool2d(2, divisor_override=0)", {"divisor_override"}),
         ("AdaptiveAvgPool2d(-1)", {"output_size"}),
         ("BatchNorm1d(2, -1, 1.5)", {"eps", "momentum"}),

@@ -11,7 +11,7 @@ from trainkit import nn
 from trainkit.ops.declaration import DECLARED
 
 SHAPES = [(), (0,), (0, 2), (2, 0), (0, 2, 3), (2, 0, 2), (2, 0, 3), (2, 2, 0)]
-SHAPES += [(0, 2, 3, 3), (2, 0, 3, 3), (2, 2, 0, 3)]
+SHAPES += [(0, 2, 3, 3), (2, 0, 3, 3), (2, 2, 0, 3), (0, 2, 3, 3, 3)]
 
 # For each name of a parameter, or of an op and its parameter, what to pass. `y` is like `x`, and `i` holds int64 zeros.
 ARGUMENTS = {
@@ -56,6 +56,24 @@ ARGUMENTS = {
     "num_heads nhead num_layers Transformer.nhead Transformer.num_encoder_layers Transformer.num_decoder_layers": "1",
     "encoder_layer": "nn.TransformerEncoderLayer(3, 1, 2)",
     "decoder_layer": "nn.TransformerDecoderLayer(3, 1, 2)",
+    "x1 input1 anchor logits theta": "x",
+    "x2 input2 positive negative var binary_cross_entropy.input": "y",
+    "binary_cross_entropy.target": "y",
+    "cosine_embedding_loss.target": "T.ones(x.shape[:-1])",
+    "multi_margin_loss.target": "labels",
+    "indices embedding_bag.input": "i",
+    "prelu.weight": "weight(1)",
+    "embedding_bag.weight": "weight(3, 2)",
+    "bilinear.weight": "weight(2, *x.shape[-1:], *x.shape[-1:])",
+    "conv3d.weight": "weight(2, *x.shape[-4:-3], 1, 1, 1)",
+    "conv_transpose1d.weight": "weight(*x.shape[-2:-1], 2, 1)",
+    "conv_transpose3d.weight": "weight(*x.shape[-4:-3], 2, 1, 1, 1)",
+    "affine_grid.size": "(0, 2, 3, 3)",
+    "grid": "y[..., :2] if y.ndim else y",
+    "fold.output_size Fold.output_size": "(1, 3)",
+    "fold.kernel_size Fold.kernel_size upscale_factor downscale_factor groups padding threshold": "1",
+    "norm_type in1_features in2_features": "2",
+    "upsample.scale_factor UpsamplingNearest2d.scale_factor UpsamplingBilinear2d.scale_factor": "2",
     "hook": "lambda grad: grad",
     "targets": "T.float32",
     "num_samples": "1",
@@ -66,7 +84,12 @@ ARGUMENTS = {
 BY_NAME = {name: text for names, text in ARGUMENTS.items() for name in names.split()}
 # A layer is called with the inputs of the first pattern that its name matches.
 LAYER_INPUTS = {
-    "CrossEntropyLoss|NLLLoss": "x, labels",
+    "CrossEntropyLoss|^NLLLoss|MultiMargin": "x, labels",
+    "Triplet|GaussianNLL|MarginRanking": "x, y, y",
+    "CosineEmbedding": "x, y, T.ones(x.shape[:-1])",
+    "BCELoss": "y, y",
+    "Unpool": "x, i",
+    "^Bilinear|CosineSimilarity|PairwiseDistance": "x, y",
     "Loss|Decoder|Transformer$": "x, y",
     "MultiheadAttention": "x, y, y",
     "^Embedding": "i",

@@ -70,7 +70,7 @@ REFUSED = {
         "stride must be .* groups must be": lambda: F.conv2d(images, ones(1, 4, 1, 1), stride=0, groups=1.5),
         "only with a stride of 1": lambda: F.conv2d(images, ones(1, 4, 1, 1), stride=2, padding="same"),
         "at most half of kernel_size": lambda: F.max_pool2d(images, 2, padding=2),
-        "indices are not returned": lambda: F.max_pool2d(images, 2, return_indices=True),
+        "return_indices must be True or False": lambda: F.max_pool2d(images, 2, return_indices="yes"),
         "p must be a number from 0 to 1": lambda: F.dropout(matrix, 1.5),
         "'mean' or 'sum' or 'none'": lambda: F.mse_loss(matrix, matrix, reduction="average"),
         "at most max_val": lambda: F.hardtanh(matrix, 1, 0),

@@ -14,6 +14,10 @@ OPTIMIZERS = {
     "AdamW": {"lr": 0.1, "betas": (0.5, 0.6)},
     "RMSprop": {"momentum": 0.5, "centered": True},
     "Adadelta": {"rho": 0.5},
+    "Adagrad": {"lr_decay": 0.1, "initial_accumulator_value": 0.5},
+    "RAdam": {"lr": 0.1, "betas": (0.5, 0.9)},
+    "NAdam": {"lr": 0.1, "foreach": True},
+    "Adamax": {"lr": 0.1, "fused": False},
 }
 every_optimizer = pytest.mark.parametrize("name", OPTIMIZERS)
 
@@ -38,7 +42,7 @@ def test_a_loaded_state_goes_on_to_the_same_bits(name, stored):
     train(model, optimizer, range(3))
     twin, saved = copy.deepcopy(model), optimizer.state_dict()
     for entries in saved["state"].values():
-        entries.update({key: stored(value) for key, value in entries.items() if key != "step"})
+        entries.update({key: stored(value) for key, value in entries.items() if tk.is_tensor(value)})
     resumed = grouped(name, twin)
     resumed.load_state_dict(saved)
     train(model, optimizer, range(3, 6))

@@ -22,6 +22,15 @@ AdamW(params, 0.1, (0.8, 0.7), weight_decay=0.5, amsgrad=True, maximize=True)
 RMSprop(params)
 RMSprop(params, 0.1, 0.9, 0.01, 0.1, 0.5)
 RMSprop(params, centered=True, momentum=0.9, maximize=True)
+Adagrad(params)
+Adagrad(params, 0.1, 0.2, 0.1, 0.5, 0.01, maximize=True)
+RAdam(params, 0.1)
+RAdam(params, 0.1, (0.5, 0.9), 0.01, 0.1, True, maximize=True)
+NAdam(params, 0.1, weight_decay=0.1, foreach=False)
+NAdam(params, 0.1, (0.5, 0.9), 0.01, 0.1, 0.2, True, maximize=True)
+Adamax(params, 0.1)
+Adamax(params, 0.1, (0.5, 0.8), 0.01, 0.1, maximize=True)
+AdamW(params, 0.1, fused=False, foreach=None)
 Adadelta(params)
 Adadelta(params, 0.5, 0.8, 0.01, 0.1, maximize=True)
 SGD([{"params": params[:2]}, {"params": params[2:], "lr": 0.3, "momentum": 0}], 0.1, 0.9)
@@ -45,7 +54,9 @@ def give_gradients(lib, params, step):
 def state_of(optimizer):
     saved = optimizer.state_dict()
     state = {
-        place: {name: int(value) if name == "step" else value for name, value in sorted(entries.items())}
+        place: {
+            name: float(value) if name in ("step", "mu_product") else value for name, value in sorted(entries.items())
+        }
         for place, entries in sorted(saved["state"].items())
     }
     return state, [group["params"] for group in saved["param_groups"]]
@@ -73,6 +84,15 @@ MultiStepLR(opt, [2, 5, 5, 11], 0.5)
 MultiStepLR(opt, milestones=[7, 0])
 MultiStepLR(opt, range(2, 12, 4))
 ExponentialLR(opt, 0.9)
+PolynomialLR(opt, 9, 1.5)
+MultiplicativeLR(opt, lambda epoch: 1 - 0.01 * epoch)
+CosineAnnealingWarmRestarts(opt, 4)
+CosineAnnealingWarmRestarts(opt, 2, 2, 0.001)
+CyclicLR(opt, 0.01, [0.1, 0.2], 3)
+CyclicLR(opt, 0.01, 0.1, 2, 3, "triangular2", cycle_momentum=False)
+CyclicLR(opt, 0.01, 0.1, 3, mode="exp_range", gamma=0.9)
+CyclicLR(opt, 0.01, 0.1, 3, scale_fn=lambda cycle: 1 / cycle)
+ChainedScheduler([optim.lr_scheduler.ConstantLR(opt, 0.5, 3), optim.lr_scheduler.ExponentialLR(opt, 0.9)])
 ConstantLR(opt)
 LinearLR(opt)
 LinearLR(opt, 0.01, total_iters=8)

@@ -186,7 +186,7 @@ class Softmin(AlongDim):
 
 @register("layer")
 class PReLU(Module):
-    """Multiplies negative values by a learned slope: one for all of (N, C, ...), or with `num_parameters` C, one each."""
+    """Multiplies negative values by a learned slope: one for all of (N, C, ...), or one for each channel."""
 
     @checked
     def __init__(self, num_parameters: Count = 1, init: Number = 0.25) -> None:

@@ -65,6 +65,6 @@ def computed(module: Any, name: str, learn: bool) -> Tensor:
 
 
 def _replace_later(buffer: Tensor, new: Tensor) -> None:
-    """Set a buffer as BatchNorm's statistics are set, so that all micro-batches and ranks start from the same values."""
+    """Set a buffer as BatchNorm's statistics are set, so that micro-batches and ranks all start from one value."""
     values = np.ascontiguousarray(new._values())
     submit(RunningUpdate(buffer, buffer, None, 1.0, (values, values), _NO_UNBIASING))

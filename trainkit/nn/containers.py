@@ -130,10 +130,15 @@ def input_for(kind: Any, result: Any) -> Any:
     return output_of(result) if takes_a_tensor else result
 
 
+def _is_plain(layer: Module) -> bool:
+    """Say whether calling the layer only runs its class's forward for one tensor, as fusing it would."""
+    is_watched = layer._hooks or layer._pre_hooks or "forward" in vars(layer)
+    return not (is_watched or layer.reparametrized or vars(layer).get("return_indices"))
+
+
 def _run(layers: list[tuple[str, Module]], x: Any) -> Any:
     """Run the layers one by one, except that a neighbour's kernel applies a ReLU, which gives the same bits."""
-    # A layer is not fused if something watches or replaces its forward.
-    kinds = [None if it._hooks or it._pre_hooks or "forward" in vars(it) else type(it) for _, it in layers]
+    kinds = [type(layer) if _is_plain(layer) else None for _, layer in layers]
     if observers.active and not observers.may_fuse_layers():
         kinds = [None] * len(layers)
     kinds += None, None  # so that the last layers too can look two places ahead

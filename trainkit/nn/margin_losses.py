@@ -1,6 +1,7 @@
 """These losses ask that one score or distance beat another by a margin. Their yes-or-no targets are 1 and -1."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Annotated, Any
 
 from trainkit.core.tensor import Tensor
 from trainkit.nn.loss import Loss, SeveralOutputsLoss, Weights
@@ -8,7 +9,7 @@ from trainkit.ops import margin_losses as functions
 from trainkit.ops.distances import NormOrder
 from trainkit.ops.loss import Reduction
 from trainkit.ops.margin_losses import HingePower
-from trainkit.support.arguments import Flag, Number, Positive, checked
+from trainkit.support.arguments import Flag, Number, Positive, Rule, checked
 from trainkit.support.registry import register
 
 __all__ = [
@@ -21,7 +22,7 @@ __all__ = [
     "TripletMarginWithDistanceLoss",
 ]
 
-Distance = Callable[[Tensor, Tensor], Tensor]
+Distance = Annotated[Any, Rule("a function of two tensors", callable).or_none()]
 
 
 @register("loss")
@@ -133,7 +134,7 @@ class TripletMarginWithDistanceLoss(TripletLoss):
     def __init__(
         self,
         *,
-        distance_function: Distance | None = None,
+        distance_function: Distance = None,
         margin: Positive = 1.0,
         swap: Flag = False,
         reduction: Reduction = "mean",

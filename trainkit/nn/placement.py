@@ -14,7 +14,7 @@ from trainkit.support.signatures import signature_of
 
 
 def accept_device_and_dtype(layer: Any) -> None:
-    """Make a layer's constructor take `device`, which must be the CPU, and `dtype`, to which it converts its tensors."""
+    """Make a layer's constructor take `device`, which must be the CPU, and `dtype`, which its tensors get."""
     construct = layer.__init__
     parameters = signature_of(construct).parameters.values()
     if any(item.kind is item.VAR_POSITIONAL for item in parameters):

@@ -62,10 +62,8 @@ def kl_div(input: Any, target: Any, *, reduction: DivergenceReduction = "mean", 
     classes. With `log_target`, the target holds logarithms too.
     """
     input, target = float_pair("KLDivLoss", input, target)
-    if log_target:
-        losses = target.exp() * (target - input)
-    else:
-        losses = target * (where(target == 0, 1.0, target).log() - input)
+    shares, logs = (target.exp(), target) if log_target else (target, where(target == 0, 1.0, target).log())
+    losses = shares * (logs - input)
     if reduction == "batchmean":
         return losses.sum() / (len(input) if input.ndim else 1)
     return reduced(losses, reduction)

@@ -164,7 +164,7 @@ def max_pool3d(
     ceil_mode: Flag = False,
     return_indices: Flag = False,
 ) -> Any:
-    """Take the largest value of each window of volumes (N, C, D, H, W) or (C, D, H, W), as `max_pool2d` does for images."""
+    """Take the largest value of each window of volumes (N, C, D, H, W) or (C, D, H, W), as `max_pool2d` does."""
     return max_pool(3, input, (kernel_size, stride, padding, dilation), ceil_mode, return_indices, False)
 
 

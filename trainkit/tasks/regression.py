@@ -45,7 +45,7 @@ class Regression(Task):
     def check_targets(self, owner: str, sample_numbers: NDArray | None) -> None:
         if self._scale and isinstance(loss := self.evidence.loss, nn.PoissonNLLLoss | nn.KLDivLoss):
             raise InputError(
-                f"a table's target is standardized, and {type(loss).__name__} needs it as it is; give the data as arrays"
+                f"a table's target is standardized, and {type(loss).__name__} needs it as it is; use a .npz"
             )
 
     def in_own_units(self, outputs: NDArray) -> NDArray:

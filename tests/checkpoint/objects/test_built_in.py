@@ -20,6 +20,8 @@ REQUIRED = {
     **dict.fromkeys(["kernel_size", "output_size", "num_groups", "mean", "std"], 2),
     **dict.fromkeys(["dim", "padding", "degrees"], 1),
     **dict.fromkeys(["input_size", "hidden_size", "max_length", "embed_dim", "num_heads", "d_model", "nhead"], 2),
+    **dict.fromkeys(["in1_features", "in2_features", "upscale_factor", "downscale_factor", "groups"], 2),
+    **dict.fromkeys(["norm_type", "threshold", "value"], 2.0),
     "num_layers": 2,
     "encoder_layer": nn.TransformerEncoderLayer(2, 2, 3),
     "decoder_layer": nn.TransformerDecoderLayer(2, 2, 3),
@@ -38,7 +40,7 @@ def untrusted(value):
 @pytest.mark.parametrize("cls", CLASSES, ids=lambda cls: cls.__name__)
 def test_every_registered_class_comes_back_with_all_its_attributes(cls):
     required = {name: REQUIRED[name] for name, item in parameters_of(cls).items() if item.default is item.empty}
-    original = cls(scale_factor=2) if cls is nn.Upsample else cls(**required)
+    original = cls(scale_factor=2) if issubclass(cls, nn.Upsample) else cls(**required)
     loaded = untrusted(original)
     assert (type(loaded), repr(loaded)) == (cls, repr(original))
     assert vars(loaded).keys() - {"_buffer_names"} == vars(original).keys() - {"_buffer_names"}
