@@ -30,13 +30,19 @@ MOST_SAMPLES = 200  # of one op in one dtype, drawn from all that it has
 
 # These are the differences that the docs state. For the names that match a key, a refusal may match the value.
 REFUSALS = {
-    "conv|pool|linear|local_response": "takes floats",
+    "conv|pool|linear|local_response|_loss|distance|dropout": "takes floats",
     "^(to|bfloat16|bool|byte|double|float|half|int|long)$": "argument 'memory_format'|has no float64",
-    "(?i)max_?pool": "return_indices must be False",
+    "avg_pool3d": "divisor_override must be",
+    "embedding_bag": "(max_norm|scale_grad_by_freq|sparse) must be",
+    "grid_sample": "got 'bicubic'",
+    "gaussian_nll_loss": "a target of one shape",
+    "pairwise_distance": "p must be a number above 0",
     "avg_pool2d": r"or a list of 2.*got \(\d?,?\)",
-    "interpolate": r"mode must be|got \(\d+(, \d+){4}\)",
-    "(?i)(batch|group|layer|rms)_?norm": r"(eps|momentum) must be a number|argument 'bias'|\(N, C, ...\), got \(0,\)",
-    "CrossEntropyLoss|BCEWithLogitsLoss": "weight must be a list",
+    "interpolate": "antialias must be",
+    "(?i)(batch|group|instance|layer|rms)_?norm": (
+        r"(eps|momentum) must be a number|argument 'bias'|\(N, C, ...\), got \(0,\)"
+    ),
+    "CrossEntropyLoss|BCE|MarginLoss": "weight must be a list",
     "LSTM": "proj_size must be 0",
     "Linear": "argument 'input'",
     "norm": "there is no SVD|got 'nuc'",
@@ -44,14 +50,17 @@ REFUSALS = {
     "pow": "no negative powers",
     "gather": r"index of shape \(2, 0\) on \(5,\)",
 }
-# The first two give floats, and PyTorch's order of equal values is arbitrary.
-ONLY_FLOATS = "hardtanh|relu6|topk|^(arg)?sort|kthvalue"
+# The first three give floats, and PyTorch's order of equal values is arbitrary.
+ONLY_FLOATS = "hardtanh|relu6|threshold|topk|^(arg)?sort|kthvalue"
 RANDOM = "(?i)rand|normal$|bernoulli|multinomial|exponential|uniform|dropout|empty"  # only shapes and dtypes can agree
 # The samples of these ops are not in the order of the function's arguments.
 CALLS = {
     "einsum": lambda tensors, equation: tk.einsum(equation, tensors),
     "where": tk.Tensor.where,
     "nn.functional.embedding": lambda weight, indices, **options: tk.nn.functional.embedding(
+        indices, weight, **options
+    ),
+    "nn.functional.embedding_bag": lambda weight, indices, **options: tk.nn.functional.embedding_bag(
         indices, weight, **options
     ),
     "normal": lambda *args, **options: (
@@ -74,6 +83,8 @@ def ours_for(value, hidden):
     """Return an argument in trainkit's terms. A tensor keeps its strides, or hides others if it is contiguous."""
     if isinstance(value, torch.dtype):
         return as_dtype(str(value).removeprefix("torch."))
+    if isinstance(value, torch.nn.PairwiseDistance):
+        return tk.nn.PairwiseDistance(value.norm, value.eps, value.keepdim)
     if inspect.isroutine(value):  # an activation
         return getattr(tk.nn.functional, value.__name__)
     if not isinstance(value, torch.Tensor):
@@ -178,7 +189,7 @@ def verdict(name):
 
 
 # Every sample of these has an option that trainkit lacks.
-WHOLLY_REFUSED = r"bicubic|trilinear|\.area|\.nuc|\.prod|^to$"
+WHOLLY_REFUSED = r"\.nuc|\.prod|^to$"
 
 
 @pytest.mark.parametrize("name", OPS | LAYERS)

@@ -89,6 +89,6 @@ def test_a_model_or_targets_that_do_not_suit_the_loss_are_refused(loss, targets,
         tk.Trainer(Ending(tk.clone), loss, "sgd", verbose=False).fit(X, targets, epochs=1)
 
 
-def test_raw_scores_for_a_divergence_are_warned_of():
-    with pytest.warns(UserWarning, match="KLDivLoss takes log-probabilities"):
-        tk.Trainer(Ending(tk.clone), "KLDivLoss", "sgd", verbose=False).fit(X, SHARES, epochs=1)
+def test_raw_scores_for_a_divergence_are_warned_of(caplog):
+    tk.Trainer(Ending(tk.clone), "KLDivLoss", "sgd", verbose=False).fit(X, SHARES, epochs=1)
+    assert "KLDivLoss takes log-probabilities" in caplog.text

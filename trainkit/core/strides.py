@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from trainkit.core.dtypes import NDArray, Shape
-from trainkit.kernels.layout import CHANNELS_LAST, steps_of
+from trainkit.kernels.layout import steps_of
 
 Strides: TypeAlias = Shape | None
 Layout: TypeAlias = tuple[Shape, Strides]  # a tensor's shape and strides
@@ -120,8 +120,9 @@ def like_operands(shape: Shape, operands: Sequence[Layout]) -> Strides:
 def like_images(shape: Shape, operands: Sequence[Layout]) -> Strides:
     """Return the strides of a convolution's result or the like, which is channels-last if its input is."""
     input_shape, strides = operands[0]
-    if len(shape) == len(input_shape) == 4 and strides is not None:
-        steps = [strides[axis] for axis in CHANNELS_LAST if input_shape[axis] > 1]
+    if len(shape) == len(input_shape) in (4, 5) and strides is not None:
+        order = (0, *range(2, len(shape)), 1)
+        steps = [strides[axis] for axis in order if input_shape[axis] > 1]
         if steps == sorted(steps, reverse=True) and input_shape[1] > 1 and 0 < strides[1] < max(strides[2:]):
-            return _unless_contiguous(shape, _dense(shape, CHANNELS_LAST))
+            return _unless_contiguous(shape, _dense(shape, order))
     return None

@@ -18,8 +18,13 @@ from trainkit.ops.declaration import public
 from trainkit.ops.indexing import IndexOutOfRange, first_outside, whole_numbers
 from trainkit.ops.pooling import OptionalLength, OutputLength, OutputSize, PoolStride
 from trainkit.ops.volumes import PaddingTriple, SizeTriple
-from trainkit.ops.windows import Length, Margin, per_axis, spatial_input
+from trainkit.ops.windows import Length, Margin, laid_out_like, per_axis, spatial_input
 from trainkit.support.arguments import Flag, PaddingPair, SizePair
+
+
+def _like_input(x: Tensor, result: Tensor, rank: int) -> Tensor:
+    """Return the result with PyTorch's strides, which put channels last only for a batch of images that has them so."""
+    return laid_out_like(x, result.clone()) if rank == 2 and x.ndim == 4 else result.contiguous()
 
 
 def _indices_of_maxima(x: Tensor, tables: Sequence[NDArray]) -> Tensor:
@@ -31,7 +36,7 @@ def _indices_of_maxima(x: Tensor, tables: Sequence[NDArray]) -> Tensor:
         key = (*[slice(None)] * dim, np.where(table < 0, first_read, table))  # in place of padding, a value repeats
         values, taps = values[key].max(dim + 1)
         indices = indices[key].gather(dim + 1, taps.unsqueeze(dim + 1)).squeeze(dim + 1)
-    return indices.contiguous()
+    return _like_input(x, indices, len(tables))
 
 
 def max_pool(rank: int, input: Any, window: Sequence[Any], ceil_mode: bool, return_indices: bool, relu: bool) -> Any:
@@ -56,7 +61,7 @@ def adaptive_max_pool(input: Any, output_size: Sequence[int | None], return_indi
         kernel = tuple(side // wanted for side, wanted in sizes)
         return max_pool(rank, x, (kernel, kernel, 0, 1), False, return_indices, False)
     indices = _indices_of_maxima(x, [pooling.adaptive_averages(*pair).positions for pair in sizes])
-    maxima = x.flatten(-rank).gather(-1, indices.flatten(-rank)).reshape(indices.shape).contiguous()
+    maxima = _like_input(x, x.flatten(-rank).gather(-1, indices.flatten(-rank)).reshape(indices.shape), rank)
     return (maxima, indices) if return_indices else maxima
 
 
@@ -79,7 +84,7 @@ def max_unpool(
     starts = arange(rows).reshape(*x.shape[:-rank], *[1] * rank) * math.prod(sides)
     output = zeros(rows * math.prod(sides), dtype=x.dtype)
     output[starts + indices] = x
-    return output.reshape(*x.shape[:-rank], *sides)
+    return _like_input(x, output.reshape(*x.shape[:-rank], *sides), rank)
 
 
 @public("F")

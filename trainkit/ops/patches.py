@@ -10,7 +10,7 @@ from trainkit.kernels.geometry import Axis
 from trainkit.ops.declaration import public
 from trainkit.ops.inputs import float_input
 from trainkit.ops.shape import pad, stack
-from trainkit.ops.windows import image_axes, spatial_input
+from trainkit.ops.windows import image_axes, laid_out_like, spatial_input
 from trainkit.support.arguments import Count, PaddingPair, SizePair
 
 
@@ -79,7 +79,7 @@ def pixel_shuffle(input: Any, upscale_factor: Count) -> Tensor:
     if x.ndim < 3 or x.shape[-3] % (factor * factor):
         raise ShapeError(f"PixelShuffle takes an input of shape (N, C * {factor * factor}, H, W), got ", x.shape)
     blocks = x.unflatten(-3, (x.shape[-3] // (factor * factor), factor, factor)).movedim((-4, -3), (-3, -1))
-    return _own_copy(blocks.flatten(-4, -3).flatten(-2))
+    return _own_copy(x, blocks.flatten(-4, -3).flatten(-2))
 
 
 @public("F")
@@ -89,7 +89,7 @@ def pixel_unshuffle(input: Any, downscale_factor: Count) -> Tensor:
     if x.ndim < 3 or x.shape[-2] % factor or x.shape[-1] % factor:
         raise ShapeError(f"PixelUnshuffle takes an input of shape (N, C, H * {factor}, W * {factor}), got ", x.shape)
     blocks = x.unflatten(-2, (x.shape[-2] // factor, factor)).unflatten(-1, (x.shape[-1] // factor, factor))
-    return _own_copy(blocks.movedim((-3, -1), (-4, -3)).flatten(-5, -3))
+    return _own_copy(x, blocks.movedim((-3, -1), (-4, -3)).flatten(-5, -3))
 
 
 @public("F")
@@ -98,9 +98,9 @@ def channel_shuffle(input: Any, groups: Count) -> Tensor:
     x = as_tensor(input)
     if x.ndim < 3 or x.shape[1] % groups:
         raise ShapeError(f"ChannelShuffle takes an input of shape (N, C * {groups}, ...), got ", x.shape)
-    return _own_copy(x.unflatten(1, (groups, x.shape[1] // groups)).transpose(1, 2).flatten(1, 2))
+    return _own_copy(x, x.unflatten(1, (groups, x.shape[1] // groups)).transpose(1, 2).flatten(1, 2))
 
 
-def _own_copy(x: Tensor) -> Tensor:
+def _own_copy(x: Tensor, rearranged: Tensor) -> Tensor:
     """Return a copy, since a rearrangement by a factor of 1 would be a view of its input."""
-    return x.clone().contiguous()
+    return laid_out_like(x, rearranged.clone())

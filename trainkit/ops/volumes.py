@@ -11,7 +11,15 @@ from trainkit.ops.declaration import public
 from trainkit.ops.inputs import check_shape, float_input
 from trainkit.ops.patches import add_up_taps, taps_along
 from trainkit.ops.shape import cat, pad
-from trainkit.ops.windows import along_depth, apply_to_images, by_planes, image_axes, per_axis, spatial_input
+from trainkit.ops.windows import (
+    along_depth,
+    apply_to_images,
+    by_planes,
+    image_axes,
+    laid_out_like,
+    per_axis,
+    spatial_input,
+)
 from trainkit.support.arguments import Count, Flag, OptionalCount, either, one_of, several, whole
 
 SizeTriple = Annotated[Any, several(whole(1), 3)]
@@ -49,6 +57,7 @@ def conv3d(
         stacked = cat(taps, -4)
     else:
         stacked = cat([tap.unflatten(-4, (groups, weight.shape[1])) for tap in taps], -4).flatten(-5, -4)
+    stacked._strides = None  # the taps' own are of no concern to the result
     filters, settings = weight.transpose(1, 2).flatten(1, 2), (stride[1:], (down.before, across.before), dilation[1:])
     return by_planes(stacked, lambda planes: conv.fused_conv(2, planes, filters, bias, *settings, groups, False))
 
@@ -71,7 +80,7 @@ def conv_transpose3d(
     spread = by_planes(x, lambda planes: conv_transpose2d(planes, filters, None, *settings))
     taps = spread.to(float32).unflatten(-4, (groups, axes[0].kernel, weight.shape[1])).unbind(-5)
     y = add_up_taps([tap.flatten(-5, -4) for tap in taps], -3, axes[0])
-    return (y if bias is None else y + bias.reshape(-1, 1, 1, 1)).to(spread.dtype).contiguous()
+    return laid_out_like(spread, (y.clone() if bias is None else y + bias.reshape(-1, 1, 1, 1)).to(spread.dtype))
 
 
 def max_pool_volumes(input: Any, kernel: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool) -> Tensor:

@@ -4,15 +4,18 @@ The kernels know images only, so a sequence runs as an image that is one pixel h
 and a volume as a batch of planes.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
+from trainkit.core import strides
 from trainkit.core.dtypes import Shape
 from trainkit.core.tape import Op
 from trainkit.core.tensor import Tensor
 from trainkit.errors import ShapeError
 from trainkit.kernels.geometry import Axis
 from trainkit.ops.inputs import float_input
+from trainkit.ops.shape import Permute, Reshape
 from trainkit.support.arguments import several, whole
 
 Length = Annotated[Any, several(whole(1), 1)]
@@ -57,14 +60,28 @@ def apply_to_images(op: type[Op], rank: int, x: Tensor, *arguments: Any) -> Tens
     return op.apply(x, *arguments) if rank == 2 else op.apply(x.unsqueeze(2), *arguments).squeeze(2)
 
 
+def laid_out_like(x: Tensor, result: Tensor) -> Tensor:
+    """Give a result in memory of its own the strides that PyTorch's would have for the input `x`. No value moves."""
+    result._strides = strides.like_images(result.shape, [(x.shape, x._strides)])
+    return result
+
+
 def by_planes(x: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:
-    """Apply a function of images to each plane of volumes (N, C, D, H, W) or (C, D, H, W)."""
-    planes = x.transpose(-4, -3)
-    return function(planes.flatten(0, -4)).unflatten(0, planes.shape[:-3]).transpose(-4, -3).contiguous()
+    """Apply a function of images to each plane of volumes (N, C, D, H, W) or (C, D, H, W).
+
+    With channels last in memory, the planes are a batch of images as they lie. The bare ops keep them so, where
+    `reshape` would copy as PyTorch does.
+    """
+    *batch, channels, depth, height, width = x.shape
+    order = (0, 2, 1, 3, 4) if batch else (1, 0, 2, 3)
+    planes = function(Reshape.apply(Permute.apply(x, order), (math.prod(batch) * depth, channels, height, width)))
+    volumes = Permute.apply(Reshape.apply(planes, (*batch, depth, *planes.shape[1:])), order)
+    return laid_out_like(x, volumes) if batch else volumes
 
 
 def along_depth(x: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:
     """Apply a function of images to volumes, with each plane as one row. It must keep the length of the rows."""
-    if x.ndim == 4:
-        return along_depth(x.unsqueeze(0), function).squeeze(0)
-    return function(x.flatten(-2)).unflatten(-1, x.shape[-2:]).contiguous()
+    *batch, channels, depth, height, width = x.shape
+    rows = function(Reshape.apply(x, (math.prod(batch), channels, depth, height * width)))
+    volumes = Reshape.apply(rows, (*batch, channels, rows.shape[2], height, width))
+    return laid_out_like(x, volumes) if batch else volumes
