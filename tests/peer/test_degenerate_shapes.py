@@ -13,7 +13,7 @@ RANDOM = (  # only shapes agree
     r"rand|empty|uniform|normal_?\(|bernoulli|multinomial|exponential|"
     r"dropout|Dropout|nn\.Embedding|LSTM|GRU|RNN|Attention|Transformer"
 )
-NEEDS_CHANNELS = r"(?i)conv|(batch|group|layer|rms)_?norm|Lazy|Dropout2d|double"  # these may refuse what PyTorch takes
+NEEDS_CHANNELS = r"(?i)conv|(batch|group|instance|layer|rms)_?norm|Lazy|Dropout[23]d|double"  # may refuse what PyTorch takes
 
 
 def plain(lib, call, shape, dim):
