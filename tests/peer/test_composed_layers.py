@@ -63,3 +63,13 @@ def test_warm_restarts_at_fractions_of_an_epoch():
         optimizer.step()
         rates.append([schedule.step(quarter / 4) or schedule.get_last_lr() for quarter in range(40)])
     assert_agree(*rates)
+
+
+def test_chained_schedules():
+    rates = []
+    for lib in LIBRARIES:
+        optimizer, schedules = lib.optim.SGD([lib.nn.Parameter(lib.ones(1))], 0.1), lib.optim.lr_scheduler
+        chain = schedules.ChainedScheduler([schedules.ConstantLR(optimizer, 0.5, 3), schedules.StepLR(optimizer, 2)])
+        optimizer.step()
+        rates.append([chain.get_last_lr(), *(chain.step() or chain.get_last_lr() for _ in range(6))])
+    assert_agree(*rates)

@@ -13,7 +13,8 @@ RANDOM = (  # only shapes agree
     r"rand|empty|uniform|normal_?\(|bernoulli|multinomial|exponential|"
     r"dropout|Dropout|nn\.Embedding|LSTM|GRU|RNN|Attention|Transformer"
 )
-NEEDS_CHANNELS = r"(?i)conv|(batch|group|instance|layer|rms)_?norm|Lazy|Dropout[23]d|double"  # may refuse what PyTorch takes
+# These may refuse what PyTorch takes.
+NEEDS_CHANNELS = r"(?i)conv|(batch|group|instance|layer|rms)_?norm|Lazy|Dropout[23]d|double"
 
 
 def plain(lib, call, shape, dim):

@@ -129,4 +129,5 @@ def multi_margin_loss(
     check_shape(owner, "class weight", weight, (classes,))
     shortfalls = (margin - scores.gather(-1, labels.unsqueeze(-1)) + scores).relu()
     losses = where(one_hot(labels, classes) == 1, 0.0, shortfalls.pow(p)).mean(-1)
+    reduction = "sum" if reduction == "mean" and not losses.numel() else reduction  # PyTorch gives 0, and not NaN
     return reduced(losses if weight is None else losses * weight.detach()[labels], reduction)
