@@ -53,7 +53,7 @@ ALIASES = {
     "nn.upsampling": "nn.upsampling nn.conv",
     "ops.common": "ops.inputs",
     "ops.operators": "ops.filling",
-    "ops.sequences": "ops.windows ops.conv ops.pooling",
+    "ops.sequences": "ops.windows ops.conv ops.max_pooling ops.pooling",
     "ops.spellings": "ops.legacy",
     "optim.rules": "optim.algorithms",
     **_moved("recipe", "recipe.reference", "catalogue schema"),

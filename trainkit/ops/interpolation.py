@@ -52,7 +52,7 @@ def check_resizing(owner: str, size: Any, scale_factor: Any, mode: str, align_co
     if (size is None) == (scale_factor is None):
         raise ArgumentError(owner, {"scale_factor": "or size must be given, and not both"})
     if align_corners is not None and mode not in _RANKS:
-        raise ArgumentError(owner, {"align_corners": "is for the linear and cubic modes; leave it out"})
+        raise ArgumentError(owner, {"align_corners": "is for the modes that are linear or cubic; leave it out"})
     if recompute and size is not None:
         raise ArgumentError(owner, {"recompute_scale_factor": "has no meaning beside size; leave it out"})
 
