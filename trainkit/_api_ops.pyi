@@ -18,6 +18,7 @@ from trainkit.ops.creation import (arange as arange, empty as empty, eye as eye,
     linspace as linspace, ones as ones, rand as rand, randint as randint, randn as randn, randperm as randperm,
     tensor as tensor, zeros as zeros)
 from trainkit.ops.diagonals import diag as diag, diag_embed as diag_embed, diagonal as diagonal, trace as trace
+from trainkit.ops.distances import cosine_similarity as cosine_similarity
 from trainkit.ops.einsum import einsum as einsum, tensordot as tensordot
 from trainkit.ops.indexing import (gather as gather, index_select as index_select, nonzero as nonzero, tril as tril,
     triu as triu)
