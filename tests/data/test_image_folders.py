@@ -18,7 +18,7 @@ from trainkit import datasets, nn, optim
 from trainkit import transforms as T
 from trainkit.data import ImageFolder, image_decoding
 from trainkit.data.kinds.images import folders
-from trainkit.utils.data import DataLoader
+from trainkit.utils.data import DataLoader, Subset, random_split
 
 
 @pytest.fixture(autouse=True)
@@ -168,6 +168,31 @@ def test_a_model_of_numbered_labels_takes_a_folder_with_some_of_them(trainkit):
     numbered(["2", "7", "11"], "some")
     assert trainer(12, out="run").fit((x, y), "some", epochs=3)["val_accuracy"][-1] == 1
     assert json.loads(trainkit("evaluate", "run", "some", "--json").out)["accuracy"] == 1
+
+
+@pytest.mark.parametrize("wrap", [lambda part: part, DataLoader], ids=["subset", "loader"])
+def test_part_of_a_folder_with_fewer_classes_is_numbered_as_in_training(wrap):
+    numbered(TWELVE)
+    numbered(["2", "7", "11"], "some")
+    fitted = trainer(12)
+    fitted.fit("photos", epochs=3)
+    assert fitted.evaluate(wrap(Subset(ImageFolder("some"), range(1, 5))))["accuracy"] == 1
+
+
+@pytest.mark.slow
+def test_a_run_on_a_random_split_that_put_10_before_2_resumes(monkeypatch):
+    def fit(out, **options):
+        parts = random_split(ImageFolder("photos"), [0.75, 0.25], tk.Generator().manual_seed(1))
+        return trainer(12, out=out).fit(*map(DataLoader, parts), epochs=2, **options)
+
+    numbered(TWELVE)
+    with monkeypatch.context() as as_first_released:
+        as_first_released.setattr(folders, "in_class_order", sorted)
+        unbroken = fit(None)
+        fit("run", stop_after=1)
+    assert fit("run", resume=True) == unbroken
+    fit("newer", stop_after=1)
+    assert fit("newer", resume=True) == fit(None) != unbroken
 
 
 def test_torchvision_s_folder_keeps_its_order():

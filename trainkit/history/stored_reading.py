@@ -13,6 +13,7 @@ from trainkit.data.kinds.images.splits import SplitsAsClasses
 from trainkit.data.kinds.tables.interpreting import NothingToLearnFrom
 from trainkit.data.kinds.tables.table import Table
 from trainkit.data.sources import Source
+from trainkit.data.sources.samples import named_sources_in
 from trainkit.distributed import world
 from trainkit.errors import InputError
 
@@ -25,25 +26,43 @@ def open_as_run_did(open_source: Callable[[], Source], resumed: Any) -> Source:
     """
 
     @functools.cache
-    def about() -> dict[str, Any]:
-        return world().from_first(lambda: _stored_about(resumed)) if resumed else {}
+    def stored() -> dict[str, Any]:
+        return world().from_first(lambda: _stored_facts(resumed)) if resumed else {}
 
     try:
         train = open_source()
     except SplitsAsClasses as error:
-        train = error.open_for(about().get("classes"))
+        train = error.open_for(stored().get("classes"))
     except NothingToLearnFrom as error:
-        train = error.open_for(about().get("preprocessing"))
+        train = error.open_for(stored().get("preprocessing"))
     if isinstance(train, Table):
-        return train.following(about().get("preprocessing"))
+        return train.following(stored().get("preprocessing"))
     by_code_point = sorted(train.classes or ())
-    if train.classes and train.classes != by_code_point and about().get("classes") == by_code_point:
+    if train.classes and train.classes != by_code_point and stored().get("classes") == by_code_point:
         train.number_classes(by_code_point)
+    by_value = [source for source in named_sources_in(train) if source.classes != sorted(source.classes or ())]
+    if train.classes is None and by_value and (fingerprint := stored().get("fingerprint")):
+        _number_to_match(fingerprint, train, by_value)
     return train
 
 
-def _stored_about(run: Any) -> dict[str, Any]:
-    """Return what a run says about its model, if there is a run. The resume itself reports what is wrong with it."""
+def _number_to_match(fingerprint: str, train: Source, inside: list[Source]) -> None:
+    """Put "10" before "2" in the sources inside `train`, if that is what gives it the stored fingerprint.
+
+    A run on a random split stores no classes, so nothing else tells in which order it had them.
+    """
+    if train.fingerprint() == fingerprint:
+        return
+    orders = [list(source.classes or ()) for source in inside]
+    for source, order in zip(inside, orders, strict=True):
+        source.number_classes(sorted(order))
+    if train.fingerprint() != fingerprint:
+        for source, order in zip(inside, orders, strict=True):
+            source.number_classes(order)
+
+
+def _stored_facts(run: Any) -> dict[str, Any]:
+    """Return a run's `about` and its training data's fingerprint. The resume itself reports a run that won't open."""
     files = [run] if isinstance(run, Checkpoint) or not Path(run).is_dir() else checkpoints_in(Path(run))
     for file in files:
         with contextlib.suppress(InputError, OSError):
@@ -51,5 +70,5 @@ def _stored_about(run: Any) -> dict[str, Any]:
             with checkpoint.interpreting():
                 about: dict[str, Any] = checkpoint.metadata["about"]
                 kind_of_model(about.get("preprocessing")).check_stored(about.get("preprocessing") or {})
-                return about
+                return about | {"fingerprint": checkpoint.metadata["run"]["data"]["train"]["fingerprint"]}
     return {}

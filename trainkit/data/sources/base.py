@@ -98,10 +98,14 @@ class Subset(Source):
     """Some samples of another source."""
 
     def __init__(self, source: Source, indices: NDArray) -> None:
-        self.source, self.indices, self.name, self.classes = source, indices, source.name, source.classes
-        self.targets = None if source.targets is None else map_leaves(lambda rows: rows[indices], source.targets)
+        self.source, self.indices, self.name = source, indices, source.name
         self.preprocessing, self.batching = source.preprocessing, source.batching
-        self.labels_are_names = source.labels_are_names
+        self._take_labels()
+
+    def _take_labels(self) -> None:
+        source = self.source
+        self.classes, self.labels_are_names = source.classes, source.labels_are_names
+        self.targets = None if source.targets is None else map_leaves(lambda rows: rows[self.indices], source.targets)
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -117,6 +121,10 @@ class Subset(Source):
 
     def extremes(self, place: int) -> NDArray:
         return np.flatnonzero(np.isin(self.indices, self.source.extremes(place)))
+
+    def number_classes(self, classes: list[str]) -> None:
+        self.source.number_classes(classes)
+        self._take_labels()
 
     def _reader(self, transforms: Sequence[Any], rows: NDArray | None = None) -> Reader | None:
         return self.source._reader(transforms, self.indices if rows is None else self.indices[rows])

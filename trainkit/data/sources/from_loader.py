@@ -47,10 +47,6 @@ class FromLoader(Subset):
     def fingerprint(self) -> str:
         return self.source.fingerprint()
 
-    def number_classes(self, classes: list[str]) -> None:
-        self.source.number_classes(classes)
-        self.classes, self.targets = self.source.classes, self.source.targets
-
     def parts(self, kept: NDArray, held: NDArray) -> tuple[Source, Source]:
         if self.batching.sampler is not None:
             raise InputError(

@@ -17,7 +17,7 @@ from trainkit.data.collate import collate, default_collate
 from trainkit.data.hidden_state import torch_generator
 from trainkit.data.image_decoding import pixels_of, upright
 from trainkit.data.read_ahead import is_reading_ahead, leave_if_unwanted
-from trainkit.data.sources.base import Column, Position, Source, convert_parts, refuse_non_finite
+from trainkit.data.sources.base import Column, Position, Source, Subset, convert_parts, refuse_non_finite
 from trainkit.data.sources.collated import CollatedColumns
 from trainkit.errors import InputError, listing
 from trainkit.support.nested import Nested, is_container, leaves, leaves_by_path
@@ -46,6 +46,10 @@ class Samples(Source):
 
     def __len__(self) -> int:
         return len(self._dataset)
+
+    def number_classes(self, classes: list[str]) -> None:
+        for source in named_sources_in(self):
+            source.number_classes(classes)
 
     def read(self, index: Any, position: Position) -> Any:
         """Return a sample as the data set gives it, with `tk.rng()` keyed by `position`."""
@@ -191,6 +195,19 @@ def _as_target(value: Any) -> NDArray:
     if not isinstance(value, Image.Image) or len(value.getbands()) > 1:
         return _as_values(value)
     return as_array(np.array(upright(value), np.uint8 if value.mode == "1" else None)[None])
+
+
+def named_sources_in(data: Any) -> list[Source]:
+    """Return the sources with named classes that give this data its labels, such as the folder of a random split."""
+    if isinstance(data, Samples):
+        inside = [data._dataset]
+    elif isinstance(data, Subset):
+        inside = [data.source]
+    elif isinstance(data, Source):
+        return [data] if data.labels_are_names else []
+    else:
+        inside = data._wrapped_datasets() if hasattr(type(data), "_wrapped_datasets") else []
+    return [source for part in inside for source in named_sources_in(part)]
 
 
 def batched(dataset: Any) -> Source | None:

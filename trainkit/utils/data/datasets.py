@@ -65,6 +65,9 @@ class Subset(Dataset[Any]):
         whole = sources.batched(self.dataset)
         return None if whole is None else sources.Subset(whole, np.asarray(self.indices, int64))
 
+    def _wrapped_datasets(self) -> list[Any]:
+        return [self.dataset]
+
 
 class ConcatDataset(Dataset[Any]):
     """A data set that has the samples of several others, one after another."""
@@ -82,6 +85,9 @@ class ConcatDataset(Dataset[Any]):
         index = range(len(self))[index]
         place = bisect.bisect_right(self.cumulative_sizes, index)
         return self.datasets[place][index - (self.cumulative_sizes[place - 1] if place else 0)]
+
+    def _wrapped_datasets(self) -> list[Any]:
+        return self.datasets
 
 
 def random_split(dataset: Any, lengths: Sequence[float], generator: Generator | None = None) -> list[Subset]:
