@@ -12,7 +12,7 @@ import pytest
 
 import trainkit as tk
 from tests.support import write_tiny_project
-from tests.training.support import kept, weights
+from tests.training.support import At, kept, weights
 from trainkit import nn, optim, transforms
 from trainkit.nn import functional as F
 
@@ -258,6 +258,40 @@ def test_what_no_checkpoint_holds_is_named_by_the_run_and_by_its_resume(tmp_path
         build(tmp_path, verbose=False, **FORGOTTEN[words]()).fit(data, batch_size=8, resume=True, stop_after=stop)
         [told] = [message for message in caplog.messages if "no checkpoint" in message]
         assert f"changes {words}, which" in told and tense in told
+
+
+def counting_hook(trainer):
+    counter = itertools.count(1)
+    trainer.model[0].register_forward_hook(lambda layer, inputs, output: output / next(counter))
+
+
+def watching_hook(trainer):
+    def keep(layer, inputs, output):
+        seen.append(output.shape)
+
+    seen = []
+    trainer.model[0].register_forward_hook(keep)
+
+
+CHANGES = {
+    "a new hook": (1, counting_hook, "the layer model.0"),
+    "a hook's state": (0, counting_hook, "the variable `counter`"),
+    "another layer": (1, lambda trainer: trainer.model.__setitem__(1, nn.Tanh()), "the layer model.1"),
+    "a setting": (1, lambda trainer: setattr(trainer.model[1], "approximate", "tanh"), "the layer model.1"),
+    "a transform's setting": (1, lambda trainer: setattr(trainer.augment[0], "p", 0.5), "`p` of the transform"),
+    "a hook that looks on": (0, watching_hook, None),
+    "a rate": (1, lambda trainer: setattr(trainer.model[2], "p", 0.5), None),
+}
+
+
+@pytest.mark.parametrize(("step", "change", "words"), CHANGES.values(), ids=CHANGES)
+def test_a_change_to_the_models_make_up_or_to_a_transform_is_named(tmp_path, caplog, step, change, words):
+    augment = [transforms.RandomApply([], p=0)]
+    trainer = build(tmp_path, nn.GELU(), nn.Dropout(0), callbacks=[At(step, change)], augment=augment, verbose=False)
+    if not step:
+        change(trainer)
+    trainer.fit((X, Y), batch_size=16)
+    assert words in caplog.text if words else not caplog.messages
 
 
 def test_a_global_that_a_callback_saves_is_not_named(tmp_path, caplog):

@@ -1,12 +1,15 @@
 """Naming the plain Python state that a run changes and a resume would forget.
 
-That is the attributes of transforms, of data sets and of callbacks with no `state_dict`, and the globals, class
-attributes and enclosed variables that the user's code works on. Much of it only records, so none is stored or refused.
+That is the attributes of transforms, of data sets and of callbacks with no `state_dict`, the model's layers with their
+hooks and fixed settings, and the globals, class attributes and enclosed variables that the user's code works on. Much
+of it only records, so none is stored or refused.
 """
 
 import contextlib
+import dis
 import functools
 import inspect
+import itertools
 import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -15,28 +18,35 @@ import numpy as np
 
 from trainkit.core.determinism import name_of
 from trainkit.data.sources import Source
+from trainkit.data.transforms.base import Transform
+from trainkit.data.transforms.composition import Compose
 from trainkit.history.outside import contents
-from trainkit.history.outside.own_state import helpers_of
+from trainkit.history.outside.own_state import helpers_of, our_names
 from trainkit.nn.module import Module
 from trainkit.optim.schedules import LRScheduler
 from trainkit.run.record import Run
 
 _DEEPEST, _LONGEST_SEARCHED = 6, 64
+_FIXED_TYPES = bool, int, str, tuple
+_SAVED_SETTINGS = {"training", "frozen", "p"}  # a dropout rate may start as the int 0, and go on as a float
 
 
 class Forgotten:
     """Knows how that state stood when it was made, and finds each change once."""
 
     def __init__(self, run: Run, sources: Iterable[Source]) -> None:
-        self._saved = {id(item) for item in run.outside.values()}
+        self._model, self._saved = run.model, {id(item) for item in run.outside.values()}
         saving = [item for item in run.callbacks.items if hasattr(item, "state_dict")] + list(run.outside.values())
         callbacks = [item for item in run.callbacks.items if _is_users(item) and not hasattr(item, "state_dict")]
-        parts = _users_parts([run.transforms, run.augment, *sources])
+        parts = _parts_in([run.transforms, run.augment, *sources])
+        hooks = [hook for layer in run.model.modules() for hook in _hooks_with_results(layer)]
+        hooks += [hook for weight in run.model.parameters() for hook in _hooks_with_results(weight)]
         self._holders = [("callback", item) for item in callbacks]
         self._holders += [("transform" if callable(item) else "data set", item) for item in parts]
-        code = [*run.model.modules(), *run.callbacks.items, *helpers_of(run).values(), *parts]
+        self._holders += [("hook", hook) for hook in hooks if _is_users(hook)]
+        code = [*run.model.modules(), *run.callbacks.items, *helpers_of(run).values(), *parts, *hooks]
         code += [objective.loss_module for objective in run.objectives.values()]
-        code += _users_parts([list(vars(item).values()) for item in code if isinstance(item, LRScheduler)])
+        code += _parts_in([list(vars(item).values()) for item in code if isinstance(item, LRScheduler)])
         # Whatever a `state_dict` can reach is taken to be saved by it.
         reached = _variables([getattr(type(item), "state_dict", None) for item in saving])
         self._variables = {key: read for key, read in _variables(code).items() if key not in reached}
@@ -50,8 +60,11 @@ class Forgotten:
                 continue
             for name, value in contents.fields_of(holder).items():
                 is_samples_or_cache = kind == "data set" and isinstance(value, list | tuple | dict | np.ndarray)
-                if not is_samples_or_cache:
+                is_no_setting_of_ours = not _is_users(holder) and (name.startswith("_") or name == "transforms")
+                if not (is_samples_or_cache or is_no_setting_of_ours):
                     yield (id(holder), f"`{name}` of the {kind} {name_of(holder)}"), value
+        for path, layer in self._model.named_modules("model"):
+            yield (0, f"the class, hooks or settings of the layer {path}"), _make_up_of(layer)
         for key, read in self._variables.items():
             with contextlib.suppress(KeyError, ValueError):  # it has no value at present
                 yield key, read()
@@ -72,13 +85,36 @@ def _digest(value: Any) -> str:
     return contents.digest(contents.describe(value, rough=True))
 
 
+def _make_up_of(layer: Module) -> str:
+    """Spell out what a resume takes from the script's model and not from the checkpoint."""
+    # A checkpoint has all attributes of the user's layers, and a built-in one's floats, such as a rate, and its modes.
+    ours = {name: value for name, value in vars(layer).items() if name in our_names(layer) and name[0] != "_"}
+    settings = {name: ours[name] for name in sorted(ours.keys() - _SAVED_SETTINGS) if type(ours[name]) in _FIXED_TYPES}
+    return repr((type(layer).__name__, list(map(name_of, _hooks_with_results(layer))), settings))
+
+
+def _hooks_with_results(owner: Any) -> list[Any]:
+    """Return the hooks of a layer or a weight, without the functions that return nothing and so only look on."""
+    hooks = [hook for name in ("_pre_hooks", "_hooks") for hook in (getattr(owner, name, None) or {}).values()]
+    return [hook for hook in hooks if not inspect.isfunction(hook) or _returns_something(hook.__code__)]
+
+
+@functools.lru_cache(256)
+def _returns_something(code: Any) -> bool:
+    for before, step in itertools.pairwise(dis.get_instructions(code)):
+        given = step if step.opname == "RETURN_CONST" else before
+        if step.opname.startswith("RETURN") and not (given.opname.endswith("_CONST") and given.argval is None):
+            return True
+    return False
+
+
 def _is_users(item: Any) -> bool:
     module = (item if inspect.isfunction(item) or inspect.isclass(item) else type(item)).__module__ or ""
     return module.partition(".")[0] not in {"trainkit", "numpy", *sys.stdlib_module_names} - {"__main__"}
 
 
-def _users_parts(item: Any, depth: int = 0) -> list[Any]:
-    """Return the user's transforms and data sets in an object, such as a Compose or a source, and those inside them."""
+def _parts_in(item: Any, depth: int = 0) -> list[Any]:
+    """Return the transforms and the user's data sets in an object, such as a Compose or a source, at any depth."""
     is_part = callable(item) or hasattr(type(item), "__getitem__")
     if depth > _DEEPEST or isinstance(item, Module | type):
         return []
@@ -86,8 +122,8 @@ def _users_parts(item: Any, depth: int = 0) -> list[Any]:
         inside = item if len(item) <= _LONGEST_SEARCHED else ()
     else:
         inside = list(getattr(item, "__dict__", {}).values()) if is_part else []
-    own = [item] if is_part and (_is_users(item) or isinstance(item, functools.partial)) else []
-    return own + [part for inner in inside for part in _users_parts(inner, depth + 1)]
+    own = [item] if is_part and (_is_users(item) or isinstance(item, functools.partial | Transform | Compose)) else []
+    return own + [part for inner in inside for part in _parts_in(inner, depth + 1)]
 
 
 def _is_installed(code: Any) -> bool:

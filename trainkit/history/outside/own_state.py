@@ -34,7 +34,8 @@ def _is_built_in(item: Any) -> bool:
     return type(item).__module__.startswith("trainkit.")
 
 
-def _our_names(owner: Any) -> frozenset[str]:
+def our_names(owner: Any) -> frozenset[str]:
+    """Return the attribute names that a built-in object's own code uses. The user's objects have none."""
     cls: Any = type(owner)
     return _names_in_our_code(cls) if _is_built_in(owner) else frozenset()
 
@@ -43,7 +44,7 @@ def _users_attributes(owner: Any) -> dict[str, Any]:
     """Return the attributes that are the user's. Of a built-in helper, those are the objects that it calls."""
     left_out = {name for cls, names in _KEPT_BY_BASE_CLASSES.items() if isinstance(owner, cls) for name in names}
     if isinstance(owner, Module):
-        left_out |= {*owner._own_state(), *_our_names(owner)}
+        left_out |= {*owner._own_state(), *our_names(owner)}
     elif _is_built_in(owner):
         left_out |= {name for name, value in vars(owner).items() if not callable(value)}
     return {name: item for name, item in vars(owner).items() if name not in left_out and not isinstance(item, Module)}
@@ -113,7 +114,7 @@ class OwnState:
             if path not in owners or is_replaced(key) or name.startswith("__"):
                 continue
             owner, self._first[key] = owners[path], entry["first"]
-            if key not in present and _is_built_in(owner) and name in {*vars(owner), *_our_names(owner)}:
+            if key not in present and _is_built_in(owner) and name in {*vars(owner), *our_names(owner)}:
                 continue  # a file must not undo what our constructors have checked
             try:
                 value = contents.restored(present.get(key, vars(owner).get(name)), entry["value"])
