@@ -53,6 +53,9 @@ ENDINGS = {
     "log_softmax": lambda x: x.log_softmax(1),
     "exp": lambda x: x.log_softmax(1).exp(),
     "log": lambda x: (x.softmax(1) + 1e-8).log(),
+    "tanh": tk.tanh,
+    "relu": tk.relu,
+    "scaled tanh": lambda x: 5 * x.tanh(),
     "over samples": lambda x: x.abs().log_softmax(0),
 }
 
@@ -94,7 +97,10 @@ def said_by_fit(model, targets, capsys, **scoring):
         ("over samples", 2, "NLLLoss", "a LogSoftmax over another axis"),
         ("softmax", 1, "MSELoss", "a Softmax over one value"),
         ("log_softmax", 1, "MSELoss", "LogSoftmax"),
+        ("relu", 1, "BCEWithLogitsLoss", "ReLU"),
         ("nothing", 1, "BCEWithLogitsLoss", None),
+        ("relu", 1, "MSELoss", None),
+        ("tanh", 1, "MSELoss", None),
         ("sigmoid", 1, "MSELoss", None),
         ("log_softmax", 2, "CrossEntropyLoss", None),
         ("log_softmax", 2, "NLLLoss", None),
@@ -114,8 +120,11 @@ def test_a_step_s_own_loss_is_checked_too(capsys):
     assert said_by_fit(Ending("sigmoid"), LABELS, capsys, step=twice_squashed).count("ends in Sigmoid") == 1
 
 
-def test_targets_that_a_sigmoid_cannot_reach_are_named(capsys):
-    assert "targets from -5 to 5" in said_by_fit(Ending("sigmoid"), X * 5, capsys, loss="MSELoss")
+@pytest.mark.parametrize("ending", ["sigmoid", "tanh", "relu", "fused relu", "scaled tanh"])
+def test_targets_that_the_ending_cannot_reach_are_named(ending, capsys):
+    model = nn.Sequential(nn.Linear(1, 1), nn.ReLU()) if ending == "fused relu" else Ending(ending)
+    said = said_by_fit(model, X * 5, capsys, loss="MSELoss")
+    assert ("targets from -5 to 5" in said) == (ending != "scaled tanh")
 
 
 def test_raw_scores_that_are_drawn_to_0_and_1_are_named(capsys):

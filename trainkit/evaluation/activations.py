@@ -12,7 +12,7 @@ from trainkit.core.dtypes import NDArray
 from trainkit.core.observers import Observer
 from trainkit.core.tape import PassesGradient
 from trainkit.core.tensor import Tensor
-from trainkit.ops.activation import Sigmoid, Softmax
+from trainkit.ops.activation import ReLU, Sigmoid, Softmax, Tanh
 from trainkit.ops.indexing import Index
 from trainkit.ops.loss import BinaryCrossEntropy, NegativeLogLikelihood
 from trainkit.ops.pointwise import Exp, Where
@@ -22,6 +22,15 @@ from trainkit.tasks.base import QUANTITY_LOSSES, are_zeros_and_ones
 from trainkit.tasks.metrics.class_scores import is_yes_or_no
 
 SIGMOID, SOFTMAX, _LOG_SOFTMAX = "Sigmoid", "Softmax", "LogSoftmax"  # checkpoints hold the first two
+_TANH, _RELU = "Tanh", "ReLU"
+_REACHES = {
+    SIGMOID: (0, 1, "0 to 1"),
+    SOFTMAX: (0, 1, "0 to 1"),
+    _LOG_SOFTMAX: (-np.inf, 0, "0 or less"),
+    _TANH: (-1, 1, "-1 to 1"),
+    _RELU: (0, np.inf, "0 or more"),
+}
+_ONE_VALUE_OPS = {Sigmoid: SIGMOID, Tanh: _TANH, ReLU: _RELU}
 _RAW = "raw scores"  # an output of the model that no activation made
 _KEEP_THEIR_MEANING = PassesGradient, Reshape, Permute, Index, Split  # casts and views
 _TOLERANCE = 0.1
@@ -39,13 +48,19 @@ class ActivationWatch(Observer):
 
     def activation_of(self, tensor: Any) -> str | None:
         """Return SIGMOID or SOFTMAX if that made the tensor, which then holds probabilities."""
-        origin = self._origin_of(tensor)
-        # A change in place goes unseen, so the values have the last word.
-        return origin if origin in (SIGMOID, SOFTMAX) and lie_within_0_and_1(tensor.numpy()) else None
+        ending = self._ending_of(tensor)
+        return ending if ending in (SIGMOID, SOFTMAX) else None
+
+    def _ending_of(self, tensor: Any) -> str | None:
+        """Return the activation that made the tensor. A change in place goes unseen, so the values must agree."""
+        if (origin := self._origin_of(tensor)) not in _REACHES:
+            return None
+        least, most, _ = _REACHES[origin]
+        return origin if ((tensor.numpy() >= least) & (tensor.numpy() <= most)).all() else None
 
     def check_output(self, output: Tensor, target: NDArray, loss: Any, has_class_metrics: bool) -> None:
         """Note the mismatches that no op of the loss shows, since they depend on the targets or on the metrics."""
-        activation = self.activation_of(output)
+        activation, ending = self.activation_of(output), self._ending_of(output)
         if activation == SOFTMAX and (output.numpy() == 1).all():
             self.mismatches.append(
                 "the model ends in a Softmax over one value, which always gives 1, so it cannot learn. "
@@ -59,10 +74,12 @@ class ActivationWatch(Observer):
         if not isinstance(loss, QUANTITY_LOSSES):
             return
         name, low, high = type(loss).__name__, float(target.min()), float(target.max())
-        if self._origin_of(output) == _LOG_SOFTMAX and high > _TOLERANCE:
-            self._note_out_of_reach(_LOG_SOFTMAX, "0 or less", name, low, high)
-        elif activation and not -_TOLERANCE <= low <= high <= 1 + _TOLERANCE:
-            self._note_out_of_reach(activation, "0 to 1", name, low, high)
+        least, most, reach = _REACHES[ending] if ending else (-np.inf, np.inf, "")
+        if low < least - _TOLERANCE or high > most + _TOLERANCE:
+            self.mismatches.append(
+                f"the model ends in {ending}, which gives {reach}, but {name} compares it with targets from "
+                f"{low:.3g} to {high:.3g}. Remove the final {ending}."
+            )
         elif (
             not activation
             and has_class_metrics
@@ -85,7 +102,9 @@ class ActivationWatch(Observer):
                     self._origins[id(leaf)] = leaf, self._origin_by_values(leaf)
 
     def _origin_by_values(self, output: Tensor) -> str:
-        """Recognise an activation that was applied in place, whose result is the latest that has an origin."""
+        """Recognise a fused ReLU, or an activation in place, whose result is the latest that has an origin."""
+        if isinstance(last_layer(self._model), nn.ReLU):
+            return _RELU
         latest, origin = next(reversed(self._origins.values()), (None, _RAW))
         return origin if latest is not None and np.array_equal(latest.numpy(), output.numpy()) else _RAW
 
@@ -99,8 +118,8 @@ class ActivationWatch(Observer):
         return self._origins.get(id(tensor), (None, None))[1]
 
     def _origin_after(self, op: Any, args: tuple[Any, ...]) -> str | None:
-        if isinstance(op, Sigmoid):
-            return SIGMOID
+        if type(op) in _ONE_VALUE_OPS:
+            return _ONE_VALUE_OPS[type(op)]
         if isinstance(op, Softmax):
             return _LOG_SOFTMAX if op.logarithm else SOFTMAX
         if isinstance(op, Concatenate | Where):  # a clamp is a Where, whose bounds are single numbers
@@ -119,6 +138,11 @@ class ActivationWatch(Observer):
             self._note_twice_applied(activation, "CrossEntropyLoss")
         elif isinstance(op, BinaryCrossEntropy) and (activation or origin == _LOG_SOFTMAX):
             self._note_twice_applied(origin, "BCEWithLogitsLoss")
+        elif isinstance(op, BinaryCrossEntropy) and self._ending_of(scores) == _RELU:
+            self.mismatches.append(
+                "the model ends in ReLU, but BCEWithLogitsLoss takes raw scores, which say no by going below 0. "
+                "No probability can fall under 0.5; remove the final ReLU."
+            )
         elif isinstance(op, NegativeLogLikelihood) and not is_cross_entropy and _are_no_logarithms(scores.numpy()):
             ending = "a LogSoftmax over another axis" if origin == _LOG_SOFTMAX else origin
             self.mismatches.append(
@@ -130,12 +154,6 @@ class ActivationWatch(Observer):
         self.mismatches.append(
             f"the model ends in {activation}, but {loss} takes raw scores and applies its own. "
             f"The model will learn slowly; remove the final {activation}."
-        )
-
-    def _note_out_of_reach(self, activation: str, reach: str, loss: str, low: float, high: float) -> None:
-        self.mismatches.append(
-            f"the model ends in {activation}, which gives {reach}, but {loss} compares it with targets from "
-            f"{low:.3g} to {high:.3g}. Remove the final {activation}."
         )
 
 
