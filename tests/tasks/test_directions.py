@@ -71,6 +71,8 @@ def test_a_function_named_for_an_overlap(name, stated, epochs):
     ("mode", "names"),
     [
         ("max", "dice_score dice_coef Dice DiceScore mean_iou mIoU MeanIoU jaccard F1Score my_auc PSNR ssim Accuracy"),
+        ("max", "mAP50 dice1 ndcg10 hit_rate cosine_similarity matthews_corrcoef SNR"),
+        ("min", "neg_dice one_minus_iou neg_log_likelihood"),
         ("min", "dice_loss DiceLoss iou_error hausdorff_distance mape indices_missed acceleration_mse gain"),
     ],
 )
@@ -90,6 +92,17 @@ def test_a_given_mode_wins_and_needs_no_notice(tmp_path, capsys):
     assert fit(rising("gain"), "val_gain", tmp_path, plateau="max", mode="max").epoch == 3
     assert fit("auc", "val_auc", mode="min").epoch == 2
     assert "nothing says" not in capsys.readouterr().err
+
+
+def test_a_resume_in_the_other_direction_names_the_epoch_that_was_passed_over(tmp_path, capsys):
+    def resume(mode):
+        model, checkpoint = nn.Linear(5, 3), {"monitor": "loss", "mode": mode}
+        trainer = tk.Trainer(model, "CrossEntropyLoss", "sgd", checkpoint=checkpoint, out=tmp_path, verbose=False)
+        trainer.fit((X, Y), epochs=3, batch_size=len(X), resume=True)
+        return capsys.readouterr().err
+
+    assert "had a better" not in resume("max") + resume("max")
+    assert "epoch 3 had a better loss than epoch 1" in resume("min")
 
 
 def test_a_plateau_is_checked_against_the_metric(capsys):

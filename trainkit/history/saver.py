@@ -77,6 +77,7 @@ class RunSaver:
             if checkpoint is not None:
                 restore(self._builder, checkpoint, allow_changed)
                 self._rescore_best()
+                self._warn_of_better_epoch()
             if folder is not None:
                 if checkpoint is not None:
                     self._link_last_and_best(folder, checkpoint.path)
@@ -107,6 +108,21 @@ class RunSaver:
         if state.best is not None and state.best["monitor"] != self._monitor:
             score = _score(state.rows[state.best["epoch"] - 1], self._monitor)
             state.best = None if score is None else state.best | {"monitor": self._monitor, "score": score}
+
+    def _warn_of_better_epoch(self) -> None:
+        """Say so if an earlier epoch beats the best one, as after a change of the watched score or its direction."""
+        state = self._run.state
+        if state.best is None:
+            return
+        epoch, best = None, state.best["score"]
+        for number, row in enumerate(state.rows, 1):
+            if improves(score := _score(row, self._monitor), best, self._mode):
+                epoch, best = number, score
+        if epoch is not None:
+            warn(
+                f"epoch {epoch} had a better {self._monitor} than epoch {state.best['epoch']}, which the run took for "
+                f"its best when it ranked epochs in another way. Only the epochs to come can replace {BEST}."
+            )
 
     def _link_last_and_best(self, folder: RunFolder, source: Path) -> None:
         """Make `last` the checkpoint that the run goes on from, and find the best one so far."""

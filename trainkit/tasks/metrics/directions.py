@@ -14,8 +14,22 @@ _WORDS_FOR_LOWER = {"loss", "error", "err", "distance", "cost", "gap", "inaccura
 _WORDS_FOR_HIGHER = {
     *("dice", "dsc", "iou", "miou", "jaccard", "auc", "auroc", "auprc", "ap", "map", "precision", "recall"),
     *("sensitivity", "specificity", "f1", "f2", "fbeta", "fscore", "r2", "kappa", "mcc", "psnr", "ssim", "bleu"),
-    *("rouge", "ndcg", "mrr", "correlation", "corr", "pearson", "spearman", "reward"),
+    *(
+        "rouge",
+        "ndcg",
+        "mrr",
+        "correlation",
+        "corr",
+        "pearson",
+        "spearman",
+        "reward",
+        "dicecoef",
+        "corrcoef",
+        "matthews",
+    ),
+    *("similarity", "snr", "tpr", "tnr", "ppv", "npv", "hit", "hits"),
 }
+_NEGATIONS = {"neg", "minus"}
 
 
 def default_mode(name: str) -> str:
@@ -25,7 +39,8 @@ def default_mode(name: str) -> str:
             return mode
     with_capitals_split = re.sub(r"(?=[A-Z][a-z]{2})|(?<=[a-z]{3})(?=[A-Z])", "_", name)  # MeanIoU, F1Score
     words = {word for spelling in (name, with_capitals_split) for word in re.split(r"[^a-z0-9]+", spelling.lower())}
-    if words & _WORDS_FOR_LOWER or name.endswith("loss"):
+    words |= {word.rstrip("0123456789") for word in words}  # mAP50, dice1
+    if words & (_WORDS_FOR_LOWER | _NEGATIONS) or name.endswith("loss"):
         return "min"
     return "max" if words & _WORDS_FOR_HIGHER or "acc" in name.lower() else "min"
 
