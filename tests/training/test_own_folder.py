@@ -92,6 +92,17 @@ def test_a_checkpoint_waits_for_a_program_that_reads_it(tmp_path, held, whole, m
     assert kept(tmp_path) == whole and not held
 
 
+@pytest.mark.parametrize("name", ["last.safetensors", "best.safetensors"])
+@pytest.mark.slow
+def test_a_checkpoint_that_is_held_for_long_catches_up(tmp_path, held, whole, capsys, name):
+    fit(make_trainer(tmp_path / "freed", callbacks=[At(2, lambda _: held.add(name)), At(12, lambda _: held.clear())]))
+    assert kept(tmp_path / "freed") == whole and capsys.readouterr().err.count(f"{name} cannot be replaced") == 1
+    with pytest.raises(tk.RunError, match=name):
+        fit(make_trainer(tmp_path / "held", callbacks=[At(7, lambda _: held.add(name))]))
+    held.clear()
+    assert kept(fit(make_trainer(tmp_path / "held"), resume=True).out) == whole
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="it has no fcntl")
 def test_macos_syncs_past_the_drives_cache(tmp_path, monkeypatch):
     commands = []

@@ -68,6 +68,7 @@ class RunFolder:
         self._metrics, self._timing = self.log("metrics.csv"), self.log("timing.csv")
         self._metric_names: dict[str, None] = {}
         self._timing_start = _TIMING_COLUMNS.encode()  # what goes before the next row
+        self._links_due: dict[str, Path] = {}  # for `best` and `last`, the step file that each should become
 
     def holds_run(self) -> bool:
         """Return whether the folder has any checkpoint."""
@@ -108,6 +109,9 @@ class RunFolder:
             yield
             for log in self._logs:
                 log.finish()
+            if self._links_due:
+                with self._writing(" and ".join(self._links_due)):
+                    self._make_links(wait=True)
 
     def _take_lock(self, held: contextlib.ExitStack) -> None:
         # Ours is an empty file. Locking would follow a link, or empty a file that has another name as well.
@@ -199,12 +203,27 @@ class RunFolder:
         path = self.checkpoints / step_file(step)
         with self._writing(path.name):
             file.write(path, metadata, arrays)
-        for name in (BEST, LAST) if is_best else (LAST,):
-            self.adopt(path, name)
-        if keep:
-            for old in [old for number, old in step_files(self.checkpoints).items() if number <= step][:-keep]:
-                with contextlib.suppress(OSError):  # another program has it open, so it goes at a later save
-                    old.unlink()
+        was_behind = bool(self._links_due)
+        self._links_due |= dict.fromkeys((BEST, LAST) if is_best else (LAST,), path)
+        with self._writing(" and ".join(self._links_due)):
+            try:
+                self._make_links(wait=not was_behind)
+            except PermissionError:
+                if not was_behind:
+                    warn(
+                        f"{self.name / 'checkpoints' / min(self._links_due)} cannot be replaced; another program may "
+                        f"have it open. {path.name} is saved. The run goes on, and will try again at each save."
+                    )
+        earlier = [old for number, old in step_files(self.checkpoints).items() if number <= step]
+        for old in set(earlier[:-keep] if keep else ()) - set(self._links_due.values()):
+            with contextlib.suppress(OSError):  # another program has it open, so it goes at a later save
+                old.unlink()
+
+    def _make_links(self, wait: bool) -> None:
+        for name in BEST, LAST:  # `last` never gets ahead of `best`, or a resume would not make up for that
+            if name in self._links_due:
+                files.link(self._links_due[name], self.checkpoints / name, wait)
+                del self._links_due[name]
 
     def remove_run(self) -> None:
         """Remove the checkpoints and the tables, and nothing of the user's. `last` goes last, in case of a crash."""

@@ -98,9 +98,9 @@ def write_bytes(path: Path, content: bytes) -> None:
         file.write(content)
 
 
-def link(source: Path, path: Path) -> None:
+def link(source: Path, path: Path, wait: bool = True) -> None:
     """Make `path` a second name of `source`, or a copy where the file system has no links."""
-    with _taking_place_of(path) as partial:
+    with _taking_place_of(path, wait) as partial:
         try:
             os.link(source.resolve(), partial)
         except OSError:
