@@ -3,6 +3,7 @@
 A stub only refers to each definition, so a changed signature needs no new stub. A new or moved op does.
 """
 
+import inspect
 import sys
 import textwrap
 from collections import defaultdict
@@ -24,8 +25,7 @@ def _module_of(function: Definition) -> str:
 
 def _is_from_factory(function: Definition) -> bool:
     """Return whether there is no `def` for an editor to read the docstring from."""
-    original = getattr(function, "__wrapped__", function)
-    return "<locals>" in original.__code__.co_qualname
+    return "<locals>" in inspect.unwrap(function).__code__.co_qualname
 
 
 def _import_line(module: str, names: list[str]) -> str:

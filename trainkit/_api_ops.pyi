@@ -15,11 +15,14 @@ from trainkit.ops.conversion import clone as clone
 from trainkit.ops.counting import (argwhere as argwhere, bincount as bincount, bucketize as bucketize, histc as histc,
     isin as isin, searchsorted as searchsorted, unique as unique, unique_consecutive as unique_consecutive)
 from trainkit.ops.creation import (arange as arange, empty as empty, eye as eye, from_numpy as from_numpy, full as full,
-    linspace as linspace, ones as ones, rand as rand, randint as randint, randn as randn, randperm as randperm,
-    tensor as tensor, zeros as zeros)
-from trainkit.ops.diagonals import diag as diag, diag_embed as diag_embed, diagonal as diagonal, trace as trace
+    linspace as linspace, logspace as logspace, ones as ones, rand as rand, randint as randint, randn as randn,
+    randperm as randperm, tensor as tensor, zeros as zeros)
+from trainkit.ops.diagonals import (block_diag as block_diag, diag as diag, diag_embed as diag_embed,
+    diagonal as diagonal, trace as trace, tril_indices as tril_indices, triu_indices as triu_indices)
 from trainkit.ops.distances import cosine_similarity as cosine_similarity
 from trainkit.ops.einsum import einsum as einsum, tensordot as tensordot
+from trainkit.ops.elimination import det as det, logdet as logdet, slogdet as slogdet
+from trainkit.ops.gamma import digamma as digamma, lgamma as lgamma
 from trainkit.ops.indexing import (gather as gather, index_select as index_select, nonzero as nonzero, tril as tril,
     triu as triu)
 from trainkit.ops.legacy import is_floating_point as is_floating_point, is_tensor as is_tensor
@@ -44,11 +47,12 @@ from trainkit.ops.special import (acos as acos, acosh as acosh, asin as asin, as
     atan2 as atan2, atanh as atanh, cosh as cosh, deg2rad as deg2rad, erf as erf, erfc as erfc, erfinv as erfinv,
     exp2 as exp2, expm1 as expm1, hypot as hypot, log10 as log10, log2 as log2, logaddexp as logaddexp, logit as logit,
     rad2deg as rad2deg, sinh as sinh, tan as tan, xlogy as xlogy)
-from trainkit.ops.statistics import (aminmax as aminmax, count_nonzero as count_nonzero, cummax as cummax,
-    cummin as cummin, cumprod as cumprod, kthvalue as kthvalue, median as median, nanmean as nanmean, nansum as nansum,
-    prod as prod, quantile as quantile, std_mean as std_mean, var_mean as var_mean)
-from trainkit.ops import (arithmetic as _arithmetic, creation as _creation, legacy as _legacy, pointwise as _pointwise,
-    products as _products, shape as _shape, special as _special)
+from trainkit.ops.statistics import (aminmax as aminmax, corrcoef as corrcoef, count_nonzero as count_nonzero,
+    cov as cov, cummax as cummax, cummin as cummin, cumprod as cumprod, kthvalue as kthvalue, median as median,
+    mode as mode, nanmean as nanmean, nansum as nansum, prod as prod, quantile as quantile, std_mean as std_mean,
+    var_mean as var_mean)
+from trainkit.ops import (arithmetic as _arithmetic, creation as _creation, elimination as _elimination,
+    legacy as _legacy, pointwise as _pointwise, products as _products, shape as _shape, special as _special)
 bitwise_and = _arithmetic.bitwise_and
 """Return input & other, bit by bit."""
 bitwise_not = _arithmetic.bitwise_not
@@ -102,6 +106,7 @@ randn_like = _creation.randn_like
 """Call `randn` with the input's shape and, unless `dtype` is given, its dtype."""
 zeros_like = _creation.zeros_like
 """Call `zeros` with the input's shape and, unless `dtype` is given, its dtype."""
+inverse = _elimination.inv
 numel = _legacy.nelement
 clip = _pointwise.clamp
 ger = _products.outer

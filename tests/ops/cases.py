@@ -12,6 +12,7 @@ from trainkit.ops.conv import fused_conv
 from trainkit.ops.linear import fused_linear
 from trainkit.ops.normalization import fused_batch_norm
 from trainkit.ops.pooling import fused_max_pool
+from trainkit.ops.recurrent import Recurrent
 
 MATRIX, BLOCK, IMAGES = (3, 4), (2, 3, 4), (2, 4, 5, 6)
 MASK = np.array([[True, False, False, True], [False] * 4, [True, True, False, True]])
@@ -63,6 +64,21 @@ def entropy(x, weight=1.0, ignored=-100, smoothing=0.0):
 def mean_entropy(x, *settings):
     losses, shares = entropy(x, *settings)
     return losses.sum() / shares.sum()
+
+
+def attended(query, key, value):
+    return np.exp(twins.log_softmax(query @ key.mT / np.sqrt(query.shape[-1]), -1)) @ value
+
+
+def recurred(x, input_weight, hidden_weight):
+    states = [np.zeros((x.shape[1], len(hidden_weight)))]
+    for step in x:
+        states.append(np.tanh(step @ input_weight.T + states[-1] @ hidden_weight.T))
+    return np.stack(states[1:])
+
+
+def plain_recurrence(x, *weights):
+    return Recurrent.apply(x, None, None, "RNN_TANH", False, None, tk.float32, *weights, None, None)[0]
 
 
 def seeded(function):
@@ -293,6 +309,13 @@ LAYERS = {
         lambda x, w, b: twins.standardized(x, (1, 2)) * w + b,
         *(BLOCK, MATRIX, MATRIX),
     ),
+    "rms_norm": (
+        lambda x, w: F.rms_norm(x, (4,), w, 0.1),
+        lambda x, w: x / np.sqrt((x * x).mean(-1, keepdims=True) + 0.1) * w,
+        *(BLOCK, (4,)),
+    ),
+    "attention": (F.scaled_dot_product_attention, attended, BLOCK, (2, 5, 4), (2, 5, 3)),
+    "recurrence": (plain_recurrence, recurred, BLOCK, (3, 4), (3, 3)),
     "local_response_norm": (
         lambda x: F.local_response_norm(x, 2, 0.7, 0.6, 2),
         lambda x: twins.local_response(x, 2, 0.7, 0.6, 2),

@@ -10,6 +10,7 @@ from tests.ops.cases import BLOCK, CASES
 from tests.ops.differences import check, inputs_of
 from trainkit.core.tape import Op, Output
 from trainkit.ops import gradients
+from trainkit.ops.normalization import LayerNorm
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -31,7 +32,8 @@ def test_every_op_with_a_gradient_has_a_case():
         if isinstance(op, Op):
             seen.add(type(op))
             waiting += op.parents
-    assert {cls for cls in leaf_classes(Op) if cls.backward is not Op.backward} == seen - {Output}  # it has no backward
+    ops = leaf_classes(Op) | {LayerNorm}  # it is an op as well as a base
+    assert {cls for cls in ops if cls.backward is not Op.backward} == seen - {Output}  # it has no backward
 
 
 def test_the_check_notices_a_wrong_gradient():

@@ -31,7 +31,7 @@ MOST_SAMPLES = 200  # of one op in one dtype, drawn from all that it has
 # These are the differences that the docs state. For the names that match a key, a refusal may match the value.
 REFUSALS = {
     "conv|pool|linear|local_response|_loss|distance|dropout": "takes floats",
-    "^(to|bfloat16|bool|byte|double|float|half|int|long)$": "argument 'memory_format'|has no float64",
+    "^(to|bfloat16|bool|byte|double|float|half|int|long|short)$": "argument 'memory_format'|has no float64",
     "avg_pool3d": "divisor_override must be",
     "embedding_bag": "(max_norm|scale_grad_by_freq|sparse) must be",
     "grid_sample": "got 'bicubic'",
@@ -51,7 +51,7 @@ REFUSALS = {
     "gather": r"index of shape \(2, 0\) on \(5,\)",
 }
 # The first three give floats, and PyTorch's order of equal values is arbitrary.
-ONLY_FLOATS = "hardtanh|relu6|threshold|topk|^(arg)?sort|kthvalue"
+ONLY_FLOATS = "hardtanh|relu6|threshold|topk|^(arg)?sort|kthvalue|^mode"
 RANDOM = "(?i)rand|normal$|bernoulli|multinomial|exponential|uniform|dropout|empty"  # only shapes and dtypes can agree
 # The samples of these ops are not in the order of the function's arguments.
 CALLS = {

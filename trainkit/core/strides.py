@@ -31,6 +31,11 @@ def _unless_contiguous(shape: Shape, strides: Shape) -> Strides:
     return strides if differs and 0 not in shape else None
 
 
+def spelt_out(shape: Shape, strides: Strides) -> Shape:
+    """Return the strides as numbers, even if they are contiguous."""
+    return strides or _dense(tuple(max(size, 1) for size in shape))
+
+
 def of_array(array: NDArray) -> Strides:
     """Return the strides of a tensor that is made around the user's own array."""
     return None if array.flags.c_contiguous else tuple(map(abs, steps_of(array)))

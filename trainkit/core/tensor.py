@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from trainkit.core import dtypes, observers, strides
-from trainkit.core.dtypes import DType, NDArray
+from trainkit.core.dtypes import DType, NDArray, Shape
 from trainkit.core.journal import note_change
 from trainkit.core.tied_array import TiedArray
 from trainkit.core.writes import lent_since, note_loan, share_memory, written_since
@@ -59,6 +59,14 @@ class View(NamedTuple):
     merge: Callable[[Tensor, Tensor], Tensor]  # (parent, the view's new value) -> the parent's new value
     time: int
     history: Any  # the parent's `grad_fn` at that time
+    parent_shape: Shape
+
+    def source(self) -> Tensor:
+        """Return the parent in the shape that it had, which `unsqueeze_` or `squeeze_` may have changed since."""
+        source = self.parent
+        while source._array.shape != self.parent_shape and source._view is not None:
+            source = source._view.parent
+        return source
 
 
 class Tensor(TensorMethods):
@@ -197,7 +205,7 @@ class Tensor(TensorMethods):
         copies, tensor = [], self
         while (view := tensor._view) is not None and tensor._is_tied_copy():
             copies.append((tensor, view))
-            tensor = view.parent
+            tensor = view.source()
         twin = root = tensor._off_the_tape()
         for tensor, view in reversed(copies):  # the twins get ties of their own, which lead to no history
             parent, twin = twin, tensor._off_the_tape()
@@ -247,9 +255,9 @@ class Tensor(TensorMethods):
             stale.append((tensor, view))
             tensor = view.parent
         for tensor, view in reversed(stale):
-            fresh = view.derive(view.parent)
+            fresh = view.derive(source := view.source())
             tensor._array, tensor._view = fresh._array, fresh._view
-            if view.parent.grad_fn is not view.history or fresh._requires_grad != tensor._requires_grad:
+            if source.grad_fn is not view.history or fresh._requires_grad != tensor._requires_grad:
                 tensor._take_history(fresh)  # a write that was not recorded leaves the history and its hooks alone
 
     def _may_be_stale(self, view: View) -> bool:

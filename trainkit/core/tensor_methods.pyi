@@ -2,9 +2,10 @@
 # mypy: disable-error-code="assignment"
 from trainkit.ops import (activation as _activation, arithmetic as _arithmetic, arranging as _arranging,
     autograd as _autograd, composed_arithmetic as _composed_arithmetic, conversion as _conversion,
-    counting as _counting, creation as _creation, diagonals as _diagonals, filling as _filling, indexing as _indexing,
-    legacy as _legacy, linear as _linear, pointwise as _pointwise, products as _products, reduction as _reduction,
-    sampling as _sampling, scattering as _scattering, shape as _shape, special as _special, statistics as _statistics)
+    counting as _counting, creation as _creation, diagonals as _diagonals, elimination as _elimination,
+    filling as _filling, gamma as _gamma, indexing as _indexing, legacy as _legacy, linear as _linear,
+    pointwise as _pointwise, products as _products, reduction as _reduction, sampling as _sampling,
+    scattering as _scattering, shape as _shape, special as _special, statistics as _statistics)
 
 class TensorMethods:
     log_softmax = _activation.log_softmax
@@ -65,11 +66,13 @@ class TensorMethods:
     diff = _arranging.diff
     fliplr = _arranging.fliplr
     flipud = _arranging.flipud
+    is_contiguous = _arranging.is_contiguous
     ravel = _arranging.ravel
     repeat_interleave = _arranging.repeat_interleave
     roll = _arranging.roll
     rot90 = _arranging.rot90
     select = _arranging.select
+    stride = _arranging.stride
     tensor_split = _arranging.tensor_split
     tile = _arranging.tile
     unfold = _arranging.unfold
@@ -104,6 +107,8 @@ class TensorMethods:
     """Return the tensor as int32, as `to` does."""
     long = _conversion.to_long
     """Return the tensor as int64, as `to` does."""
+    short = _conversion.to_short
+    """Return the tensor as int16, as `to` does."""
     argwhere = _counting.argwhere
     bincount = _counting.bincount
     histc = _counting.histc
@@ -124,11 +129,17 @@ class TensorMethods:
     diagonal = _diagonals.diagonal
     fill_diagonal_ = _diagonals.fill_diagonal_
     trace = _diagonals.trace
+    det = _elimination.det
+    inverse = _elimination.inv
+    logdet = _elimination.logdet
+    slogdet = _elimination.slogdet
     copy_ = _filling.copy_
     fill_ = _filling.fill_
     normal_ = _filling.normal_
     uniform_ = _filling.uniform_
     zero_ = _filling.zero_
+    digamma = _gamma.digamma
+    lgamma = _gamma.lgamma
     gather = _indexing.gather
     __getitem__ = _indexing.getitem
     index_select = _indexing.index_select
@@ -221,11 +232,13 @@ class TensorMethods:
     reshape_as = _shape.reshape_as
     split = _shape.split
     squeeze = _shape.squeeze
+    squeeze_ = _shape.squeeze_
     t = _shape.t
     transpose = swapaxes = _shape.transpose
     unbind = _shape.unbind
     unflatten = _shape.unflatten
     unsqueeze = _shape.unsqueeze
+    unsqueeze_ = _shape.unsqueeze_
     view = _shape.view
     view_as = _shape.view_as
     acos = _special.acos
@@ -252,12 +265,15 @@ class TensorMethods:
     tan = _special.tan
     xlogy = _special.xlogy
     aminmax = _statistics.aminmax
+    corrcoef = _statistics.corrcoef
     count_nonzero = _statistics.count_nonzero
+    cov = _statistics.cov
     cummax = _statistics.cummax
     cummin = _statistics.cummin
     cumprod = _statistics.cumprod
     kthvalue = _statistics.kthvalue
     median = _statistics.median
+    mode = _statistics.mode
     nanmean = _statistics.nanmean
     nansum = _statistics.nansum
     prod = _statistics.prod

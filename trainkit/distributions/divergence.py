@@ -9,9 +9,10 @@ from trainkit.core.tensor import Tensor
 from trainkit.distributions.base import Distribution, Independent
 from trainkit.distributions.continuous import Exponential, Laplace, LogNormal, Normal, Uniform
 from trainkit.distributions.discrete import Bernoulli, Categorical, OneHotCategorical
-from trainkit.distributions.gamma_family import Beta, Dirichlet, Gamma, digamma, log_beta, log_gamma
+from trainkit.distributions.gamma_family import Beta, Dirichlet, Gamma, log_beta
 from trainkit.distributions.multivariate import MultivariateNormal, solve_lower
 from trainkit.ops.creation import zeros_like
+from trainkit.ops.gamma import digamma, lgamma
 from trainkit.ops.pointwise import where
 from trainkit.ops.shape import stack
 
@@ -90,7 +91,7 @@ def _over_classes(p: Tensor, q: Tensor, log_ratios: Tensor) -> Tensor:
 @register_kl(Gamma, Gamma)
 def _of_gammas(p: Gamma, q: Gamma) -> Tensor:
     a, b = p.concentration, q.concentration
-    return (a - b) * digamma(a) - log_gamma(a) + log_gamma(b) + b * (p.rate / q.rate).log() + a * (q.rate / p.rate - 1)
+    return (a - b) * digamma(a) - lgamma(a) + lgamma(b) + b * (p.rate / q.rate).log() + a * (q.rate / p.rate - 1)
 
 
 @register_kl(Dirichlet, Dirichlet)

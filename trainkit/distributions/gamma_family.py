@@ -5,35 +5,17 @@ from typing import Any
 
 from trainkit.core.tensor import Tensor
 from trainkit.distributions.base import Distribution, Sizes, broadcast_all, floats, x_log_y
-from trainkit.distributions.continuous import LOG_ROOT_OF_TWO_PI
 from trainkit.errors import ShapeError
+from trainkit.ops.gamma import digamma, lgamma
 from trainkit.ops.sampling import log_of_gamma_draws
 from trainkit.ops.shape import stack
 
-_SHIFT = 4  # Stirling's series is as exact as float32 from here on, and a recurrence leads back to smaller arguments
 _SMALLEST, _BELOW_ONE = 1.1754943508222875e-38, 1 - 1 / (1 << 24)  # draws stay inside, so their log_prob is finite
-
-
-def log_gamma(x: Tensor) -> Tensor:
-    """Return the logarithm of the gamma function, for x above 0."""
-    z = x.float() + _SHIFT
-    square = 1 / z.square()
-    series = (1 / 12 - square * (1 / 360 - square / 1260)) / z
-    steps = sum(((x.float() + step) / z).log() for step in range(_SHIFT))
-    return ((x.float() - 0.5) * z.log() - z + LOG_ROOT_OF_TWO_PI + series - steps).to(x.dtype)
-
-
-def digamma(x: Tensor) -> Tensor:
-    """Return the derivative of `log_gamma`, for x above 0."""
-    z = x.float() + _SHIFT
-    square = 1 / z.square()
-    series = 0.5 / z + square * (1 / 12 - square * (1 / 120 - square / 252))
-    return (z.log() - series - sum(1 / (x.float() + step) for step in range(_SHIFT))).to(x.dtype)
 
 
 def log_beta(concentration: Tensor) -> Tensor:
     """Return the logarithm of the beta function of the values along the last dim."""
-    return log_gamma(concentration).sum(-1) - log_gamma(concentration.sum(-1))
+    return lgamma(concentration).sum(-1) - lgamma(concentration.sum(-1))
 
 
 class Gamma(Distribution):
@@ -65,13 +47,11 @@ class Gamma(Distribution):
     def log_prob(self, value: Tensor) -> Tensor:
         shape, value = self.concentration, self._event(value)
         self._require(value >= 0, "values of 0 or more")
-        return (
-            shape * self.rate.log() + x_log_y(*broadcast_all(shape - 1, value)) - self.rate * value - log_gamma(shape)
-        )
+        return shape * self.rate.log() + x_log_y(*broadcast_all(shape - 1, value)) - self.rate * value - lgamma(shape)
 
     def entropy(self) -> Tensor:
         shape = self.concentration
-        return shape - self.rate.log() + log_gamma(shape) + (1 - shape) * digamma(shape)
+        return shape - self.rate.log() + lgamma(shape) + (1 - shape) * digamma(shape)
 
 
 class Dirichlet(Distribution):

@@ -6,25 +6,15 @@ from trainkit.core.tensor import Tensor
 from trainkit.distributions.base import Distribution, Sizes, floats
 from trainkit.distributions.continuous import LOG_ROOT_OF_TWO_PI
 from trainkit.errors import InputError, ShapeError
-from trainkit.ops.creation import arange, randn
+from trainkit.ops.creation import randn
+from trainkit.ops.elimination import cholesky
 from trainkit.ops.inputs import broadcast_shape
 from trainkit.ops.shape import stack
 
 
 def diagonal_of(matrices: Tensor) -> Tensor:
     """Return the diagonal of each matrix."""
-    places = arange(matrices.shape[-1])
-    return matrices[..., places, places]
-
-
-def _cholesky(matrices: Tensor) -> Tensor:
-    """Return the lower triangular L for which L @ L.mT is the matrix. It holds NaN if there is none."""
-    columns, rest, places = [], (matrices + matrices.mT) / 2, arange(matrices.shape[-1])
-    for place in range(len(places)):
-        column = (rest[..., place] / rest[..., place, place, None].sqrt()).masked_fill(places < place, 0)
-        columns.append(column)
-        rest = rest - column[..., :, None] * column[..., None, :]
-    return stack(columns, -1)
+    return matrices.diagonal(0, -2, -1)
 
 
 def solve_lower(lower: Tensor, vectors: Tensor) -> Tensor:
@@ -56,7 +46,7 @@ class MultivariateNormal(Distribution):
             self._require(given.triu(1) == 0, "a scale_tril with zeros above its diagonal")
         else:
             self._require((given - given.mT).abs() <= 1e-6 + 1e-5 * given.abs(), "a symmetric covariance")
-        lower = given if covariance_matrix is None else _cholesky(given)
+        lower = given if covariance_matrix is None else cholesky(given)
         self._require(diagonal_of(lower) > 0, "a positive definite covariance")
         self.loc, self.scale_tril = loc.expand(self._extended_shape()), lower.expand(*self._extended_shape(), -1)
 

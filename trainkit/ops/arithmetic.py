@@ -16,6 +16,7 @@ from trainkit.kernels.memory import empty
 from trainkit.ops.conversion import Cast, clone, to  # noqa: F401 (stored code may import them from here)
 from trainkit.ops.declaration import named, public
 from trainkit.ops.inputs import broadcast_shape, common_dtype, in_float32, operand, wide, working_dtype
+from trainkit.ops.views import written_to
 
 _THREADED = {np.add: elementwise.add, np.multiply: elementwise.multiply}
 _SMALLEST_THREADED = 1 << 14
@@ -88,26 +89,28 @@ class Remainder(ValueByValue):
 
 
 @public("tk", "Tensor", operator="add", in_place=True)
-def add(input: Any, other: Any, *, alpha: float = 1) -> Tensor:
+def add(input: Any, other: Any, *, alpha: float = 1, out: Tensor | None = None) -> Tensor:
     """Return input + alpha * other, with broadcasting."""
-    return Add.apply(operand(input), operand(other) if alpha == 1 else mul(other, alpha))
+    return written_to(out, Add.apply(operand(input), operand(other) if alpha == 1 else mul(other, alpha)))
 
 
 @public("tk", "Tensor", "tk.subtract", operator="sub", in_place=True)
-def sub(input: Any, other: Any, *, alpha: float = 1) -> Tensor:
+def sub(input: Any, other: Any, *, alpha: float = 1, out: Tensor | None = None) -> Tensor:
     """Return input - alpha * other, with broadcasting."""
-    return Subtract.apply(operand(input), operand(other) if alpha == 1 else mul(other, alpha))
+    return written_to(out, Subtract.apply(operand(input), operand(other) if alpha == 1 else mul(other, alpha)))
 
 
 @public("tk", "Tensor", "tk.multiply", operator="mul", in_place=True)
-def mul(input: Any, other: Any) -> Tensor:
+def mul(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
     """Return input * other for each pair of values, with broadcasting."""
-    return Multiply.apply(operand(input), operand(other))
+    return written_to(out, Multiply.apply(operand(input), operand(other)))
 
 
 @public("tk", "Tensor", "tk.divide", operator="truediv", in_place=True)
-def div(input: Any, other: Any, *, rounding_mode: str | None = None) -> Tensor:
+def div(input: Any, other: Any, *, rounding_mode: str | None = None, out: Tensor | None = None) -> Tensor:
     """Return input / other as floats, with broadcasting. `rounding_mode` "floor" rounds down, "trunc" towards 0."""
+    if out is not None:
+        return written_to(out, div(input, other, rounding_mode=rounding_mode))
     if rounding_mode is None:
         return Divide.apply(operand(input), operand(other))
     if rounding_mode == "floor":

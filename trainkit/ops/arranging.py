@@ -37,6 +37,19 @@ def select(input: Tensor, dim: int, index: int) -> Tensor:
     return input[_along(axis_of(dim, input.ndim), operator.index(index))]
 
 
+@public("Tensor")
+def is_contiguous(input: Tensor) -> bool:
+    """Return whether the tensor would be contiguous in PyTorch. The real order in memory may differ."""
+    return input._strides is None
+
+
+@public("Tensor")
+def stride(input: Tensor, dim: int | None = None) -> Any:
+    """Return how many values apart neighbours along each dim, or along one, would lie in PyTorch."""
+    steps = strides.spelt_out(input.shape, input._strides)
+    return steps if dim is None else steps[dim]
+
+
 @public("tk", "Tensor")
 def ravel(input: Tensor) -> Tensor:
     """Return the values as one contiguous vector."""

@@ -54,6 +54,7 @@ to_half = _conversion("half", dtypes.float16)
 to_bfloat16 = _conversion("bfloat16", dtypes.bfloat16)
 to_long = _conversion("long", dtypes.int64)
 to_int = _conversion("int", dtypes.int32)
+to_short = _conversion("short", dtypes.int16)
 to_byte = _conversion("byte", dtypes.uint8)
 to_bool = _conversion("bool", dtypes.boolean)
 

@@ -15,6 +15,7 @@ from trainkit.kernels.layout import canonical_order, empty_in_order, weight_orde
 from trainkit.kernels.memory import dry_run
 from trainkit.ops.declaration import named, public
 from trainkit.ops.inputs import operand, sizes_of
+from trainkit.ops.pointwise import pow
 
 
 class Options(TypedDict, total=False):
@@ -138,6 +139,13 @@ def linspace(start: float, end: float, steps: int, **options: Unpack[OptionsWith
         return _finish((start + np.arange(steps) * (end - start) / max(steps - 1, 1)).astype(int64), **options)
     along = np.arange(steps) / max(steps - 1, 1)
     return _finish((start * (1 - along) + end * along).astype(float32), **options)
+
+
+@public("tk")
+def logspace(start: float, end: float, steps: int, base: float = 10.0, **options: Unpack[OptionsWithDType]) -> Tensor:
+    """Return `base` to the power of each of `linspace(start, end, steps)`."""
+    start, end, _ = _bounds(start, end, options)
+    return tensor(pow(float(base), linspace(start, end, steps)), **options)
 
 
 @public("tk")

@@ -7,12 +7,14 @@ gives `tk.square`, `x.square()` and `x.square_()`. Nothing else lists the op. Ed
 a decorator, so `make reference` writes the same names into .pyi files for them.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 from trainkit.core.tensor import Tensor
 from trainkit.ops.views import in_place as overwrite
 from trainkit.support.arguments import checked, rules_of
+from trainkit.support.signatures import signature_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -20,6 +22,7 @@ DECLARED: dict[str, dict[str, Callable[..., Any]]] = {"tk": {}, "F": {}, "Tensor
 """This maps each namespace to its names, and each name to the function that it stands for."""
 
 _COMPARISONS = "eq", "ne", "lt", "le", "gt", "ge"
+_NUMPY_NAMES = {"axis": "dim", "keepdims": "keepdim"}
 
 
 def public(*names: str, operator: str | None = None, in_place: bool = False) -> Callable[[Function], Function]:
@@ -27,11 +30,14 @@ def public(*names: str, operator: str | None = None, in_place: bool = False) -> 
 
     Each of `names` is a namespace ("tk", "F" for `nn.functional`, or "Tensor"), where the function gets its own name,
     or a namespace and another name, such as "tk.clip". `operator="add"` makes it `Tensor.__add__` and `__radd__`.
-    `in_place` adds the method `name_`, and `__iadd__` if there is an operator.
+    `in_place` adds the method `name_`, and `__iadd__` if there is an operator. As in PyTorch, `dim` and `keepdim` also
+    go by NumPy's names, `axis` and `keepdims`.
     """
 
     def declare(definition: Function) -> Function:
         function = checked(definition) if rules_of(definition) else definition
+        if "dim" in signature_of(definition).parameters:
+            function = _with_numpy_names(function)
         for entry in names:
             namespace, _, name = entry.partition(".")
             _add(namespace, name or function.__name__, function)
@@ -63,6 +69,18 @@ def _add(namespace: str, name: str, function: Callable[..., Any], wrapper: Calla
     DECLARED[namespace][name] = function
     if namespace == "Tensor":
         setattr(Tensor, name, wrapper or function)
+
+
+def _with_numpy_names(function: Callable[..., Any]) -> Any:
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if kwargs:
+            for numpy_name, name in _NUMPY_NAMES.items():
+                if numpy_name in kwargs and name not in kwargs:  # given both, the function refuses one
+                    kwargs[name] = kwargs.pop(numpy_name)
+        return function(*args, **kwargs)
+
+    return call
 
 
 def _comparison(function: Callable[..., Tensor]) -> Callable[..., Any]:

@@ -1,6 +1,7 @@
 """These ops read and write the diagonals of matrices. An offset of 0 is the main diagonal, and 1 the next one up."""
 
-from typing import Any
+import itertools
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -8,9 +9,11 @@ from trainkit.core import strides
 from trainkit.core.dtypes import NDArray
 from trainkit.core.tensor import Tensor
 from trainkit.errors import ShapeError
+from trainkit.ops.creation import OptionsWithDType, tensor
 from trainkit.ops.declaration import public
 from trainkit.ops.indexing import tied_copy_at
 from trainkit.ops.inputs import axis_of
+from trainkit.ops.shape import cat, pad
 
 
 def _places(rows: int, columns: int, offset: int) -> tuple[NDArray, NDArray]:
@@ -68,3 +71,25 @@ def fill_diagonal_(input: Tensor, fill_value: Any) -> Tensor:
     _check_matrix("fill_diagonal_", input)
     input[_places(input.shape[0], input.shape[1], 0)] = fill_value
     return input
+
+
+@public("tk")
+def block_diag(*tensors: Tensor) -> Tensor:
+    """Return a matrix that has these matrices along its diagonal, and else zeros. A vector counts as a row."""
+    if any(part.ndim > 2 for part in tensors):
+        raise ShapeError(f"block_diag takes matrices, got shapes {[part.shape for part in tensors]}")
+    blocks = [part.reshape((1, 1, *part.shape)[-2:]) for part in tensors]
+    edges = [0, *itertools.accumulate(block.shape[1] for block in blocks)]
+    return cat([pad(block, (edges[i], edges[-1] - edges[i + 1])) for i, block in enumerate(blocks)])
+
+
+@public("tk")
+def tril_indices(row: int, col: int, offset: int = 0, **options: Unpack[OptionsWithDType]) -> Tensor:
+    """Return the rows and the columns, as (2, count), of the places that `tril` keeps in a matrix of this size."""
+    return tensor(np.stack(np.tril_indices(row, offset, col)), **options)
+
+
+@public("tk")
+def triu_indices(row: int, col: int, offset: int = 0, **options: Unpack[OptionsWithDType]) -> Tensor:
+    """Return the rows and the columns, as (2, count), of the places that `triu` keeps in a matrix of this size."""
+    return tensor(np.stack(np.triu_indices(row, offset, col)), **options)

@@ -16,6 +16,7 @@ from trainkit.kernels.reduce import through_relu
 from trainkit.ops.declaration import public
 from trainkit.ops.inputs import check_shape, dense_floats, float_input
 from trainkit.ops.shape import reshaped
+from trainkit.ops.views import written_to
 
 
 def _as_rows(x: NDArray) -> NDArray:
@@ -85,11 +86,13 @@ def fused_linear(input: Any, weight: Tensor, bias: Tensor | None, relu: bool) ->
 
 
 @public("tk", "Tensor", operator="matmul")
-def matmul(input: Any, other: Any) -> Tensor:
+def matmul(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
     """Multiply matrices (..., m, k) and (..., k, n) into (..., m, n), with the leading dims broadcast.
 
     A vector counts as a row on the left and as a column on the right, and the result lacks that dim.
     """
+    if out is not None:
+        return written_to(out, matmul(input, other))
     a, b = as_tensor(input), as_tensor(other)
     leading = zip(a.shape[-3::-1], b.shape[-3::-1], strict=False)
     if not (a.ndim and b.ndim) or a.shape[-1] != b.shape[-2:][0] or any(1 != m != n != 1 for m, n in leading):
@@ -114,15 +117,15 @@ def dot(input: Tensor, other: Tensor) -> Tensor:
 
 
 @public("tk", "Tensor")
-def mm(input: Tensor, mat2: Tensor) -> Tensor:
+def mm(input: Tensor, mat2: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Multiply matrices (m, k) and (k, n) into (m, n)."""
-    return _of_rank("mm", 2, input, mat2)
+    return written_to(out, _of_rank("mm", 2, input, mat2))
 
 
 @public("tk", "Tensor")
-def bmm(input: Tensor, mat2: Tensor) -> Tensor:
+def bmm(input: Tensor, mat2: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Multiply batches of matrices (b, m, k) and (b, k, n) into (b, m, n)."""
-    return _of_rank("bmm", 3, input, mat2)
+    return written_to(out, _of_rank("bmm", 3, input, mat2))
 
 
 @public("F")

@@ -1,4 +1,4 @@
-"""These are the functions of `trainkit.linalg`."""
+"""These are the norms and the cross product of `trainkit.linalg`, whose arguments differ from those under `tk`."""
 
 import math
 from collections.abc import Sequence

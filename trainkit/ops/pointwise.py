@@ -14,6 +14,7 @@ from trainkit.kernels import angles, elementwise
 from trainkit.ops.arithmetic import ValueByValue, compute, div, gt, isnan, logical_or, lt, mul
 from trainkit.ops.declaration import public
 from trainkit.ops.inputs import broadcast_shape, floating, operand, whole_value, wide
+from trainkit.ops.views import written_to
 
 _LONGEST_PRODUCT = 64
 
@@ -235,15 +236,15 @@ def masked_fill(input: Tensor, mask: Any, value: Any) -> Tensor:
 
 
 @public("tk", "Tensor")
-def maximum(input: Any, other: Any) -> Tensor:
+def maximum(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
     """Return the larger of each pair of values, with broadcasting. NaN counts as the larger."""
-    return Extreme.apply(operand(input), operand(other), np.greater)
+    return written_to(out, Extreme.apply(operand(input), operand(other), np.greater))
 
 
 @public("tk", "Tensor")
-def minimum(input: Any, other: Any) -> Tensor:
+def minimum(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
     """Return the smaller of each pair of values, with broadcasting. NaN counts as the smaller."""
-    return Extreme.apply(operand(input), operand(other), np.less)
+    return written_to(out, Extreme.apply(operand(input), operand(other), np.less))
 
 
 @public("tk", "Tensor", "tk.clip", "Tensor.clip", in_place=True)

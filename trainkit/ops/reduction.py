@@ -19,6 +19,7 @@ from trainkit.ops.declaration import public
 from trainkit.ops.indexing import gather
 from trainkit.ops.inputs import Dims, axes_of, axis_of, floating, wide
 from trainkit.ops.pointwise import maximum, minimum, where
+from trainkit.ops.views import written_to
 
 _LONGEST_FLOAT32_RUN = 1024
 
@@ -232,27 +233,35 @@ def with_indices(input: Tensor, dim: int, keepdim: bool, indices: Tensor) -> Val
 
 
 @overload
-def max(input: Tensor, dim: Tensor | None = None) -> Tensor: ...
+def max(input: Tensor, dim: Tensor | None = None, *, out: Tensor | None = None) -> Tensor: ...
 @overload
 def max(input: Tensor, dim: int, keepdim: bool = False) -> ValuesAndIndices: ...
 @public("tk", "Tensor")
-def max(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
+def max(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False, *, out: Tensor | None = None) -> Any:
     """Return the largest value, or (values, indices) along `dim`. Given a second tensor, return their `maximum`."""
     if isinstance(dim, Tensor):
-        return maximum(input, dim)
-    return amax(input) if dim is None else with_indices(input, dim, keepdim, argmax(input, dim, True))
+        return maximum(input, dim, out=out)
+    if dim is None:
+        return written_to(out, amax(input))
+    if out is not None:
+        raise TypeError("max along a dim takes no `out`; use the (values, indices) that it returns")
+    return with_indices(input, dim, keepdim, argmax(input, dim, True))
 
 
 @overload
-def min(input: Tensor, dim: Tensor | None = None) -> Tensor: ...
+def min(input: Tensor, dim: Tensor | None = None, *, out: Tensor | None = None) -> Tensor: ...
 @overload
 def min(input: Tensor, dim: int, keepdim: bool = False) -> ValuesAndIndices: ...
 @public("tk", "Tensor")
-def min(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
+def min(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False, *, out: Tensor | None = None) -> Any:
     """Return the smallest value, or (values, indices) along `dim`. Given a second tensor, return their `minimum`."""
     if isinstance(dim, Tensor):
-        return minimum(input, dim)
-    return amin(input) if dim is None else with_indices(input, dim, keepdim, argmin(input, dim, True))
+        return minimum(input, dim, out=out)
+    if dim is None:
+        return written_to(out, amin(input))
+    if out is not None:
+        raise TypeError("min along a dim takes no `out`; use the (values, indices) that it returns")
+    return with_indices(input, dim, keepdim, argmin(input, dim, True))
 
 
 @public("tk", "Tensor")

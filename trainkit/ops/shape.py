@@ -17,7 +17,7 @@ from trainkit.kernels import layout
 from trainkit.ops.declaration import public
 from trainkit.ops.indexing import view_at
 from trainkit.ops.inputs import Dims, axis_of, listed_axes, sizes_of
-from trainkit.ops.views import refuse_write, tied
+from trainkit.ops.views import become_view, refuse_write, tied, written_to
 from trainkit.support.arguments import one_of
 
 
@@ -193,6 +193,18 @@ def unsqueeze(input: Tensor, dim: int) -> Tensor:
     return view(input, *input.shape[:axis], 1, *input.shape[axis:])
 
 
+@public("Tensor")
+def squeeze_(input: Tensor, dim: Dims = None) -> Tensor:
+    """Give this tensor itself the shape that `squeeze` gives, and return it."""
+    return become_view(input, lambda former: squeeze(former, dim))
+
+
+@public("Tensor")
+def unsqueeze_(input: Tensor, dim: int) -> Tensor:
+    """Give this tensor itself a new dim of size 1 at place `dim`, and return it."""
+    return become_view(input, lambda former: unsqueeze(former, dim))
+
+
 @public("tk", "Tensor")
 def permute(input: Tensor, dims: Any = (), *more: int) -> Tensor:
     """Return a view whose dims are the input's in the given order, one by one or as one sequence."""
@@ -278,7 +290,7 @@ def repeat(input: Tensor, *counts: Any) -> Tensor:
 
 
 @public("tk", "tk.concat", "tk.concatenate")
-def cat(tensors: Sequence[Any], dim: int = 0) -> Tensor:
+def cat(tensors: Sequence[Any], dim: int = 0, *, out: Tensor | None = None) -> Tensor:
     """Join tensors end to end along `dim`. Their other sizes must be equal."""
     parts = [as_tensor(tensor) for tensor in tensors]
     parts = [part for part in parts if part.shape != (0,)] or parts
@@ -287,16 +299,16 @@ def cat(tensors: Sequence[Any], dim: int = 0) -> Tensor:
     axis = axis_of(dim, parts[0].ndim)
     if len({(part.ndim, part.shape[:axis], part.shape[axis + 1 :]) for part in parts}) > 1:
         raise ShapeError(f"cat needs shapes that differ only in dim {dim}, got {[part.shape for part in parts]}")
-    return Concatenate.apply(axis, *parts)
+    return written_to(out, Concatenate.apply(axis, *parts))
 
 
 @public("tk")
-def stack(tensors: Sequence[Any], dim: int = 0) -> Tensor:
+def stack(tensors: Sequence[Any], dim: int = 0, *, out: Tensor | None = None) -> Tensor:
     """Join tensors of one shape along a new dim at place `dim`."""
     parts = [as_tensor(tensor) for tensor in tensors]
     if len({part.shape for part in parts}) != 1:
         raise ShapeError(f"stack needs tensors of one shape, got {sorted({part.shape for part in parts})}")
-    return cat([unsqueeze(part, dim) for part in parts], dim)
+    return cat([unsqueeze(part, dim) for part in parts], dim, out=out)
 
 
 def _axis_to_cut(owner: str, input: Tensor, dim: int) -> int:

@@ -8,9 +8,10 @@ from trainkit.core.tensor import Tensor, as_tensor
 from trainkit.errors import InputError, ShapeError, brief
 from trainkit.ops import reduction
 from trainkit.ops.composed_arithmetic import lerp
+from trainkit.ops.counting import searchsorted
 from trainkit.ops.creation import arange
 from trainkit.ops.declaration import public
-from trainkit.ops.inputs import Dims, axis_of, floating
+from trainkit.ops.inputs import Dims, axis_of, check_shape, floating
 from trainkit.ops.pointwise import where
 from trainkit.ops.reduction import ValuesAndIndices, with_indices
 from trainkit.ops.shape import cat
@@ -42,8 +43,8 @@ def _restored(lines: Tensor, input: Tensor, dim: int) -> Tensor:
     return lines.movedim(-1, dim).reshape(input.shape).contiguous()
 
 
-def _factors(input: Tensor, dim: int | None, dtype: DType | None) -> tuple[Tensor, DType]:
-    """Return a copy of the lines to multiply, as float32 or int64, and the dtype of their products."""
+def _wide_lines(input: Tensor, dim: int | None, dtype: DType | None) -> tuple[Tensor, DType]:
+    """Return a copy of the lines as float32 or int64, and the dtype of a result that is computed from them."""
     input = as_tensor(input, dtype)
     is_float = input.dtype in FLOATS
     return _lines(input, dim).to(float32 if is_float else int64).clone(), input.dtype if is_float or dtype else int64
@@ -52,7 +53,7 @@ def _factors(input: Tensor, dim: int | None, dtype: DType | None) -> tuple[Tenso
 @public("tk", "Tensor")
 def prod(input: Tensor, dim: int | None = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
     """Multiply the values along `dim`, or all of them. Booleans and whole numbers give int64."""
-    factors, dtype = _factors(input, dim, dtype)
+    factors, dtype = _wide_lines(input, dim, dtype)
     while (length := factors.shape[-1]) != 1:  # neighbours are multiplied, in an order that the length alone decides
         if length % 2 or not length:
             factors = cat([factors, factors.new_ones(*factors.shape[:-1], 1)], -1)
@@ -64,7 +65,7 @@ def prod(input: Tensor, dim: int | None = None, keepdim: bool = False, *, dtype:
 @public("tk", "Tensor")
 def cumprod(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
     """Return the running products along `dim`, in the input's shape."""
-    products, dtype = _factors(input, dim, dtype)
+    products, dtype = _wide_lines(input, dim, dtype)
     for reach in _doublings(products.shape[-1]):
         products = cat([products[..., :reach], products[..., reach:] * products[..., :-reach]], -1)
     return _restored(products, input, dim).to(dtype)
@@ -136,6 +137,16 @@ def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
 
 
 @public("tk", "Tensor")
+def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> ValuesAndIndices:
+    """Return (values, indices) of the commonest value along `dim`: the smallest such value, at its last place."""
+    order = _sorting_order("mode", input, dim)
+    ordered = _lines(input.detach(), dim).gather(-1, order)
+    equal_ones_before = arange(order.shape[-1]) - searchsorted(ordered, ordered)
+    places = order.gather(-1, equal_ones_before.argmax(-1, True))
+    return with_indices(input, dim, keepdim, places.reshape(_reduced_shape(input, dim, True)).contiguous())
+
+
+@public("tk", "Tensor")
 def quantile(
     input: Tensor, q: Any, dim: int | None = None, keepdim: bool = False, *, interpolation: Interpolation = "linear"
 ) -> Tensor:
@@ -200,3 +211,32 @@ def nanmean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DT
     """Return the mean of the values along `dim` that are not NaN."""
     input = floating(as_tensor(input, dtype))
     return (nansum(input, dim, keepdim, dtype=float32) / (~input.isnan()).sum(dim, keepdim)).to(input.dtype)
+
+
+@public("tk", "Tensor")
+def cov(
+    input: Tensor, *, correction: float = 1, fweights: Tensor | None = None, aweights: Tensor | None = None
+) -> Tensor:
+    """Return the covariance matrix of the variables in the rows of (variables, observations), or a vector's `var`.
+
+    `fweights` says how many times each observation occurred, and `aweights` how much each matters.
+    """
+    if input.ndim > 2:
+        raise ShapeError(f"cov takes (variables, observations), got shape {input.shape}")
+    rows = floating(input).float().reshape((1, 1, *input.shape)[-2:])
+    check_shape("cov", "vector fweights", fweights, rows.shape[1:])
+    check_shape("cov", "vector aweights", aweights, rows.shape[1:])
+    importance = 1.0 if aweights is None else aweights
+    weights = rows.new_ones(rows.shape[1]) * (1.0 if fweights is None else fweights) * importance
+    total = weights.sum()
+    deviations = rows - (rows * weights).sum(1, True) / total
+    freedom = total - correction * (weights * importance).sum() / total
+    return ((deviations * weights) @ deviations.T / freedom.clamp(min=0)).squeeze().to(floating(input).dtype)
+
+
+@public("tk", "Tensor")
+def corrcoef(input: Tensor) -> Tensor:
+    """Return Pearson's correlation for each pair of the rows of (variables, observations)."""
+    covariances = cov(input)
+    spreads = covariances.diag().sqrt() if covariances.ndim else covariances.sqrt()
+    return (covariances / spreads.unsqueeze(-1) / spreads).clamp(-1, 1).reshape(covariances.shape)

@@ -40,9 +40,23 @@ def tied(
             return tied(source, derive, merge, strides)
 
     result = derive(parent) if derived is None else derived
-    result._view = View(parent, _root_of(parent), derive_again, merge, tick(), parent.grad_fn)
+    result._view = View(parent, _root_of(parent), derive_again, merge, tick(), parent.grad_fn, parent._array.shape)
     result._strides = strides
     return result
+
+
+def become_view(target: Tensor, reshape: Callable[[Tensor], Tensor]) -> Tensor:
+    """Change a tensor's own dims of size 1. Its former self lives on as its parent, for the views taken before."""
+    if target.requires_grad and target.is_leaf:
+        raise RuntimeError("a leaf that requires a gradient cannot change its shape; use the method without `_`")
+    former = wrap(target._values())
+    vars(former).update(vars(target))
+    with set_grad_enabled(True):
+        fresh = reshape(former)
+    note_change(target)
+    target._array, target._view, target._strides = fresh._array, fresh._view, fresh._strides
+    target._take_history(fresh)
+    return target
 
 
 def _root_of(tensor: Tensor) -> Tensor:
@@ -91,10 +105,20 @@ def in_place(target: Tensor, compute: Callable[[], Tensor]) -> Tensor:
     return target
 
 
+def written_to(out: Tensor | None, result: Tensor) -> Tensor:
+    """Return the result, or `out` after it has taken the result's values. An empty `out` also takes its shape."""
+    if out is None:
+        return result
+    if not out.numel():
+        out.data = wrap(np.zeros(result.shape, out.dtype))
+    return in_place(out, lambda: result)
+
+
 def _overwrite(target: Tensor, result: Tensor, start: int) -> None:
     through_copy = target._is_tied_copy()
     while not is_plain_write(target, result) and (view := target._view) is not None:
-        target, result = view.parent, view.merge(view.parent, result).to(view.parent.dtype).clone()
+        target = view.source()
+        result = view.merge(target, result).to(target.dtype).clone()
     needs_history = _needs_history(target, result)
     if needs_history and target.requires_grad and target.is_leaf:
         raise RuntimeError("a leaf that requires a gradient cannot change in place; do it under tk.no_grad()")

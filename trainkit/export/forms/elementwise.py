@@ -112,13 +112,17 @@ def _scaled_log2(graph: Graph, dtype: DType, x: Value, factor: float) -> str:
     return graph.add("Div", graph.add("Log", x), math.log(2) / factor)
 
 
+def _has_minus_sign(graph: Graph, x: Any) -> str:
+    """Add x < 0, where -0.0 counts too, as its reciprocal does."""
+    return graph.add("Less", graph.add("Add", x, graph.add("Div", 1.0, x)), 0.0)
+
+
 @form_of(special.Atan2)
 def _atan2(graph: Graph, dtype: DType, y: Any, x: Any) -> str:
     y, x = graph.floats(y), graph.floats(x)
     slope = graph.add("Where", graph.add("Equal", y, 0.0), 0.0, graph.add("Div", y, x))
-    half_turn = graph.add("Where", graph.add("Less", y, 0.0), -math.pi, math.pi)
-    is_left = graph.add("Less", graph.add("Div", 1.0, x), 0.0)  # -0.0 counts, as it has set the slope's sign
-    return graph.add("Add", graph.add("Atan", slope), graph.add("Where", is_left, half_turn, 0.0))
+    half_turn = graph.add("Where", _has_minus_sign(graph, y), -math.pi, math.pi)
+    return graph.add("Add", graph.add("Atan", slope), graph.add("Where", _has_minus_sign(graph, x), half_turn, 0.0))
 
 
 @form_of(pointwise.Where)
