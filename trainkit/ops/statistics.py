@@ -152,7 +152,7 @@ def quantile(
 ) -> Tensor:
     """Return the value that a share `q` of those along `dim` lie below. A vector of shares adds a first dim.
 
-    Between two values it takes the "lower", the "higher", the "nearest" or the "midpoint", or by default goes along a line.
+    Between two values it interpolates linearly, or takes the "lower", "higher", "nearest" or "midpoint".
     """
     input, q = floating(input), as_tensor(q, float32)
     if q.ndim > 1 or not ((q._values() >= 0) & (q._values() <= 1)).all():
