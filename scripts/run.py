@@ -46,12 +46,13 @@ TASKS = {
         ],
     ),
     "reference": Task(
-        "write the recipe reference, its schema and the ops' stubs from the code",
+        "write the recipe reference, its schema, the ops' stubs and the list of missing names from the code",
         (),
         [
             Command(("trainkit", "schema"), "docs/recipe.schema.json"),
             Command(("trainkit", "schema", "--markdown"), "docs/recipe-reference.md"),
             Command(("python", "scripts/write_stubs.py")),
+            Command(("python", "scripts/write_missing_names.py")),
         ],
     ),
 }

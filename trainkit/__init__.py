@@ -1,13 +1,17 @@
 """trainkit: train neural networks on CPUs, fast and to the same bits everywhere."""
 
-import importlib.util
+import importlib
 import sys
 from typing import TYPE_CHECKING, Any
 
 from trainkit._aliases import AliasImporter
+from trainkit._lacking import missing_attribute
+from trainkit._pytorch_paths import LackingImporter, PathImporter
 from trainkit._version import __version__ as __version__
 
-sys.meta_path.insert(0, AliasImporter())
+_ALIASES, _PATHS = AliasImporter(), PathImporter()
+sys.meta_path[:0] = _ALIASES, _PATHS
+sys.meta_path.append(LackingImporter())
 
 
 def _import_on_first_use(name: str) -> Any:
@@ -15,12 +19,12 @@ def _import_on_first_use(name: str) -> Any:
     if name == "__all__":
         return sorted(key for key in vars(importlib.import_module("trainkit._api")) if not key.startswith("_"))
     if name.isidentifier() and not name.startswith("_"):
-        if importlib.util.find_spec(f"trainkit.{name}"):
+        if _ALIASES.find_spec(f"trainkit.{name}") or _PATHS.find_spec(f"trainkit.{name}", globals()["__path__"]):
             return importlib.import_module(f"trainkit.{name}")
         if name in (api := vars(importlib.import_module("trainkit._api"))):
             globals()[name] = api[name]
             return api[name]
-    raise AttributeError(f"module 'trainkit' has no attribute {name!r}")
+    raise missing_attribute("", name)
 
 
 def __dir__() -> Any:

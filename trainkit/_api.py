@@ -24,8 +24,21 @@ from trainkit import (
     transforms,
     utils,
 )
+from trainkit.amp import GradScaler
+from trainkit.checkpoint import serialization
 from trainkit.checkpoint.saving import load, save
-from trainkit.compat import accelerator, backends, cuda, mps, xpu
+from trainkit.compat import accelerator, backends, compiler, cuda, jit, mps, version, xpu
+from trainkit.compat.compiler import compile
+from trainkit.compat.settings import (
+    get_default_device,
+    get_default_dtype,
+    get_float32_matmul_precision,
+    set_default_device,
+    set_default_dtype,
+    set_float32_matmul_precision,
+    set_num_interop_threads,
+)
+from trainkit.compat.settings import set_default_dtype as set_default_tensor_type
 from trainkit.core.determinism import (
     NondeterministicError,
     are_deterministic_algorithms_enabled,
@@ -40,6 +53,7 @@ from trainkit.core.dtypes import int16 as short
 from trainkit.core.dtypes import int32 as int
 from trainkit.core.dtypes import int64 as long
 from trainkit.core.limits import finfo, iinfo
+from trainkit.core.memory_format import memory_format
 from trainkit.core.precision import autocast, is_autocast_enabled
 from trainkit.core.random import Generator, get_rng_state, initial_seed, manual_seed, rng, set_rng_state
 from trainkit.core.tape import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
@@ -56,4 +70,5 @@ from trainkit.run.schedule import Schedule
 from trainkit.run.settings import Checkpointing
 from trainkit.training.trainer import Trainer
 
+contiguous_format, preserve_format, channels_last, channels_last_3d = memory_format
 globals().update(_declaration.DECLARED["tk"])

@@ -95,7 +95,16 @@ LAYER_INPUTS = {
     "^Embedding": "i",
     "": "x",
 }
-NOT_LAYERS = nn.ModuleDict, nn.ModuleList, nn.ParameterDict, nn.ParameterList, nn.Functional, nn.Residual, nn.Sequential
+NOT_LAYERS = (
+    nn.DataParallel,
+    nn.ModuleDict,
+    nn.ModuleList,
+    nn.ParameterDict,
+    nn.ParameterList,
+    nn.Functional,
+    nn.Residual,
+    nn.Sequential,
+)
 
 
 def arguments_for(name, function):

@@ -2,19 +2,25 @@
 
 import functools
 import importlib.metadata
+import os
 import platform
+import shutil
+import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from trainkit._version import __version__
 from trainkit.checkpoint import file, objects
 from trainkit.checkpoint.file import Checkpoint
 from trainkit.checkpoint.folder import BEST, PathLike, open_checkpoint
+from trainkit.checkpoint.serialization import get_safe_globals
 from trainkit.core.determinism import NUMERICS_VERSION
 from trainkit.core.tensor import Device, Tensor
 from trainkit.errors import InputError
 from trainkit.nn.module import Module
+
+_WITH_OBJECTS = "saved"  # a value that is neither plain data nor a model, such as a dict with a model in it
 
 
 @functools.cache
@@ -25,17 +31,34 @@ def provenance() -> dict[str, Any]:
     return {"numerics_version": NUMERICS_VERSION, "versions": versions}
 
 
-def save(obj: Any, path: PathLike) -> None:
-    """Write a model with its code, or a state_dict, as one safetensors file."""
+def save(obj: Any, path: PathLike | IO[bytes]) -> None:
+    """Write a model with its code, or a value such as a state_dict, as one safetensors file.
+
+    `path` may also be a file that is open for writing bytes.
+    """
+    if isinstance(obj, str | os.PathLike) or not (isinstance(path, str | os.PathLike) or hasattr(path, "write")):
+        raise InputError(f"tk.save takes a model or a state_dict, then a path; got {type(obj).__name__} first")
+    key, packed = _packed(obj)
+    if isinstance(path, str | os.PathLike):
+        return write_new(Path(path), {key: packed.description}, packed.arrays)
+    with tempfile.TemporaryDirectory() as folder:  # the checksum is filled in last, and an open file may not seek
+        write_new(whole := Path(folder, "saved"), {key: packed.description}, packed.arrays)
+        with whole.open("rb") as written:
+            shutil.copyfileobj(written, path)
+
+
+def _packed(obj: Any) -> tuple[str, objects.Packed]:
+    """Return an object's stored form, and its key in the metadata, which says what kind of object it is."""
     if isinstance(obj, Module):
-        key, packed = "objects", objects.pack({"model": obj})
-    elif isinstance(obj, Mapping):
-        key, packed = "value", objects.pack_state("model", dict(obj))
+        return "objects", objects.pack({"model": obj})
+    try:
+        packed = objects.pack_state("model", dict(obj) if isinstance(obj, Mapping) else obj)
+    except InputError:  # it is not plain
+        return _WITH_OBJECTS, objects.pack({_WITH_OBJECTS: obj})
+    if isinstance(obj, Mapping):
         tensors = {f"model.{name}": item.numpy() for name, item in obj.items() if isinstance(item, Tensor)}
         packed.arrays.update(tensors | packed.arrays)  # tied ones go under each of their keys
-    else:
-        raise InputError(f"tk.save takes a model or a state_dict, then a path; got {type(obj).__name__} first")
-    write_new(Path(path), {key: packed.description}, packed.arrays)
+    return "value", packed
 
 
 def write_new(path: Path, metadata: dict[str, Any], arrays: Mapping[str, Any]) -> None:
@@ -47,19 +70,42 @@ def write_new(path: Path, metadata: dict[str, Any], arrays: Mapping[str, Any]) -
 
 
 def load(
-    path: PathLike, map_location: str | None = None, *, trust_code: bool = False, weights_only: bool | None = None
+    path: PathLike | IO[bytes], map_location: Any = None, *, trust_code: bool = False, weights_only: bool | None = None
 ) -> Any:
-    """Load the model of a file or a run folder's best model, in eval mode. A saved state_dict is returned as such.
+    """Load what `save` wrote, or a run folder's best model. A model comes in eval mode. `path` may be an open file.
 
-    Stored code runs only with `trust_code`, whatever `weights_only` is. `map_location` can only be the CPU.
+    Stored code runs only with `trust_code`, whatever `weights_only` is. Without it, the classes that were given to
+    `serialization.safe_globals` stand in for the stored ones. `map_location` can only lead to the CPU.
     """
-    Device("cpu" if map_location is None else map_location)
-    checkpoint = open_checkpoint(path, BEST)
-    if "value" in checkpoint.metadata:
-        return objects.unpack_state(checkpoint.metadata["value"], checkpoint.arrays)
+    if map_location is not None and not callable(map_location):
+        for device in map_location.values() if isinstance(map_location, Mapping) else [map_location]:
+            Device(device)
+    checkpoint = open_checkpoint(path, BEST) if isinstance(path, str | os.PathLike) else _from_open_file(path)
+    metadata, arrays, allowed = checkpoint.metadata, checkpoint.arrays, get_safe_globals()
+    if "value" in metadata:
+        return objects.unpack_state(metadata["value"], arrays)
+    if _WITH_OBJECTS in metadata:
+        if trust_code and not weights_only:
+            return objects.unpack(metadata[_WITH_OBJECTS], arrays, [_WITH_OBJECTS], trust_code)[_WITH_OBJECTS]
+        return objects.unpack_allowed(metadata[_WITH_OBJECTS], arrays, _WITH_OBJECTS, allowed)
+    if allowed and "objects" in metadata and (weights_only or not trust_code):
+        return _checked_model(checkpoint, objects.unpack_allowed(metadata["objects"], arrays, "model", allowed)).eval()
     if weights_only:
         raise InputError(f"{checkpoint.path} holds a whole model; load it without weights_only, and take .state_dict()")
     return stored_objects(checkpoint, ["model"], trust_code)["model"].eval()
+
+
+def _from_open_file(source: IO[bytes]) -> Checkpoint:
+    with tempfile.TemporaryDirectory() as folder:  # the safetensors library opens paths only
+        with (path := Path(folder, "copy of the open file")).open("wb") as copy:
+            shutil.copyfileobj(source, copy)
+        return Checkpoint(path)
+
+
+def _checked_model(checkpoint: Checkpoint, model: Any) -> Module:
+    if not isinstance(model, Module):
+        raise file.DamagedFile(checkpoint.path, "its model is not a module")
+    return model
 
 
 def stored_objects(checkpoint: Checkpoint, names: Iterable[str], trust_code: bool) -> dict[str, Any]:
@@ -67,6 +113,5 @@ def stored_objects(checkpoint: Checkpoint, names: Iterable[str], trust_code: boo
     if "objects" not in checkpoint.metadata:
         raise InputError(f"{checkpoint.path} holds a state_dict and no model; save the model itself with tk.save")
     found = objects.unpack(checkpoint.metadata["objects"], checkpoint.arrays, names, trust_code)
-    if not isinstance(found.get("model", Module()), Module):
-        raise file.DamagedFile(checkpoint.path, "its model is not a module")
+    _checked_model(checkpoint, found.get("model", Module()))
     return found

@@ -1,1 +1,1 @@
-"""Stand-ins for PyTorch's accelerators, so that ported scripts run. Users import them as `trainkit.cuda` and so on."""
+"""Stand-ins for PyTorch's accelerators and compilers, for ported scripts. Users import `trainkit.cuda` and so on."""

@@ -16,3 +16,7 @@ def device_count() -> int:
 def current_accelerator(check_available: bool = False) -> Device | None:
     """Return None, since there is no accelerator."""
     return None
+
+
+def synchronize(device: object = None) -> None:
+    """Do nothing, since every op has finished by the time that it returns."""

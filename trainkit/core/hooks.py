@@ -1,13 +1,12 @@
 """A hook is a function that the user attaches to a tensor or a module."""
 
-from collections.abc import Callable
 from typing import Any
 
 
 class Handle:
     """A handle adds a hook to `hooks`. Its `remove()`, or the end of a `with` block, takes the hook out again."""
 
-    def __init__(self, hooks: dict[object, Callable[..., Any]], hook: Callable[..., Any]) -> None:
+    def __init__(self, hooks: dict[object, Any], hook: Any) -> None:
         self._hooks, self._key = hooks, object()
         hooks[self._key] = hook
 

@@ -331,8 +331,9 @@ def _check_saved(op: Op) -> None:
             "retain_graph=True the first time, or .detach() values that you carry from one step to the next. "
             "A Trainer's step only returns its loss, and the Trainer calls backward."
         )
+    time = getattr(op.saved, "time", op.time)  # `utils.checkpoint` computes them again, later than the op ran
     for array in op.saved:
-        if isinstance(array, np.ndarray) and written_since(array, op.time):
+        if isinstance(array, np.ndarray) and written_since(array, time):
             raise RuntimeError(
                 f"a tensor of shape {array.shape} that {type(op).__name__} saved for its gradient was since changed "
                 "in place. Write `x = x + y` for `x += y`, or change a .clone(), and step the optimizer after backward."

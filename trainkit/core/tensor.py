@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
+from trainkit._lacking import explanation
 from trainkit.core import dtypes, observers, strides
 from trainkit.core.dtypes import DType, NDArray, Shape
 from trainkit.core.journal import note_change
@@ -40,8 +41,8 @@ class Device(str):
 
     type, index = "cpu", None  # type: ignore[assignment]
 
-    def __new__(cls, name: str = "cpu") -> Self:
-        if name not in ("cpu", "cpu:0"):
+    def __new__(cls, name: str = "cpu", index: int | None = None) -> Self:
+        if name not in ("cpu", "cpu:0") or index:
             raise InputError(f"trainkit runs on the CPU only; use 'cpu' in place of {brief(name)}")
         return super().__new__(cls, "cpu")
 
@@ -270,6 +271,13 @@ class Tensor(TensorMethods):
         if old is not None and new is not None and RETAINS_GRAD in (old._hooks or ()):
             new._hooks = {**(new._hooks or {}), RETAINS_GRAD: old._hooks.pop(RETAINS_GRAD)}
         self.grad_fn, self._requires_grad = new, source._requires_grad
+
+    if not TYPE_CHECKING:  # or type checkers would take any attribute for granted
+
+        def __getattr__(self, name: str) -> Any:
+            if not hasattr(type(self), name) and (message := explanation("Tensor", name)):
+                raise AttributeError(message)
+            return object.__getattribute__(self, name)  # it raises what Python would have
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
         return np.array(self._lend("NumPy"), dtype, copy=copy)

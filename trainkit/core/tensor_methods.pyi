@@ -90,7 +90,7 @@ class TensorMethods:
     reciprocal = reciprocal_ = _composed_arithmetic.reciprocal
     true_divide = _composed_arithmetic.true_divide
     clone = _conversion.clone
-    cpu = __pos__ = _conversion.cpu
+    cpu = __pos__ = pin_memory = _conversion.cpu
     double = _conversion.double
     to = type = type_as = _conversion.to
     bfloat16 = _conversion.to_bfloat16

@@ -5,10 +5,35 @@ import os
 from collections.abc import Mapping
 
 from trainkit.distributed.launchers import find_launch
+from trainkit.distributed.process_groups import (
+    all_reduce,
+    barrier,
+    broadcast,
+    destroy_process_group,
+    get_rank,
+    get_world_size,
+    init_process_group,
+    is_available,
+    is_initialized,
+)
 from trainkit.distributed.world import World
 from trainkit.errors import InputError
 
-__all__ = ["World", "fail", "launched_ranks", "world"]
+__all__ = [
+    "World",
+    "all_reduce",
+    "barrier",
+    "broadcast",
+    "destroy_process_group",
+    "fail",
+    "get_rank",
+    "get_world_size",
+    "init_process_group",
+    "is_available",
+    "is_initialized",
+    "launched_ranks",
+    "world",
+]
 
 _OPT_OUT = "For ranks that each train a model of their own, in folders of their own, set TRAINKIT_MPI=0."
 

@@ -5,7 +5,7 @@ Each file names the ones that it offers in its own `__all__`.
 
 # ruff: noqa: F403
 from trainkit.core.tensor import Parameter as Parameter
-from trainkit.nn import functional, init, placement, utils
+from trainkit.nn import functional, init, parallel, placement, utils
 from trainkit.nn.activation import *
 from trainkit.nn.attention import *
 from trainkit.nn.composed_activations import *
@@ -25,6 +25,7 @@ from trainkit.nn.margin_losses import *
 from trainkit.nn.module import Module as Module
 from trainkit.nn.normalization import *
 from trainkit.nn.padding import *
+from trainkit.nn.parallel import *
 from trainkit.nn.patches import *
 from trainkit.nn.pooling import *
 from trainkit.nn.recurrent import *
@@ -38,5 +39,5 @@ for _layer in {*registry.classes_of("layer"), Transformer}:  # noqa: F405
     placement.accept_device_and_dtype(_layer)
 del _layer
 
-__all__ = ["functional", "init", "utils"]
+__all__ = ["functional", "init", "parallel", "utils"]
 __all__ += [name for name, value in dict(globals()).items() if callable(value)]

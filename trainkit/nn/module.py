@@ -4,18 +4,19 @@ import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Self, SupportsIndex
 
+from trainkit._lacking import explanation
 from trainkit.core import observers
 from trainkit.core.determinism import guarding, switch
 from trainkit.core.dtypes import Shape, as_dtype, bfloat16, float16, float32
 from trainkit.core.hooks import Handle
+from trainkit.core.memory_format import check_memory_format
 from trainkit.core.tensor import Device, Parameter, Tensor, as_tensor
 from trainkit.errors import InputError, OtherSpelling, ShapeError, suggestion
-from trainkit.nn import computed_weights, state
+from trainkit.nn import computed_weights, hooks, state
+from trainkit.nn.parts import parts_of
 from trainkit.support.arguments import Configured
 from trainkit.support.other_names import MODEL_METHODS
 from trainkit.support.registry import kind_of
-
-Hooks = dict[object, Callable[..., Any]]
 
 
 class Module(Configured):
@@ -24,8 +25,8 @@ class Module(Configured):
     training = True
     _buffer_names: Mapping[str, bool] = {}  # whether each one is part of the state_dict
     reparametrized: Mapping[str, Mapping[str, Any]] = {}  # the weights that are computed, each with its settings
-    _pre_hooks: Hooks | None = None
-    _hooks: Hooks | None = None
+    _pre_hooks: hooks.Table | None = None
+    _hooks: hooks.Table | None = None
     # The package that loads stored code replaces this, as it alone knows how to pickle that code.
     _reduce_loaded: ClassVar[Any] = staticmethod(lambda module: None)
 
@@ -39,31 +40,30 @@ class Module(Configured):
     forward: Callable[..., Any] = _missing_forward
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        for hook in list(self._pre_hooks.values()) if self._pre_hooks else ():
-            changed = hook(self, args)
-            args = args if changed is None else changed if isinstance(changed, tuple) else (changed,)
+        if self._hooks or self._pre_hooks:
+            output = hooks.call_with_hooks(self, self._run_forward, args, kwargs)
+        else:
+            output = self._run_forward(args, kwargs)
+        if observers.active:
+            observers.send("module_left", self, output)
+        return output
+
+    def _run_forward(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if observers.active:
             observers.send("module_entered", self, args)
         try:
             if self.reparametrized:
                 computed_weights.begin_call(self)
             if not switch.enabled or getattr(self.forward, "__module__", "").startswith("trainkit."):
-                output = self.forward(*args, **kwargs)
-            else:
-                with guarding("{}.forward", self):
-                    output = self.forward(*args, **kwargs)
+                return self.forward(*args, **kwargs)
+            with guarding("{}.forward", self):
+                return self.forward(*args, **kwargs)
         except ShapeError as error:
             self._locate(error)
             raise
         finally:
             if self.reparametrized:
                 computed_weights.end_call(self)
-        for hook in list(self._hooks.values()) if self._hooks else ():
-            changed = hook(self, args, output)
-            output = output if changed is None else changed
-        if observers.active:
-            observers.send("module_left", self, output)
-        return output
 
     def _locate(self, error: ShapeError) -> None:
         """Add to the error the name of the module that it came out of, unless `forward` has done so."""
@@ -79,6 +79,10 @@ class Module(Configured):
                 return computed_weights.present_value(self, name)
             if name in MODEL_METHODS and not hasattr(type(self), name):
                 raise OtherSpelling(f"a model has no `{name}` in trainkit; write {MODEL_METHODS[name]}")
+            if (parts := parts_of(self, name)) is not None:
+                return parts
+            if not hasattr(type(self), name) and (message := explanation("nn.Module", name)):
+                raise AttributeError(message)
             return object.__getattribute__(self, name)  # it raises what Python would have
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -112,15 +116,44 @@ class Module(Configured):
             raise InputError(f"{name!r} cannot name a part of a module: use text with no dot that no method has")
         setattr(self, name, value)
 
-    def register_forward_hook(self, hook: Callable[..., Any]) -> Handle:
-        """Call hook(module, inputs, output) after `forward`. What it returns, unless None, is the output."""
-        self._hooks = self._hooks or {}
-        return Handle(self._hooks, hook)
+    register_module = add_module
 
-    def register_forward_pre_hook(self, hook: Callable[..., Any]) -> Handle:
-        """Call hook(module, inputs) before `forward`. What it returns, unless None, is the input."""
+    def register_forward_hook(self, hook: hooks.Hook, *, prepend: bool = False, with_kwargs: bool = False) -> Handle:
+        """Call hook(module, inputs, output) after `forward`. What it returns, unless None, is the output.
+
+        `with_kwargs` makes that hook(module, inputs, kwargs, output). `prepend` puts it before the other hooks.
+        """
+        return self._add_hook(hook, hooks.WITH_KWARGS if with_kwargs else hooks.PLAIN, prepend)
+
+    def register_forward_pre_hook(
+        self, hook: hooks.Hook, *, prepend: bool = False, with_kwargs: bool = False
+    ) -> Handle:
+        """Call hook(module, inputs) before `forward`. What it returns, unless None, is the input.
+
+        `with_kwargs` makes that hook(module, inputs, kwargs), which returns both or None.
+        """
         self._pre_hooks = self._pre_hooks or {}
-        return Handle(self._pre_hooks, hook)
+        return hooks.add(self._pre_hooks, hook, hooks.WITH_KWARGS if with_kwargs else hooks.PLAIN, prepend)
+
+    def register_full_backward_hook(self, hook: hooks.Hook, prepend: bool = False) -> Handle:
+        """Call hook(module, grad_input, grad_output) in backward. A tuple that it returns replaces `grad_input`.
+
+        Both are tuples, for the positional inputs and for the outputs, with None where there is no gradient.
+        """
+        return self._add_hook(hook, hooks.BACKWARD, prepend)
+
+    register_backward_hook = register_full_backward_hook
+
+    def register_full_backward_pre_hook(self, hook: hooks.Hook, prepend: bool = False) -> Handle:
+        """Call hook(module, grad_output) before the module's backward. A tuple that it returns replaces those."""
+        return self._add_hook(hook, hooks.BEFORE_BACKWARD, prepend)
+
+    def _add_hook(self, hook: hooks.Hook, kind: str, prepend: bool) -> Handle:
+        self._hooks = self._hooks or {}
+        return hooks.add(self._hooks, hook, kind, prepend)
+
+    def _get_name(self) -> str:
+        return type(self).__name__
 
     def _children(self) -> list[tuple[str, "Module"]]:
         """Return the child modules with their names. A child that has two names comes twice."""
@@ -200,6 +233,13 @@ class Module(Configured):
             raise AttributeError(f"{type(self).__name__} has no parameter {target!r}. {suggestion(target, parameters)}")
         return parameters[target]
 
+    def get_buffer(self, target: str) -> Tensor:
+        """Return the buffer with a dotted name, such as "features.1.running_mean"."""
+        buffers = dict(self.named_buffers(remove_duplicate=False))
+        if target not in buffers:
+            raise AttributeError(f"{type(self).__name__} has no buffer {target!r}. {suggestion(target, buffers)}")
+        return buffers[target]
+
     def state_dict(self, *, prefix: str = "", keep_vars: bool = False) -> dict[str, Tensor]:
         """Return the parameters and persistent buffers by their dotted names. They share the module's memory.
 
@@ -249,8 +289,16 @@ class Module(Configured):
         for parameter in self.parameters():
             parameter.grad = None if set_to_none or parameter.grad is None else parameter.grad.zero_()
 
-    def to(self, *targets: Any, dtype: Any = None, device: Any = None, non_blocking: bool = False) -> Self:
+    def to(
+        self,
+        *targets: Any,
+        dtype: Any = None,
+        device: Any = None,
+        non_blocking: bool = False,
+        memory_format: Any = None,
+    ) -> Self:
         """Convert the floating-point parameters and buffers in place. A device must be the CPU."""
+        check_memory_format(memory_format)
         for target in *targets, dtype, device:
             if isinstance(target, str):
                 Device(target)

@@ -5,6 +5,7 @@ from typing import Any
 
 from trainkit.core import dtypes, strides
 from trainkit.core.dtypes import DType, NDArray
+from trainkit.core.memory_format import check_memory_format
 from trainkit.core.tape import PassesGradient
 from trainkit.core.tensor import Device, Tensor
 from trainkit.errors import InputError
@@ -22,17 +23,28 @@ class Cast(PassesGradient):
 
 
 @public("tk", "Tensor")
-def clone(input: Tensor) -> Tensor:
+def clone(input: Tensor, *, memory_format: Any = None) -> Tensor:
     """Return a copy in memory of its own. Gradients flow through it to the original."""
+    check_memory_format(memory_format)
     return Cast.apply(input, input.dtype)
 
 
 @public("Tensor", "Tensor.type", "Tensor.type_as")
-def to(input: Tensor, *targets: Any, dtype: Any = None, device: Any = None, non_blocking: bool = False) -> Tensor:
-    """Return the tensor in a given dtype, or in another tensor's. It is not copied if it has that dtype already.
+def to(
+    input: Tensor,
+    *targets: Any,
+    dtype: Any = None,
+    device: Any = None,
+    non_blocking: bool = False,
+    copy: bool = False,
+    memory_format: Any = None,
+) -> Tensor:
+    """Return the tensor in a given dtype, or in another tensor's. Without `copy`, that may be the tensor itself.
 
-    A device may be given too, and must be the CPU. `non_blocking` has no effect.
+    A device may be given too, and must be the CPU. `non_blocking` and `memory_format` have no effect.
     """
+    check_memory_format(memory_format)
+    input = clone(input) if copy else input
     for target in *targets, dtype, device:
         if isinstance(target, str):
             Device(target)
@@ -70,7 +82,7 @@ def double(input: Tensor) -> Tensor:
     return input.float()
 
 
-@public("Tensor", "Tensor.__pos__")
+@public("Tensor", "Tensor.__pos__", "Tensor.pin_memory")
 def cpu(input: Tensor) -> Tensor:
     """Return the tensor itself, which is on the CPU already."""
     return input

@@ -8,6 +8,7 @@ import numpy as np
 
 from trainkit.core import strides
 from trainkit.core.dtypes import DType, NDArray, Shape, as_array, as_dtype, cast, float32, int64, promote
+from trainkit.core.memory_format import check_memory_format
 from trainkit.core.random import Generator, rng
 from trainkit.core.tensor import Device, Tensor, around, wrap
 from trainkit.errors import InputError, ShapeError
@@ -19,10 +20,12 @@ from trainkit.ops.pointwise import pow
 
 
 class Options(TypedDict, total=False):
-    """Every constructor takes these options. The device must be the CPU."""
+    """Every constructor takes these options. The device must be the CPU, and the last two have no effect."""
 
     device: str | None
     requires_grad: bool
+    pin_memory: bool
+    memory_format: Any
 
 
 class OptionsWithDType(Options, total=False):
@@ -32,8 +35,14 @@ class OptionsWithDType(Options, total=False):
 
 
 def _finish(
-    array: NDArray, dtype: DType | None = None, device: str | None = None, requires_grad: bool = False
+    array: NDArray,
+    dtype: DType | None = None,
+    device: str | None = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+    memory_format: Any = None,
 ) -> Tensor:
+    check_memory_format(memory_format)
     Device(device or "cpu")
     return wrap(array if dtype is None else cast(array, as_dtype(dtype))).requires_grad_(requires_grad)
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from trainkit.core import strides
 from trainkit.core.dtypes import NDArray, Shape, promote
+from trainkit.core.memory_format import check_memory_format
 from trainkit.core.tape import Gradients, MultiOutputOp, Op, PassesGradient
 from trainkit.core.tensor import Tensor, as_tensor
 from trainkit.errors import ShapeError
@@ -243,11 +244,14 @@ def movedim(input: Tensor, source: int | Sequence[int], destination: int | Seque
 
 
 @public("Tensor")
-def contiguous(input: Tensor) -> Tensor:
+def contiguous(input: Tensor, memory_format: Any = None) -> Tensor:
     """Return a tensor whose `.numpy()` is C-contiguous. No op needs this.
 
     It is a copy where PyTorch makes one, as of a transpose, and otherwise the tensor itself or a view of it.
     """
+    check_memory_format(memory_format)
+    if memory_format is not None and "channels_last" in memory_format.name:
+        return input  # images lie so already
     if input._strides is not None:
         return Contiguous.apply(input, True)
     if input._values().flags.c_contiguous:

@@ -16,6 +16,8 @@ from trainkit.optim.schedules import (
     StepLR,
 )
 
+_LRScheduler = LRScheduler  # its older name, which many schedules of users' own derive from
+
 __all__ = [
     "ChainedScheduler",
     "ConstantLR",

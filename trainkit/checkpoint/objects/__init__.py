@@ -1,5 +1,6 @@
 """This package turns live objects into JSON and named arrays, and back, with no pickle. See docs/stored-code.md."""
 
+from trainkit.checkpoint.objects.allowed import unpack_allowed
 from trainkit.checkpoint.objects.code.sources import CodeCache
 from trainkit.checkpoint.objects.comments import without_comments
 from trainkit.checkpoint.objects.description import Packed
@@ -26,6 +27,7 @@ __all__ = [
     "pack_state",
     "stored_code",
     "unpack",
+    "unpack_allowed",
     "unpack_state",
     "without_comments",
     "without_our_paths",

@@ -29,7 +29,8 @@ def _users_hooks(table: dict[object, Any]) -> dict[object, Any]:
     return {key: hook for key, hook in table.items() if not _is_our_hook(hook)}
 
 
-def _is_our_hook(hook: Any) -> bool:
+def _is_our_hook(entry: Any) -> bool:
+    hook = entry[0] if isinstance(entry, tuple) else entry
     return is_ours(getattr(hook.func if isinstance(hook, functools.partial) else hook, "__module__", None))
 
 

@@ -130,7 +130,7 @@ def _refuse_partial_ties(tensors: dict[str, Tensor]) -> None:
                 raise unstorable(second, problem, "Keep one parameter, and transpose or slice it in forward.")
 
 
-class _BuiltInReader(Reader):
+class BuiltInReader(Reader):
     """This reader rebuilds plain data and built-in components, which takes no trust."""
 
     tags: ClassVar[dict[str, Parse]] = Reader.tags | {"builtin": lambda reader, content: built_in(content)}
@@ -150,12 +150,12 @@ def _method(reader: Reader, content: Any) -> Any:
 class TrustingReader(CodeReader):
     """This reader also rebuilds the user's code and objects of libraries."""
 
-    tags: ClassVar[dict[str, Parse]] = _BuiltInReader.tags | {
+    tags: ClassVar[dict[str, Parse]] = BuiltInReader.tags | {
         "library": lambda reader, content: reader.library(*content),
         "import": lambda reader, content: reader.import_library(*content),
         "method": _method,
     }
-    types: ClassVar[dict[str, Build]] = _BuiltInReader.types | {
+    types: ClassVar[dict[str, Build]] = BuiltInReader.types | {
         "hooks": attachments.build_hooks,
         "handle": attachments.build_handle,
         "object": instances.build_instance,
@@ -180,7 +180,7 @@ def unpack(
         if reason and not trust_code:
             raise UntrustedCode(reason)
         if reason is None:
-            reader: Reader = _BuiltInReader(graph, arrays)
+            reader: Reader = BuiltInReader(graph, arrays)
             reader.trusted = trust_code
             return {name: reader.value(value) for name, value in roots.items()}
     return rebuild_trusted(TrustingReader(graph, arrays, description.get("libraries", {})), roots)

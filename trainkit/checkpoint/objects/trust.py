@@ -49,14 +49,15 @@ def reason_for_trust(graph: Graph, roots: dict[str, Any]) -> str | None:
     for name, root in roots.items():
         nodes = graph.reachable([root])
         contents = [root, *(content for node in nodes.values() for content in node.values())]
-        if any(tag in _CODE_TAGS for tag, _ in tagged_in(contents)) or any(map(_is_code, nodes.values())):
+        if any(tag in _CODE_TAGS for tag, _ in tagged_in(contents)) or any(map(is_code, nodes.values())):
             return f"the stored {brief(name)} comes with Python code"
         if is_tangled(root, nodes):
             return f"the stored {brief(name)} contains itself, or is nested or repeated beyond any usual model"
     return None
 
 
-def _is_code(node: Node) -> bool:
+def is_code(node: Node) -> bool:
+    """Return whether rebuilding this node would run code, or change how a built-in class works."""
     kind = expect(node["type"], str)
     if kind in ("tensor", "parameter"):
         replaced = [name for name in named(node, "attributes") if belongs_to_tensors(name)]

@@ -11,7 +11,7 @@ import numpy as np
 from trainkit.checkpoint.objects.arrays import describe_order, is_storable
 from trainkit.checkpoint.objects.description import Node, Packed, unstorable
 from trainkit.core.dtypes import NDArray
-from trainkit.core.tensor import Parameter, Size, Tensor
+from trainkit.core.tensor import Device, Parameter, Size, Tensor
 from trainkit.core.tied_array import TiedArray
 from trainkit.nn.lazy import UninitializedParameter
 
@@ -86,6 +86,8 @@ class Writer:
         """Describe a value whose exact type is not plain. A container such as an OrderedDict becomes the plain one."""
         if isinstance(value, Tensor):
             return self.refer(value, path, describe_tensor)
+        if isinstance(value, Device):
+            return str(value)
         if isinstance(value, tuple):
             return self.value(tuple(value), path)
         for kind, describe in _CONTAINERS.items():

@@ -2,6 +2,10 @@
 
 from trainkit.compat.accelerator import is_available
 
-__all__ = ["benchmark", "deterministic", "enabled", "is_available"]
+__all__ = ["allow_tf32", "benchmark", "deterministic", "enabled", "is_available", "version"]
 
-benchmark, deterministic, enabled = False, False, True
+allow_tf32, benchmark, deterministic, enabled = True, False, False, True
+
+
+def version() -> None:
+    """Return None, since there is no cuDNN."""

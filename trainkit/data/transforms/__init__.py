@@ -3,8 +3,9 @@
 from trainkit.data.transforms.base import Transform as Transform
 from trainkit.data.transforms.base import scaled as scaled
 from trainkit.data.transforms.colour import ColorJitter, Grayscale, Normalize
-from trainkit.data.transforms.composition import Compose, Lambda, RandomApply
-from trainkit.data.transforms.conversion import ToPILImage, ToTensor
+from trainkit.data.transforms.composition import Compose, Lambda, RandomApply, RandomChoice, RandomOrder
+from trainkit.data.transforms.conversion import ConvertImageDtype, PILToTensor, ToPILImage, ToTensor
+from trainkit.data.transforms.erasing import RandomErasing
 from trainkit.data.transforms.geometry import (
     CenterCrop,
     Pad,
@@ -13,24 +14,53 @@ from trainkit.data.transforms.geometry import (
     RandomRotation,
     RandomVerticalFlip,
 )
+from trainkit.data.transforms.policies import RandAugment, TrivialAugmentWide
 from trainkit.data.transforms.resizing import InterpolationMode, RandomResizedCrop, Resize
+from trainkit.data.transforms.retouching import (
+    GaussianBlur,
+    RandomAdjustSharpness,
+    RandomAutocontrast,
+    RandomEqualize,
+    RandomGrayscale,
+    RandomInvert,
+    RandomPosterize,
+    RandomSolarize,
+)
+from trainkit.data.transforms.warping import RandomAffine, RandomPerspective
 
 __all__ = [
     "CenterCrop",
     "ColorJitter",
     "Compose",
+    "ConvertImageDtype",
+    "GaussianBlur",
     "Grayscale",
     "InterpolationMode",
     "Lambda",
     "Normalize",
+    "PILToTensor",
     "Pad",
+    "RandAugment",
+    "RandomAdjustSharpness",
+    "RandomAffine",
     "RandomApply",
+    "RandomAutocontrast",
+    "RandomChoice",
     "RandomCrop",
+    "RandomEqualize",
+    "RandomErasing",
+    "RandomGrayscale",
     "RandomHorizontalFlip",
+    "RandomInvert",
+    "RandomOrder",
+    "RandomPerspective",
+    "RandomPosterize",
     "RandomResizedCrop",
     "RandomRotation",
+    "RandomSolarize",
     "RandomVerticalFlip",
     "Resize",
     "ToPILImage",
     "ToTensor",
+    "TrivialAugmentWide",
 ]

@@ -4,20 +4,25 @@ import contextlib
 import copy
 import threading
 from collections.abc import Iterator
-from typing import Any
+from typing import Annotated, Any, NoReturn
 
 import numpy as np
 from PIL import Image
 
-from trainkit.core.dtypes import NDArray, as_array, float32, uint8
+from trainkit.core.dtypes import FLOATS, DType, NDArray, as_array, float32, uint8
 from trainkit.core.random import rng
-from trainkit.core.tensor import wrap
+from trainkit.core.tensor import Tensor, wrap
 from trainkit.data.transforms.pillow_images import values_of, with_values
 from trainkit.errors import InputError, ShapeError, brief
-from trainkit.support.arguments import Configured
+from trainkit.ops.autograd import Function
+from trainkit.support.arguments import NUMBER, Configured, either, several
 
 Size = tuple[int, int]
 """An image's height and width."""
+
+FILL = either(NUMBER, several(NUMBER, single=False))
+Fill = Annotated[Any, FILL.or_none()]
+"""The colour of new pixels is one value, or one for each channel."""
 
 
 def scaled(x: NDArray) -> NDArray:
@@ -48,6 +53,49 @@ def checked_transforms(given: Any, owner: str) -> list[Any]:
     return transforms
 
 
+def size_of(image: Any) -> Size:
+    """Return the height and width of a Pillow image or a tensor."""
+    return (image.height, image.width) if isinstance(image, Image.Image) else (image.shape[-2], image.shape[-1])
+
+
+def between(span: Any, draw: float) -> float:
+    """Return the number that a uniform draw picks from (least, most), or from -span to span."""
+    least, most = span if isinstance(span, tuple) else (-span, span)
+    return least + (most - least) * draw
+
+
+def in_dtype(values: NDArray, dtype: DType) -> NDArray:
+    """Return computed floats in an image's dtype. Whole numbers are rounded, and kept within the dtype's range."""
+    if dtype in FLOATS:
+        return values.astype(dtype)
+    limits = np.iinfo(dtype if dtype.kind in "iu" else uint8)
+    return np.rint(values).clip(limits.min, limits.max).astype(dtype)
+
+
+def per_channel(fill: Any, image: NDArray) -> NDArray:
+    """Return one value, or one for each channel, in a form that can be assigned to a part of the image."""
+    values = in_dtype(np.array(fill or 0, np.float64).reshape(-1, 1, 1), image.dtype)
+    if len(values) > 1 and image.shape[:-2] != (len(values),):
+        raise ShapeError(f"the fill has {len(values)} values, for an image of shape {image.shape}")
+    return values if len(values) > 1 else values[0]
+
+
+class _RefusesGradient(Function):
+    """This ties a transform's result to its input, so that backward fails where it would silently stop."""
+
+    @staticmethod
+    def forward(ctx: Any, image: Tensor, result: Tensor, name: str) -> Tensor:
+        ctx.name = name
+        return result
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> NoReturn:
+        raise InputError(
+            f"no gradient flows through the transform {ctx.name}; .detach() its input, or use ops such as "
+            "F.interpolate, flip and slices"
+        )
+
+
 class Transform(Configured):
     """A built-in transform. It draws nothing itself: `_apply` gets `_draws` uniform numbers for each sample."""
 
@@ -71,13 +119,29 @@ class Transform(Configured):
         return size
 
     def __call__(self, image: Any) -> Any:
-        """Transform one image. A Pillow image gives one of the same mode, and anything else a tensor."""
-        draws = rng().random((1, self._draws)) if self._draws else np.empty((1, 0))
+        """Transform one image, or a batch (..., C, H, W) all alike.
+
+        A Pillow image gives one of the same mode, and anything else a tensor.
+        """
+        return self._with_draws(image, rng().random((1, self._draws)) if self._draws else np.empty((1, 0)))
+
+    def _with_draws(self, image: Any, draws: NDArray) -> Any:
         if self._moves_pixels and _recorder.moves is not None:
             _recorder.moves.append((self, draws))
         if isinstance(image, Image.Image):
             return self._apply_to_pillow(image, draws)
-        return wrap(self._apply(as_array(image)[None], draws)[0])
+        pixels = as_array(image)
+        leading = pixels.shape[:-3] if self._is_batch(pixels.shape) else ()
+        batch = pixels.reshape(-1, *pixels.shape[-3:]) if leading else pixels[None]
+        changed = self._apply(batch, draws.repeat(len(batch), 0))
+        result = wrap(changed.reshape(*leading, *changed.shape[1:]) if leading else changed[0])
+        if isinstance(image, Tensor) and image.requires_grad:
+            result = _RefusesGradient.apply(image, result.clone(), type(self).__name__)
+        is_in_place = getattr(self, "inplace", False) and isinstance(image, Tensor) and image.dtype == result.dtype
+        return image.copy_(result) if is_in_place else result
+
+    def _is_batch(self, shape: tuple[int, ...]) -> bool:
+        return len(shape) > 3
 
     def _check_images(self, batch: NDArray) -> None:
         if batch.ndim not in (3, 4):

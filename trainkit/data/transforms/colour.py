@@ -11,7 +11,18 @@ from trainkit.data.image_decoding import pixels_of
 from trainkit.data.transforms.base import Transform, scaled
 from trainkit.data.transforms.pillow_images import as_image, is_deep, values_of, with_values
 from trainkit.errors import ShapeError
-from trainkit.support.arguments import NON_NEGATIVE, NUMBER, POSITIVE, Rule, checked, either, one_of, real, several
+from trainkit.support.arguments import (
+    NON_NEGATIVE,
+    NUMBER,
+    POSITIVE,
+    Flag,
+    Rule,
+    checked,
+    either,
+    one_of,
+    real,
+    several,
+)
 from trainkit.support.registry import register
 
 _FIXED_POINT = 1 << 20
@@ -34,7 +45,7 @@ _Turn = Annotated[
 ]
 
 
-def _grey(image: NDArray) -> NDArray:
+def luma(image: NDArray) -> NDArray:
     """Return the luma of ITU-R BT.601."""
     return image[0] * 0.299 + image[1] * 0.587 + image[2] * 0.114 if len(image) == 3 else image[0]
 
@@ -50,12 +61,12 @@ def _brightness(image: NDArray, factor: float) -> NDArray:
 
 
 def _contrast(image: NDArray, factor: float) -> NDArray:
-    steps = np.rint(_grey(image) * _FIXED_POINT).astype(np.int64)  # whole numbers add up alike in any order
+    steps = np.rint(luma(image) * _FIXED_POINT).astype(np.int64)  # whole numbers add up alike in any order
     return _blend(image, int(steps.sum()) / (steps.size * _FIXED_POINT), factor)
 
 
 def _saturation(image: NDArray, factor: float) -> NDArray:
-    return _blend(image, _grey(image), factor) if len(image) == 3 else image
+    return _blend(image, luma(image), factor) if len(image) == 3 else image
 
 
 def _hue(image: NDArray, turn: float) -> NDArray:
@@ -145,7 +156,7 @@ class Grayscale(Transform):
     def _apply(self, batch: NDArray, draws: NDArray) -> NDArray:
         if batch.ndim != 4 or batch.shape[1] not in (1, 3):
             raise ShapeError(f"Grayscale takes images of shape (1, H, W) or (3, H, W), got {batch.shape[1:]}")
-        grey = _grey(batch.swapaxes(0, 1))
+        grey = luma(batch.swapaxes(0, 1))
         grey = grey if batch.dtype in FLOATS else np.rint(grey)
         return grey.astype(batch.dtype)[:, None].repeat(self.num_output_channels, 1)
 
@@ -173,8 +184,25 @@ class Normalize(Transform):
     """Computes (x - mean) / std, with one value for all channels or one for each. Pixels are scaled to 0-1 first."""
 
     @checked
-    def __init__(self, mean: Annotated[Any, _per_channel(NUMBER)], std: Annotated[Any, _per_channel(POSITIVE)]) -> None:
-        self.mean, self.std = mean, std
+    def __init__(
+        self,
+        mean: Annotated[Any, _per_channel(NUMBER)],
+        std: Annotated[Any, _per_channel(POSITIVE)],
+        inplace: Flag = False,
+    ) -> None:
+        self.mean, self.std, self.inplace = mean, std, inplace
+
+    def _with_draws(self, image: Any, draws: NDArray) -> Any:
+        if isinstance(image, Tensor) and image.requires_grad and image.ndim >= 3:
+            self._apply(np.zeros((0, *image.shape[-3:]), float32), draws)  # it checks the number of channels
+            mean, std = (Tensor(values).reshape(-1, 1, 1) for values in (self.mean, self.std))
+            return image.sub_(mean).div_(std) if self.inplace else (image - mean) / std
+        return super()._with_draws(image, draws)
+
+    def _is_batch(self, shape: tuple[int, ...]) -> bool:
+        """A sample of more than three dims, such as a volume, is one whose first dim alone fits the channels."""
+        channels = max(len(self.mean), len(self.std))
+        return len(shape) > 3 and (shape[-3] == channels or shape[0] != channels)
 
     def _apply(self, batch: NDArray, draws: NDArray) -> NDArray:
         channels = batch.shape[1] if batch.ndim > 1 else 1

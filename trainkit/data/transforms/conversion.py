@@ -4,7 +4,7 @@ from typing import Any
 
 from PIL import Image
 
-from trainkit.core.dtypes import FLOATS, NDArray, as_array, int16, int32, uint8
+from trainkit.core.dtypes import FLOATS, NDArray, as_array, as_dtype, int16, int32, uint8
 from trainkit.core.tensor import Tensor, wrap
 from trainkit.data.transforms.base import Transform, scaled
 from trainkit.data.transforms.pillow_images import as_image, values_of
@@ -35,6 +35,33 @@ class ToTensor(Transform):
 
     def __call__(self, image: Any) -> Tensor:
         return wrap(scaled(_channels_first(image, "ToTensor")))
+
+
+class PILToTensor:
+    """Turns a Pillow image or an (H, W, C) array into a (C, H, W) tensor of the same values."""
+
+    def __call__(self, image: Any) -> Tensor:
+        return wrap(_channels_first(image, "PILToTensor"))
+
+    def __repr__(self) -> str:
+        return "PILToTensor()"
+
+
+class ConvertImageDtype:
+    """Converts a tensor between bytes from 0 to 255 and floats from 0 to 1."""
+
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = as_dtype(dtype)
+
+    def __call__(self, image: Tensor) -> Tensor:
+        if image.dtype != self.dtype and not {image.dtype, self.dtype} <= {uint8, *FLOATS}:
+            raise ShapeError(f"ConvertImageDtype converts uint8 and floats, not {image.dtype} to {self.dtype}")
+        if self.dtype == uint8 != image.dtype:  # each byte stands for an equal share of the range
+            return (image.float() * 255.999).clamp(0, 255).to(uint8)
+        return (wrap(scaled(image.numpy())) if image.dtype == uint8 != self.dtype else image).to(self.dtype)
+
+    def __repr__(self) -> str:
+        return f"ConvertImageDtype({self.dtype})"
 
 
 @register("transform")

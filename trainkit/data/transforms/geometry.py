@@ -1,4 +1,4 @@
-"""Transforms that move pixels without mixing them: flips, crops, borders and turns."""
+"""Transforms that move pixels as they are: flips, crops, borders and turns."""
 
 from typing import Annotated, Any
 
@@ -6,7 +6,9 @@ import numpy as np
 from PIL import Image
 
 from trainkit.core.dtypes import FLOATS, NDArray
-from trainkit.data.transforms.base import Size, Transform
+from trainkit.core.random import rng
+from trainkit.data.transforms.base import Size, Transform, size_of
+from trainkit.data.transforms.warping import Interpolation, RandomAffine
 from trainkit.errors import ShapeError
 from trainkit.support import arguments
 from trainkit.support.arguments import Flag, Number, Probability, SizePair, checked, either, one_of, several, whole
@@ -93,6 +95,13 @@ class RandomCrop(Transform):
             raise self._too_small(size)
         return self.size
 
+    @staticmethod
+    def get_params(img: Any, output_size: Size) -> tuple[int, int, int, int]:
+        """Draw a window as (top, left, height, width), with which an image and its mask can be cropped alike."""
+        crop = RandomCrop(output_size)
+        (height, width), (down, across) = size_of(img), crop._size_after(size_of(img))
+        return rng().integers(height - down + 1), rng().integers(width - across + 1), down, across
+
     def _too_small(self, shape: tuple[int, ...]) -> ShapeError:
         return ShapeError(
             f"RandomCrop cannot take {self.size[0]} x {self.size[1]} pixels from an image of shape {shape}; "
@@ -174,16 +183,34 @@ class Pad(Transform):
 
 @register("transform")
 class RandomRotation(Transform):
-    """Turns anticlockwise by up to `degrees` either way, or within (least, most). It takes the nearest pixel."""
+    """Turns anticlockwise by up to `degrees` either way, or within (least, most)."""
 
     _draws, _moves_pixels = 1, True
 
     @checked
-    def __init__(self, degrees: _Degrees, *, fill: Annotated[int, whole(0, 255)] = 0) -> None:
+    def __init__(
+        self, degrees: _Degrees, interpolation: Interpolation = "nearest", *, fill: Annotated[int, whole(0, 255)] = 0
+    ) -> None:
         self.degrees, self.fill = degrees if isinstance(degrees, tuple) else (-degrees, degrees), fill
+        self.interpolation = interpolation
+
+    @staticmethod
+    def get_params(degrees: Any) -> float:
+        """Draw an angle from (least, most), by which an image and its mask can be turned alike."""
+        return rng().uniform(*degrees)
+
+    def _as_affine(self) -> RandomAffine:
+        return RandomAffine([-angle for angle in self.degrees], interpolation=self.interpolation, fill=self.fill)
+
+    def _apply_to_pillow(self, image: Image.Image, draws: NDArray) -> Any:
+        if self.interpolation == "nearest":
+            return super()._apply_to_pillow(image, draws)
+        return self._as_affine()._apply_to_pillow(image, draws.repeat(RandomAffine._draws, 1))
 
     def _apply(self, batch: NDArray, draws: NDArray) -> NDArray:
         self._check_images(batch)
+        if self.interpolation != "nearest":
+            return self._as_affine()._apply(batch, draws.repeat(RandomAffine._draws, 1))
         (least, most), result = self.degrees, np.empty(batch.shape, batch.dtype)
         # Pillow turns the pixels' numbers and not their values, so that every dtype comes through exactly.
         numbers = Image.fromarray(

@@ -9,11 +9,23 @@ from PIL import Image
 
 from trainkit.core import portable_math
 from trainkit.core.dtypes import FLOATS, NDArray, float32, uint8
+from trainkit.core.random import rng
 from trainkit.data.image_decoding import PIXEL_LIMIT, planes
-from trainkit.data.transforms.base import Size, Transform
+from trainkit.data.transforms.base import Size, Transform, size_of
 from trainkit.data.transforms.pillow_images import is_deep, values_of, with_values
 from trainkit.errors import ArgumentError, ShapeError
-from trainkit.support.arguments import POSITIVE, OptionalCount, Rule, SizePair, checked, one_of, only, several, whole
+from trainkit.support.arguments import (
+    POSITIVE,
+    OptionalCount,
+    Rule,
+    SizePair,
+    checked,
+    is_whole,
+    one_of,
+    only,
+    several,
+    whole,
+)
 from trainkit.support.registry import register
 
 # Pillow's other filters call libm, whose bits differ between systems.
@@ -29,9 +41,22 @@ _SHORTER_SIDE_OR_SIZE = Rule(
 )
 _RANGE = Rule("[least, most], both above 0", lambda x: _PAIR.accepts(x) and x[0] <= x[1], _PAIR.convert, _PAIR.schema)
 _Range = Annotated[Any, _RANGE]
-_Interpolation = Annotated[str, one_of("bilinear", "bicubic", "nearest")]
 _Antialias = Annotated[bool, only(True, "shrinking always averages, as in Pillow")]
 
+_PILLOWS_NAMES = {mode.value: mode.name.lower() for mode in Image.Resampling}
+
+
+def interpolation_among(*names: str) -> Rule:
+    """Return a rule for these names, which also takes Pillow's constants for them, such as `Image.BICUBIC`."""
+    rule = one_of(*names)
+
+    def named(value: Any) -> Any:
+        return _PILLOWS_NAMES.get(value, value) if is_whole(value) else value
+
+    return Rule(rule.expected, lambda value: rule.accepts(named(value)), named, rule.schema)
+
+
+_Interpolation = Annotated[str, interpolation_among("bilinear", "bicubic", "nearest")]
 _log = functools.cache(portable_math.log)
 
 
@@ -188,6 +213,12 @@ class RandomResizedCrop(Transform):
     def _apply_to_pillow(self, image: Image.Image, draws: NDArray) -> Image.Image:
         top, left, height, width = self._window(image.height, image.width, draws[0].tolist())
         return _resampled_image(image.crop((left, top, left + width, top + height)), self.size, self.interpolation)
+
+    @staticmethod
+    def get_params(img: Any, scale: Any, ratio: Any) -> tuple[int, int, int, int]:
+        """Draw a window as (top, left, height, width), with which an image and its mask can be cropped alike."""
+        draws = rng().random(RandomResizedCrop._draws).tolist()
+        return RandomResizedCrop(1, scale, ratio)._window(*size_of(img), draws)
 
     def _window(self, height: int, width: int, draws: list[float]) -> tuple[int, int, int, int]:
         (least, most), (tallest, widest) = self.scale, map(_log, self.ratio)

@@ -20,7 +20,7 @@ from trainkit.data.loader import Loader
 from trainkit.data.sources import Source
 from trainkit.data.sources.class_numbers import take_names_as_labels
 from trainkit.data.splitting import split
-from trainkit.data.transforms import Compose, RandomApply, Transform
+from trainkit.data.transforms import Compose, RandomApply, RandomChoice, RandomOrder, Transform
 from trainkit.data.transforms.applying import with_augmentation
 from trainkit.data.transforms.base import refuse_channels_last
 from trainkit.errors import InputError, brief
@@ -153,7 +153,7 @@ def _read_transforms(
     built, filled = [], []
     for component in components.read_list(given, key, "transform"):
         filled.append(component.filled())
-        if component.target in (Compose, RandomApply):
+        if component.target in (Compose, RandomApply, RandomChoice, RandomOrder):
             inner = component.arguments["transforms"]
             inner, filled[-1]["transforms"] = _read_transforms(
                 inner if isinstance(inner, list) else [inner], (*component.key, "transforms"), components, keys

@@ -5,6 +5,7 @@ from trainkit.utils.data.datasets import ConcatDataset, Dataset, Subset, TensorD
 from trainkit.utils.data.loader import DataLoader
 from trainkit.utils.data.samplers import (
     BatchSampler,
+    DistributedSampler,
     RandomSampler,
     Sampler,
     SequentialSampler,
@@ -17,6 +18,7 @@ __all__ = [
     "ConcatDataset",
     "DataLoader",
     "Dataset",
+    "DistributedSampler",
     "RandomSampler",
     "Sampler",
     "SequentialSampler",

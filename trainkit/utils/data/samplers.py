@@ -8,7 +8,7 @@ import numpy as np
 
 from trainkit.core.random import Generator, rng
 from trainkit.errors import InputError
-from trainkit.support.arguments import Count, Flag, checked, only
+from trainkit.support.arguments import Count, Flag, Natural, checked, only
 
 _RESOLUTION = 1 << 53
 
@@ -104,3 +104,37 @@ class BatchSampler(Sampler[list[int]]):
         order, fewest = iter(self.sampler), self.batch_size if self.drop_last else 1
         while len(batch := list(itertools.islice(order, self.batch_size))) >= fewest:
             yield batch
+
+
+class DistributedSampler(Sampler[int]):
+    """Takes the share of the samples that falls to `rank`, of `num_replicas`. All shares have one length.
+
+    The order follows from `seed` and the epoch that `set_epoch` was given. A `Trainer` needs no such sampler.
+    """
+
+    @checked
+    def __init__(
+        self,
+        dataset: Sized,
+        num_replicas: Count,
+        rank: Natural,
+        shuffle: Flag = True,
+        seed: Natural = 0,
+        drop_last: Flag = False,
+    ) -> None:
+        if rank >= num_replicas:
+            raise InputError(f"rank must be less than num_replicas, {num_replicas}, got {rank}")
+        self.dataset, self.num_replicas, self.rank = dataset, num_replicas, rank
+        self.shuffle, self.seed, self.drop_last, self.epoch = shuffle, seed, drop_last, 0
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the order of the next passes."""
+        self.epoch = epoch
+
+    def __len__(self) -> int:
+        return (len(self.dataset) + (0 if self.drop_last else self.num_replicas - 1)) // self.num_replicas
+
+    def __iter__(self) -> Iterator[int]:
+        count = len(self.dataset)
+        order = Generator(self.seed, "shares", self.epoch).permutation(count) if self.shuffle else np.arange(count)
+        return iter(np.resize(order, len(self) * self.num_replicas)[self.rank :: self.num_replicas].tolist())
