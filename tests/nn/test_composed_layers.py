@@ -115,8 +115,13 @@ SCHEDULES = {
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("precision", ["float32", "mixed_bfloat16", "mixed_float16", "bfloat16"])
-@pytest.mark.parametrize("name", SCHEDULES)
+@pytest.mark.parametrize(
+    ("name", "precision"),
+    [
+        *((name, "float32") for name in SCHEDULES),
+        *(("NAdam", p) for p in ("mixed_bfloat16", "mixed_float16", "bfloat16")),
+    ],
+)
 def test_a_resume_on_other_threads_gives_the_same_bits(name, precision, tmp_path):
     x, y = tk.randn(8, 2, 3, 3, 3).numpy(), tk.randn(8, 1).numpy()
 

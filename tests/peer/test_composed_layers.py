@@ -24,6 +24,7 @@ F.max_unpool3d(*F.max_pool3d(v, 2, return_indices=True), 2), F.max_pool2d(x.roun
 F.elu(x * 1, inplace=True), F.hardswish(x * 4, True), F.mish(x * 9, True), F.threshold(x * 1, 0.1, 2.0, True)
 F.embedding_bag(T.tensor([1, 2, 6, 0, 3, 3, 5, 1]), m, T.tensor([0, 5, 5, 6]), mode="max", padding_idx=6)
 F.grid_sample(x, F.affine_grid(x[:, 0, :2, :3], (2, 4, 3, 7), False), "bilinear", "reflection", False)
+F.ctc_loss(x[0].log_softmax(2), T.tensor([1, 1, 2, 3, 5, 4, 4, 4, 2]), [4, 3, 4, 4, 2], [3, 2, 3, 0, 1], 0, "sum", True)
 F.fold(F.unfold(x, (2, 3), (2, 1), 1, 2), (5, 6), (2, 3), (2, 1), 1, 2), F.lp_pool3d(v, 2, 2, ceil_mode=True)
 """
 

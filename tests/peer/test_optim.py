@@ -55,7 +55,7 @@ def state_of(optimizer):
     saved = optimizer.state_dict()
     state = {
         place: {
-            name: float(value) if name in ("step", "mu_product") else value for name, value in sorted(entries.items())
+            name: int(value) if name == "step" else value for name, value in sorted(entries.items())
         }
         for place, entries in sorted(saved["state"].items())
     }

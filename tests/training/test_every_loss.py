@@ -80,6 +80,7 @@ def test_triplets_need_no_targets():
     ("loss", "targets", "message"),
     [
         ("BCELoss", YES, "end the model in Sigmoid"),
+        ("CTCLoss", LABELS, "as `step`"),
         ("SoftMarginLoss", YES, "takes targets of 1 and -1"),
         ("CosineEmbeddingLoss", SIGNS[:, 0], r"returns \(first vectors, second vectors\)"),
     ],

@@ -205,6 +205,8 @@ class Objective:
             if "target" in (self.preprocessing or {}):
                 raise InputError("ReconstructionLoss takes no table, as a table's model predicts a column; use a .npz")
             return batch.inputs if isinstance(batch.inputs, Tensor) else head.part_of(batch.inputs, "the inputs have")
+        if type(head.loss) is nn.CTCLoss:
+            raise InputError("CTCLoss needs the lengths too; call it in a function that you give the Trainer as `step`")
         if batch.targets is None and isinstance(head.loss, TripletLoss):
             return leaves(batch.inputs)[0]  # which only counts the samples
         if batch.targets is None and isinstance(head.loss, LABEL_LOSSES) and self.step is None:

@@ -1,16 +1,18 @@
 """These losses take the model's output for probabilities, or for the parameters of a distribution."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from trainkit.core.tensor import Tensor
 from trainkit.nn.loss import Loss, SeveralOutputsLoss, Weights
 from trainkit.ops import likelihood_losses as functions
+from trainkit.ops.ctc import ctc_loss
 from trainkit.ops.likelihood_losses import DivergenceReduction
 from trainkit.ops.loss import Reduction
-from trainkit.support.arguments import Flag, NonNegative, checked
+from trainkit.support.arguments import Flag, Natural, NonNegative, checked
 from trainkit.support.registry import register
 
-__all__ = ["BCELoss", "GaussianNLLLoss", "KLDivLoss", "MultiLabelSoftMarginLoss", "PoissonNLLLoss"]
+__all__ = ["BCELoss", "CTCLoss", "GaussianNLLLoss", "KLDivLoss", "MultiLabelSoftMarginLoss", "PoissonNLLLoss"]
 
 
 @register("loss")
@@ -89,3 +91,18 @@ class GaussianNLLLoss(SeveralOutputsLoss):
 
     def _in_order(self, outputs: Sequence[Tensor], target: Tensor) -> Sequence[Tensor]:
         return outputs[0], target, outputs[1]
+
+
+@register("loss")
+class CTCLoss(Loss):
+    """Scores label sequences by all their alignments to (steps, N, classes). For a `Trainer`, call it in a `step`."""
+
+    @checked
+    def __init__(self, blank: Natural = 0, reduction: Reduction = "mean", zero_infinity: Flag = False) -> None:
+        super().__init__(reduction=reduction)
+        self.blank, self.zero_infinity = blank, zero_infinity
+
+    def forward(self, log_probs: Tensor, targets: Tensor, input_lengths: Any, target_lengths: Any) -> Tensor:
+        return ctc_loss(
+            log_probs, targets, input_lengths, target_lengths, self.blank, self.reduction, self.zero_infinity
+        )

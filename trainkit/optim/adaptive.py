@@ -9,6 +9,7 @@ import numpy as np
 
 from trainkit.core.dtypes import NDArray, cast, float32
 from trainkit.core.portable_math import power
+from trainkit.core.tensor import wrap
 from trainkit.kernels import optimizers as kernels
 from trainkit.kernels.layout import copy_into
 from trainkit.optim.algorithms import Betas
@@ -142,7 +143,8 @@ class NAdam(Optimizer):
     def _update(self, update: Update, group: Group) -> None:
         step, (beta1, beta2), lr = update.count_step(), group["betas"], float(group["lr"])
         now, following = (beta1 * (1 - _fading(count * group["momentum_decay"]) / 2) for count in (step, step + 1))
-        product = update.state["mu_product"] = float(update.state.get("mu_product", 1.0)) * now
+        update.state["mu_product"] = wrap(np.array(float(update.state.get("mu_product", 1.0)) * now, float32))
+        product = float(update.state["mu_product"])
         of_slope, of_mean = lr * (1 - now) / (1 - product), lr * following / (1 - product * following)
         means, squares = update.buffer("exp_avg"), update.buffer("exp_avg_sq")
 
