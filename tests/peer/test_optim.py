@@ -54,9 +54,7 @@ def give_gradients(lib, params, step):
 def state_of(optimizer):
     saved = optimizer.state_dict()
     state = {
-        place: {
-            name: int(value) if name == "step" else value for name, value in sorted(entries.items())
-        }
+        place: {name: int(value) if name == "step" else value for name, value in sorted(entries.items())}
         for place, entries in sorted(saved["state"].items())
     }
     return state, [group["params"] for group in saved["param_groups"]]

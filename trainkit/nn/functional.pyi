@@ -10,6 +10,7 @@ from trainkit.ops.composed_activations import (celu as celu, elu as elu, glu as 
     softsign as softsign, tanhshrink as tanhshrink, threshold as threshold)
 from trainkit.ops.conv import conv1d as conv1d, conv2d as conv2d
 from trainkit.ops.conv_transpose import conv_transpose1d as conv_transpose1d, conv_transpose2d as conv_transpose2d
+from trainkit.ops.ctc import ctc_loss as ctc_loss
 from trainkit.ops.distances import cosine_similarity as cosine_similarity, pairwise_distance as pairwise_distance
 from trainkit.ops.dropping import (alpha_dropout as alpha_dropout, dropout1d as dropout1d, dropout3d as dropout3d,
     feature_alpha_dropout as feature_alpha_dropout)
