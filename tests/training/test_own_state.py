@@ -294,6 +294,30 @@ def test_a_change_to_the_models_make_up_or_to_a_transform_is_named(tmp_path, cap
     assert words in caplog.text if words else not caplog.messages
 
 
+@pytest.mark.parametrize("kind", ["another layer", "a transform's setting"])
+@pytest.mark.parametrize("is_made_again", [False, True])
+def test_a_resume_names_a_single_earlier_change_unless_it_is_made_again(tmp_path, caplog, kind, is_made_again):
+    _, change, words = CHANGES[kind]
+
+    class Once:
+        def on_step_end(self, trainer):
+            if trainer.state.step == 1:
+                change(trainer)
+
+        def on_fit_start(self, trainer):
+            if trainer.state.step and is_made_again:
+                change(trainer)
+
+    def fit(**options):
+        trainer = build(tmp_path, nn.GELU(), callbacks=[Once()], augment=[transforms.RandomApply([], p=0)])
+        trainer.fit((X, Y), batch_size=16, epochs=2, **options)
+
+    fit(stop_after=3)
+    caplog.clear()
+    fit(resume=True)
+    assert ("this resume differs" in caplog.text and words in caplog.text) != is_made_again
+
+
 def test_a_global_that_a_callback_saves_is_not_named(tmp_path, caplog):
     class Keeper(tk.callbacks.Callback):
         def state_dict(self):

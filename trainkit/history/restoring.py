@@ -64,6 +64,8 @@ def restore(builder: CheckpointBuilder, checkpoint: Checkpoint, allowed: bool | 
         state.stopped &= not _has_changed("callbacks", changed)
         vars(run.state).update(vars(state))  # in place, as the trainer holds the same object
         builder.unsaved = [str(words) for words in checkpoint.metadata["run"].get("unsaved", ())]
+        settings = dict(checkpoint.metadata["run"].get("changed_settings", {}))
+        builder.changed_settings = {str(words): str(digest) for words, digest in settings.items()}
         if builder.unsaved and not state.is_finished(builder.plan.epochs):
             warn(
                 f"this resume will differ from the unbroken run, which changed {' and '.join(builder.unsaved)}: "

@@ -152,6 +152,13 @@ class RunSaver:
             check_limits(*self._builder.build())
             self._forgotten = Forgotten(self._run, self._sources.values())
             self._is_resumed = self._run.state.step > 0
+            stored = self._builder.changed_settings
+            present = self._forgotten.changed_settings(stored)
+            if lost := [words for words in stored if present[words] != stored[words]]:
+                warn(
+                    f"this resume differs from the unbroken run, which had changed {listing(lost)}. "
+                    "Make that change again in a callback's on_fit_start."
+                )
 
     def note_unsaved(self, words: str) -> None:
         """Have later checkpoints say that the run changes an object which they do not hold. `words` describes it."""
@@ -192,18 +199,21 @@ class RunSaver:
             if (parameter.grad is not None or parameter in earlier) and not all_finite([parameter.array]):
                 raise non_finite.diverged(run.state, "the weights became NaN or infinite", name, in_step=False)
         if self._folder is not None:
-            self._folder.save(run.state.step, *self._builder.build(), is_best, self._settings.keep)
             self._name_what_is_forgotten()
+            self._folder.save(run.state.step, *self._builder.build(), is_best, self._settings.keep)
         self._saved_at = time.perf_counter()
 
     def _name_what_is_forgotten(self) -> None:
-        if self._forgotten is not None and (changed := self._forgotten.newly_changed()):
+        if self._forgotten is None:
+            return
+        if changed := self._forgotten.newly_changed():
             problem = f"The run changes {listing(changed)}, which no checkpoint holds."
             remedy = "Save such state through a callback's state_dict and load_state_dict."
             if self._is_resumed:
                 warn(f"{problem} If training depends on that, this resume differs from the unbroken run. {remedy}")
             else:
                 notify(f"{problem} If training depends on that, a resume will differ from the unbroken run. {remedy}")
+        self._builder.changed_settings = self._forgotten.changed_settings(self._builder.changed_settings)
 
     def how_to_resume(self) -> str:
         """Return a sentence that tells the user how to go on with a paused run."""

@@ -56,6 +56,7 @@ class CheckpointBuilder:
         self.own_state = OwnState(run, lambda: self.modules() | outside.modules(run.outside))
         self._history = HistoryPacker()
         self.unsaved: list[str] = []  # words for each object that the run has changed and that no checkpoint holds
+        self.changed_settings: dict[str, str] = {}  # as `Forgotten` gives them
 
     @property
     def holds_code(self) -> bool:
@@ -118,5 +119,7 @@ class CheckpointBuilder:
         }
         if self.unsaved:
             run_section["unsaved"] = self.unsaved
+        if self.changed_settings:
+            run_section["changed_settings"] = self.changed_settings
         metadata = provenance() | {"objects": packed.description, "about": self.about, "run": run_section}
         return metadata, packed.arrays | packed_parts.arrays | progress.arrays

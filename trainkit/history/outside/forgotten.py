@@ -27,6 +27,7 @@ from trainkit.optim.schedules import LRScheduler
 from trainkit.run.record import Run
 
 _DEEPEST, _LONGEST_SEARCHED = 6, 64
+_LAYERS = 0  # stands for an owner's id, as a layer is known by its path
 _FIXED_TYPES = bool, int, str, tuple
 _SAVED_SETTINGS = {"training", "frozen", "p"}  # a dropout rate may start as the int 0, and go on as a float
 
@@ -64,7 +65,7 @@ class Forgotten:
                 if not (is_samples_or_cache or is_no_setting_of_ours):
                     yield (id(holder), f"`{name}` of the {kind} {name_of(holder)}"), value
         for path, layer in self._model.named_modules("model"):
-            yield (0, f"the class, hooks or settings of the layer {path}"), _make_up_of(layer)
+            yield (_LAYERS, f"the class, hooks or settings of the layer {path}"), _make_up_of(layer)
         for key, read in self._variables.items():
             with contextlib.suppress(KeyError, ValueError):  # it has no value at present
                 yield key, read()
@@ -79,6 +80,19 @@ class Forgotten:
                     self._found.add(key)
                     changed.append(key[1])
         return sorted(changed)
+
+    def changed_settings(self, earlier: Iterable[str]) -> dict[str, str]:
+        """Return a digest of each changed setting of a layer or of a built-in transform, by the words for it.
+
+        These may change only once, so that a resumed run would not notice. `earlier` has those from before a resume.
+        """
+        owners = {_LAYERS, *(id(holder) for _, holder in self._holders if not _is_users(holder))}
+        wanted = {*earlier, *(words for owner, words in self._found if owner in owners)}
+        values: dict[str, list[Any]] = {words: [] for words in sorted(wanted)}  # two transforms may share their words
+        for (_, words), value in self._values() if wanted else ():
+            if words in wanted:
+                values[words].append(value)
+        return {words: contents.digest(contents.describe(found)) for words, found in values.items()}
 
 
 def _digest(value: Any) -> str:
