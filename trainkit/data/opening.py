@@ -9,12 +9,15 @@ import numpy as np
 
 from trainkit.core.tensor import Tensor
 from trainkit.data.batch_form import BatchForm
-from trainkit.data.kinds import DataKind, ImageKind, kind_at, kind_of_model
+from trainkit.data.kinds import ArrayKind, DataKind, ImageKind, TableKind, kind_at, kind_of_model
 from trainkit.data.kinds.arrays.kind import BUILT_IN_NAMES
 from trainkit.data.kinds.base import Location, Preprocessing
+from trainkit.data.kinds.tables.formats import is_frame
+from trainkit.data.kinds.tables.reading import read_table, read_table_like
 from trainkit.data.sources import Arrays, Samples, Source, batched
 from trainkit.data.sources.from_loader import FromLoader
 from trainkit.errors import InputError, brief, closest, suggestion
+from trainkit.support.notices import notify
 
 
 def load(location: str | os.PathLike[str]) -> Source:
@@ -25,7 +28,7 @@ def load(location: str | os.PathLike[str]) -> Source:
 
 
 def as_source(data: Any, form: BatchForm | None = None) -> Source:
-    """Open (x, y), x alone, a location, a DataLoader, or any object with `__len__` and `__getitem__`.
+    """Open (x, y), x alone, a location, a DataFrame, a DataLoader, or an object with `__len__` and `__getitem__`.
 
     `form` says what the model and its losses expect, which decides how a sample's tuples and dicts are read.
     """
@@ -40,6 +43,10 @@ def as_source(data: Any, form: BatchForm | None = None) -> Source:
         )
     elif isinstance(data, str | os.PathLike):
         source = load(data)
+    elif is_frame(data):
+        source = read_table(data)
+        target = brief(source.preprocessing["target"]["name"])
+        notify(f"The DataFrame's target is {target}. For another, give tk.data.read_table(frame, target=...).")
     elif isinstance(data, np.ndarray | Tensor | dict):
         source = Arrays(data)
     elif data and isinstance(data, tuple):
@@ -50,7 +57,7 @@ def as_source(data: Any, form: BatchForm | None = None) -> Source:
         source = batched(data) or Samples(data, form)
     else:
         raise InputError(
-            "data is (x, y), x alone, a path, a DataLoader, or an object with __len__ and __getitem__; "
+            "data is (x, y), x alone, a path, a DataFrame, a DataLoader, or an object with __len__ and __getitem__; "
             f"got {type(data).__name__}"
         )
     return not_empty(source)
@@ -83,10 +90,26 @@ def as_source_like(
         location = as_location(data)
         kind = kind_for_model(location, preprocessing)
         return not_empty(kind.reopen(location, preprocessing or {}, with_targets))
+    if is_frame(data):
+        return _frame_like(data, preprocessing, with_targets)
     form = form or BatchForm()
     source = as_source(data, form if with_targets else form.to_predict())
     kind_of_model(preprocessing).adapt(source, preprocessing or {})
     return source
+
+
+def _frame_like(frame: Any, preprocessing: Preprocessing | None, with_targets: bool) -> Source:
+    """Open a DataFrame by its columns' names. A model that was trained on arrays knows none, and takes its numbers."""
+    kind = kind_of_model(preprocessing)
+    if isinstance(kind, TableKind):
+        return read_table_like(frame, preprocessing or {}, with_targets)
+    if with_targets or not isinstance(kind, ArrayKind):
+        raise InputError(
+            "the model was not trained on a table, so it cannot match a DataFrame's columns by name; "
+            "give data in the form that it was trained on, such as (x, y)"
+        )
+    notify("The model was trained on arrays, so the DataFrame's columns are taken in their order, and not by name.")
+    return not_empty(Arrays(frame))
 
 
 def not_empty(source: Source) -> Source:

@@ -16,7 +16,7 @@ from trainkit.core.tensor import Tensor, wrap
 from trainkit.errors import InputError, ShapeError, brief
 from trainkit.nn.loss import Loss, SeveralOutputsLoss
 from trainkit.ops.margin_losses import check_signs
-from trainkit.ops.shape import stack
+from trainkit.ops.shape import cat, stack
 from trainkit.support.nested import Nested, leaves, map_leaves
 from trainkit.tasks.base import LABEL_LOSSES, SIGN_LOSSES
 
@@ -48,6 +48,14 @@ def _apply(loss: Any, output: Nested, target: Nested) -> Any:
     if type(loss) in SIGN_LOSSES:
         check_signs(name_of(loss), target)
     return loss.of_outputs(output, target) if isinstance(loss, SeveralOutputsLoss) else loss(output, target)
+
+
+def call_loss_on_members(loss: Any, outputs: Tensor, target: Tensor, weights: Tensor | None) -> tuple[Tensor, float]:
+    """Do as `call_loss` for an ensemble's outputs (members, N, ...), and return the mean of the members' losses."""
+    members = len(outputs)
+    repeated = None if weights is None else cat([weights] * members)
+    value, _ = call_loss(loss, outputs.flatten(0, 1), cat([target] * members), repeated)
+    return (value / members if is_sum(loss) else value), denominator(loss, target, weights)
 
 
 def one_number(value: Any, owner: str) -> Tensor:

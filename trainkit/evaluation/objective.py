@@ -21,7 +21,7 @@ from trainkit.errors import InputError, listing
 from trainkit.evaluation import float32_outputs
 from trainkit.evaluation.activations import ActivationWatch, last_layer
 from trainkit.evaluation.heads import Head, is_built_in, main_output, make_heads
-from trainkit.evaluation.losses import call_loss, denominator, is_sum
+from trainkit.evaluation.losses import call_loss, call_loss_on_members, denominator, is_sum
 from trainkit.evaluation.own_step import StepResult, looks_like_a_score, read_step_result
 from trainkit.evaluation.training_inputs import Inputs
 from trainkit.nn.margin_losses import TripletLoss
@@ -151,6 +151,8 @@ class Objective:
     def _measure(self, batch: Batch, denominators: Sequence[float] | None) -> BatchResult:
         if self.step is not None:
             return self._measure_with_step(self.step, batch)
+        if self.model.training and self._trains_each_member and isinstance(batch.inputs, Tensor):
+            return self._measure_members(batch)
         output = self.forward(batch.inputs)
         loss: Tensor | None = None
         weight, terms, tallies = 0.0, [], {}
@@ -166,6 +168,22 @@ class Objective:
         if terms:
             loss, weight = sum(terms[1:], terms[0]), 1.0
         return BatchResult(loss, weight, tallies | self._tally_metrics(output, batch))
+
+    @functools.cached_property
+    def _trains_each_member(self) -> bool:
+        """Whether the model is an ensemble. A loss on its mean would let the members cancel each other's errors."""
+        is_ensemble = getattr(self.model, "_is_ensemble", False) and "each_member" in self.batch_form.arguments
+        return is_ensemble and self.loss is not None and not self.has_several_losses
+
+    def _measure_members(self, batch: Batch) -> BatchResult:
+        """Return the mean of the members' own losses, and the metrics of the ensemble."""
+        ensemble: Any = self.model
+        with self.precision.computing(), guarding("a hook or function in {}", ensemble):
+            outputs = ensemble(batch.inputs, each_member=True)
+        outputs, head = float32_outputs.in_float32(outputs), self.heads[0]
+        loss, weight = call_loss_on_members(head.loss, outputs, self._target(head, batch), batch.weights)
+        tallies = {"loss": _loss_tally(loss, weight, self.is_sum)}
+        return BatchResult(loss, weight, tallies | self._tally_metrics(ensemble.combine(outputs.detach()), batch))
 
     def denominators(self, batch: Batch) -> list[float]:
         """Return what this batch counts for in the mean of each head's loss."""

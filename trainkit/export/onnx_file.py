@@ -13,6 +13,7 @@ from trainkit.core.dtypes import FLOATS, as_dtype, float32, int32, int64
 from trainkit.core.observers import Observer, observing
 from trainkit.core.precision import autocast
 from trainkit.core.writes import tick, written_since
+from trainkit.data.kinds import TableKind
 from trainkit.data.transforms import CenterCrop, Normalize
 from trainkit.data.transforms.resizing import Resize
 from trainkit.errors import InputError, ShapeError, listing
@@ -43,6 +44,7 @@ def to_onnx(
     input_dtype: Nested = None,
     classes: Sequence[str] | None = None,
     trust_code: bool = False,
+    raw_columns: bool = False,
 ) -> None:
     """Write a module, a checkpoint or a run's best model as a float32 ONNX graph that takes any batch size.
 
@@ -52,6 +54,8 @@ def to_onnx(
 
     An input is float32, or int64 if the model takes it as indices. `input_dtype` overrides that, with one dtype for
     all inputs, or with a dict or a tuple like that of the shapes.
+
+    With `raw_columns`, the graph of a table's model has an input for each column, and encodes the values itself.
     """
     import_extra("onnx", "export to ONNX")
     path = Path(path)
@@ -61,6 +65,8 @@ def to_onnx(
     inputs = inputs_of(about, input_shape) or inputs_of({}, getattr(model, "input_shape", None))
     _check_inputs(inputs, is_normalized=bool(inside))
     preprocessing = about.get("preprocessing") or {}
+    if raw_columns:
+        _check_raw_columns(preprocessing, outside, states_input=input_shape is not None or input_dtype is not None)
     pipeline = Pipeline(model, inside, preprocessing.get("target") or {}, _with_dtypes(inputs, input_dtype))
     facts = {
         "classes": about.get("classes") if classes is None else list(map(str, classes)),
@@ -73,11 +79,29 @@ def to_onnx(
         pipeline.inputs = _accepted_inputs(pipeline)
         metadata = {key: json.dumps(value) for key, value in facts.items() if value}
         graph = _checked_graph(pipeline, lengths, metadata) if lengths else _freest_graph(pipeline, metadata)
+    if raw_columns:
+        from trainkit.export.raw_columns import with_raw_columns  # imports onnx
+
+        graph = with_raw_columns(graph, preprocessing)
     with writing(path), replacing(path) as file:
         file.write(graph.SerializeToString())
     if outside:
         names = listing(item.name for item in inputs if item.transformed)
         notify(f"The graph's {names or 'input'} is what these transforms give: {', '.join(outside)}")
+
+
+def _check_raw_columns(preprocessing: dict[str, Any], outside: list[str], states_input: bool) -> None:
+    setting = advice(python="raw_columns", command="--raw-columns")
+    if preprocessing.get("kind") != TableKind.name:
+        raise InputError(f"{setting} is for a run that was trained on a table, and this is not one; leave it out")
+    if states_input:
+        raise InputError(f"with {setting}, the table's columns decide the inputs; give no shape and no dtype")
+    if outside:
+        raise NotExportable(f"the transform {outside[0]} comes between the columns and the model")
+    try:
+        TableKind().check_stored(preprocessing)
+    except (LookupError, TypeError, ValueError) as error:
+        raise InputError(f"the checkpoint's description of its table is damaged: {error}") from None
 
 
 def _split_transforms(transforms: list[Any]) -> tuple[list[Normalize], list[str]]:

@@ -47,7 +47,8 @@ class Pipeline:
         with drawing_from(Generator(0, "exported model", size)):
             outputs = _named(call_model(self.model, tensors | normalized), "output")
         if "std" in self.target:
-            outputs = {name: y.float() * self.target["std"] + self.target["mean"] for name, y in outputs.items()}
+            std, mean = (np.array(self.target[key], float32) for key in ("std", "mean"))
+            outputs = {name: y.float() * std + mean for name, y in outputs.items()}
         return {name: y.detach() for name, y in outputs.items()}  # detach brings a view up to date
 
     def trace(self, inputs: Sequence[ModelInput], size: int, weight_names: Mapping[int, str]) -> Trace:

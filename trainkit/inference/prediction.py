@@ -1,6 +1,6 @@
 """`tk.predict`: from files or arrays to labels, with nothing but a checkpoint."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,9 +24,10 @@ class Prediction(NamedTuple):
 class Predictions(list[Prediction]):
     """A list with a `Prediction` for each sample. `outputs` has the model's own, with a table's target in its units."""
 
-    def __init__(self, rows: Iterable[Prediction], outputs: Nested) -> None:
+    def __init__(self, rows: Iterable[Prediction], outputs: Nested, quantities: Sequence[str] = ()) -> None:
         super().__init__(rows)
         self.outputs = outputs
+        self._quantities = list(quantities)  # the names of a table's targets, if they are several quantities
 
     @property
     def labels(self) -> list[Any]:
@@ -37,9 +38,9 @@ class Predictions(list[Prediction]):
 def predict(run: PathLike, inputs: Any, trust_code: bool = False, *, encoding: str | None = None) -> Predictions:
     """Apply the model of a run folder or a checkpoint to new inputs.
 
-    `inputs` is an array, a path, or a list of paths: images, folders of them, tables, .npz or .npy files. A model with
-    several inputs takes a dict or a tuple of arrays. A path may have the wildcards * and ?. `encoding` is that of
-    tables, if it is not the training table's.
+    `inputs` is an array, a DataFrame, a path, or a list of paths: images, folders of them, tables, .npz or .npy files.
+    A model with several inputs takes a dict or a tuple of arrays. A path may have the wildcards * and ?. `encoding`
+    is that of tables, if it is not the training table's.
 
     tk.predict("runs/first", ["cat.jpg"])  # [Prediction(input='cat.jpg', label='cat', confidence=0.97)]
     """
@@ -59,7 +60,9 @@ def predict(run: PathLike, inputs: Any, trust_code: bool = False, *, encoding: s
     for name, *found in zip(names, *answers.values(), strict=True):
         label, confidence = (from_paths(dict(zip(answers, values, strict=True))) for values in zip(*found, strict=True))
         rows.append(Prediction(name, label, confidence))
-    return Predictions(rows, from_paths(outputs))
+    target = (trained.preprocessing or {}).get("target", {})
+    quantities = [fitted["name"] for fitted in target.get("columns", ()) if "std" in fitted]
+    return Predictions(rows, from_paths(outputs), quantities)
 
 
 def _joined(*parts: NDArray) -> NDArray:

@@ -7,6 +7,7 @@ from trainkit.models.bert import Bert
 from trainkit.models.lenet import LeNet
 from trainkit.models.mobilenet import MobileNetV2
 from trainkit.models.resnet import ResNet18, ResNet34, ResNet50
+from trainkit.models.table_ensemble import TableEnsemble
 from trainkit.models.vgg import VGG
 from trainkit.models.weights import load_weights
 
@@ -15,4 +16,15 @@ alexnet, mobilenet_v2, resnet18, resnet34, resnet50 = AlexNet, MobileNetV2, ResN
 vgg11, vgg13, vgg16, vgg19 = (partial(VGG, depth=depth) for depth in (11, 13, 16, 19))
 vgg11_bn, vgg13_bn, vgg16_bn, vgg19_bn = (partial(VGG, depth=depth, batch_norm=True) for depth in (11, 13, 16, 19))
 
-__all__ = ["VGG", "AlexNet", "Bert", "LeNet", "MobileNetV2", "ResNet18", "ResNet34", "ResNet50", "load_weights"]
+__all__ = [
+    "VGG",
+    "AlexNet",
+    "Bert",
+    "LeNet",
+    "MobileNetV2",
+    "ResNet18",
+    "ResNet34",
+    "ResNet50",
+    "TableEnsemble",
+    "load_weights",
+]

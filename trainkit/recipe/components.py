@@ -84,7 +84,7 @@ class Component:
     def inferable(self) -> list[str]:
         """A recipe may leave out these arguments of a model or layer, as they follow from its input or the labels."""
         names = *self.size_arguments, "normalized_shape", "num_classes", "image_size"
-        names += ("batch_first",) if self.is_built_in else ()
+        names += ("batch_first", *getattr(self.target, "_taken_from_data", ())) if self.is_built_in else ()
         return [name for name in names if name in self.parameters] if self.kind in ("model", "layer") else []
 
     def problems(self, supplied: Collection[str]) -> dict[str, str]:

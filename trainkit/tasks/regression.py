@@ -38,7 +38,7 @@ class Regression(Task):
         return "with quantities to predict"
 
     @property
-    def _scale(self) -> dict[str, float] | None:
+    def _scale(self) -> dict[str, Any] | None:
         column = (self.evidence.preprocessing or {}).get("target", {})
         return column if "std" in column else None
 

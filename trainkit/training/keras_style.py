@@ -8,6 +8,7 @@ import numpy as np
 
 from trainkit.core.tensor import Tensor
 from trainkit.data.batch_form import INPUTS, TARGETS, BatchForm
+from trainkit.data.kinds.tables.formats import is_frame
 from trainkit.errors import InputError, OtherSpelling
 from trainkit.support.notices import notify
 from trainkit.support.other_names import TRAINER_ARGUMENTS
@@ -88,6 +89,8 @@ def _are_targets(x: Any, y: Any, may_be_data: bool) -> bool:
         return _is_array(y) or isinstance(y, dict | tuple)
     if isinstance(y, dict):
         return not isinstance(x, dict) or x.keys() != y.keys()
+    if is_frame(x) and is_frame(y) and not set(x.columns).isdisjoint(y.columns):
+        return False
     if _is_list_of_rows(x):
         x = np.asarray(x)
     if _is_list_of_rows(y) and _is_array(x):

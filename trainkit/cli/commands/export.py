@@ -21,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--input-dtype", choices=["float32", "int32", "int64"], help="for ONNX; default: float32, or int64 for indices"
     )
+    parser.add_argument("--raw-columns", action="store_true", help="for ONNX: take a table's columns as they are")
     shared.add_trust(parser)
 
 
@@ -34,10 +35,17 @@ def run(options: argparse.Namespace) -> None:
         if options.model_only:
             raise InputError("--model-only writes a checkpoint; give -o a .safetensors file")
         export.to_onnx(
-            options.run, out, options.input_shape, input_dtype=options.input_dtype, trust_code=options.trust_code
+            options.run,
+            out,
+            options.input_shape,
+            input_dtype=options.input_dtype,
+            trust_code=options.trust_code,
+            raw_columns=options.raw_columns,
         )
     elif options.input_shape or options.input_dtype:
         raise InputError("--input-shape and --input-dtype are for a .onnx file; leave them out")
+    elif options.raw_columns:
+        raise InputError("--raw-columns is for a .onnx file; leave it out")
     elif options.model_only:
         export.to_model_only(options.run, out, options.trust_code)
     else:

@@ -24,16 +24,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-o", "--out", metavar="RECIPE", type=Path, default=Path("recipe.yaml"), help="default: recipe.yaml"
     )
     parser.add_argument(
-        "--target", metavar="COLUMN", help="a table's column to predict; default: target, label, class or the last"
+        "--target",
+        metavar="COLUMN",
+        action="append",
+        help="a table's column to predict; repeat it for more. Default: target, label, class or the last",
     )
     for key, meaning in _LISTS.items():
         parser.add_argument(f"--{key}", metavar="COLUMN", action="append", help=f"{meaning}; repeat it for more")
-    parser.add_argument("--task", choices=("classification", "regression"), help="for a table or arrays")
+    parser.add_argument("--task", choices=("classification", "regression", "multilabel"), help="for a table or arrays")
     parser.add_argument(
         "--header", type=str.lower, choices=("true", "false"), help="false names a table's columns 1, 2, 3 and so on"
     )
     parser.add_argument("--decimal", metavar="MARK", choices=(".", ","), help="a table's decimal mark, '.' or ','")
     parser.add_argument("--encoding", metavar="NAME", help="of a table that is not Unicode, such as windows-1251")
+    parser.add_argument("--sheet", metavar="NAME", help="of a workbook that has several")
+    parser.add_argument(
+        "--dayfirst", type=str.lower, choices=("true", "false"), help="whether a table's 01/02/2024 is in February"
+    )
+    parser.add_argument(
+        "--features", choices=("rich", "plain"), help="plain gives a table a dense network and no dates; default: rich"
+    )
     parser.add_argument("--pretrained", action="store_true", help="for images: fine-tune ImageNet's ResNet18")
 
 
@@ -48,7 +58,9 @@ def run(options: argparse.Namespace) -> None:
     out: Path = options.out
     _refuse_taken(out)
     settings = {key: getattr(options, key) for key in ("target", *_LISTS, "task", "decimal", "encoding")}
-    settings["header"] = options.header and options.header == "true"
+    settings |= {"sheet": options.sheet, "features": options.features}
+    for key in "header", "dayfirst":
+        settings[key] = getattr(options, key) and getattr(options, key) == "true"
     with advising_init():
         text = starter_recipe(options.data, out, settings, options.pretrained)
     _refuse_taken(out)  # reading the data may have taken minutes

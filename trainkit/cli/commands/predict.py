@@ -43,7 +43,8 @@ def run(options: argparse.Namespace) -> None:
     if is_raw and not isinstance(predictions.outputs, np.ndarray):
         raise InputError("the model has several outputs, and a .npy file holds one; write a .csv, or use tk.predict")
     for label in _by_output(predictions[0].label, predictions.outputs).values():
-        if not is_raw and isinstance(label, np.ndarray) and label.size > _MOST_VALUES_IN_A_CELL:
+        is_too_much = isinstance(label, np.ndarray) and label.size > _MOST_VALUES_IN_A_CELL
+        if is_too_much and not is_raw and not predictions._quantities:
             raise InputError(f"each prediction has the shape {label.shape}, too much for a CSV; add -o FILE.npy")
     if out is None:
         if isinstance(sys.stdout, io.TextIOWrapper):
@@ -75,6 +76,10 @@ def _write_csv(predictions: Any, file: TextIO) -> None:
     from trainkit.support.text import spreadsheet_text
 
     writer = csv.writer(file, lineterminator="\n")
+    if predictions._quantities:
+        writer.writerow(["input", *map(spreadsheet_text, predictions._quantities)])
+        writer.writerows([spreadsheet_text(name), *(f"{x:.9g}" for x in label)] for name, label, _ in predictions)
+        return
     prefixes = list(_by_output(predictions[0].label, predictions.outputs))
     header = [spreadsheet_text(prefix + column) for prefix in prefixes for column in ("label", "confidence")]
     writer.writerow(["input", *header])

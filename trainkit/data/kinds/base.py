@@ -25,7 +25,7 @@ class RecipeKey(NamedTuple):
 
 
 TASK_KEY = RecipeKey(
-    Literal["classification", "regression"] | None,
+    Literal["classification", "regression", "multilabel"] | None,
     None,
     "For a table or arrays; inferred from the target. With `classification`, any numbers in `y` name classes.",
 )

@@ -98,8 +98,10 @@ def _read_layer(given: Any, key: Key, components: Components, kinds: tuple[str, 
 class ModelBuilder:
     """This builds a model for the batch `example`. `classes` is the number of classes in the labels, if any."""
 
-    def __init__(self, document: Document, example: Tensor, classes: int | None) -> None:
-        self._document, self._example, self._classes = document, example, classes
+    def __init__(
+        self, document: Document, example: Tensor, classes: int | None, preprocessing: dict[str, Any] | None = None
+    ) -> None:
+        self._document, self._example, self._classes, self._preprocessing = document, example, classes, preprocessing
 
     def build(self, layer: Layer, seed: int, state_copies: int) -> nn.Module | None:
         """Build the model, or report its first mistake and return None.
@@ -154,7 +156,9 @@ class ModelBuilder:
         raise Reported
 
     def _leaf(self, component: Component, x: Any) -> tuple[nn.Module, Any]:
-        sizes = inferred_sizes(component, x, self._classes, x is self._example) if isinstance(x, Tensor) else {}
+        sizes = {}
+        if isinstance(x, Tensor):
+            sizes = inferred_sizes(component, x, self._classes, x is self._example, self._preprocessing)
         module = component.build(**sizes)
         if not isinstance(module, nn.Module):
             raise InputError(

@@ -25,10 +25,13 @@ _ADVICE = {
 }
 
 
-def inferred_sizes(component: Component, x: Tensor, classes: int | None, is_data: bool) -> dict[str, Any]:
+def inferred_sizes(
+    component: Component, x: Tensor, classes: int | None, is_data: bool, preprocessing: dict[str, Any] | None = None
+) -> dict[str, Any]:
     """Return the arguments that the recipe leaves out, for a layer that gets the batch `x`.
 
     `classes` is the number of classes in the labels, if any. With `is_data`, no layer has changed `x` yet.
+    `preprocessing` is that of the training data.
     """
     shape, parameters, spec = x.shape, component.parameters, component.input_spec
     wanted = [name for name in component.inferable if name not in component.arguments]
@@ -48,6 +51,8 @@ def inferred_sizes(component: Component, x: Tensor, classes: int | None, is_data
             raise ArgumentError(
                 component.label, {"batch_first": "must be true, as a recipe's batches are; leave it out"}
             )
+        if takes_from_data := getattr(component.target, "_arguments_from_data", None):
+            known = dict.fromkeys(wanted) | known | takes_from_data(preprocessing, classes, is_data)
     for name in set(wanted) & set(component.size_arguments):
         known[name] = shape[spec.size_axis] if spec else math.prod(features) if name == "in_features" else shape[1]
     has_default = {name for name, item in parameters.items() if item.default is not item.empty}

@@ -15,7 +15,7 @@ from trainkit.data.transforms.base import refuse_channels_last
 from trainkit.errors import InputError
 from trainkit.recipe.starter.draft import Draft, as_yaml, with_comment
 from trainkit.recipe.starter.locations import can_validate_on, find_locations
-from trainkit.recipe.starter.networks import add_convolutional_network, add_dense_network
+from trainkit.recipe.starter.networks import add_convolutional_network, add_dense_network, add_table_ensemble
 from trainkit.recipe.starter.pretrained import use_pretrained
 from trainkit.recipe.starter.transforms import add_augmentation, add_transforms
 from trainkit.support.notices import notify
@@ -78,6 +78,9 @@ def _add_model_and_scores(draft: Draft, task: Task, samples: int) -> None:
         target_size = _add_loss_for_quantities(draft, np.asarray(targets, np.float64))
     if is_image:
         add_convolutional_network(draft, samples, shape, task.outputs_needed())
+        return
+    if (task.evidence.preprocessing or {}).get("features") == "rich":
+        add_table_ensemble(draft, samples, has_classes=not isinstance(task, Regression))
         return
     add_dense_network(draft, samples, task.outputs_needed(), flatten=len(shape) > 1, size=target_size)
     if targets is None and len(shape) > 1:

@@ -42,6 +42,10 @@ class Draft:
     epochs: int = 10
     batch_size: int = 32
     images: Images | None = None
+    model_comment: str = "each layer's input size is inferred; `trainkit summary THIS_FILE` shows the shapes"
+    dropout_setting: str = "Dropout's p"
+    betas: list[float] | None = None
+    schedule: str = "OneCycleLR"
 
     def text(self, folder: Path) -> str:
         """Return the recipe as the text of a file in this folder."""
@@ -56,6 +60,7 @@ class Draft:
             is_test = re.search(r"(^|:)test", Path(self.val).name.lower())
             note = "  # it picks the best epoch; write 0.1 to keep it unseen" if is_test else ""
             val = _location(self.val, folder) + note
+        betas = f", betas: {self.betas}" if self.betas else ""
         lines = [
             *(with_comment("", sentence) for sentence in self.about),
             "# Train with `trainkit fit THIS_FILE`. Overrides try other values: fit.epochs=50 optimizer.lr=1e-3",
@@ -66,14 +71,14 @@ class Draft:
             f"  val: {val}",
             *_indented(data),
             "",
-            "model:  # each layer's input size is inferred; `trainkit summary THIS_FILE` shows the shapes",
+            f"model:  # {self.model_comment}",
             *_indented(self.model),
             "",
             *self.other,
             f"metrics: [{', '.join(self.metrics)}]",
-            "# If training scores are far better than validation's, raise weight_decay or Dropout's p.",
-            f"optimizer: {{type: AdamW, lr: {self.rate}, weight_decay: {self.weight_decay}}}",
-            "schedule: OneCycleLR  # the rate rises to lr, then falls to nearly 0 by the last epoch",
+            f"# If training scores are far better than validation's, raise weight_decay or {self.dropout_setting}.",
+            f"optimizer: {{type: AdamW, lr: {self.rate}, weight_decay: {self.weight_decay}{betas}}}",
+            f"schedule: {self.schedule}  # the rate rises to lr, then falls to nearly 0 by the last epoch",
             f"fit: {{epochs: {self.epochs}, batch_size: {self.batch_size}}}",
             f"checkpoint: {{monitor: {self.monitor}}}  # picks the epoch that evaluate and predict use",
         ]

@@ -53,3 +53,15 @@ def add_dense_network(draft: Draft, samples: int, outputs: int, flatten: bool = 
         layers += [f"{{type: Linear, out_features: {width}}}", "SiLU", f"{{type: Dropout, p: {dropout}}}"]
     layers.append(f"{{type: Linear, out_features: {outputs}}}")
     draft.model = ["layers:", *(f"  - {layer}" for layer in layers)]
+
+
+def add_table_ensemble(draft: Draft, rows: int, has_classes: bool) -> None:
+    """Write a `TableEnsemble`, which takes its sizes from the table."""
+    if isinstance(draft.val, float) and rows >= 200:  # a tenth of fewer rows would tell too little
+        draft.val = 0.1
+    draft.batch_size = 128 if rows < 20_000 else 256 if rows < 200_000 else 512
+    draft.epochs = min(max(round(1500 / math.ceil(rows / draft.batch_size)), 5), _MOST_EPOCHS)
+    draft.rate, draft.weight_decay, draft.betas = 0.005, 0.1, [0.9, 0.95]
+    draft.schedule = "{type: OneCycleLR, pct_start: 0.2, cycle_momentum: false}"
+    draft.model = ["type: TableEnsemble", "dropout: 0.1"]
+    draft.model_comment, draft.dropout_setting = "small networks whose answers are averaged", "dropout"

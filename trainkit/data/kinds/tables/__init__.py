@@ -1,1 +1,1 @@
-"""This package opens tables in CSV and TSV files."""
+"""This package opens tables in text files, workbooks, Parquet files and DataFrames."""

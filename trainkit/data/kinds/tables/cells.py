@@ -6,7 +6,7 @@ import io
 import itertools
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -22,21 +22,12 @@ from trainkit.data.kinds.tables.header import (
     loose_name,
     tidy,
 )
-from trainkit.errors import InputError, brief, listing, suggestion
+from trainkit.errors import InputError, brief, lines, listing, suggestion
 from trainkit.support.advice import advice
 from trainkit.support.decoding import decode
 from trainkit.support.notices import notify, warn
 
-SUFFIXES = (
-    ".csv",
-    ".tsv",
-    ".tab",
-    ".txt",
-    ".data",
-    ".xlsx",
-    ".xls",
-    ".ods",
-)  # workbooks only to be refused with a remedy
+SUFFIXES = ".csv", ".tsv", ".tab", ".txt", ".data"
 TEXT = np.dtypes.StringDType()
 
 _SEPARATORS = "\t;,|"  # a tie goes to the first: decimal commas split the rows of a semicolon file evenly too
@@ -53,11 +44,12 @@ _TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|totale|totaal|avera
 class Cells:
     """This is a table as text: the name of each column, and an array of strings for it."""
 
-    path: Path
+    path: Path | str  # or what messages call a DataFrame
     separator: str
     names: list[str]  # "" where the header has none
     columns: list[NDArray]
     lines: NDArray  # of each row in the file, from 1
+    typed: frozenset[str] = frozenset()  # columns that held numbers and not text, so their decimal mark is a point
 
     def place_of(self, name: str) -> int | None:
         """Return the index of the column `name`, or None. Letter case and spacing count only to tell two apart."""
@@ -73,6 +65,15 @@ class Cells:
             raise InputError(f"{self.path} has no column {brief(given)}, {role}. {suggestion(given, self.names)}")
         return self.names[place]
 
+    def refuse_unknown(self, roles: dict[str, str]) -> None:
+        """Name all the columns among these that the table lacks, each with its role."""
+        unknown = [name for name in roles if self.place_of(name) is None]
+        if len(unknown) > 1:
+            lacked = (f"  {brief(name)}, {roles[name]}. {suggestion(name, self.names)}" for name in unknown)
+            raise InputError(lines(f"{self.path} has no column", *lacked))
+        for name in unknown:
+            self.name_of(name, roles[name])
+
     def __getitem__(self, name: str) -> NDArray:
         return self.columns[self.names.index(self.name_of(name, "which the model takes"))]
 
@@ -84,6 +85,11 @@ class Cells:
         """Return the table with other text in one column."""
         replaced = self.place_of(name)
         return replace(self, columns=[texts if place == replaced else own for place, own in enumerate(self.columns)])
+
+    def renamed(self, names: list[str]) -> "Cells":
+        """Return the table with these names for its columns."""
+        typed = frozenset(new for old, new in zip(self.names, names, strict=True) if old in self.typed)
+        return replace(self, names=names, typed=typed)
 
     def without_empty_end(self) -> "Cells":
         """Return the table without the empty columns that separators at the ends of the lines make."""
@@ -123,32 +129,63 @@ def read_cells(
     separator = _separator(content, path, () if header is False else expected)
     top = _top_rows(content, separator, path)
     start = top.pop(0)[0] if _STATED_SEPARATOR.match(content) else 0
-    if not top:
-        raise InputError(f"{path} is empty")
-    if header is False:
-        names = [str(place + 1) for place in range(len(top[0][1]))]
-    else:
+    if header is not False and top:
         is_quoted = bool(re.match(rb'"[^\r\n]*[\r\n]+"', content))
         if has_row_names(top, expected, is_quoted, separator):
             notify(f"{path}: the header is one name short, so each row's first field is taken for its name, as in R.")
             top[0][1].insert(0, "")
+    below = itertools.dropwhile(lambda row: row[0] <= start, _rows(content, separator, path))
+    return _cells_below_header(top, below, separator, path, expected, known, header, to_predict)[0]
+
+
+def cells_of_rows(
+    rows: Callable[[], Iterator[Row]],
+    path: Path,
+    expected: Collection[str],
+    known: Collection[str],
+    header: bool | None,
+    to_predict: bool,
+) -> tuple[Cells, list[int]]:
+    """Do as `read_cells` for rows that are split into cells already. Also return each column's place in the rows."""
+    top = list(itertools.islice(filter(_is_filled, rows()), _ROWS_TO_LOOK_AT))
+    return _cells_below_header(top, rows(), ",", path, expected, known, header, to_predict)
+
+
+def _cells_below_header(
+    top: list[Row],
+    rows: Iterator[Row],
+    separator: str,
+    path: Path,
+    expected: Collection[str],
+    known: Collection[str],
+    header: bool | None,
+    to_predict: bool,
+) -> tuple[Cells, list[int]]:
+    """Find the header among the `top` rows, and return the rows below it with the places of the columns in use."""
+    if not top:
+        raise InputError(f"{path} is empty")
+    if header is False:
+        start, names = 0, [str(place + 1) for place in range(len(top[0][1]))]
+    else:
         place = header_place(top, expected)
         if titles := [line for line, _ in top[:place]]:
             notify(f"{path}: the header is row {top[place][0]}; left out what is above it, in row {listing(titles)}.")
         if header is None:
             check_names(top[place:], path, expected)
         start, names = top[place]
-    below = itertools.dropwhile(lambda row: row[0] <= start, _rows(content, separator, path))
+    below = itertools.dropwhile(lambda row: row[0] <= start, rows)
     rows = _padding_empty(below, len(names), path) if to_predict else filter(_is_filled, below)
     cells = _gather_columns(rows, names, separator, path, has_header=header is not False)
+    places = [place for place, name in enumerate(cells.names) if name or (cells.columns[place] != "").any()]
+    cells = replace(cells, names=[cells.names[i] for i in places], columns=[cells.columns[i] for i in places])
     _refuse_totals(cells, known)
-    return cells
+    return cells, places
 
 
 def _text_of(content: bytes, path: Path, encoding: str | None) -> str:
     """Decode the file. Refuse it if it is damaged, and show the user a sample if it is not Unicode."""
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
-        raise InputError(f"{path} is a workbook or an archive, not text; save it as CSV")
+        raise InputError(f"{path} is a workbook or an archive, not text; save it as CSV, or end its name in .xlsx")
     decoded = decode(content, encoding)
     text = decoded.text
     setting = advice(
@@ -256,8 +293,7 @@ def _gather_columns(rows: Iterator[Row], header: list[str], separator: str, path
     if not pieces[0]:
         raise InputError(f"{path} has a header and no rows below it")
     columns = [np.concatenate(pieces.pop(0)) for _ in names]
-    kept = [place for place, name in enumerate(names) if name or (columns[place] != "").any()]
-    return Cells(path, separator, [names[i] for i in kept], [columns[i] for i in kept], np.concatenate(lines))
+    return Cells(path, separator, names, columns, np.concatenate(lines))
 
 
 def _refuse_totals(cells: Cells, known: Collection[str]) -> None:

@@ -10,15 +10,15 @@ import numpy as np
 
 from trainkit.core.dtypes import NDArray, float32
 from trainkit.data.kinds.tables.cells import TEXT, Cells
-from trainkit.data.kinds.tables.values import Categories, Numbers, categories, counted, holds_numbers, merged
+from trainkit.data.kinds.tables.values import Categories, Dates, Numbers, categories, counted, holds_numbers, merged
 from trainkit.data.labels import FEW_CLASSES, ROWS_TO_JUDGE_BY, are_few_whole_numbers, count_rows
 from trainkit.errors import brief, listing
 
-Values = Numbers | Categories
+Values = Numbers | Categories | Dates
 Fitted = dict[str, Any]  # a column in the checkpoint's `preprocessing`
 
 MOST_CATEGORIES = 200
-IDENTIFIER = "like an identifier"
+IDENTIFIER, DATES = "like an identifier", "dates"
 _TARGET_NAMES = "target", "label", "class"
 _NUMBERED = "case|customer|employee|order|passenger|patient|person|record|row|sample|serial|student|study|subject|user"
 _IDENTIFIER = re.compile(
@@ -76,13 +76,13 @@ def is_named_identifier(name: str, distinct: int, rows: int) -> bool:
     return bool(_IDENTIFIER.fullmatch(name) or _INDEX.fullmatch(name)) and 2 * distinct > rows
 
 
-def reason_to_leave_out(name: str, column: Values) -> str | None:
+def reason_to_leave_out(name: str, column: Numbers | Categories) -> str | None:
     """Return why a model cannot learn from this column (it holds dates, identifiers or nothing), or None."""
     if isinstance(column, Categories):
         counts = counted(column)
         del counts[""]
         if counts and all(map(_DATE.fullmatch, counts)):
-            return "dates"
+            return DATES
         distinct, rows = len(counts), counts.total()
         is_identifier = rows >= ROWS_TO_JUDGE_BY and distinct > rows * (0.5 if distinct > MOST_CATEGORIES else 0.9)
     else:
@@ -107,7 +107,7 @@ def feature_categories(cells: Cells, name: str, keeps_na: bool = False) -> Categ
     return merged(map(folded, found.names), found.codes)
 
 
-def fit_column(name: str, column: Values, rows: NDArray) -> Fitted:
+def fit_column(name: str, column: Numbers | Categories, rows: NDArray) -> Fitted:
     """Return what a checkpoint stores of a column: the categories, or the mean and spread, of these rows."""
     if isinstance(column, Categories):
         commonest = sorted(counted(column, rows).items(), key=lambda item: (-item[1], item[0]))[:MOST_CATEGORIES]

@@ -8,12 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from trainkit.data.kinds.tables import columns, spellings
-from trainkit.data.kinds.tables.cells import Cells, read_cells
+from trainkit.data.kinds.tables import columns, formats, spellings
+from trainkit.data.kinds.tables.cells import Cells
 from trainkit.data.kinds.tables.columns import Values
+from trainkit.data.kinds.tables.formats.workbooks import Sheet
 from trainkit.data.kinds.tables.options import Options
+from trainkit.data.kinds.tables.rich.dates import DateReader, holds_dates
 from trainkit.data.kinds.tables.table import Table
-from trainkit.data.kinds.tables.targets import check_classes, rows_with_targets
+from trainkit.data.kinds.tables.targets import (
+    check_classes,
+    holds_yes_or_no,
+    rows_with_targets,
+    target_columns,
+    yes_or_no,
+)
 from trainkit.data.kinds.tables.values import (
     NA_WORDS,
     Categories,
@@ -43,15 +51,17 @@ class NothingToLearnFrom(InputError):
         return table
 
 
-def training_cells(path: Path, options: Options) -> Cells:
-    """Read the cells of a file to train on."""
-    cells = read_cells(path, [options.target] if options.target else (), (), options.encoding, options.header)
+def training_cells(data: formats.TableData, options: Options) -> Cells:
+    """Read the cells of a file or a DataFrame to train on."""
+    formats.refuse_unused(data, options.encoding, options.header, options.sheet)
+    cells = formats.open_cells(data, options.targets, (), options.encoding, options.header, sheet=Sheet(options.sheet))
     return cells.without_empty_end() if options.header is False else cells
 
 
 def table_to_train_on(cells: Cells, options: Options) -> Table:
     """Interpret the cells of a training file. Whatever the options leave open is inferred."""
-    read_as = functools.partial(_read_as_stored, cells.path.absolute(), str(cells.path), options)
+    again = cells.path.absolute() if isinstance(cells.path, Path) else cells  # a file's cells would take memory
+    read_as = functools.partial(_read_as_stored, again, cells.path, options)
     try:
         table = _Interpreter(cells, options).table()
     except NothingToLearnFrom as error:
@@ -61,29 +71,30 @@ def table_to_train_on(cells: Cells, options: Options) -> Table:
     return table
 
 
-def _read_as_stored(path: Path, name: str, options: Options, stored: dict[str, Any]) -> Table | None:
-    """Read a file again with the choices of a stored run. Return None if the options or the file rule them out."""
-    target = stored["target"]["name"]
-    options = replace(options, target=options.target or target)
-    cells = training_cells(path, options)
-    if not {target, *(fitted["name"] for fitted in stored["columns"])} <= set(cells.names):
+def _read_as_stored(source: Path | Cells, name: Path | str, options: Options, stored: dict[str, Any]) -> Table | None:
+    """Read a table again with the choices of a stored run. Return None if the options or the table rule them out."""
+    targets = [fitted["name"] for fitted in target_columns(stored)]
+    options = replace(options, target=options.targets or targets)
+    cells = source if isinstance(source, Cells) else training_cells(source, options)
+    if not {*targets, *(fitted["name"] for fitted in stored["columns"])} <= set(cells.names):
         return None
-    return _Interpreter(replace(cells, path=Path(name)), options, stored).table()
+    return _Interpreter(replace(cells, path=name), options, stored).table()
 
 
 def with_words_settled(cells: Cells, options: Options) -> Options:
     """Return options that list each column with a few words among its numbers, and tell the user how."""
     reading, options = _Interpreter(cells, options), replace(options)
+    must_be_quantity = options.task == "regression" or len(reading.targets) > 1
     for name in reading.names:
         texts = cells[name]
         if name in reading.as_text | reading.as_numbers or not holds_numbers(texts):
             continue
         if not (words := words_among(texts)).any():
             continue
-        distinct, is_target = len(set(texts.tolist())), name == reading.target
+        distinct, is_target = len(set(texts.tolist())), name in reading.targets
         if not is_target and columns.is_named_identifier(name, distinct, len(texts)):
             key, effect = "drop", "it looks like an identifier"
-        elif columns.are_levels(distinct, len(texts)) and not (is_target and options.task == "regression"):
+        elif columns.are_levels(distinct, len(texts)) and not (is_target and must_be_quantity):
             key, effect = "categorical", "each value is a category"
         else:
             key, effect = "numeric", "such words count as missing"
@@ -101,24 +112,27 @@ class _Interpreter:
         self._facts: dict[str, Any] = {"kind": "table", "separator": cells.separator}
         self._keeps_na: list[str] = []
         self._decimal = ""
-        self._left_out = {cells.name_of(name, "which `drop` names"): "dropped" for name in options.drop}
-        self.as_text = {cells.name_of(name, "which `categorical` names") for name in options.categorical}
-        self.as_numbers = {cells.name_of(name, "which `numeric` names") for name in options.numeric}
+        listed = ((key, name) for key in ("drop", "categorical", "numeric") for name in getattr(options, key))
+        roles = {name: f"which `{key}` names" for key, name in listed}
+        cells.refuse_unknown(dict.fromkeys(options.targets, "which is to be the target") | roles)
+        self._left_out = {cells.name_of(name, ""): "dropped" for name in options.drop}
+        self.as_text = {cells.name_of(name, "") for name in options.categorical}
+        self.as_numbers = {cells.name_of(name, "") for name in options.numeric}
         inputs = stored["columns"] if stored else []
         self._wanted = self.as_text | self.as_numbers | {fitted["name"] for fitted in inputs}
         self._stored_as_text = {fitted["name"] for fitted in inputs if "categories" in fitted}
         self.names = [cells.name_of(name, "") for name in cells.names if name and name not in self._left_out]
-        self.target = self._choose_target()
+        self.targets = self._choose_targets()
         identifiers = {name for name, why in (stored or {}).get("left_out", {}).items() if why == columns.IDENTIFIER}
         for name in self.names:  # before rows with no target are left out, which would break the count
-            if name in self._wanted or name == self.target:
+            if name in self._wanted or name in self.targets:
                 continue
             if name in identifiers or columns.numbers_rows(name, cells[name]):
                 self._left_out[name] = columns.IDENTIFIER
         self.names = [name for name in self.names if name not in self._left_out]
 
-    def _choose_target(self) -> str:
-        cells, given = self._cells, self._options.target
+    def _choose_targets(self) -> list[str]:
+        cells = self._cells
         if len(self.names) < 2:
             raise InputError(
                 f"{cells.path} needs a target and another column, and has {listing(map(brief, self.names)) or 'none'}; "
@@ -126,35 +140,64 @@ class _Interpreter:
             )
         if both := sorted(self.as_text & self.as_numbers):
             raise InputError(f"{brief(both[0])} is in both `categorical` and `numeric`; take it out of one")
-        target = (
-            cells.name_of(given, "which is to be the target") if given else columns.likely_target(cells, self.names)
+        targets = [cells.name_of(name, "") for name in self._options.targets]
+        targets = targets or [columns.likely_target(cells, self.names)]
+        for target in targets:
+            if target in self._left_out or (target in self.as_text and self._options.task == "regression"):
+                setting = "drop" if target in self._left_out else "categorical"
+                raise InputError(f"{brief(target)} is the target; take it out of `{setting}`")
+            if targets.count(target) > 1:
+                raise InputError(f"{brief(target)} is named as a target twice; name it once")
+        return targets
+
+    def _stated_task(self) -> str | None:
+        """Return the task that the user states, or that several targets imply."""
+        cells, task = self._cells, self._options.task
+        if len(self.targets) == 1 or task in ("regression", "multilabel"):
+            return task
+        are_labels = all(holds_yes_or_no(cells[name]) and name not in self.as_numbers for name in self.targets)
+        others = [name for name in self.targets if not self._is_numeric(name)]
+        if task is None and (are_labels or not others):
+            return "multilabel" if are_labels else "regression"
+        problem = "the task is classification" if task else f"{listing(map(brief, others))} holds categories"
+        raise InputError(
+            f"{cells.path}: several targets are all quantities (regression), or all yes or no (multilabel), and "
+            f"{problem}. Train a model of its own for each column of classes"
         )
-        if target in self._left_out or (target in self.as_text and self._options.task == "regression"):
-            setting = "drop" if target in self._left_out else "categorical"
-            raise InputError(f"{brief(target)} is the target; take it out of `{setting}`")
-        return target
 
     def table(self) -> Table:
         """Read the columns, and return the table with statistics of all its rows."""
-        options, target = self._options, self.target
+        options, targets = self._options, self.targets
         for name in (name for name in self.names if name in self.as_numbers):
             self._take_as_numbers(name)
-        is_quantity = options.task == "regression" or self._is_numeric(target)
+        task = self._stated_task()
+        is_quantity = task == "regression" or (task != "multilabel" and self._is_numeric(targets[0]))
         self._keeps_na = [name for name in self.names if self._has_na_as_value(name)]
-        cells = self._cells = rows_with_targets(self._cells, target, is_quantity, target in self._keeps_na)
-        numeric = [name for name in self.names if name != target and self._is_numeric(name)]
-        reader = NumberReader(cells, [*numeric, target] if is_quantity else numeric, options.decimal)
+        for target in targets:
+            self._cells = rows_with_targets(self._cells, target, is_quantity, target in self._keeps_na)
+        cells = self._cells
+        numeric = [name for name in self.names if name not in targets and self._is_numeric(name)]
+        reader = NumberReader(cells, [*numeric, *targets] if is_quantity else numeric, options.decimal)
         self._decimal = cells.mark_of_categories(reader.decimal)
         parsed = self._inputs(reader, set(numeric))
-        values = reader.numbers(target) if is_quantity else None
-        task = options.task or ("regression" if target in self.as_numbers else columns.likely_task(values))
-        parsed[target] = values if values is not None and task == "regression" else self._classes(values)
-        facts = self._facts | {"task": task, "target": {"name": target}, "left_out": self._left_out}
+        for target in targets:
+            values = reader.numbers(target) if is_quantity else None
+            task = task or ("regression" if target in self.as_numbers else columns.likely_task(values))
+            if task == "multilabel":
+                parsed[target] = yes_or_no(cells, target)
+            else:
+                parsed[target] = values if values is not None and task == "regression" else self._classes(values)
+        output = {"columns": [{"name": name} for name in targets]}
+        facts = self._facts | {"task": task, "target": output, "left_out": self._left_out}
         facts["decimal"] = reader.decimal or ""
         if self._keeps_na:
             facts["keeps_na"] = self._keeps_na
         if options.encoding:
             facts["encoding"] = options.encoding
+        if options.sheet is not None:
+            facts["sheet"] = options.sheet
+        if options.features == "rich":
+            facts["features"] = "rich"
         if options.header is False:
             facts["width"] = len(cells.names)
         return Table.fitted(str(cells.path), parsed, cells.lines, np.arange(len(cells.lines)), facts)
@@ -163,6 +206,10 @@ class _Interpreter:
         if name in self.as_numbers or name in self.as_text:
             return name in self.as_numbers
         return name not in self._stored_as_text and holds_numbers(self._cells[name])
+
+    def _holds_dates(self, name: str) -> bool:
+        is_text = name in self.as_text or name in self._stored_as_text
+        return self._options.features == "rich" and not is_text and holds_dates(self._cells[name])
 
     def _take_as_numbers(self, name: str) -> None:
         """Empty the cells of a column that hold no number, and have later files read likewise."""
@@ -187,20 +234,28 @@ class _Interpreter:
         if len(others) == len(found) - ("" in found) or (others and spellings.truths_in(others)):
             return False
         # An input's missing values are a category anyway, so NA only needs telling from other gaps.
-        return not all(map(spellings.is_number, others)) and (name == self.target or "" in found)
+        return not all(map(spellings.is_number, others)) and (name in self.targets or "" in found)
 
     def _inputs(self, reader: NumberReader, numeric: set[str]) -> dict[str, Values]:
         cells, parsed = self._cells, dict[str, Values]()
-        for name in (name for name in self.names if name != self.target):
-            values: Values
+        inputs = [name for name in self.names if name not in self.targets]
+        dated = [name for name in inputs if name not in numeric and self._holds_dates(name)]
+        date_reader = DateReader(cells, dated, self._options.dayfirst)
+        is_rich = self._options.features == "rich"
+        for name in inputs:
+            values: Numbers | Categories
+            if name in dated:
+                parsed[name] = date_reader.dates(name)
+                continue
             if name in numeric:
                 values = reader.numbers(name)
             else:
                 values = columns.feature_categories(cells, name, name in self._keeps_na)
             if name not in self._wanted and (reason := columns.reason_to_leave_out(name, values)):
-                self._left_out[name] = reason
+                self._left_out[name] = "unclear dates, or codes" if is_rich and reason == columns.DATES else reason
             elif isinstance(values, Categories):
-                parsed[name] = self._merged(name, values, spellings.unified(values, self._decimal))
+                values = self._merged(name, values, spellings.unified(values, self._decimal))
+                parsed[name] = spellings.with_unusual_spellings(values, cells[name]) if is_rich else values
             else:
                 parsed[name] = values
         self._left_out |= {
@@ -222,15 +277,16 @@ class _Interpreter:
 
     def _classes(self, numbers: Numbers | None) -> Categories:
         """Read the target as classes. `numbers` are its values, if they are numbers and not `categorical`."""
-        found = categories(self._cells[self.target], self.target in self._keeps_na)
+        (target,) = self.targets
+        found = categories(self._cells[target], target in self._keeps_na)
         if numbers is None:
             alike = spellings.unified(found, self._decimal)
         else:
             meanings = np.empty(len(found.names))
             meanings[found.codes] = numbers.values
             alike = spellings.merged_by_meaning(found, meanings.tolist())
-        found = self._merged(self.target, found, alike)
-        check_classes(self._cells, self.target, found, is_stated=self.target in self.as_text)
+        found = self._merged(target, found, alike)
+        check_classes(self._cells, target, found, is_stated=target in self.as_text)
         return found
 
     def _merged(self, name: str, found: Categories, alike: Categories) -> Categories:

@@ -1,4 +1,4 @@
-"""`TableKind` opens CSV and TSV files, and describes their columns for `trainkit init`."""
+"""`TableKind` opens tables of every format, and describes their columns for `trainkit init`."""
 
 import os
 from pathlib import Path
@@ -7,20 +7,25 @@ from typing import Annotated, Any, ClassVar, Literal, cast
 from annotated_types import Ge, MinLen
 
 from trainkit.data.kinds.base import TASK_KEY, DataKind, Line, Location, Preprocessing, RecipeKey, Settings, Starter
-from trainkit.data.kinds.tables.cells import SUFFIXES
-from trainkit.data.kinds.tables.columns import describe_column
+from trainkit.data.kinds.tables.formats import SUFFIXES
 from trainkit.data.kinds.tables.interpreting import table_to_train_on, training_cells, with_words_settled
 from trainkit.data.kinds.tables.options import Options
 from trainkit.data.kinds.tables.reading import read_table, read_table_like
-from trainkit.data.kinds.tables.table import Table, check_preprocessing
+from trainkit.data.kinds.tables.table import Table, check_preprocessing, describe_column
+from trainkit.data.kinds.tables.targets import target_columns
 from trainkit.data.sources import Source
 from trainkit.errors import InputError, brief, listing
 from trainkit.support.notices import notify
 from trainkit.support.registry import register
 
 _COLUMNS_IN_COMMENTS = 40
+_TASK_COMMENTS = {
+    "plain": "if you change it, give the last layer one output, or one for each class",
+    "rich": "if you change it, change the metrics too",
+}
 _Name = Annotated[str, MinLen(1), "a name"]
 _Place = Annotated[int, Ge(0), "a number"]
+_Names = Annotated[list[_Name | _Place], MinLen(1), "a list of them"]
 
 
 @register("data kind")
@@ -30,7 +35,9 @@ class TableKind(DataKind):
     name, plural = "table", "tables"
     keys: ClassVar = {
         "target": RecipeKey(
-            _Name | _Place | None, None, "A table's column to predict: `target`, `label` or `class`, or else the last."
+            _Name | _Place | _Names | None,
+            None,
+            "A table's column to predict, or a list of them. By default `target`, `label` or `class`, or the last.",
         ),
         "drop": RecipeKey(list[Any], [], "A table's columns to leave out."),
         "categorical": RecipeKey(list[Any], [], "A table's columns that hold categories, whatever they look like."),
@@ -43,6 +50,13 @@ class TableKind(DataKind):
         "encoding": RecipeKey(
             _Name | None, None, "A table's encoding, such as `windows-1251`, if it is not Unicode or Windows-1252."
         ),
+        "sheet": RecipeKey(_Name | _Place | None, None, "The name of the sheet to read, if a workbook has several."),
+        "features": RecipeKey(
+            Literal["plain", "rich"] | None,
+            None,
+            "`rich` reads a table's dates, scales its numbers robustly, and keeps thousands of categories.",
+        ),
+        "dayfirst": RecipeKey(bool | None, None, "Whether a table's 01/02/2024 is in February, if no date shows it."),
     }
 
     def recognises(self, location: Location) -> bool:
@@ -60,9 +74,10 @@ class TableKind(DataKind):
     def report_choices(self, train: Source) -> Settings:
         table = cast(Table, train)
         notify(table.describe())
-        return {"target": table.preprocessing["target"]["name"], "task": table.preprocessing["task"]}
+        return {"target": _target_setting(table.preprocessing), "task": table.preprocessing["task"]}
 
     def starter(self, train: Location, val: Location | None, settings: Settings) -> Starter:
+        settings = settings | {"features": settings["features"] or "rich"}
         cells = training_cells(Path(train), Options(**settings))
         options = with_words_settled(cells, Options(**settings))
         table = table_to_train_on(cells, options)
@@ -78,14 +93,24 @@ class TableKind(DataKind):
         if len(inputs) > _COLUMNS_IN_COMMENTS:
             inputs[_COLUMNS_IN_COMMENTS:] = [f"  and {len(inputs) - _COLUMNS_IN_COMMENTS:,} more"]
         lines = [
-            Line("target", found["target"]["name"]),
-            Line("task", found["task"], "if you change it, give the last layer one output, or one for each class"),
+            Line("target", _target_setting(found)),
+            Line("task", found["task"], _TASK_COMMENTS[settings["features"]]),
+            Line("features", settings["features"], "rich gives dates, embeddings and robust scaling"),
             Line("drop", options.drop, "columns to leave out"),
             Line("categorical", options.categorical, "columns of numbers that are codes, such as postcodes"),
             Line("numeric", options.numeric, "columns that are numbers, whatever they look like"),
             Line(comment="The inputs, which are scaled and encoded by the training rows:"),
             *(Line(comment=text) for text in (*inputs, *left_out)),
         ]
-        lines[:0] = [Line(key, settings[key]) for key in ("encoding", "header", "decimal") if settings[key] is not None]
+        stated = (key for key in ("sheet", "encoding", "header", "decimal", "dayfirst") if settings[key] is not None)
+        lines[:0] = [Line(key, settings[key]) for key in stated]
         what = f"one of {len(classes)} classes: {listing(classes)}" if classes else "a quantity"
-        return Starter(table, f"{len(table):,} rows, to predict {brief(found['target']['name'])}, {what}.", lines)
+        if "columns" in found["target"]:
+            what = "labels that may all apply" if classes else "quantities"
+        targets = listing(brief(fitted["name"]) for fitted in target_columns(found))
+        return Starter(table, f"{len(table):,} rows, to predict {targets}, {what}.", lines)
+
+
+def _target_setting(preprocessing: Preprocessing) -> str | list[str]:
+    names = [fitted["name"] for fitted in target_columns(preprocessing)]
+    return names[0] if len(names) == 1 else names

@@ -1,16 +1,19 @@
 """`Options` holds what the user says about a table, so that it need not be guessed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from trainkit.errors import InputError, brief
+from trainkit.support.advice import data_setting
+
+TASKS = "classification", "regression", "multilabel"
 
 
 @dataclass
 class Options:
     """These are the arguments of `read_table`, which are also a table's keys in a recipe."""
 
-    target: str | None = None
+    target: str | Sequence[str] | None = None
     drop: Sequence[str] = ()
     categorical: Sequence[str] = ()
     task: str | None = None
@@ -18,16 +21,35 @@ class Options:
     encoding: str | None = None
     header: bool | None = None
     numeric: Sequence[str] = ()
+    features: str | None = None
+    dayfirst: bool | None = None
+    sheet: str | None = None
 
     def __post_init__(self) -> None:
-        if self.task not in (None, "classification", "regression") or self.decimal not in (None, ".", ","):
+        if self.task not in (None, *TASKS) or self.decimal not in (None, ".", ","):
             raise InputError(
-                f"task is classification or regression, and decimal '.' or ','; got {self.task!r}, {self.decimal!r}"
+                f"task is classification, regression or multilabel, and decimal '.' or ','; got {self.task!r}, "
+                f"{self.decimal!r}"
             )
-        if not isinstance(self.header, bool | None):  # to pandas, header=0 means that there is one
-            raise InputError(f"header is True, False, or None to infer it; got {brief(self.header)}")
+        if self.features not in (None, "plain", "rich"):
+            raise InputError(f"features is 'plain' or 'rich'; got {brief(self.features)}")
+        for key in "header", "dayfirst":  # to pandas, header=0 means that there is one
+            if not isinstance(getattr(self, key), bool | None):
+                raise InputError(f"{key} is True, False, or None to infer it; got {brief(getattr(self, key))}")
+        if self.dayfirst is not None and self.features != "rich":
+            raise InputError(
+                f"{data_setting('dayfirst')} is for dates, which are read only if {data_setting('features')} is rich"
+            )
         # A name may come as a number: YAML reads 2024 as one, and columns with no header are named 1, 2, 3.
-        self.target = None if self.target is None else str(self.target)
+        self.sheet = None if self.sheet is None else str(self.sheet)
         for key in "drop", "categorical", "numeric":
             names = getattr(self, key)
             setattr(self, key, [names] if isinstance(names, str) and names else list(map(str, names)))
+
+    @property
+    def targets(self) -> list[str]:
+        """These are the columns that the user named to predict, which may be none."""
+        if self.target is None or self.target == "":
+            return []
+        is_one = isinstance(self.target, str) or not isinstance(self.target, Iterable)
+        return [str(self.target)] if is_one else list(map(str, self.target))

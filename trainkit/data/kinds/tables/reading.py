@@ -1,31 +1,29 @@
 """This module opens a table, either afresh to train on, or in the way that a trained model expects."""
 
 import math
-import os
 from collections.abc import Sequence
-from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from trainkit.data.kinds.tables import columns, spellings
-from trainkit.data.kinds.tables.cells import TEXT, Cells, read_cells
+from trainkit.data.kinds.tables import columns, formats, spellings
+from trainkit.data.kinds.tables.cells import TEXT, Cells
 from trainkit.data.kinds.tables.columns import Fitted, Values
+from trainkit.data.kinds.tables.formats import TableData
+from trainkit.data.kinds.tables.formats.workbooks import Sheet
 from trainkit.data.kinds.tables.interpreting import table_to_train_on, training_cells
 from trainkit.data.kinds.tables.options import Options
+from trainkit.data.kinds.tables.rich.dates import DateReader
 from trainkit.data.kinds.tables.table import Table
-from trainkit.data.kinds.tables.targets import rows_with_targets
+from trainkit.data.kinds.tables.targets import rows_with_targets, target_columns, yes_or_no
 from trainkit.data.kinds.tables.values import Categories, NumberReader, Numbers, categories, without_words, words_among
 from trainkit.errors import InputError, brief, listing
 from trainkit.support.notices import notify
 
-PathLike = str | os.PathLike[str]
-
 
 def read_table(
-    path: PathLike,
-    target: str | None = None,
+    path: TableData,
+    target: str | Sequence[str] | None = None,
     drop: Sequence[str] = (),
     categorical: Sequence[str] = (),
     task: str | None = None,
@@ -34,75 +32,89 @@ def read_table(
     *,
     header: bool | None = None,
     numeric: Sequence[str] = (),
+    features: str | None = None,
+    dayfirst: bool | None = None,
+    sheet: str | None = None,
 ) -> Table:
-    """Read a CSV or TSV file to train on. Whatever is not given is inferred, as docs/tables.md describes.
+    """Read a table to train on. Whatever is not given is inferred, as docs/tables.md describes.
 
-    `target` is the column to predict. `drop` lists columns to leave out, and `categorical` and `numeric` those that
-    hold categories or numbers whatever they look like. `task` is "classification" or "regression", and `decimal` is
-    "." or ",". `encoding`, such as "windows-1251", is for a file that is not Unicode. With `header=False`, the columns
-    are named 1, 2, 3 and so on. The model reads later files in the same way.
+    `path` is a CSV or TSV file, a workbook, a Parquet file, or a pandas or Polars DataFrame. `target` is the column to
+    predict, or a list of them. `drop` lists columns to leave out, and `categorical` and `numeric` those that hold
+    categories or numbers whatever they look like. `task` is "classification", "regression" or "multilabel", and
+    `decimal` is "." or ",". `encoding`, such as "windows-1251", is for a file that is not Unicode, and `sheet` for a
+    workbook that has several. With `header=False`, the columns are named 1, 2, 3 and so on.
+
+    `features="rich"` reads dates, scales numbers robustly and keeps thousands of categories. `dayfirst` then says
+    whether 01/02/2024 is in February, if no date shows it. The model reads later tables in the same way.
     """
-    options = Options(target, drop, categorical, task, decimal, encoding, header, numeric)
-    return table_to_train_on(training_cells(Path(path), options), options)
+    options = Options(target, drop, categorical, task, decimal, encoding, header, numeric, features, dayfirst, sheet)
+    return table_to_train_on(training_cells(path, options), options)
 
 
-def read_table_like(path: PathLike, preprocessing: dict[str, Any], with_targets: bool = True) -> Table:
+def read_table_like(data: TableData, preprocessing: dict[str, Any], with_targets: bool = True) -> Table:
     """Read a table in the way that `preprocessing`, from a training table, describes.
 
     Columns are found by name. If `with_targets` is false, the target column is not read and every row is kept.
     """
-    inputs, target = preprocessing["columns"], preprocessing["target"]
-    wanted, keeps_na = [*inputs, target] if with_targets else inputs, preprocessing.get("keeps_na", ())
-    cells = _cells_with(wanted, Path(path), preprocessing, with_targets)
+    inputs, targets = preprocessing["columns"], target_columns(preprocessing) if with_targets else []
+    wanted, keeps_na = [*inputs, *targets], preprocessing.get("keeps_na", ())
+    cells = _cells_with(wanted, data, preprocessing, with_targets)
     for fitted in wanted:
         if "mean" in fitted:
             cells = _with_truths_as_digits(cells, fitted)
         if fitted["name"] in preprocessing.get("numeric", ()):
             cells = without_words(cells, fitted["name"])
-    if with_targets:
+    for target in targets:
         is_quantity = all(map(spellings.is_number, target.get("classes", ())))
         cells = rows_with_targets(cells, target["name"], is_quantity, target["name"] in keeps_na)
     usual = preprocessing["decimal"] if cells.separator == preprocessing["separator"] else None
     reader = NumberReader(cells, [fitted["name"] for fitted in wanted if "mean" in fitted], usual=usual, is_new=True)
     decimal, parsed = cells.mark_of_categories(reader.decimal), dict[str, Values]()
+    date_reader = DateReader(cells, [fitted["name"] for fitted in inputs if "dayfirst" in fitted])
     for fitted in wanted:
         name = fitted["name"]
         if "mean" in fitted:
             parsed[name] = _known_numbers(cells, fitted, reader)
         elif "classes" in fitted:
             parsed[name] = _known_classes(cells, fitted, decimal, name in keeps_na)
-        else:
+        elif "categories" in fitted:
             parsed[name] = _known_categories(cells, fitted, decimal, name in keeps_na)
-    return Table(str(path), parsed, cells.lines, np.arange(len(cells.lines)), preprocessing)
+        elif "dayfirst" in fitted:
+            parsed[name] = date_reader.dates(name, fitted)
+        else:
+            parsed[name] = yes_or_no(cells, name)
+    return Table(str(cells.path), parsed, cells.lines, np.arange(len(cells.lines)), preprocessing)
 
 
-def _cells_with(wanted: list[Fitted], path: Path, preprocessing: dict[str, Any], with_targets: bool) -> Cells:
-    """Read a file's cells, and refuse it unless it has the wanted columns."""
+def _cells_with(wanted: list[Fitted], data: TableData, preprocessing: dict[str, Any], with_targets: bool) -> Cells:
+    """Read a table's cells, and refuse it unless it has the wanted columns."""
     everything, has_header = [*preprocessing["columns"], preprocessing["target"]], "width" not in preprocessing
     known = [name for fitted in everything for name in fitted.get("categories", fitted.get("classes", ()))]
-    names = [fitted["name"] for fitted in wanted]
-    cells = read_cells(path, names, known, preprocessing.get("encoding"), has_header, to_predict=not with_targets)
+    names, sheet = [fitted["name"] for fitted in wanted], Sheet(preprocessing.get("sheet"), is_for_later_file=True)
+    cells = formats.open_cells(data, names, known, preprocessing.get("encoding"), has_header, not with_targets, sheet)
     if not has_header:
-        cells = _numbered_as_in_training(cells, preprocessing["width"], preprocessing["target"]["name"], with_targets)
+        targets = [fitted["name"] for fitted in target_columns(preprocessing)]
+        cells = _numbered_as_in_training(cells, preprocessing["width"], targets, with_targets)
     if absent := [brief(name) for name in names if cells.place_of(name) is None]:
         raise InputError(
-            f"{path} lacks the model's column {listing(absent)}; it has {listing(map(brief, cells.names))}"
+            f"{cells.path} lacks the model's column {listing(absent, len(absent))}; "
+            f"it has {listing(map(brief, cells.names))}"
         )
     return cells
 
 
-def _numbered_as_in_training(cells: Cells, width: int, target: str, with_targets: bool) -> Cells:
-    """Name the columns of a file with no header. It has all those of the training file, or all but the target."""
+def _numbered_as_in_training(cells: Cells, width: int, targets: list[str], with_targets: bool) -> Cells:
+    """Name the columns of a table by their places. It has all those of the training file, or all but the targets."""
     names, filled = [str(place + 1) for place in range(width)], len(cells.without_empty_end().names)
-    if len(cells.names) == width - 1 and not with_targets:
-        return replace(cells, names=[name for name in names if name != target])
+    if len(cells.names) == width - len(targets) and not with_targets:
+        return cells.renamed([name for name in names if name not in targets])
     if not filled <= width <= len(cells.names):
-        others = "" if with_targets else f", or {width - 1} without the target"
+        others = "" if with_targets else f", or {width - len(targets)} without the target"
         raise InputError(
             f"{cells.path} has {filled} columns. The training file had no header, so they are matched by place: "
             f"it needs {width}{others}"
         )
-    return cells
+    return cells.renamed([str(place + 1) for place in range(len(cells.names))])
 
 
 def _with_truths_as_digits(cells: Cells, fitted: Fitted) -> Cells:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Hashable, Mapping, Sequence
 
+from trainkit.core.dtypes import NDArray
 from trainkit.data.kinds.tables.values import Categories, merged
 
 TRUTHS = {"true": "1", "yes": "1", "1": "1", "false": "0", "no": "0", "0": "0"}
@@ -58,6 +59,14 @@ def merged_by_meaning(column: Categories, meanings: Sequence[Hashable]) -> Categ
     for name, meaning in sorted(zip(column.names, meanings, strict=True), key=lambda pair: (len(pair[0]), pair[0])):
         shortest.setdefault(meaning, name)
     return merged((shortest[meaning] for meaning in meanings), column.codes)
+
+
+def with_unusual_spellings(column: Categories, texts: NDArray) -> Categories:
+    """Note the cells whose category takes Unicode's rules to find, such as m² for m2. An exported graph has none."""
+    codes = dict(zip(texts, column.codes.tolist(), strict=True))
+    unusual = sorted(text for text in codes if not text.isascii() or text != " ".join(text.split()))
+    names = {text: column.names[codes[text]] for text in unusual}
+    return column._replace(spellings={text: name for text, name in names.items() if text != name})
 
 
 def respelled(column: Categories, known: Sequence[str], decimal: str = "") -> Categories:

@@ -1,18 +1,18 @@
 """A `Table` is a data set whose columns are scaled and encoded by its training rows. See docs/tables.md."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from trainkit.core import fingerprints
-from trainkit.core.dtypes import NDArray, float32, int64
+from trainkit.core.dtypes import NDArray, float32
 from trainkit.data.kinds.tables import columns
-from trainkit.data.kinds.tables.columns import Values
-from trainkit.data.kinds.tables.values import Categories, Numbers, counted
+from trainkit.data.kinds.tables.columns import Fitted, Values
+from trainkit.data.kinds.tables.rich import encoding
+from trainkit.data.kinds.tables.targets import encoded_targets, fit_targets, target_columns
 from trainkit.data.sources import Column, Position, Source
 from trainkit.data.sources.base import refuse_non_finite
-from trainkit.data.sources.class_numbers import in_class_order
 from trainkit.errors import one_line
 from trainkit.support.notices import notify
 
@@ -33,26 +33,21 @@ class Table(Source):
         self._all_lines, self.lines = lines, lines[rows]
         target = preprocessing["target"]
         self.classes = target.get("classes")
-        self.labels_are_names = self.classes is not None
-        self._inputs = [self._encoded(fitted) for fitted in preprocessing["columns"]]
-        self._widths = [columns.width_of(fitted) for fitted in preprocessing["columns"]]
-        if isinstance(values := parsed.get(target["name"]), Categories):
-            self.targets = columns.places_in(target["classes"], values)[rows].astype(int64)
-        elif values is not None:
-            self.targets = columns.standardized(values.values[rows], target)
+        self.labels_are_names = self.classes is not None and "columns" not in target
+        self._inputs = [part for fitted in preprocessing["columns"] for part in self._encoded(fitted)]
+        self._widths = [part.width for fitted in preprocessing["columns"] for part in parts_of(fitted)]
+        if target_columns(preprocessing)[0]["name"] in parsed:
+            self.targets = encoded_targets(target, parsed, rows)
 
     @classmethod
     def fitted(
-        cls, name: str, parsed: Mapping[str, Values], lines: NDArray, rows: NDArray, facts: dict[str, Any]
+        cls, name: str, parsed: Mapping[str, Any], lines: NDArray, rows: NDArray, facts: dict[str, Any]
     ) -> "Table":
         """Make a table with statistics of `rows` alone. `facts` is the rest of `preprocessing`, with the target."""
-        target = facts["target"]["name"]
-        inputs = [columns.fit_column(key, values, rows) for key, values in parsed.items() if key != target]
-        if isinstance(values := parsed[target], Categories):
-            output = {"name": target, "classes": in_class_order(counted(values, rows))}
-        else:
-            output = columns.fit_column(target, values, rows)
-            output["std"] = output["std"] or 1.0
+        targets = [fitted["name"] for fitted in target_columns(facts)]
+        fit_column = encoding.fit_column if facts.get("features") == "rich" else columns.fit_column
+        inputs = [fit_column(key, values, rows) for key, values in parsed.items() if key not in targets]
+        output = fit_targets(targets, parsed, rows, facts["task"])
         return cls(name, parsed, lines, rows, facts | {"columns": inputs, "target": output})
 
     def following(self, stored: dict[str, Any] | None) -> "Table":
@@ -67,12 +62,14 @@ class Table(Source):
         notify(f"{self.name} is read with the columns and classes that the run began with. A new run would differ.")
         return table
 
-    def _encoded(self, fitted: columns.Fitted) -> NDArray:
-        """Return a column as one value a row. Categories are spread out for a batch at a time, to save memory."""
-        column = self._parsed[fitted["name"]]
-        if isinstance(column, Numbers):
-            return columns.standardized(column.values[self._rows], fitted)
-        return columns.places_in(fitted["categories"], column)[self._rows]
+    def _encoded(self, fitted: Fitted) -> list[NDArray]:
+        """Return each part of a column as one value a row. Categories are spread out by the batch, to save memory."""
+        column: Any = self._parsed[fitted["name"]]
+        if _is_rich(fitted):
+            return encoding.encoded(fitted, column, self._rows)
+        if "mean" in fitted:
+            return [columns.standardized(column.values[self._rows], fitted)]
+        return [columns.places_in(fitted["categories"], column)[self._rows]]
 
     def parts(self, kept: NDArray, held: NDArray) -> tuple[Source, Source]:
         train = Table.fitted(self.name, self._parsed, self._all_lines, self._rows[kept], self.preprocessing)
@@ -108,14 +105,58 @@ class Table(Source):
 
     def describe(self) -> str:
         """Return what was inferred, as text with a line for each column."""
-        target, left_out = self.preprocessing["target"], self.preprocessing["left_out"]
-        shown = {fitted["name"]: columns.describe_column(fitted) for fitted in self.preprocessing["columns"]}
+        left_out = self.preprocessing["left_out"]
+        shown = {fitted["name"]: describe_column(fitted) for fitted in self.preprocessing["columns"]}
         shown |= {name: f"left out: {reason}" for name, reason in left_out.items()}
-        about = target | {"categories": self.classes} if self.classes else target
-        shown[target["name"]] = f"the target, for {self.preprocessing['task']}: {columns.describe_column(about)}"
+        for fitted in target_columns(self.preprocessing):
+            about = fitted | {"categories": self.classes} if "classes" in fitted else fitted
+            values = "yes or no" if self.preprocessing["task"] == "multilabel" else columns.describe_column(about)
+            shown[fitted["name"]] = f"the target, for {self.preprocessing['task']}: {values}"
         width = min(max(map(len, shown)), 30)
         lines = [one_line(f"  {name:<{width}}  {text}") for name, text in shown.items()]
         return "\n".join([f"{self.name}: {len(self):,} rows to train on, as {sum(self._widths)} inputs", *lines])
+
+
+def _is_rich(fitted: Fitted) -> bool:
+    return "knots" in fitted or "width" in fitted
+
+
+def parts_of(fitted: Fitted) -> list[encoding.Part]:
+    """Return the inputs that a column becomes, in their order."""
+    if _is_rich(fitted):
+        return encoding.parts_of(fitted)
+    return [encoding.Part("category" if "categories" in fitted else "standardised", columns.width_of(fitted))]
+
+
+def describe_column(fitted: Fitted) -> str:
+    """Return a line for the user on what an input column holds."""
+    return encoding.describe_column(fitted) if _is_rich(fitted) else columns.describe_column(fitted)
+
+
+class InputLayout(NamedTuple):
+    """This tells a model which of a table's inputs are worth embedding."""
+
+    width: int
+    ranks: list[int]  # the places of those that run from -1 to 1
+    many_categories: dict[int, int]  # the first place and the number of inputs of each column that has many
+
+
+def input_layout(preprocessing: dict[str, Any]) -> InputLayout:
+    """Return the layout of the inputs that a table with this preprocessing gives."""
+    place, ranks, many_categories = 0, [], {}
+    for fitted in preprocessing["columns"]:
+        for part in parts_of(fitted):
+            if part.role.endswith("rank"):
+                ranks.append(place)
+            elif encoding.is_many(fitted):
+                many_categories[place] = part.width
+            place += part.width
+    return InputLayout(place, ranks, many_categories)
+
+
+def output_count(preprocessing: dict[str, Any]) -> int:
+    """Return how many outputs a model needs: one for each class, label or quantity."""
+    return len(preprocessing["target"].get("classes") or target_columns(preprocessing))
 
 
 def _choices(preprocessing: dict[str, Any]) -> list[Any]:
@@ -126,16 +167,31 @@ def _choices(preprocessing: dict[str, Any]) -> list[Any]:
 
 def check_preprocessing(preprocessing: dict[str, Any]) -> None:
     """Raise a LookupError, TypeError or ValueError unless this is what a `Table` stores."""
-    texts = [preprocessing["separator"], preprocessing["decimal"], preprocessing.get("encoding", "")]
+    texts = [
+        preprocessing["separator"],
+        preprocessing["decimal"],
+        *(preprocessing.get(key, "") for key in ("encoding", "sheet")),
+    ]
     texts += [
         name for key in ("left_out", "numeric", "keeps_na", "merged_spellings") for name in preprocessing.get(key, ())
     ]
     if not isinstance(width := preprocessing.get("width", 0), int) or width > _WIDEST:
         raise ValueError("the number of columns is out of range")
-    for fitted in *preprocessing["columns"], preprocessing["target"]:
-        names = fitted.get("categories", fitted.get("classes"))
-        texts += [fitted["name"], *([fitted["unit"]] if names is None else names)]
-        if names is None and not (np.isfinite([fitted["mean"], fitted["std"]]).all() and fitted["has_gaps"] in (0, 1)):
-            raise ValueError("a column's statistics are out of range")
+    target, scaled = preprocessing["target"], list(preprocessing["columns"])
+    if preprocessing.get("task") == "multilabel":
+        texts += [*target["classes"], *(fitted["name"] for fitted in target["columns"])]
+    else:
+        scaled += target_columns(preprocessing)
+        for key in ("mean", "std") if "columns" in target else ():
+            if target[key] != [fitted[key] for fitted in target["columns"]]:
+                raise ValueError("the targets' statistics disagree")
+    for fitted in scaled:
+        texts += [fitted["name"], *fitted.get("categories", fitted.get("classes", ()))]
+        if _is_rich(fitted):
+            encoding.check_column(fitted)
+        if fitted.keys().isdisjoint(("categories", "classes", "dayfirst")):
+            texts.append(fitted["unit"])
+            if not (np.isfinite([fitted["mean"], fitted["std"]]).all() and fitted["has_gaps"] in (0, 1)):
+                raise ValueError("a column's statistics are out of range")
     if not all(isinstance(text, str) for text in texts):
         raise TypeError("a name is not text")

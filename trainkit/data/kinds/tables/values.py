@@ -46,6 +46,7 @@ class Categories(NamedTuple):
 
     names: list[str]  # "" is a missing value
     codes: NDArray
+    spellings: dict[str, str] | None = None  # the names of cells that are written in an unusual way, if they are known
 
 
 class Numbers(NamedTuple):
@@ -53,6 +54,13 @@ class Numbers(NamedTuple):
 
     values: NDArray  # NaN where one is missing
     unit: str
+
+
+class Dates(NamedTuple):
+    """This is a column of dates, as the clock showed them: a time zone is left out, and so are parts of a second."""
+
+    seconds: NDArray  # since 1970 began; NaN where one is missing
+    dayfirst: bool | None  # None if no cell needed the order
 
 
 def categories(texts: NDArray, keeps_na: bool = False) -> Categories:
@@ -181,7 +189,9 @@ class NumberReader:
         """Return one column's numbers; ask for each only once. `fitted` is what training stored of the column."""
         point, comma, unit = self._columns.pop(name)
         marks, cells = _marks(point, comma), self._cells
-        mark = self._stated or (max(marks, key=lambda mark: marks[mark].sum()) if marks else self.decimal)
+        is_typed = cells.name_of(name, "") in cells.typed
+        stated = "." if is_typed else self._stated
+        mark = stated or (max(marks, key=lambda mark: marks[mark].sum()) if marks else self.decimal)
         for other in marks.keys() - {mark}:
             problem = f"has the decimal mark {other!r} in a column with {mark!r}; write them all in one way"
             raise cells.fault(name, int(marks[other].argmax()), problem)
@@ -189,7 +199,7 @@ class NumberReader:
         unclear = np.zeros(len(values), bool)
         if mark is None and cells.separator != ",":
             unclear = (np.abs(point) > np.abs(comma)) | ((np.abs(point) < np.abs(comma)) & (cells.separator == ";"))
-        if fitted and not marks and not self._is_shown:
+        if fitted and not marks and not self._is_shown and not is_typed:
             unclear |= self._unlike_training(values, others, fitted)
         if unclear.any():
             row = int(unclear.argmax())

@@ -1,0 +1,70 @@
+"""This package turns DataFrames, Parquet files and workbooks into the `Cells` that a CSV file of their rows gives.
+
+All later steps are shared with CSV files, so the same rows give the same model from any of them.
+"""
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from trainkit.data.kinds.tables import cells
+from trainkit.data.kinds.tables.cells import Cells
+from trainkit.data.kinds.tables.formats import frames, workbooks
+from trainkit.data.kinds.tables.formats.frames import is_frame
+from trainkit.errors import InputError
+from trainkit.support.advice import data_setting
+
+__all__ = ["SUFFIXES", "TableData", "is_frame", "open_cells", "refuse_unused"]
+
+TableData = Any
+"""This is the path of a table's file, or a DataFrame."""
+SUFFIXES = (*cells.SUFFIXES, *workbooks.SUFFIXES, *frames.PARQUET_SUFFIXES)
+
+
+def _suffix(data: TableData) -> str:
+    return Path(data).suffix.lower() if isinstance(data, str | os.PathLike) else ""
+
+
+def is_workbook(data: TableData) -> bool:
+    """Say whether this is the path of a spreadsheet's own file."""
+    return _suffix(data) in workbooks.SUFFIXES
+
+
+def has_own_names(data: TableData) -> bool:
+    """Say whether this is a DataFrame or a Parquet file, whose columns have names without a header."""
+    return is_frame(data) or _suffix(data) in frames.PARQUET_SUFFIXES
+
+
+def open_cells(
+    data: TableData,
+    expected: Collection[str] = (),
+    known: Collection[str] = (),
+    encoding: str | None = None,
+    header: bool | None = None,
+    to_predict: bool = False,
+    sheet: workbooks.Sheet | None = None,
+) -> Cells:
+    """Read a table of any format into columns of text. `cells.read_cells` describes the arguments."""
+    if is_frame(data):
+        return frames.frame_cells(data)
+    if not isinstance(data, str | os.PathLike):
+        raise InputError(f"a table is a file's path, or a pandas or Polars DataFrame; got {type(data).__name__}")
+    if has_own_names(data):
+        return frames.parquet_cells(Path(data))
+    if is_workbook(data):
+        return workbooks.sheet_cells(Path(data), sheet, expected, known, header, to_predict)
+    return cells.read_cells(Path(data), expected, known, encoding, header, to_predict)
+
+
+def refuse_unused(data: TableData, encoding: str | None, header: bool | None, sheet: str | None) -> None:
+    """Refuse the settings of a training table that its format has no use for."""
+    unused = {
+        "sheet": sheet is not None and not is_workbook(data),
+        "encoding": encoding is not None and (has_own_names(data) or is_workbook(data)),
+        "header": header is False and has_own_names(data),
+    }
+    for key, owner in ("sheet", "workbooks"), ("encoding", "text files"), ("header", "text files and workbooks"):
+        if unused[key]:
+            name = frames.NAME if is_frame(data) else data
+            raise InputError(f"{data_setting(key)} is for {owner}, and {name} is not one; leave it out")
