@@ -214,10 +214,11 @@ class RunFolder:
                         f"{self.name / 'checkpoints' / min(self._links_due)} cannot be replaced; another program may "
                         f"have it open. {path.name} is saved. The run goes on, and will try again at each save."
                     )
-        earlier = [old for number, old in step_files(self.checkpoints).items() if number <= step]
-        for old in set(earlier[:-keep] if keep else ()) - set(self._links_due.values()):
-            with contextlib.suppress(OSError):  # another program has it open, so it goes at a later save
-                old.unlink()
+        if keep:
+            earlier = [old for number, old in step_files(self.checkpoints).items() if number <= step]
+            for old in set(earlier[:-keep]) - set(self._links_due.values()):
+                with contextlib.suppress(OSError):  # another program has it open, so it goes at a later save
+                    old.unlink()
 
     def _make_links(self, wait: bool) -> None:
         for name in BEST, LAST:  # `last` never gets ahead of `best`, or a resume would not make up for that
