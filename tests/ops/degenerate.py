@@ -30,7 +30,7 @@ ARGUMENTS = {
     "counts": "[2] * (x.ndim + 1)",
     "bounds": "3, x.shape",
     "args": "",
-    "full_like.args value fill_value scatter_.value": "2.0",
+    "full_like.args value fill_value scatter.value": "2.0",
     "new_zeros.args new_ones.args": "x.shape",
     "new_full.args": "x.shape, 2.0",
     "new_tensor.args": "[]",
@@ -83,6 +83,29 @@ ARGUMENTS = {
     "bernoulli.input": "y",
     "normal.mean": "x",
     "randint_like.high": "3",
+    "A a sorted_sequence elements": "x",
+    "b tensor1 tensor2 src vec2 values test_elements lerp.end mat1 mat batch1": "y",
+    "lerp.weight q": "0.25",
+    "batch2": "y.mT",
+    "vec": "T.ones(x.shape[-1:])",
+    "addmm.input addmv.input baddbmm.input": "x.sum()",
+    "addmm_.input": "T.ones(x.shape[:1] * 2)",
+    "boundaries": "T.ones(2)",
+    "bincount.input": "i",
+    "equation": "'...,...'",
+    "operands": "x, y",
+    "shapes": "x.shape",
+    "given": "0, 2",
+    "shifts kthvalue.k step unfold.size repeat_interleave.repeats": "1",
+    "row col select.index": "0",
+    "indices_or_sections": "2",
+    "dimension roll.dims": "dim",
+    "tile.dims": "(2,)",
+    "reduce": "'amax'",
+    "index_add.index index_copy.index index_fill.index": "T.arange(x.shape[dim] if x.ndim else 1)",
+    "index_put.indices": "[y > 0]",
+    "index_put.values": "y.sum()",
+    "meshgrid.tensors cartesian_prod.tensors block_diag.tensors broadcast_tensors.tensors": "x, y",
 }
 BY_NAME = {name: text for names, text in ARGUMENTS.items() for name in names.split()}
 # A layer is called with the inputs of the first pattern that its name matches.
@@ -115,12 +138,14 @@ def arguments_for(name, function):
     """Return the text of each argument that is needed. An optional `dim` is given too."""
     texts = []
     for parameter in inspect.signature(function).parameters.values():
-        special = BY_NAME.get(f"{name}.{parameter.name}")
+        special = BY_NAME.get(f"{name}.{parameter.name}") or BY_NAME.get(f"{name.rstrip('_')}.{parameter.name}")
         if parameter.default is not parameter.empty:
             if special or parameter.name == "dim":
                 texts.append(f"{parameter.name}={special or 'dim'}")
         elif parameter.name == "other" and parameter.kind is parameter.VAR_POSITIONAL:
-            texts += ["y"] * (name not in ("isnan", "isinf", "isfinite", "floor", "ceil") and "not" not in name)
+            texts += ["y"] * (
+                name.rstrip("_") not in ("isnan", "isinf", "isfinite", "floor", "ceil") and "not" not in name
+            )
         elif parameter.kind is not parameter.VAR_KEYWORD and parameter.name not in ("more", "unused"):
             texts.append(special or BY_NAME[parameter.name])
     return [text for text in texts if text]

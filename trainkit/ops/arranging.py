@@ -14,7 +14,7 @@ from trainkit.ops.creation import zeros
 from trainkit.ops.declaration import public
 from trainkit.ops.indexing import tied_copy_at, whole_numbers
 from trainkit.ops.inputs import axis_of, broadcast_shape, sizes_of
-from trainkit.ops.shape import Contiguous, cat, stack
+from trainkit.ops.shape import Contiguous, cat, existing_axis, stack
 from trainkit.support.arguments import one_of
 
 Indexing = Annotated[str, one_of("ij", "xy")]
@@ -34,7 +34,7 @@ def _along(axis: int, part: Any) -> tuple[Any, ...]:
 @public("tk", "Tensor")
 def select(input: Tensor, dim: int, index: int) -> Tensor:
     """Return a view of the slice at `index` along `dim`, without that dim."""
-    return input[_along(axis_of(dim, input.ndim), operator.index(index))]
+    return input[_along(existing_axis("select", input, dim), operator.index(index))]
 
 
 @public("Tensor")
@@ -47,7 +47,7 @@ def is_contiguous(input: Tensor) -> bool:
 def stride(input: Tensor, dim: int | None = None) -> Any:
     """Return how many values apart neighbours along each dim, or along one, would lie in PyTorch."""
     steps = strides.spelt_out(input.shape, input._strides)
-    return steps if dim is None else steps[dim]
+    return steps if dim is None else steps[existing_axis("stride", input, dim)]
 
 
 @public("tk", "Tensor")
@@ -65,7 +65,7 @@ def roll(input: Tensor, shifts: Any, dims: Any = ()) -> Tensor:
     if not dims:
         return roll(input.reshape(-1), shifts, 0).view(input.shape)
     for shift, dim in zip(shifts, dims, strict=True):
-        axis = axis_of(dim, input.ndim)
+        axis = existing_axis("roll", input, dim)
         size = input.shape[axis]
         cut = -shift if abs(shift) <= size else -shift % max(size, 1)
         input = cat([input[_along(axis, slice(cut, None))], input[_along(axis, slice(cut))]], axis)
@@ -111,7 +111,7 @@ def repeat_interleave(
     """
     if repeats is None:
         input, repeats = as_tensor(np.arange(input.numel()), input.dtype), input
-    input, axis = (input.reshape(-1), 0) if dim is None else (input, axis_of(dim, input.ndim))
+    input, axis = (input.reshape(-1), 0) if dim is None else (input, existing_axis("repeat_interleave", input, dim))
     counts, size = whole_numbers("repeat_interleave", "repeats", repeats)._read("repeat_interleave"), input.shape[axis]
     if counts.ndim > 1 or counts.size not in (1, size) or (counts < 0).any():
         raise ShapeError(f"repeat_interleave takes 1 or {size} counts that are not negative, got {brief(repeats)}")
@@ -240,7 +240,7 @@ def column_stack(tensors: Sequence[Any]) -> Tensor:
 @public("tk", "Tensor")
 def tensor_split(input: Tensor, indices_or_sections: Any, dim: int = 0) -> tuple[Tensor, ...]:
     """Return views of parts along `dim`: a number of parts whose sizes differ by 1 at most, or cut at listed places."""
-    axis = axis_of(dim, input.ndim)
+    axis = existing_axis("tensor_split", input, dim)
     cuts = indices_or_sections.tolist() if isinstance(indices_or_sections, Tensor) else indices_or_sections
     if isinstance(cuts, Sequence):
         return tuple([input[_along(axis, slice(*span))] for span in itertools.pairwise([0, *cuts, None])])

@@ -74,7 +74,8 @@ def solve(A: Tensor, B: Tensor) -> Tensor:
     """Return X such that A @ X = B. B is (..., n, k), or has vectors: (n,), or the shape of A less its last dim."""
     A = _square("solve", A)
     if B.ndim == 1 or B.shape == A.shape[:-1]:
-        return _solution("solve", A, B.unsqueeze(-1)).squeeze(-1).contiguous()
+        vectors = _solution("solve", A, B.unsqueeze(-1)).squeeze(-1)
+        return _by_columns(vectors) if vectors.ndim > 1 else vectors
     return _solution("solve", A, B)
 
 

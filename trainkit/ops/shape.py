@@ -174,7 +174,7 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
 @public("tk", "Tensor")
 def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
     """Return a view in which `dim` is split into dims of these `sizes`, of which one may be -1."""
-    axis = _axis_to_cut("unflatten", input, dim)
+    axis = existing_axis("unflatten", input, dim)
     if sizes.count(-1) == 1 and (known := -math.prod(sizes)) > 0:  # `view` cannot infer a size if another dim is empty
         sizes = [input.shape[axis] // known if size == -1 else size for size in sizes]
     return view(input, *input.shape[:axis], *sizes, *input.shape[axis + 1 :])
@@ -315,16 +315,17 @@ def stack(tensors: Sequence[Any], dim: int = 0, *, out: Tensor | None = None) ->
     return cat([unsqueeze(part, dim) for part in parts], dim, out=out)
 
 
-def _axis_to_cut(owner: str, input: Tensor, dim: int) -> int:
+def existing_axis(owner: str, input: Tensor, dim: int) -> int:
+    """Return the axis that `dim` names, for an op that cannot treat a single number as a vector of one."""
     if not input.ndim:
-        raise ShapeError(f"{owner} cuts along a dim, and a single number has none")
+        raise ShapeError(f"{owner} works along a dim, and a single number has none")
     return axis_of(dim, input.ndim)
 
 
 @public("tk", "Tensor")
 def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
     """Return a view of `length` consecutive places along `dim`, from `start` on."""
-    axis = _axis_to_cut("narrow", input, dim)
+    axis = existing_axis("narrow", input, dim)
     start, length = operator.index(start), operator.index(length)
     first = start + input.shape[axis] if start < 0 else start
     if not 0 <= first <= first + length <= input.shape[axis]:
@@ -335,7 +336,7 @@ def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
 @public("tk", "Tensor")
 def split(input: Tensor, split_size_or_sections: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
     """Return views of consecutive parts along `dim`: all of one size but the last, or of the listed sizes."""
-    axis = _axis_to_cut("split", input, dim)
+    axis = existing_axis("split", input, dim)
     total, sizes = input.shape[axis], split_size_or_sections
     if not isinstance(sizes, Sequence):
         sizes = [min(sizes, total - start) for start in range(0, total or 1, sizes or total or 1)]
@@ -354,14 +355,14 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     """Return views of up to `chunks` consecutive parts along `dim`, all of one size except perhaps the last."""
     if chunks < 1:
         raise ShapeError(f"chunks must be 1 or more, got {chunks}")
-    total = input.shape[_axis_to_cut("chunk", input, dim)]
+    total = input.shape[existing_axis("chunk", input, dim)]
     return split(input, -(-total // chunks) if total else [0] * chunks, dim)
 
 
 @public("tk", "Tensor")
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """Return a view of each slice along `dim`, without that dim."""
-    rows = movedim(input, _axis_to_cut("unbind", input, dim), 0)
+    rows = movedim(input, existing_axis("unbind", input, dim), 0)
     return _views_at(rows, [(row,) for row in range(len(rows))])
 
 

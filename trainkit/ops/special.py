@@ -89,7 +89,7 @@ def logit(input: Any, eps: float | None = None) -> Tensor:
 
     def formula(x: Tensor) -> Tensor:
         x = x if eps is None else x.clamp(eps, 1 - eps)
-        return (x / (1 - x)).log()
+        return (x / (1 - x)).log() * where((x < 0) | (x > 1), math.nan, 1.0)  # so that the gradient is NaN there too
 
     return in_float32(formula, input)
 
