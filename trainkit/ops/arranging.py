@@ -34,7 +34,10 @@ def _along(axis: int, part: Any) -> tuple[Any, ...]:
 @public("tk", "Tensor")
 def select(input: Tensor, dim: int, index: int) -> Tensor:
     """Return a view of the slice at `index` along `dim`, without that dim."""
-    return input[_along(existing_axis("select", input, dim), operator.index(index))]
+    axis, index = existing_axis("select", input, dim), operator.index(index)
+    if not -input.shape[axis] <= index < input.shape[axis]:
+        raise IndexError(f"select: index {index} is outside dim {dim} of shape {input.shape}")
+    return input[_along(axis, index)]
 
 
 @public("Tensor")
