@@ -1,6 +1,5 @@
 """Write docs/missing.md, which lists the names of PyTorch's that trainkit lacks. `make reference` runs this."""
 
-import functools
 import importlib.util
 import textwrap
 from pathlib import Path
@@ -24,7 +23,10 @@ def namespace_at(path: str) -> Any:
     """Return our module or class at this path, or None."""
     if path == "nn.Module":
         return trainkit.nn.Module()
-    return functools.reduce(lambda owner, name: getattr(owner, name, None), path.split(".") if path else [], trainkit)
+    found: Any = trainkit
+    for name in path.split(".") if path else []:
+        found = getattr(found, name, None)
+    return found
 
 
 def _has(path: str, name: str) -> bool:

@@ -10,6 +10,7 @@ from scripts import write_missing_names
 from trainkit import nn
 from trainkit._lacking import pytorch_names
 from trainkit._pytorch_paths import PATHS
+from trainkit.utils.data import RandomSampler
 
 
 @pytest.mark.parametrize(
@@ -145,6 +146,13 @@ def test_anomaly_detection_names_the_op_and_its_line():
 def test_the_shares_of_a_distributed_sampler_cover_the_data():
     shares = [list(tk.utils.data.DistributedSampler(range(7), 3, rank)) for rank in range(3)]
     assert [len(share) for share in shares] == [3, 3, 3] and {*shares[0], *shares[1], *shares[2]} == set(range(7))
+
+
+def test_a_random_sampler_can_be_endless_or_go_round_again():
+    endless = tk.utils.data.DataLoader(range(50), 50, sampler=RandomSampler(range(50), True, 10**10))
+    assert 20 < len(set(next(iter(endless)).tolist())) < 45 and not endless._shuffles()
+    twice = list(RandomSampler(range(4), num_samples=9))
+    assert sorted(twice[:4]) == sorted(twice[4:8]) == [0, 1, 2, 3] and len(twice) == 9
 
 
 def test_the_summary_writer_takes_tensors(tmp_path):

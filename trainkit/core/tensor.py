@@ -82,7 +82,8 @@ class Tensor(TensorMethods):
     _array: NDArray
     grad: Tensor | None = None
     grad_fn: Any = None
-    device, is_cuda = Device(), False
+    device, is_cpu = Device(), True
+    is_cuda = is_mps = is_xpu = is_sparse = False
     _requires_grad = False
     _view: View | None = None
     _strides: strides.Strides = None  # those that PyTorch would give it, which are not the array's

@@ -64,10 +64,9 @@ class _AllowingReader(BuiltInReader):
         super().__init__(graph, arrays)
         self.allowed = [*_ALWAYS_ALLOWED, *allowed]
         self.of_libraries = {".".join(name): item for item in self.allowed if (name := library_name(item))}
-        own = [item for item in self.allowed if isinstance(item, type) and not library_name(item)]
-        self.own_classes = {cls.__qualname__: cls for cls in own}
-        for name in [cls.__qualname__ for cls in own if self.own_classes[cls.__qualname__] is not cls]:
-            self.own_classes.pop(name, None)  # two classes have this name, and either could be the wrong one
+        own = {item for item in self.allowed if isinstance(item, type) and not library_name(item)}
+        namesakes = collections.Counter(cls.__qualname__ for cls in own)  # of two, either could be the wrong one
+        self.own_classes = {cls.__qualname__: cls for cls in own if namesakes[cls.__qualname__] == 1}
 
     def named(self, name: str, found: Mapping[str, Any]) -> Any:
         if name not in found:

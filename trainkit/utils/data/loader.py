@@ -128,7 +128,8 @@ class DataLoader:
     def _shuffles(self) -> bool:
         """Say whether the order is a plain shuffle of all samples."""
         sampler = self._order()[0]
-        return type(sampler) is RandomSampler and len(sampler) == len(self.dataset)
+        is_plain = type(sampler) is RandomSampler and not (sampler.replacement or sampler.count)
+        return is_plain and len(sampler) == len(self.dataset)
 
     def _batching(self) -> Batching:
         """Return the settings by which a `Trainer` makes this loader's batches."""

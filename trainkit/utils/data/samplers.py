@@ -8,7 +8,7 @@ import numpy as np
 
 from trainkit.core.random import Generator, rng
 from trainkit.errors import InputError
-from trainkit.support.arguments import Count, Flag, Natural, checked, only
+from trainkit.support.arguments import Count, Flag, Natural, checked, only, whole
 
 _RESOLUTION = 1 << 53
 
@@ -40,16 +40,39 @@ class SequentialSampler(Sampler[int]):
 
 
 class RandomSampler(Sampler[int]):
-    """Takes every sample once, in a random order."""
+    """Takes every sample once, in a random order, or as many as `num_samples`. With `replacement`, any can repeat."""
 
-    def __init__(self, data_source: Sized, *, generator: Generator | None = None) -> None:
+    replacement, count = False, None
+
+    @checked
+    def __init__(
+        self,
+        data_source: Sized,
+        replacement: Flag = False,
+        num_samples: Annotated[Any, whole(1, 2**62).or_none()] = None,  # an endless loader asks for billions
+        generator: Generator | None = None,
+    ) -> None:
         self.data_source, self.generator = data_source, generator
+        if replacement or num_samples:
+            self.replacement, self.count = replacement, num_samples
+
+    @property
+    def num_samples(self) -> int:
+        """This is the number of samples in a pass."""
+        return self.count or len(self.data_source)
 
     def __len__(self) -> int:
-        return len(self.data_source)
+        return self.num_samples
 
     def __iter__(self) -> Iterator[int]:
-        return iter((self.generator or rng()).permutation(len(self)).tolist())
+        generator, size = self.generator or rng(), len(self.data_source)
+        if not (self.replacement or self.count) or not size:
+            return iter(generator.permutation(size).tolist())
+        own = generator.spawn()
+        rounds = (
+            own.integers(size, size=size) if self.replacement else own.permutation(size) for _ in itertools.count()
+        )
+        return itertools.islice((index for each in rounds for index in each.tolist()), len(self))
 
 
 class SubsetRandomSampler(Sampler[int]):
