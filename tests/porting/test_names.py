@@ -10,6 +10,7 @@ from scripts import write_missing_names
 from trainkit import nn
 from trainkit._lacking import pytorch_names
 from trainkit._pytorch_paths import PATHS
+from trainkit.optim.optimizer import required
 from trainkit.utils.data import RandomSampler
 
 
@@ -153,6 +154,31 @@ def test_a_random_sampler_can_be_endless_or_go_round_again():
     assert 20 < len(set(next(iter(endless)).tolist())) < 45 and not endless._shuffles()
     twice = list(RandomSampler(range(4), num_samples=9))
     assert sorted(twice[:4]) == sorted(twice[4:8]) == [0, 1, 2, 3] and len(twice) == 9
+
+
+def test_inference_mode_takes_a_flag():
+    for context, records in (tk.inference_mode(True), False), (tk.inference_mode(mode=False), True):
+        with context:
+            assert tk.is_grad_enabled() == records
+    assert tk.inference_mode(tk.is_grad_enabled)() is False
+
+
+def test_grad_takes_lists():
+    x = tk.ones(2, requires_grad=True)
+    assert tk.autograd.grad([x * 2, x.sum()], [x], [tk.tensor([1.0, 3]), None])[0].tolist() == [3, 7]
+    assert tk.autograd.grad(x * 2, x, [tk.ones(2)])[0].tolist() == [2, 2]
+
+
+def test_a_required_setting_must_be_given():
+    weights = [nn.Parameter(tk.ones(1))]
+    assert tk.optim.Optimizer([{"params": weights, "lr": 2}], {"lr": required}).param_groups[0]["lr"] == 2
+    with pytest.raises(tk.InputError, match="lr must be given"):
+        tk.optim.Optimizer(weights, {"lr": required})
+
+
+def test_channels_last_is_told_from_the_strides():
+    images = tk.ones(2, 3, 4, 5)
+    assert [x.is_contiguous(memory_format=tk.channels_last) for x in (images, images.movedim(-1, 1))] == [False, True]
 
 
 def test_the_summary_writer_takes_tensors(tmp_path):

@@ -103,9 +103,17 @@ class _Recording:
 
 
 class no_grad(_Recording):
-    """Record no ops in this `with` block or decorated function, so that its results require no gradient."""
+    """Record no ops in this `with` block or decorated function, so that its results require no gradient.
+
+    It is `inference_mode` too, and so takes that one's flag: with False, it is `enable_grad`.
+    """
 
     wanted = False
+
+    def __new__(cls, function: Any = None, *, mode: bool = True) -> Any:
+        if isinstance(function, bool):
+            function, mode = None, function
+        return super().__new__(cls, function) if mode else enable_grad(function)
 
 
 class enable_grad(_Recording):

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from trainkit.core import strides
+from trainkit.core.memory_format import check_memory_format
 from trainkit.core.tensor import Size, Tensor, as_tensor
 from trainkit.errors import InputError, ShapeError, brief
 from trainkit.ops.creation import zeros
@@ -41,8 +42,11 @@ def select(input: Tensor, dim: int, index: int) -> Tensor:
 
 
 @public("Tensor")
-def is_contiguous(input: Tensor) -> bool:
+def is_contiguous(input: Tensor, memory_format: Any = None) -> bool:
     """Return whether the tensor would be contiguous in PyTorch. The real order in memory may differ."""
+    check_memory_format(memory_format)
+    if memory_format is not None and "channels_last" in memory_format.name:
+        return input.ndim == (5 if "3d" in memory_format.name else 4) and is_contiguous(input.detach().movedim(1, -1))
     return input._strides is None
 
 

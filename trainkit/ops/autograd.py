@@ -9,7 +9,7 @@ import numpy as np
 from trainkit.core.determinism import guarding, report
 from trainkit.core.dtypes import FLOATS, NDArray
 from trainkit.core.hooks import Handle
-from trainkit.core.tape import Gradients, MultiOutputOp, accumulate, no_grad, propagate
+from trainkit.core.tape import Gradients, MultiOutputOp, accumulate, enable_grad, no_grad, propagate
 from trainkit.core.tensor import RETAINS_GRAD, Tensor, as_tensor, wrap
 from trainkit.errors import InputError, ShapeError
 from trainkit.kernels.layout import clone
@@ -43,19 +43,33 @@ def backward(tensor: Tensor, gradient: Any = None, retain_graph: bool = False, c
     propagate(tensor, _start(tensor, gradient, create_graph), retain_graph, accumulate)
 
 
+def _as_one(outputs: Sequence[Tensor], gradients: Any) -> Tensor:
+    """Return one number whose gradient is the sum of those that start from each output."""
+    gradients = [gradients] if isinstance(gradients, Tensor) else gradients or [None] * len(outputs)
+    if not outputs or len(gradients) != len(outputs):
+        raise InputError(f"grad needs a gradient or None for each output, got {len(gradients)} for {len(outputs)}")
+    with enable_grad():
+        pairs = zip(outputs, gradients, strict=True)
+        terms = [(output * wrap(_start(output, gradient, False))).sum() for output, gradient in pairs]
+        return sum(terms[1:], terms[0])
+
+
 def grad(
-    outputs: Tensor,
+    outputs: Tensor | Sequence[Tensor],
     inputs: Tensor | Sequence[Tensor],
     grad_outputs: Any = None,
     retain_graph: bool = False,
     create_graph: bool = False,
     allow_unused: bool = False,
 ) -> tuple[Tensor | None, ...]:
-    """Return the gradient of the tensor `outputs` with respect to each of `inputs`, and leave `.grad` alone.
+    """Return the gradient of `outputs`, summed if there are several, with respect to each of `inputs`.
 
-    `grad_outputs` is `backward`'s `gradient`. With `allow_unused`, an input that the output does not depend on gets
-    None.
+    `.grad` is left alone. `grad_outputs` is `backward`'s `gradient`. With `allow_unused`, an input that the output
+    does not depend on gets None.
     """
+    is_list_of_one = isinstance(grad_outputs, list | tuple) and [*map(type, grad_outputs)] == [Tensor]
+    if not isinstance(outputs, Tensor) or is_list_of_one:
+        outputs, grad_outputs = _as_one([outputs] if isinstance(outputs, Tensor) else outputs, grad_outputs), None
     wanted = [inputs] if isinstance(inputs, Tensor) else list(inputs)
     found: dict[int, Tensor] = {}
     handles = [

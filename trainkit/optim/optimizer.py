@@ -24,6 +24,8 @@ Hint = Annotated[bool | None, FLAG.or_none()]
 """`foreach` and `fused` choose among PyTorch's implementations of one formula. There is only one here."""
 _HINTS = "foreach", "fused"
 _OTHER_KEYS = "params", "name", "initial_lr", *_HINTS
+required = object()
+"""An optimizer of the user's own has this as the default of a setting that each group must then be given."""
 
 
 class Optimizer:
@@ -59,6 +61,8 @@ class Optimizer:
         if rules:  # the user's own optimizer has none, and may read any key
             unknown = param_group.keys() - {*self.defaults, *_OTHER_KEYS}
             problems |= {key: f"is not a setting. {suggestion(key, self.defaults)}" for key in unknown}
+        unset = (key for key, value in self.defaults.items() if value is required and key not in param_group)
+        problems |= dict.fromkeys(unset, "must be given")
         if problems:
             raise ArgumentError(owner, problems)
         given = [given] if isinstance(given, Tensor) else given

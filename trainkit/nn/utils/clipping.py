@@ -17,7 +17,11 @@ _Order = Annotated[
 
 @checked
 def clip_grad_norm_(
-    parameters: Tensor | Iterable[Tensor], max_norm: _Limit, norm_type: _Order = 2.0, error_if_nonfinite: bool = False
+    parameters: Tensor | Iterable[Tensor],
+    max_norm: _Limit,
+    norm_type: _Order = 2.0,
+    error_if_nonfinite: bool = False,
+    foreach: bool | None = None,
 ) -> Tensor:
     """Scale the gradients so that their joint norm is at most `max_norm`, and return the norm they had."""
     arrays = gradients.dense_gradients(parameters)
@@ -31,7 +35,7 @@ def clip_grad_norm_(
 
 
 @checked
-def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: _Limit) -> None:
+def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: _Limit, foreach: bool | None = None) -> None:
     """Bring every gradient value within plus or minus `clip_value`."""
     for parameter in [parameters] if isinstance(parameters, Tensor) else parameters:
         if parameter.grad is not None:

@@ -35,7 +35,8 @@ def reduce(value: Any, path: str) -> Any:
     if is_ours(cls.__module__) and not (
         public_name(cls) and all(name[0] != "_" for name in getattr(value, "__dict__", ()))
     ):
-        raise unstorable(path, f"a {cls.__name__} belongs to the running program", REMEDY)
+        remedy = f"{REMEDY} To save its state, use its state_dict()." if hasattr(cls, "state_dict") else REMEDY
+        raise unstorable(path, f"a {cls.__name__} belongs to the running program", remedy)
     try:
         reducer = _REDUCERS.get(cls) or copyreg.dispatch_table.get(cls)
         return reducer(value) if reducer else cls.__reduce_ex__(value, 4)  # type: ignore[call-arg]
