@@ -3,6 +3,7 @@
 from typing import Any
 
 import ml_dtypes
+import numpy as np
 
 from trainkit.core.dtypes import FLOATS, as_dtype, float32
 from trainkit.errors import InputError
@@ -14,7 +15,7 @@ class finfo:
     def __init__(self, dtype: Any = float32) -> None:
         if as_dtype(dtype) not in FLOATS:
             raise InputError(f"finfo describes floats, got {as_dtype(dtype)}; use iinfo for whole numbers")
-        limits = ml_dtypes.finfo(as_dtype(dtype))
+        limits = ml_dtypes.finfo(as_dtype(dtype))  # type: ignore[no-untyped-call]
         self.bits, self.eps = int(limits.bits), float(limits.eps)
         self.min, self.max = float(limits.min), float(limits.max)
         self.tiny = self.smallest_normal = float(limits.smallest_normal)
@@ -29,7 +30,7 @@ class iinfo:
     def __init__(self, dtype: Any) -> None:
         if as_dtype(dtype).kind not in "iu":
             raise InputError(f"iinfo describes whole numbers, got {as_dtype(dtype)}; use finfo for floats")
-        limits = ml_dtypes.iinfo(as_dtype(dtype))
+        limits = np.iinfo(as_dtype(dtype))
         self.bits, self.min, self.max = int(limits.bits), int(limits.min), int(limits.max)
 
     def __repr__(self) -> str:

@@ -77,7 +77,7 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
 def histc(input: Tensor, bins: Count = 100, min: float = 0, max: float = 0) -> Tensor:
     """Count the values in each of `bins` equal parts of the range from `min` to `max`, which default to the data's."""
     values = wide(floating(input)._read("histc")).reshape(-1)
-    low, high = np.float32([values.min(), values.max()] if min == max and values.size else [min, max])
+    low, high = np.array([values.min(), values.max()] if min == max and values.size else [min, max], np.float32)
     if not (low <= high and np.isfinite([low, high]).all()):
         raise InputError(f"histc needs a finite range that rises, got {low} to {high}")
     low, high = (low - 1, high + 1) if low == high else (low, high)

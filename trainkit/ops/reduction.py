@@ -135,7 +135,7 @@ def var(
     `correction` defaults to 1 if `unbiased`, and to 0 otherwise. `dim` and `keepdim` are as in `sum`.
     """
     if isinstance(dim, bool):  # PyTorch's older var(input, unbiased)
-        dim, unbiased = None, dim
+        return var(input, None, dim, keepdim, correction=correction)
     input = floating(input)
     count = math.prod(input.shape[axis] for axis in axes_of(dim, input.ndim))
     freedom = builtins.max(0, count - (int(unbiased) if correction is None else correction))
