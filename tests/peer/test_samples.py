@@ -30,8 +30,9 @@ MOST_SAMPLES = 200  # of one op in one dtype, drawn from all that it has
 
 # These are the differences that the docs state. For the names that match a key, a refusal may match the value.
 REFUSALS = {
-    "conv|pool|linear|local_response|_loss|distance|dropout": "takes floats",
-    "^(to|bfloat16|bool|byte|double|float|half|int|long|short)$": "argument 'memory_format'|has no float64",
+    "conv|pool|fold|linear|local_response|_loss|distance|dropout": "takes floats",
+    "^(bfloat16|bool|byte|double|float|half|int|long|short)$": "argument 'memory_format'|has no float64",
+    "^to$": "(True|False) is not a dtype",
     "avg_pool3d": "divisor_override must be",
     "embedding_bag": "(max_norm|scale_grad_by_freq|sparse) must be",
     "grid_sample": "got 'bicubic'",
@@ -85,6 +86,8 @@ def ours_for(value, hidden):
         return as_dtype(str(value).removeprefix("torch."))
     if isinstance(value, torch.nn.PairwiseDistance):
         return tk.nn.PairwiseDistance(value.norm, value.eps, value.keepdim)
+    if isinstance(value, torch.memory_format):
+        return getattr(tk, str(value).removeprefix("torch."))
     if inspect.isroutine(value):  # an activation
         return getattr(tk.nn.functional, value.__name__)
     if not isinstance(value, torch.Tensor):
@@ -188,15 +191,32 @@ def verdict(name):
     return "some" if len(taken) == 2 else "all" if True in taken else "none"
 
 
-# Every sample of these has an option that trainkit lacks.
-WHOLLY_REFUSED = r"\.nuc|\.prod|^to$"
+# Some samples of these have an option or a dtype that trainkit lacks. Every sample of `WHOLLY_REFUSED` has.
+PARTLY_REFUSED = (
+    r"nn\.functional\.(avg_pool.d|max_pool[23]d|conv.*|(bi)?linear|unfold|grid_sample|pairwise_distance|.*_norm"
+    r"|(margin_ranking|triplet_margin.*|cosine_embedding|gaussian_nll|poisson_nll)_loss|feature_alpha.*without_train)"
+    r"|nn\.((Batch|Instance)Norm.d|GroupNorm|Linear|LSTM|(BCE.*|CrossEntropy|MultiMargin|MultiLabelSoftMargin)Loss)"
+    r"|linalg\.(norm.*|matrix_norm)|__rpow__|gather|scatter|bfloat16|bool|byte|double|float|half|int|long|short"
+)
+WHOLLY_REFUSED = r"norm\.nuc|scatter_reduce\.prod|to"
+# No sample of these has a dtype and arguments that trainkit can be given.
+UNTRIED = r"nn\.TransformerEncoder|nn\.functional\.(silu\.complex|batch_norm\.without_cudnn)"
+
+
+def expected_verdict(name):
+    patterns = {"untried": UNTRIED, "none": WHOLLY_REFUSED, "some": PARTLY_REFUSED}
+    return next((taken for taken, pattern in patterns.items() if re.fullmatch(pattern, name)), "all")
 
 
 @pytest.mark.parametrize("name", OPS | LAYERS)
 def test_the_samples_agree(name):
-    if (taken := verdict(name)) == "untried":
-        pytest.skip("no sample has a dtype and arguments that trainkit can be given")
-    assert (taken == "none") == bool(re.search(WHOLLY_REFUSED, name))
+    assert verdict(name) == expected_verdict(name)
+
+
+@pytest.mark.parametrize(("names", "floor"), [(OPS, 350), (LAYERS, 90)], ids=["ops", "layers"])
+def test_enough_names_work_on_all_their_samples(names, floor):
+    """The test above holds each name to its expected verdict, so counting those needs no second run."""
+    assert Counter(map(expected_verdict, names))["all"] >= floor
 
 
 if __name__ == "__main__":
