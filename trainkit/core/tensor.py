@@ -90,9 +90,11 @@ class Tensor(TensorMethods):
     _hooks: dict[object, Callable[..., Any]] | None = None
     __array_priority__ = 1000  # so that `array * tensor` comes to us
 
-    def __init__(self, data: Any = (), *more: int, requires_grad: bool = False) -> None:
-        if len(more) == 1 and isinstance(more[0], bool):
-            requires_grad, more = more[0], ()
+    def __init__(self, data: Any = (), requires_grad: Any = False, *more: int) -> None:
+        if isinstance(data, int | np.integer) and not isinstance(requires_grad, bool):  # a second size is in its place
+            requires_grad, more = False, (requires_grad, *more)
+        elif more:
+            raise TypeError("Tensor takes either data or sizes; put the values in one list")
         self._array = values_or_zeros((data, *more), dtypes.float32)
         self.requires_grad = requires_grad
 
