@@ -183,6 +183,8 @@ def _per_channel(item: Rule) -> Rule:
 class Normalize(Transform):
     """Computes (x - mean) / std, with one value for all channels or one for each. Pixels are scaled to 0-1 first."""
 
+    inplace = False  # a stored subclass may lack it
+
     @checked
     def __init__(
         self,

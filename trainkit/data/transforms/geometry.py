@@ -186,6 +186,7 @@ class RandomRotation(Transform):
     """Turns anticlockwise by up to `degrees` either way, or within (least, most)."""
 
     _draws, _moves_pixels = 1, True
+    interpolation = "nearest"  # some checkpoints hold its attributes alone, and lack this one
 
     @checked
     def __init__(
