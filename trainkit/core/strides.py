@@ -122,6 +122,11 @@ def like_operands(shape: Shape, operands: Sequence[Layout]) -> Strides:
     return None
 
 
+def like_first(shape: Shape, operands: Sequence[Layout]) -> Strides:
+    """Return the strides of a result whose axes lie in the order of its first operand's, whatever their sizes."""
+    return like_operands(shape, [(shape, operands[0][1])])
+
+
 def like_images(shape: Shape, operands: Sequence[Layout]) -> Strides:
     """Return the strides of a convolution's result or the like, which is channels-last if its input is."""
     input_shape, strides = operands[0]

@@ -86,7 +86,8 @@ class Stretched:
         if self.counting_axis is not None:
             expected = expected + positions[self.counting_axis]
         if self.diagonal is not None:
-            expected = np.where(positions[-1] - positions[-2] > self.diagonal, np.asarray(self.above), expected)
+            rows, columns = np.indices(array.shape[-2:])
+            expected = np.where(columns - rows > self.diagonal, np.asarray(self.above), expected)
         both_are_nan = (array != array) & (expected != expected)
         return bool(np.all((array == expected) | both_are_nan))
 

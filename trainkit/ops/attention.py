@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from trainkit.core import strides
 from trainkit.core.dtypes import FLOATS, DType, NDArray, Shape, boolean, cast, float32
 from trainkit.core.precision import product_dtype
 from trainkit.core.random import rng
@@ -23,6 +24,8 @@ _WITH_POSITIONS = range(2, 33)
 
 class Attention(Op):
     """This op attends with (batch, heads, length, depth) arrays. It computes in float32, and rounds to `dtype`."""
+
+    stride_rule = strides.like_first
 
     def forward(
         self, q: NDArray, k: NDArray, v: NDArray, mask: Any, scale: float, is_causal: bool, dropout: float, dtype: DType
