@@ -108,7 +108,7 @@ def test_it_learns_from_weekdays_and_embedded_categories():
 
 @pytest.mark.parametrize("reduction", ["mean", "sum"])
 def test_each_member_has_its_own_loss_and_validation_that_of_their_mean(reduction):
-    model, x, y = TableEnsemble(3, 1, dropout=0, **SMALL), tk.randn(6, 3), tk.randn(6, 1)
+    model, x, y = TableEnsemble(3, 1, dropout=0, hold_out=False, **SMALL), tk.randn(6, 3), tk.randn(6, 1)
     weights = np.float32([1, 2, 0, 1, 3, 1])
     outputs = model(x, each_member=True).detach()
     trainer = tk.Trainer(model, nn.MSELoss(reduction=reduction), {"type": "SGD", "lr": 0}, verbose=False)
@@ -116,6 +116,22 @@ def test_each_member_has_its_own_loss_and_validation_that_of_their_mean(reductio
     for name, errors in ("loss", ((outputs - y) ** 2).mean(0)), ("val_loss", (outputs.mean(0) - y) ** 2):
         total = float(errors.numpy()[:, 0] @ weights)
         assert history[name][0] == pytest.approx(total / weights.sum(), rel=1e-5)
+
+
+@pytest.mark.parametrize("micro_batch_size", [12, 5])
+def test_each_member_is_scored_on_the_rows_that_it_does_not_learn_from(micro_batch_size):
+    model, x, y = TableEnsemble(3, 1, dropout=0, **SMALL | {"members": 3}), tk.randn(12, 3), tk.randn(12, 1)
+    is_held = model.holding_out(np.arange(12)) == np.arange(3)[:, None]
+    assert is_held.sum(0).tolist() == [1] * 12
+    assert is_held.sum(1).min() >= 3
+    errors = (model(x, each_member=True) - y).detach().numpy()[..., 0]
+    trainer = tk.Trainer(model, nn.MSELoss(), {"type": "SGD", "lr": 1}, verbose=False)
+    history = trainer.fit((x, y), val=(x, y), batch_size=12, micro_batch_size=micro_batch_size)
+    assert history["held_out_loss"][0] == pytest.approx(np.square(errors[is_held]).mean(), rel=1e-5)
+    assert history["loss"][0] == pytest.approx(np.square(errors[~is_held]).mean(), rel=1e-5)
+    assert "val_held_out_loss" not in history
+    gradients = 2 * (errors * ~is_held).sum(1) / 24
+    np.testing.assert_allclose(model.biases[-1].detach().numpy().ravel(), -gradients, atol=1e-6)
 
 
 @pytest.mark.parametrize(("task", "outputs"), [("classification", 3), ("classification", 1), ("multilabel", 3)])

@@ -7,9 +7,12 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from trainkit import nn
 from trainkit.amp import Precision, autocast
 from trainkit.core.determinism import guarding, name_of
+from trainkit.core.dtypes import NDArray
 from trainkit.core.observers import observing
 from trainkit.core.tape import enable_grad, no_grad
 from trainkit.core.tensor import Tensor
@@ -31,6 +34,7 @@ from trainkit.support.signatures import signature_of
 from trainkit.tasks.base import LABEL_LOSSES, count_classes
 from trainkit.tasks.metrics import Totals, ratio
 
+HELD_OUT_LOSS = "held_out_loss"  # of an ensemble's members, each on the training samples that it does not learn from
 _LOGGED = "logged:"  # it starts the names of the tallies of a step's own values
 _COLUMNS = "epoch", "step", "lr", "skipped", "loss_scale", "skipped_steps"  # which the loop adds to the scores
 
@@ -126,17 +130,20 @@ class Objective:
         """Return what `predict` gives of an output: all of it, but of a tuple with no loss for each only the first."""
         return output if isinstance(output, dict) or any(head.path for head in self.heads) else main_output(output)
 
-    def measure(self, batch: Batch, denominators: Sequence[float] | None = None) -> BatchResult:
+    def measure(
+        self, batch: Batch, denominators: Sequence[float] | None = None, sample_numbers: NDArray | None = None
+    ) -> BatchResult:
         """Return the batch's loss and tallies.
 
         If the batch is a micro-batch and there are several losses, `denominators` has those of the whole batch.
+        `sample_numbers` are the samples' places in the training data, by which an ensemble's members hold some out.
         """
         mode = self.step is not None and self.model.training  # a step may show its output in one mode alone
         if mode in self._watched_modes:
-            return self._measure(batch, denominators)
+            return self._measure(batch, denominators, sample_numbers)
         try:
             with observing(ActivationWatch(self.model)) as self._watch:
-                result = self._measure(batch, denominators)
+                result = self._measure(batch, denominators, sample_numbers)
             for message in self._watch.mismatches if self.warns_of_mismatches else ():
                 self._warn_once(message, message)
         finally:
@@ -148,11 +155,13 @@ class Objective:
         """Have the next batch show which activation each output comes from, as the heads' tasks are new."""
         self._watched_modes = set()
 
-    def _measure(self, batch: Batch, denominators: Sequence[float] | None) -> BatchResult:
+    def _measure(
+        self, batch: Batch, denominators: Sequence[float] | None, sample_numbers: NDArray | None
+    ) -> BatchResult:
         if self.step is not None:
             return self._measure_with_step(self.step, batch)
         if self.model.training and self._trains_each_member and isinstance(batch.inputs, Tensor):
-            return self._measure_members(batch)
+            return self._measure_members(batch, sample_numbers)
         output = self.forward(batch.inputs)
         loss: Tensor | None = None
         weight, terms, tallies = 0.0, [], {}
@@ -172,17 +181,28 @@ class Objective:
     @functools.cached_property
     def _trains_each_member(self) -> bool:
         """Whether the model is an ensemble. A loss on its mean would let the members cancel each other's errors."""
-        is_ensemble = getattr(self.model, "_is_ensemble", False) and "each_member" in self.batch_form.arguments
-        return is_ensemble and self.loss is not None and not self.has_several_losses
+        if not getattr(self.model, "_is_ensemble", False) or self.loss is None or self.has_several_losses:
+            return False
+        return "each_member" in signature_of(self.model.forward).parameters  # which a subclass may have left out
 
-    def _measure_members(self, batch: Batch) -> BatchResult:
+    @property
+    def _holds_out(self) -> bool:
+        return self._trains_each_member and self.step is None and holds_rows_out(self.model)
+
+    def _measure_members(self, batch: Batch, sample_numbers: NDArray | None) -> BatchResult:
         """Return the mean of the members' own losses, and the metrics of the ensemble."""
         ensemble: Any = self.model
         with self.precision.computing(), guarding("a hook or function in {}", ensemble):
             outputs = ensemble(batch.inputs, each_member=True)
         outputs, head = float32_outputs.in_float32(outputs), self.heads[0]
-        loss, weight = call_loss_on_members(head.loss, outputs, self._target(head, batch), batch.weights)
-        tallies = {"loss": _loss_tally(loss, weight, self.is_sum)}
+        target, held = self._target(head, batch), {}
+        members = np.arange(len(outputs))[:, None].repeat(batch.size, 1)
+        if self._holds_out and sample_numbers is not None:
+            members = (members + ensemble.holding_out(sample_numbers)) % len(outputs)
+            unseen = call_loss_on_members(head.loss, outputs.detach(), target, batch.weights, members[:1])
+            members, held = members[1:], {HELD_OUT_LOSS: _loss_tally(*unseen, self.is_sum)}
+        loss, weight = call_loss_on_members(head.loss, outputs, target, batch.weights, members)
+        tallies = {"loss": _loss_tally(loss, weight, self.is_sum), **held}
         return BatchResult(loss, weight, tallies | self._tally_metrics(ensemble.combine(outputs.detach()), batch))
 
     def denominators(self, batch: Batch) -> list[float]:
@@ -195,7 +215,7 @@ class Objective:
     def score_names(self, validated: bool) -> list[str]:
         """Return the names of the scores that a run with this objective reports."""
         names = list(self._scorers())
-        return [*names, *(f"val_{name}" for name in names)] if validated else names
+        return [*names, *(f"val_{name}" for name in names if name != HELD_OUT_LOSS)] if validated else names
 
     def scores(self, totals: Totals) -> dict[str, float]:
         """Turn summed tallies into scores by name. Of several losses, "loss" is the weighted sum."""
@@ -212,7 +232,8 @@ class Objective:
     def _scorers(self) -> dict[str, Callable[[Any], float]]:
         losses = {head.score_name("loss"): ratio for head in self.heads if head.loss is not None}
         metrics = {head.score_name(item.name): item.score for head in self.heads for item in head.metrics}
-        return {"loss": ratio, **losses, **metrics}
+        held_out = {HELD_OUT_LOSS: ratio} if self._holds_out else {}
+        return {"loss": ratio, **held_out, **losses, **metrics}
 
     def _may_overflow(self) -> bool:
         return self.precision.compute_dtype == "float16" and not self.model.training
@@ -320,6 +341,11 @@ def _with_own_gradients(model: nn.Module) -> Iterator[None]:
     finally:
         for parameter, gradient in gradients.items():
             parameter.grad = gradient
+
+
+def holds_rows_out(model: Any) -> bool:
+    """Say whether this is an ensemble whose members each leave a share of the training samples out."""
+    return bool(getattr(model, "_is_ensemble", False) and model.hold_out and model.members > 1)
 
 
 def _loss_tally(loss: Tensor, weight: float, is_summed: bool) -> tuple[float, float]:

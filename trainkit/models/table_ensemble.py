@@ -14,7 +14,7 @@ import numpy as np
 
 from trainkit import nn
 from trainkit.core import portable_math
-from trainkit.core.dtypes import Shape, float32
+from trainkit.core.dtypes import NDArray, Shape, float32
 from trainkit.core.tensor import Tensor, wrap
 from trainkit.data.kinds.tables.table import InputLayout, input_layout, output_count
 from trainkit.data.sources import Source
@@ -22,7 +22,7 @@ from trainkit.errors import ArgumentError, InputError, ShapeError
 from trainkit.nn import functional as F
 from trainkit.ops import creation
 from trainkit.ops.shape import cat, stack
-from trainkit.support.arguments import Count, Probability, Rule, checked, is_whole, one_of
+from trainkit.support.arguments import Count, Flag, Probability, Rule, checked, is_whole, one_of
 from trainkit.support.registry import register
 
 _PLACES = Rule(
@@ -32,6 +32,7 @@ _PLACES = Rule(
     {"type": "array", "items": {"type": "integer", "minimum": 0}},
 )
 _Places = Annotated[Sequence[int], _PLACES]
+_GOLDEN_STEP = 2_654_435_769  # 2**32 over the golden ratio
 _GAIN_SPEED = 6.0  # the gains learn this much faster than the weights, and so mute useless inputs early
 
 
@@ -40,7 +41,8 @@ class TableEnsemble(nn.Module):
     """Predicts from a table's rows with `members` small networks: (N, in_features) to (N, out_features).
 
     A `Trainer` gives each member its own loss. The output is their mean, which for a `task` with classes is taken over
-    probabilities and returned as raw scores.
+    probabilities and returned as raw scores. With `hold_out`, each member leaves out its own share of the training
+    rows, and the run reports their loss on those as `held_out_loss`.
 
     The inputs at the places `ranks` run from -1 to 1, and each is embedded by a curve of `bins` straight pieces.
     From each place in `category_starts`, as many inputs as `category_counts` says mark one category, which is embedded
@@ -48,7 +50,7 @@ class TableEnsemble(nn.Module):
     """
 
     input_spec = nn.InputSpec(("N, features",), size_argument="in_features")
-    _is_ensemble = True  # the objective then calls `forward` with `each_member`, and `combine`
+    _is_ensemble = True  # the objective then calls `forward` with `each_member`, `combine` and `holding_out`
     _taken_from_data = "out_features", "task", "ranks", "category_starts", "category_counts"
 
     @checked
@@ -63,6 +65,7 @@ class TableEnsemble(nn.Module):
         dropout: Probability = 0.1,
         bins: Count = 16,
         embedding_dim: Count = 6,
+        hold_out: Flag = True,
         task: Annotated[str, one_of("regression", "classification", "multilabel")] = "regression",
         ranks: _Places = (),
         category_starts: _Places = (),
@@ -71,7 +74,7 @@ class TableEnsemble(nn.Module):
         super().__init__()
         self.in_features, self.out_features, self.task = in_features, out_features, task
         self.members, self.width, self.depth, self.dropout = members, width, depth, dropout
-        self.bins, self.embedding_dim = bins, embedding_dim
+        self.bins, self.embedding_dim, self.hold_out = bins, embedding_dim, hold_out
         self.ranks, self.category_starts, self.category_counts = ranks, category_starts, category_counts
         self._check_places()
         embedded = len(ranks) + len(category_counts)
@@ -151,6 +154,12 @@ class TableEnsemble(nn.Module):
         for (start, stop), vectors in zip(spans, self.categories, strict=True):
             parts.append((x[:, start:stop] @ vectors).reshape(rows, self.members, self.embedding_dim).transpose(0, 1))
         return cat(parts, 2)
+
+    def holding_out(self, sample_numbers: NDArray) -> NDArray:
+        """Return the member that does not learn from each of the training samples with these numbers."""
+        # Steps of the golden ratio give even shares, which follow no period that the rows may have.
+        turns = sample_numbers.astype(np.int64) % 2**31 * _GOLDEN_STEP % 2**32
+        return turns * self.members >> 32
 
     def combine(self, outputs: Tensor) -> Tensor:
         """Turn the members' outputs, as `each_member` gives them, into the ensemble's."""

@@ -15,7 +15,7 @@ from trainkit.checkpoint.file import Checkpoint
 from trainkit.errors import ArgumentError, InputError, brief
 from trainkit.evaluation.checks import check_batch_memory, check_data, check_scoring, check_validation
 from trainkit.evaluation.heads import is_built_in
-from trainkit.evaluation.objective import Objective
+from trainkit.evaluation.objective import HELD_OUT_LOSS, Objective, holds_rows_out
 from trainkit.history.changes import Setup, flattened
 from trainkit.recipe.components import Component, Components
 from trainkit.recipe.sections.data import RecipeData, build_all, read_data
@@ -98,6 +98,8 @@ def assemble(
         CallbackList(callbacks)
     if document.is_sound("metrics") and document.is_sound("data", "val") and recipe.step is None:  # a step logs its own
         scores = Objective(nn.Identity(), None, None, metrics, precision).score_names(recipe.data.val is not None)
+        if model is None or holds_rows_out(model):
+            scores.append(HELD_OUT_LOSS)
         _check_watchers(recipe, listed, schedules, scores, document)
     objectives = {}
     if model is not None and data.example is not None and (loss or step) and document.is_sound("step"):

@@ -190,7 +190,7 @@ class TrainingStep:
         if observers.active:
             _announce_batch(batch)
         with drawing_from(self._generator(stage.name, number)), collecting() as statistics, enable_grad():
-            loss, weight, tallies = objective.measure(batch, self._denominators)
+            loss, weight, tallies = objective.measure(batch, self._denominators, self._parts[number])
             assert loss is not None
             if observers.active:
                 observers.announce("the loss", loss)

@@ -56,12 +56,25 @@ def add_dense_network(draft: Draft, samples: int, outputs: int, flatten: bool = 
 
 
 def add_table_ensemble(draft: Draft, rows: int, has_classes: bool) -> None:
-    """Write a `TableEnsemble`, which takes its sizes from the table."""
-    if isinstance(draft.val, float) and rows >= 200:  # a tenth of fewer rows would tell too little
-        draft.val = 0.1
-    draft.batch_size = 128 if rows < 20_000 else 256 if rows < 200_000 else 512
-    draft.epochs = min(max(round(1500 / math.ceil(rows / draft.batch_size)), 5), _MOST_EPOCHS)
-    draft.rate, draft.weight_decay, draft.betas = 0.005, 0.1, [0.9, 0.95]
-    draft.schedule = "{type: OneCycleLR, pct_start: 0.2, cycle_momentum: false}"
-    draft.model = ["type: TableEnsemble", "dropout: 0.1"]
-    draft.model_comment, draft.dropout_setting = "small networks whose answers are averaged", "dropout"
+    """Write a `TableEnsemble`, which takes its sizes from the table. Classes are learned by heart sooner than numbers.
+
+    Every training row helps to pick the best epoch, through `held_out_loss`, so validation needs only a small share.
+    """
+    if isinstance(draft.val, float) and rows >= 200:
+        draft.val = 0.1 if rows < 2_000 else 0.05
+    if has_classes:
+        draft.rate, steps, most_epochs, settings = 0.01, 750, 60, ["dropout: 0.15"]
+    else:
+        draft.rate, steps, most_epochs, settings = 0.015, 1200, 100, ["dropout: 0.0", "bins: 24"]
+    if rows < 15_000:
+        draft.batch_size, draft.weight_decay, fewest_epochs = 32 if rows < 300 else 128, 0.3, 15
+    elif rows < 150_000:
+        draft.batch_size, draft.weight_decay, fewest_epochs = 256, 0.1, 12
+    else:
+        draft.batch_size, draft.weight_decay, fewest_epochs = 512, 0.03, 6
+    draft.epochs = min(max(steps // math.ceil(rows / draft.batch_size), fewest_epochs), most_epochs)
+    draft.betas, draft.schedule = [0.9, 0.95], "{type: OneCycleLR, pct_start: 0.2, cycle_momentum: false}"
+    draft.model, draft.monitor = ["type: TableEnsemble", *settings], "held_out_loss"
+    draft.model_comment = "small networks whose answers are averaged. Each is scored on rows that it leaves out"
+    draft.dropout_setting = "dropout"
+    draft.other.append("callbacks: [EMA]  # the model is a running average of its weights")
