@@ -59,7 +59,7 @@ class _Columns(Graph):
             gaps = self.add("IsNaN", values)
         inputs = []
         for part in parts_of(fitted):
-            found = by_role.get(part.role) or self._number(values, fitted, part.role)
+            found = by_role.get(part.role) or self._numeric_input(values, fitted, part.role)
             inputs.append(self.add("Where", gaps, 0.0, found))
             if part.role in ("scaled", "standardised") and fitted["has_gaps"]:
                 inputs.append(self._double(gaps))
@@ -85,7 +85,7 @@ class _Columns(Graph):
     def _one_hot(self, places: str, width: int) -> str:
         return self._double(self.add("Equal", places, np.arange(width, dtype=np.int64)))
 
-    def _number(self, values: str, fitted: Fitted, role: str) -> str:
+    def _numeric_input(self, values: str, fitted: Fitted, role: str) -> str:
         if role == "rank" and len(knots := np.array(fitted["knots"], np.float64)) > 1:
             ramps = self.add("Clip", self.add("Div", self.add("Sub", values, knots[:-1]), np.diff(knots)), 0.0, 1.0)
             return self.add("Sub", self.add("Mul", self.add("ReduceSum", ramps, [1]), 2 / (len(knots) - 1)), 1.0)
