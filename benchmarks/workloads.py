@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from sequence_models import classifier, gpt
 
 SIDES = "trainkit", "torch", "torch channels_last"
 Layers = list[tuple[Any, ...]]
@@ -16,6 +17,7 @@ Layers = list[tuple[Any, ...]]
 class Workload(NamedTuple):
     shape: tuple[int, ...]
     layers: Layers | Callable[[Any], Any]
+    takes_tokens: bool = False
 
 
 def _convolutions(*specifications: tuple[int, ...] | None, pool: tuple[int, int], normalized: bool = False) -> Layers:
@@ -138,7 +140,18 @@ UNTUNED = {
     "layernorm": Workload((200, 300), _normalized_dense(300, 520, 520, 130, norm="LayerNorm", activation="GELU")),
     "tabular": Workload((96, 23), _normalized_dense(23, 100, 60, norm="BatchNorm1d", activation="ReLU")),
 }
-MODELS |= UNTUNED
+SEQUENCES = {
+    "gpt": Workload((12, 64), gpt(128, 4, 4), True),
+    "long_gpt": Workload((4, 512), gpt(192, 6, 2), True),
+    "encoder": Workload((16, 128), classifier(256, 256, 2, "TransformerEncoderLayer", 8, 512), True),
+    "lstm": Workload((32, 80), classifier(128, 128, 1, "LSTM", 128, 2), True),
+    "gru": Workload((32, 80), classifier(128, 256, 1, "GRU", 128, bidirectional=True), True),
+    "narrow_gpt": Workload((20, 37), gpt(72, 3, 3), True),
+    "wide_gpt": Workload((3, 200), gpt(384, 4, 2), True),
+    "wide_lstm": Workload((20, 35), classifier(200, 500, 1, "LSTM", 500), True),
+    "small_lstm": Workload((6, 150), classifier(24, 100, 1, "LSTM", 50, bidirectional=True), True),
+}
+MODELS |= UNTUNED | SEQUENCES
 
 
 def build(side: str, workload: Workload) -> tuple[Any, Any, Any]:
@@ -155,7 +168,10 @@ def build(side: str, workload: Workload) -> tuple[Any, Any, Any]:
                 parameter.mul_(parameter[0].numel() ** -0.5)
             elif name.endswith("bias"):
                 parameter.zero_()
-    x = lib.from_numpy(numbers.standard_normal(workload.shape, np.float32))
+    if workload.takes_tokens:
+        x = lib.from_numpy(numbers.integers(0, next(model.parameters()).shape[0], workload.shape))
+    else:
+        x = lib.from_numpy(numbers.standard_normal(workload.shape, np.float32))
     if side.endswith("channels_last") and x.ndim == 4:
         model, x = model.to(memory_format=lib.channels_last), x.contiguous(memory_format=lib.channels_last)
     return lib, model, x
@@ -177,8 +193,10 @@ def training_step(
     lib, model, x = build(side, workload)
     if threads:
         lib.set_num_threads(threads)
-    labels, optimizer = lib.arange(len(x)) % 4, optimizer_for(lib, model)
-    resting = [module.eval() for module in model.modules() if isinstance(module, lib.nn.Dropout) and not compiled]
+    scores_each_token = workload.takes_tokens and isinstance(model, lib.nn.Sequential)
+    labels, optimizer = lib.arange(x.numel() if scores_each_token else len(x)) % 4, optimizer_for(lib, model)
+    dropping = lib.nn.Dropout | lib.nn.MultiheadAttention
+    resting = [module.eval() for module in model.modules() if isinstance(module, dropping) and not compiled]
     forward = lib.compile(model) if compiled else model
 
     def step() -> float:
