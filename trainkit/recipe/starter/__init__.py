@@ -79,8 +79,8 @@ def _add_model_and_scores(draft: Draft, task: Task, samples: int) -> None:
     if is_image:
         add_convolutional_network(draft, samples, shape, task.outputs_needed())
         return
-    if (task.evidence.preprocessing or {}).get("features") == "rich":
-        add_table_ensemble(draft, samples, has_classes=not isinstance(task, Regression))
+    if (table := task.evidence.preprocessing or {}).get("features") == "rich":
+        add_table_ensemble(draft, samples, len(table["columns"]), has_classes=not isinstance(task, Regression))
         return
     add_dense_network(draft, samples, task.outputs_needed(), flatten=len(shape) > 1, size=target_size)
     if targets is None and len(shape) > 1:

@@ -55,7 +55,7 @@ def add_dense_network(draft: Draft, samples: int, outputs: int, flatten: bool = 
     draft.model = ["layers:", *(f"  - {layer}" for layer in layers)]
 
 
-def add_table_ensemble(draft: Draft, rows: int, has_classes: bool) -> None:
+def add_table_ensemble(draft: Draft, rows: int, columns: int, has_classes: bool) -> None:
     """Write a `TableEnsemble`, which takes its sizes from the table. Classes are learned by heart sooner than numbers.
 
     Every training row helps to pick the best epoch, through `held_out_loss`, so validation needs only a small share.
@@ -72,6 +72,10 @@ def add_table_ensemble(draft: Draft, rows: int, has_classes: bool) -> None:
         draft.batch_size, draft.weight_decay, fewest_epochs = 256, 0.1, 12
     else:
         draft.batch_size, draft.weight_decay, fewest_epochs = 512, 0.03, 6
+    if columns >= 30 and rows < 50 * columns and not has_classes:  # so many columns fit any noise in so few rows
+        draft.weight_decay, steps, settings[0] = 1.0, 450, "dropout: 0.15"
+    if columns > 200:  # the embeddings would take most of the time
+        settings.append("embedding_dim: 2")
     draft.epochs = min(max(steps // math.ceil(rows / draft.batch_size), fewest_epochs), most_epochs)
     draft.betas, draft.schedule = [0.9, 0.95], "{type: OneCycleLR, pct_start: 0.2, cycle_momentum: false}"
     draft.model, draft.monitor = ["type: TableEnsemble", *settings], "held_out_loss"
