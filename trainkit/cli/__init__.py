@@ -14,6 +14,7 @@ from trainkit._version import __version__
 from trainkit.distributed import fail, work_alone, world
 from trainkit.errors import InputError, Lines, RunError, lines, one_line, place_in_user_code, suggestion
 from trainkit.support.advice import advising_commands
+from trainkit.support.stand_ins import as_given
 
 COMMANDS = (
     "init",
@@ -63,7 +64,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _describe(error: Exception, arguments: Sequence[str]) -> Lines:
     """Return the error's message, in which no argument that it repeats can break a line."""
-    message = f"error: {error}{one_line(place_in_user_code(error))}"
+    message = as_given(f"error: {error}{one_line(place_in_user_code(error))}")
     for argument in arguments:
         if "\n" in argument.strip():
             message = message.replace(argument, one_line(argument))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from trainkit.core.tensor import Tensor
+from trainkit.data.archives import on_disk
 from trainkit.data.batch_form import BatchForm
 from trainkit.data.kinds import ArrayKind, DataKind, ImageKind, TableKind, kind_at, kind_of_model
 from trainkit.data.kinds.arrays.kind import BUILT_IN_NAMES
@@ -120,11 +121,11 @@ def not_empty(source: Source) -> Source:
 
 
 def as_location(given: str | os.PathLike[str]) -> Location:
-    """Return a built-in data set's name or a path, and refuse what is neither such a name nor on the disk."""
+    """Return a built-in data set's name or a path to read, which for an archive is in the cache. Refuse all else."""
     path = Path(given)
     if given in BUILT_IN_NAMES:
         return str(given)
-    if os.path.exists(path):
+    if os.path.exists(path := on_disk(path)):
         return path
     if re.fullmatch(r"[\w-]+:\w*|(fashion|mnist)[\w-]*", path.name, re.IGNORECASE):
         raise InputError(f"there is no data set named {brief(path.name)}. {suggestion(path.name, BUILT_IN_NAMES)}")

@@ -2,10 +2,12 @@
 
 import contextlib
 import os
+from pathlib import Path
 from typing import Any
 
 from trainkit.checkpoint.file import Checkpoint
 from trainkit.checkpoint.folder import LAST, open_checkpoint
+from trainkit.data.archives import on_disk
 from trainkit.data.kinds.arrays.kind import BUILT_IN_NAMES
 from trainkit.data.sources import Source
 from trainkit.data.splitting import split_rows
@@ -37,7 +39,7 @@ def validation_data(checkpoint: Checkpoint, trained: TrainedModel) -> Source:
         location = parts["train"]["location"] if share else location
     if not isinstance(location, str):
         raise InputError(f"{checkpoint.path} was started from Python, which supplied its data. {remedy}")
-    if location not in BUILT_IN_NAMES and not os.path.exists(location):
+    if location not in BUILT_IN_NAMES and not os.path.exists(on_disk(Path(location))):
         if share:  # all of it, given as DATA, would be scored with the samples that were trained on
             remedy = "Put it back to score its validation share, or name other data: trainkit evaluate RUN DATA"
         raise InputError(f"the run's data is no longer at {location}. {remedy}")

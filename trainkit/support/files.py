@@ -17,6 +17,15 @@ PARTIAL = ".partial"
 SLAB_BYTES = 4 << 20
 
 _SECONDS_BETWEEN_TRIES = 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 1.0, 2.0
+_LEFTOVERS = {
+    *("__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information", "lost+found"),
+    *("thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r"),
+}
+
+
+def is_leftover(name: str) -> bool:
+    """Say whether a file or folder is hidden, or one that systems, archives and notebooks leave behind."""
+    return name.startswith(".") or name.lower() in _LEFTOVERS
 
 
 def patiently(action: Callable[[], object]) -> None:

@@ -10,6 +10,7 @@ import sys
 
 from trainkit.errors import lines, one_line
 from trainkit.support.notebooks import in_notebook
+from trainkit.support.stand_ins import as_given
 
 _logger = logging.getLogger("trainkit")
 _is_silent = False  # not the logger's own `disabled`, which logging.config resets
@@ -33,12 +34,12 @@ _logger.setLevel(_logger.level or logging.INFO)
 
 def notify(message: str) -> None:
     """Report what trainkit is doing, or a choice that it made for the user."""
-    _logger.info(lines(message), stacklevel=2)
+    _logger.info(lines(as_given(message)), stacklevel=2)
 
 
 def warn(message: str) -> None:
     """Report something that probably makes the result worse than the user expects."""
-    _logger.warning(lines(message), stacklevel=2)
+    _logger.warning(lines(as_given(message)), stacklevel=2)
 
 
 def print_progress(line: str) -> None:

@@ -16,7 +16,7 @@ from trainkit.errors import InputError
 from trainkit.recipe.starter.draft import Draft, as_yaml, with_comment
 from trainkit.recipe.starter.locations import can_validate_on, find_locations
 from trainkit.recipe.starter.networks import add_convolutional_network, add_dense_network, add_table_ensemble
-from trainkit.recipe.starter.pretrained import use_pretrained
+from trainkit.recipe.starter.pretrained import recommend_pretrained, use_pretrained
 from trainkit.recipe.starter.transforms import add_augmentation, add_transforms
 from trainkit.support.notices import notify
 from trainkit.tasks import Classification, Evidence, Regression, Task, infer_task
@@ -50,6 +50,8 @@ def starter_recipe(data: str, destination: Path, options: Settings, pretrained: 
     task = infer_task(Evidence(source.targets, source.classes, source.preprocessing, shape, stated=stated))
     draft.about.append(starter.about or f"{len(source):,} samples of shape {shape}, {task.describe()}.")
     _add_model_and_scores(draft, task, len(source))
+    if not pretrained:
+        recommend_pretrained(draft)
     for sentence in draft.about:
         notify(sentence)
     if pretrained:

@@ -13,6 +13,7 @@ import yaml
 from trainkit.data.kinds.base import Location
 from trainkit.errors import InputError, brief, printable
 from trainkit.recipe.text import yaml_text
+from trainkit.support.stand_ins import as_given
 
 
 class Images(NamedTuple):
@@ -109,6 +110,7 @@ def _location(location: Location, folder: Path) -> str:
     """Return a path relative to the recipe's folder, so that a project can move, unless the two share no folder."""
     if isinstance(location, str):
         return as_yaml(location)
+    location = Path(as_given(str(location)))
     path, folder = location.parent.resolve() / location.name, folder.resolve()  # as `..` follows links
     text = (Path(os.path.relpath(path, folder)) if path.parts[:2] == folder.parts[:2] else path).as_posix()
     if re.search("[\\ud800-\\udfff]", text):  # Python's stand-ins for bytes that are no text

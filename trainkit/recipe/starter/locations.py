@@ -20,12 +20,12 @@ def find_locations(data: str) -> tuple[Location, Location | None]:
     name = data.lower() if ":" in data or os.path.exists(data) else f"{data.lower()}:train"
     if name in BUILT_IN_NAMES:
         return name, name.replace(":train", ":test") if name.endswith(":train") else None
-    as_location(data)
-    if not isinstance(kind_at(Path(data)), ImageKind):
-        return Path(data), None
-    if found := _splits_of_tables_or_arrays(Path(data)):
+    path = Path(as_location(data))
+    if not isinstance(kind_at(path), ImageKind):
+        return path, None
+    if found := _splits_of_tables_or_arrays(path):
         return found
-    train, others = find_splits(Path(data))
+    train, others = find_splits(path)
     for unused in others[1:]:
         warn_of_copied_files(train, unused)
     return train, others[0] if others else None

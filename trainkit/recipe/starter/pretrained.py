@@ -10,6 +10,16 @@ from trainkit.recipe.starter.draft import Draft
 _WEIGHTS, _ITS_SIDE = "hf:timm/resnet18.a1_in1k", 224
 _SMALLEST_SIDE = 112  # the network shrinks its input 32 times, and at 64 pixels its weights were of no help
 _SAMPLES_TO_SEE = 6_000
+_FEW_PHOTOS, _VERY_FEW_PHOTOS = 5_000, 1_000
+
+
+def recommend_pretrained(draft: Draft) -> None:
+    """Tell the user if the draft is for so few photos that a network can learn little from them alone."""
+    if draft.images is None:
+        return
+    samples, (channels, *size), _ = draft.images
+    if samples < _FEW_PHOTOS and channels in (1, 3) and min(size) > LARGEST_SMALL_SIDE:
+        draft.about.append("With so few photos, `trainkit init --pretrained` usually gives a far better model.")
 
 
 def use_pretrained(draft: Draft) -> None:
@@ -17,7 +27,8 @@ def use_pretrained(draft: Draft) -> None:
     if draft.images is None or draft.images.shape[0] not in (1, 3):
         raise InputError(f"--pretrained is for grey or colour images with labels, unlike {draft.train}; leave it out")
     samples, (_, height, width), outputs = draft.images
-    if isinstance(draft.train, Path) and draft.train.is_dir() and height == width > LARGEST_SMALL_SIDE:
+    are_photos = isinstance(draft.train, Path) and draft.train.is_dir() and height == width > LARGEST_SMALL_SIDE
+    if are_photos:
         draft.data.append(
             "# With no `transforms`, the size, crop and normalisation are those that the weights were trained with."
         )
@@ -38,3 +49,6 @@ def use_pretrained(draft: Draft) -> None:
     ]
     draft.rate, draft.batch_size = 1e-3, 32
     draft.epochs = min(max(_SAMPLES_TO_SEE // samples, 3), 15)
+    if are_photos and samples < _VERY_FEW_PHOTOS:  # these would teach the early layers nothing that they do not know
+        draft.model[-1] = 'trainable: [layer4, fc]  # the rest is frozen; ["*"] suits images that are unlike photos'
+        draft.batch_size, draft.epochs = 16, min(max(_SAMPLES_TO_SEE // 4 // samples, 4), 15)

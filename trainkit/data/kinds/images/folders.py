@@ -12,6 +12,7 @@ import numpy as np
 
 from trainkit.core import fingerprints
 from trainkit.core.dtypes import NDArray, int64
+from trainkit.data.archives import on_disk
 from trainkit.data.image_decoding import Facts, decode, planes
 from trainkit.data.kinds.images.reading import ImageReader
 from trainkit.data.kinds.images.search import entries, files_under, plain_name, readable
@@ -25,6 +26,7 @@ from trainkit.errors import InputError, ShapeError, brief, listing
 from trainkit.support.advice import advice, setting_name
 from trainkit.support.arguments import Flag, NonNegative, checked, one_of
 from trainkit.support.notices import notify, warn
+from trainkit.support.stand_ins import as_given
 
 CACHE_MB = 1024
 
@@ -74,10 +76,10 @@ class ImageFiles(Source):
         skip_damaged: Flag = False,
         cache_mb: NonNegative = 0,
     ) -> None:
-        given = [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
+        given = [on_disk(Path(path)) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
         if missing := [path for path in given if not os.path.exists(path)]:
             raise InputError(f"there is no file or folder {listing(missing)}. Check the path")
-        self.name = listing(given, 3) or "the list of images"
+        self.name = as_given(listing(given, 3)) or "the list of images"
         found = [file for path in given for file in (files_under(path) if path.is_dir() else [path])]
         self._take(found, mode, skip_damaged, cache_mb)
         kept = set(self.paths)
@@ -135,7 +137,7 @@ class ImageFiles(Source):
         return image
 
     def sample_names(self) -> Iterator[str]:
-        return map(str, self.paths)
+        return (as_given(str(path)) for path in self.paths)
 
     def _reader(self, transforms: Sequence[Any], rows: NDArray | None = None) -> ImageReader | None:
         return ImageReader(self, rows, transforms) if type(self).fetch is ImageFiles.fetch else None
@@ -175,7 +177,7 @@ class ImageFolder(ImageFiles):
     def __init__(
         self, path: Location, *, mode: _Mode = None, skip_damaged: Flag = False, cache_mb: NonNegative = CACHE_MB
     ) -> None:
-        root, self.name = inside_repeats(Path(path)), str(path)
+        root, self.name = inside_repeats(on_disk(Path(path))), as_given(str(path))
         folders = [entry for entry in entries(root) if os.path.isdir(entry)]
         if not folders:
             raise InputError(f"{root} has no subfolders. Put the images of each class in one, such as {root / 'cats'}")

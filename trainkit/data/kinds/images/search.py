@@ -12,12 +12,9 @@ from tqdm import tqdm
 from trainkit.data.image_decoding import Facts, examine, image_suffixes
 from trainkit.errors import InputError, listing, one_line
 from trainkit.kernels.workers import get_num_threads
+from trainkit.support.files import is_leftover
 from trainkit.support.notices import notify
 
-_LEFTOVERS = {
-    *("__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information", "lost+found"),
-    *("thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r"),
-}
 _FILES_PER_JOB = 64
 _SMALL_FILE_BYTES = 8192
 
@@ -33,7 +30,7 @@ def entries(folder: Path) -> list[Path]:
         names = os.listdir(folder)
     except OSError as error:
         raise InputError(f"cannot read the folder {folder}: {error.strerror}") from None
-    shown = (folder / name for name in names if not name.startswith(".") and name.lower() not in _LEFTOVERS)
+    shown = (folder / name for name in names if not is_leftover(name))
     return sorted(shown, key=lambda path: (plain_name(path), path.name))
 
 

@@ -15,6 +15,7 @@ from trainkit.data.sources import Column, Position, Source
 from trainkit.data.sources.base import refuse_non_finite
 from trainkit.errors import one_line
 from trainkit.support.notices import notify
+from trainkit.support.stand_ins import as_given
 
 _WIDEST = 10_000_000
 
@@ -79,7 +80,7 @@ class Table(Source):
         return Table(self.name, self._parsed, self._all_lines, self._rows[indices], self.preprocessing)
 
     def sample_names(self) -> Iterator[str]:
-        return (f"{self.name}:{line}" for line in self.lines.tolist())
+        return (f"{as_given(self.name)}:{line}" for line in self.lines.tolist())
 
     def __len__(self) -> int:
         return len(self._rows)

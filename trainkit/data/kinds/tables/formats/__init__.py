@@ -8,6 +8,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
+from trainkit.data.archives import on_disk
 from trainkit.data.kinds.tables import cells
 from trainkit.data.kinds.tables.cells import Cells
 from trainkit.data.kinds.tables.formats import frames, workbooks
@@ -50,11 +51,12 @@ def open_cells(
         return frames.frame_cells(data)
     if not isinstance(data, str | os.PathLike):
         raise InputError(f"a table is a file's path, or a pandas or Polars DataFrame; got {type(data).__name__}")
+    path = on_disk(Path(data))
     if has_own_names(data):
-        return frames.parquet_cells(Path(data))
+        return frames.parquet_cells(path)
     if is_workbook(data):
-        return workbooks.sheet_cells(Path(data), sheet, expected, known, header, to_predict)
-    return cells.read_cells(Path(data), expected, known, encoding, header, to_predict)
+        return workbooks.sheet_cells(path, sheet, expected, known, header, to_predict)
+    return cells.read_cells(path, expected, known, encoding, header, to_predict)
 
 
 def refuse_unused(data: TableData, encoding: str | None, header: bool | None, sheet: str | None) -> None:
