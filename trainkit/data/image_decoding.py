@@ -67,7 +67,8 @@ def image_suffixes() -> set[str]:
     } | _SUFFIXES_NEEDING_PLUGINS
 
 
-def _opened(file: io.BufferedReader) -> Image.Image:
+def opened_image(file: io.BufferedReader) -> Image.Image:
+    """Open a picture in a format that is allowed, and refuse one that is too large."""
     limit = f"the limit is {PIXEL_LIMIT:,} pixels"
     try:
         image = Image.open(file, formats=_formats())
@@ -84,7 +85,8 @@ def _opened(file: io.BufferedReader) -> Image.Image:
     return image
 
 
-def _reason(error: Exception) -> str:
+def reason_of(error: Exception) -> str:
+    """Say in a few words why a file could not be decoded."""
     if isinstance(error, UnidentifiedImageError):
         return "it is not an image that Pillow reads"
     return getattr(error, "strerror", None) or str(error) or type(error).__name__
@@ -96,7 +98,7 @@ def examine(path: Path) -> Facts | str | None:
     try:
         if not os.path.isfile(path):
             return "it is a broken link, or not a file" if is_named_image else None
-        with path.open("rb") as file, _opened(file) as image:
+        with path.open("rb") as file, opened_image(file) as image:
             full_size, is_jpeg = image.size, image.format in ("JPEG", "MPO")
             if is_jpeg:
                 image.draft(None, (1, 1))  # reads all the data, in a fraction of the time
@@ -108,11 +110,11 @@ def examine(path: Path) -> Facts | str | None:
             looks_grey = plain.mode == "L" or bool(((pixels := planes(plain)) == pixels[0]).all())
             is_stored_grey = plain.mode == "L" or (image.mode in ("P", "PA") and looks_grey)
             if image.format == "PNG":
-                _opened(file).verify()  # decoding ignores the checksums
+                opened_image(file).verify()  # decoding ignores the checksums
             file.seek(0)
             return Facts((height, width), is_stored_grey, looks_grey, xxhash.xxh3_64_intdigest(file.read()), levels)
     except Exception as error:  # each of Pillow's decoders has errors of its own
-        return None if isinstance(error, UnidentifiedImageError) and not is_named_image else _reason(error)
+        return None if isinstance(error, UnidentifiedImageError) and not is_named_image else reason_of(error)
 
 
 def _has_16_bits(image: Image.Image) -> bool:
@@ -129,9 +131,9 @@ def decode(path: Path, mode: str) -> Image.Image:
     """Read an image file, upright and in the mode "L" or "RGB"."""
     try:
         with path.open("rb") as file:
-            image = _plain(_opened(file))
+            image = _plain(opened_image(file))
     except Exception as error:
-        raise InputError(f"cannot read {path}: {_reason(error)}") from None
+        raise InputError(f"cannot read {path}: {reason_of(error)}") from None
     return image if image.mode == mode else image.convert(mode)
 
 

@@ -147,6 +147,8 @@ def kind_for_model(location: Location, preprocessing: Preprocessing | None, to_p
     trained, kind = kind_of_model(preprocessing), kind_at(location)
     if kind is None:
         kind = ImageKind() if to_predict or trained.encodes_inputs else kind_to_train_on(location)
+    if trained.stands_in_for(kind):
+        return trained
     if kind.name != trained.name and (kind.encodes_inputs or trained.encodes_inputs):
         problem = f"was trained on {trained.plural}" if trained.encodes_inputs else f"was not trained on a {kind.name}"
         raise InputError(f"the model {problem}, so it cannot take {location}")

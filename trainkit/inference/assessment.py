@@ -34,20 +34,27 @@ class Assessment:
     scores: dict[str, float]
     classes: list[str] | None
     confusion: Confusion | None
+    is_per_pixel: bool = False
 
     def per_class(self) -> dict[str, dict[str, float]]:
-        """Return each class's precision, recall, F1 and samples. A share of no samples is NaN."""
+        """Return each class's precision, recall, F1 and samples, and of masks IoU and Dice. A share of none is NaN."""
         if self.classes is None or self.confusion is None:
             return {}
-        return {
+        totals = self.confusion.totals().tolist()
+        found = {
             name: {
                 "precision": hits / predicted if predicted else math.nan,
                 "recall": hits / samples if samples else math.nan,
                 "f1": 2 * hits / (predicted + samples) if predicted + samples else math.nan,
                 "samples": samples,
             }
-            for name, (hits, predicted, samples) in zip(self.classes, self.confusion.totals().tolist(), strict=True)
+            for name, (hits, predicted, samples) in zip(self.classes, totals, strict=True)
         }
+        if self.is_per_pixel:
+            for own, (hits, predicted, samples) in zip(found.values(), totals, strict=True):
+                either = predicted + samples - hits
+                own |= {"iou": hits / either if either else math.nan, "dice": own["f1"]}
+        return found
 
 
 def assess(
@@ -85,7 +92,7 @@ def assess(
     confusion = Confusion.joined(world().gather(confusion))
     if names is None or not confusion.class_count:
         return Assessment(source.name, len(source), scores, None, None)
-    return Assessment(source.name, len(source), scores, names(confusion.class_count), confusion)
+    return Assessment(source.name, len(source), scores, names(confusion.class_count), confusion, trained.gives_masks)
 
 
 def _scores_of_several_steps(trained: TrainedModel, loader: Loader) -> dict[str, float]:

@@ -30,7 +30,7 @@ from trainkit.evaluation.training_inputs import (
 from trainkit.nn.modes import dry_run
 from trainkit.run.record import named
 from trainkit.support.nested import Nested, Path, from_paths, leaves, leaves_by_path
-from trainkit.tasks import Evidence, Regression, Task, infer_task
+from trainkit.tasks import Evidence, Regression, Segmentation, Task, infer_task
 from trainkit.tasks.metrics import METRICS
 from trainkit.tasks.metrics.class_scores import class_axes
 
@@ -97,6 +97,11 @@ class TrainedModel:
         }
         for objective in self.objective, *self.several_steps.values():
             objective.preprocessing, objective.classes = self.preprocessing, self.classes
+
+    @property
+    def gives_masks(self) -> bool:
+        """Whether the model's one output has a class for each pixel."""
+        return self._tasks == {(): Segmentation.name}
 
     def task(self, path: Path, output_shape: tuple[int, ...]) -> Task:
         """Return the task of the output at this path. One that no loss or metric scored is taken for plain numbers."""

@@ -8,6 +8,7 @@ from trainkit.models.lenet import LeNet
 from trainkit.models.mobilenet import MobileNetV2
 from trainkit.models.resnet import ResNet18, ResNet34, ResNet50
 from trainkit.models.table_ensemble import TableEnsemble
+from trainkit.models.unet import UNet
 from trainkit.models.vgg import VGG
 from trainkit.models.weights import load_weights
 
@@ -26,5 +27,6 @@ __all__ = [
     "ResNet34",
     "ResNet50",
     "TableEnsemble",
+    "UNet",
     "load_weights",
 ]

@@ -7,6 +7,7 @@ from pathlib import Path
 from trainkit.checkpoint.file import Checkpoint
 from trainkit.checkpoint.folder import run_folder_of
 from trainkit.checkpoint.saving import stored_objects
+from trainkit.data.archives import on_disk
 from trainkit.errors import InputError, brief
 from trainkit.history.snapshot import stored_progress
 from trainkit.recipe.experiment import Experiment, StoredCode, assemble
@@ -28,8 +29,8 @@ def _refuse_missing_data(checkpoint: Checkpoint, document: Document) -> None:
         missing = {
             part: place
             for part, place in places.items()
-            if isinstance(place, str) and os.path.isabs(place) and not os.path.exists(place)
-            if not document.is_overridden(("data", part))
+            if isinstance(place, str) and os.path.isabs(place) and not document.is_overridden(("data", part))
+            if not os.path.exists(on_disk(Path(place)))
         }
     if missing:
         overrides = " ".join(f"data.{part}=PATH" for part in missing)

@@ -147,6 +147,8 @@ def are_probabilities(targets: NDArray) -> bool:
 
 def count_classes(targets: Any, classes: Sequence[str] | None) -> int | None:
     """Return how many classes these labels or one-hot rows stand for, or None if the targets are neither."""
+    if targets is None and classes:  # masks are read only when they are needed
+        return len(classes)
     if are_labels(targets):
         return max(len(classes or ()), int(targets.max()) + 1, 1)
     return targets.shape[1] if getattr(targets, "ndim", 0) == 2 and are_probabilities(targets) else None

@@ -37,6 +37,10 @@ class Segmentation(LabellingTask):
     def default_loss(self) -> str:
         return "BCEWithLogitsLoss" if self.evidence.output_width == 1 else "CrossEntropyLoss"
 
+    def report_metrics(self) -> tuple[str, ...]:
+        is_picture = len(self.evidence.output_shape or ()) > 2
+        return (*self.default_metrics, "iou", "dice") if is_picture else self.default_metrics
+
     def check_targets(self, owner: str, sample_numbers: NDArray | None) -> None:
         targets, loss = self.evidence.targets, self.evidence.loss
         are_masks = targets is not None and targets.shape[1:] != self.evidence.output_shape

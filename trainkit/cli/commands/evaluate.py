@@ -59,7 +59,7 @@ def _scores(found: "Assessment") -> str:
 def _by_class(found: "Assessment") -> list[str]:
     if found.confusion is None or found.classes is None:
         return []
-    shares = "precision", "recall", "f1"
+    shares = "precision", "recall", *(("iou", "dice") if found.is_per_pixel else ("f1",))
     rows = [(name, *(_number(own[key]) for key in shares), own["samples"]) for name, own in found.per_class().items()]
     results = table(("class", *shares, "samples"), rows)
     if len(found.classes) > _LARGEST_MATRIX_SHOWN or (counted := found.confusion.matrix()) is None:

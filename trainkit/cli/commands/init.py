@@ -19,7 +19,7 @@ _LISTS = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("data", metavar="DATA", help="an image folder, a table, a .npz file or a built-in name")
+    parser.add_argument("data", metavar="DATA", help="a folder, an archive, a table, a .npz file or a built-in name")
     parser.add_argument(
         "-o", "--out", metavar="RECIPE", type=Path, default=Path("recipe.yaml"), help="default: recipe.yaml"
     )
@@ -31,7 +31,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     for key, meaning in _LISTS.items():
         parser.add_argument(f"--{key}", metavar="COLUMN", action="append", help=f"{meaning}; repeat it for more")
-    parser.add_argument("--task", choices=("classification", "regression", "multilabel"), help="for a table or arrays")
+    parser.add_argument(
+        "--task", choices=("classification", "regression", "multilabel", "segmentation"), help="default: inferred"
+    )
+    parser.add_argument("--ignore-value", metavar="VALUE", help="the masks' value or colour that is no class, or none")
+    parser.add_argument("--mask-threshold", metavar="VALUE", type=int, help="parts blurred masks into two classes")
     parser.add_argument(
         "--header", type=str.lower, choices=("true", "false"), help="false names a table's columns 1, 2, 3 and so on"
     )
@@ -59,6 +63,7 @@ def run(options: argparse.Namespace) -> None:
     _refuse_taken(out)
     settings = {key: getattr(options, key) for key in ("target", *_LISTS, "task", "decimal", "encoding")}
     settings |= {"sheet": options.sheet, "features": options.features}
+    settings |= {"ignore_value": options.ignore_value, "mask_threshold": options.mask_threshold}
     for key in "header", "dayfirst":
         settings[key] = getattr(options, key) and getattr(options, key) == "true"
     with advising_init():

@@ -21,7 +21,13 @@ _MOST_VALUES_IN_A_CELL = 64
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_run(parser, "best")
     parser.add_argument("inputs", metavar="INPUT", nargs="+", help="images, folders, CSV, .npz or .npy files")
-    parser.add_argument("-o", "--out", metavar="FILE", type=Path, help=".csv, or .npy for raw outputs; default: print")
+    parser.add_argument(
+        "-o",
+        "--out",
+        metavar="FILE",
+        type=Path,
+        help=".csv, .npy for raw outputs, or a folder for masks; default: print",
+    )
     shared.add_encoding(parser)
     shared.add_trust(parser)
     shared.add_threads(parser)
@@ -36,6 +42,9 @@ def run(options: argparse.Namespace) -> None:
 
     shared.use_threads(options)
     out, inputs = options.out, list(map(str, expand_wildcards(options.inputs)))
+    if out is not None and out.suffix.lower() not in (".csv", ".npy") and (out.is_dir() or not out.suffix):
+        _write_masks(options, inputs)
+        return
     if out is not None:
         _check_destination(out, inputs)
     predictions = predict(options.run, inputs, options.trust_code, encoding=options.encoding)
@@ -45,7 +54,8 @@ def run(options: argparse.Namespace) -> None:
     for label in _by_output(predictions[0].label, predictions.outputs).values():
         is_too_much = isinstance(label, np.ndarray) and label.size > _MOST_VALUES_IN_A_CELL
         if is_too_much and not is_raw and not predictions._quantities:
-            raise InputError(f"each prediction has the shape {label.shape}, too much for a CSV; add -o FILE.npy")
+            masks = ", or -o FOLDER for masks as PNG files" if label.dtype.kind in "bi" else ""
+            raise InputError(f"each prediction has the shape {label.shape}, too much for a CSV; add -o FILE.npy{masks}")
     if out is None:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8")  # as in a file, whatever the locale
@@ -63,6 +73,15 @@ def run(options: argparse.Namespace) -> None:
     except OSError as error:
         raise InputError(f"cannot write {out}: {error.strerror}") from None
     notify(f"Wrote {len(predictions):,} predictions to {out}")
+
+
+def _write_masks(options: argparse.Namespace, inputs: list[str]) -> None:
+    from trainkit.checkpoint.folder import BEST, open_checkpoint
+    from trainkit.inference.mask_files import write_masks
+    from trainkit.inference.trained_model import TrainedModel
+
+    trained = TrainedModel(open_checkpoint(options.run, BEST), options.trust_code, encoding=options.encoding)
+    notify(f"Wrote {write_masks(trained, inputs, options.out):,} masks to {options.out}")
 
 
 def _check_destination(out: Path, inputs: list[str]) -> None:

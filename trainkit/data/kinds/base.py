@@ -25,7 +25,7 @@ class RecipeKey(NamedTuple):
 
 
 TASK_KEY = RecipeKey(
-    Literal["classification", "regression", "multilabel"] | None,
+    Literal["classification", "regression", "multilabel", "segmentation"] | None,
     None,
     "For a table or arrays; inferred from the target. With `classification`, any numbers in `y` name classes.",
 )
@@ -65,6 +65,10 @@ class DataKind:
     def recognises(self, location: Location) -> bool:
         """Say whether the data at this location, which exists, is of this kind."""
         raise NotImplementedError
+
+    def stands_in_for(self, other: "DataKind") -> bool:
+        """Say whether a model that was trained on this kind has it open what looks like the other kind, too."""
+        return False
 
     def open(self, location: Location, settings: Settings) -> Source:
         """Open data to train on. `settings` has a value for each of `keys`."""

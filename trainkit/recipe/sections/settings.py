@@ -26,7 +26,8 @@ class Section(BaseModel):
 class Data(Section):
     # Each kind of data adds its own keys to these: see `recipe_section`.
     train: Location = Field(
-        description="An image folder, a table, a .npz file with `x` and `y`, or a name such as `fashion-mnist:train`."
+        description="A folder of classes or of `images` and `masks`, a table, a .npz file with `x` and `y`, or a name "
+        "such as `fashion-mnist:train`. A .zip or .tar file stands for its folder."
     )
     val: Location | Share | None = Field(default=None, description="Likewise, or the share of `train` to set aside.")
     transforms: list[Any] = Field(default=[], description="Applied to every input, and stored with the model.")

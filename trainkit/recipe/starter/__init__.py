@@ -8,8 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from trainkit.data.kinds import DataKind, ImageKind, all_kinds
+from trainkit.data.kinds import DataKind, ImageKind, MaskKind, all_kinds
 from trainkit.data.kinds.base import Settings
+from trainkit.data.kinds.masks.folder import MaskFolder
 from trainkit.data.opening import kind_to_train_on
 from trainkit.data.transforms.base import refuse_channels_last
 from trainkit.errors import InputError
@@ -17,6 +18,7 @@ from trainkit.recipe.starter.draft import Draft, as_yaml, with_comment
 from trainkit.recipe.starter.locations import can_validate_on, find_locations
 from trainkit.recipe.starter.networks import add_convolutional_network, add_dense_network, add_table_ensemble
 from trainkit.recipe.starter.pretrained import recommend_pretrained, use_pretrained
+from trainkit.recipe.starter.segmentation import add_unet
 from trainkit.recipe.starter.transforms import add_augmentation, add_transforms
 from trainkit.support.notices import notify
 from trainkit.tasks import Classification, Evidence, Regression, Task, infer_task
@@ -31,7 +33,7 @@ def starter_recipe(data: str, destination: Path, options: Settings, pretrained: 
     starter = kind.starter(train, val, _settings(kind, options, data))
     source = starter.source
     source.check()
-    if isinstance(val, Path) and not isinstance(kind, ImageKind) and not can_validate_on(val, kind, source):
+    if isinstance(val, Path) and not isinstance(kind, ImageKind | MaskKind) and not can_validate_on(val, kind, source):
         val = None
     draft = Draft([], train, val or (0.2 if len(source) < 10_000 else 0.1))
     draft.data = [with_comment(key and f"{key}: {as_yaml(value)}", comment) for key, value, comment in starter.lines]
@@ -46,10 +48,18 @@ def starter_recipe(data: str, destination: Path, options: Settings, pretrained: 
         if not starter.resizing:
             refuse_channels_last(shape)
         shape = add_transforms(draft, starter)
+    if isinstance(source, MaskFolder):
+        draft.about.append(str(starter.about))
+        add_unet(draft, source, shape)
+        return _finished(draft, destination, pretrained)
     stated = Regression.name if source.targets is None else (source.preprocessing or {}).get("task")
     task = infer_task(Evidence(source.targets, source.classes, source.preprocessing, shape, stated=stated))
     draft.about.append(starter.about or f"{len(source):,} samples of shape {shape}, {task.describe()}.")
     _add_model_and_scores(draft, task, len(source))
+    return _finished(draft, destination, pretrained)
+
+
+def _finished(draft: Draft, destination: Path, pretrained: bool) -> str:
     if not pretrained:
         recommend_pretrained(draft)
     for sentence in draft.about:
@@ -63,7 +73,9 @@ def _settings(kind: DataKind, options: Settings, data: str) -> Settings:
     given = {name: value for name, value in options.items() if value is not None}
     for name in given.keys() - kind.keys.keys():
         owner = next(other for other in all_kinds() if name in other.keys)
-        raise InputError(f"--{name} is for {owner.plural}, and {data} is not a {owner.name}; leave it out")
+        raise InputError(
+            f"--{name.replace('_', '-')} is for {owner.plural}, and {data} is not a {owner.name}; leave it out"
+        )
     return kind.default_settings() | given
 
 

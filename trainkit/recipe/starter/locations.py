@@ -9,6 +9,7 @@ from trainkit.data.kinds.base import Location
 from trainkit.data.kinds.images.copies import warn_of_copied_files
 from trainkit.data.kinds.images.search import entries
 from trainkit.data.kinds.images.splits import find_splits, splits_among
+from trainkit.data.kinds.masks.pairs import images_and_masks_in
 from trainkit.data.opening import as_location
 from trainkit.data.sources import Source
 from trainkit.errors import InputError
@@ -23,12 +24,26 @@ def find_locations(data: str) -> tuple[Location, Location | None]:
     path = Path(as_location(data))
     if not isinstance(kind_at(path), ImageKind):
         return path, None
-    if found := _splits_of_tables_or_arrays(path):
+    if found := _folders_with_masks(path) or _splits_of_tables_or_arrays(path):
         return found
     train, others = find_splits(path)
     for unused in others[1:]:
         warn_of_copied_files(train, unused)
     return train, others[0] if others else None
+
+
+def _folders_with_masks(folder: Path) -> tuple[Path, Path | None] | None:
+    """Find images/ and masks/ in a lone subfolder, or in splits such as train/ and val/."""
+    inside = [entry for entry in entries(folder) if os.path.isdir(entry)]
+    train, others = (inside[0], []) if len(inside) == 1 else splits_among(inside)
+    if train is None:
+        return None
+    if not images_and_masks_in(train):
+        return _folders_with_masks(train) if len(inside) == 1 and not train.is_symlink() else None
+    for other in others:
+        if not images_and_masks_in(other):
+            notify(f"Left out {other}, as it lacks images/ or masks/. `trainkit predict` can make its masks.")
+    return train, next(filter(images_and_masks_in, others), None)
 
 
 def _splits_of_tables_or_arrays(folder: Path) -> tuple[Path, Path | None] | None:

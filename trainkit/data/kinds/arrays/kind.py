@@ -68,6 +68,8 @@ def _for_task(source: Arrays, task: str | None) -> Arrays:
         raise InputError(f"{source.name} has text in y, and the task is regression; save y as numbers")
     if task == "multilabel" and (targets is None or targets.ndim < 2 or ((targets != 0) & (targets != 1)).any()):
         raise InputError(f"the task is multilabel, so {source.name} needs y of shape (N, labels), with 0 or 1 in each")
+    if task == "segmentation" and (targets is None or targets.size == len(targets)):
+        raise InputError(f"the task is segmentation, so {source.name} needs masks in y, of shape (N, H, W)")
     if task == "classification" and source.classes is None and targets is not None and targets.size == len(targets):
         source.check()  # or NaN would become a class
         source._name_labels(targets.astype(np.int64) if targets.dtype == bool else targets)

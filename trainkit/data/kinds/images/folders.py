@@ -99,6 +99,7 @@ class ImageFiles(Source):
         self.first_of_size = {found[path].size: path for path in reversed(self.paths)}
         self.cache = ImageCache(cache_mb)
         self._digests = np.array([item.digest for item in facts], np.uint64)
+        self._shapes = np.array([item.size for item in facts], int64)
         self._folder = Path.cwd()
         _warn_of_lost_bits(facts, self.name)
 

@@ -42,13 +42,16 @@ class ImageKind(DataKind):
     def recognises(self, location: Location) -> bool:
         return os.path.isdir(location)
 
+    def stands_in_for(self, other: DataKind) -> bool:
+        return other.name == "mask folder"  # to a classifier, that is a folder of images like any other
+
     def open(self, location: Location, settings: Settings) -> ImageFolder:
         return ImageFolder(
             location, mode=settings["image_mode"], skip_damaged=settings["skip_damaged"], cache_mb=settings["cache_mb"]
         )
 
     def reopen(self, location: Location, preprocessing: Preprocessing, with_targets: bool) -> Source:
-        return ImageFolder(location, **_stored_options(preprocessing))
+        return ImageFolder(location, **stored_options(preprocessing))
 
     def open_validation(self, location: Location, settings: Settings, train: Source) -> Source:
         if not isinstance(train, ImageFolder):
@@ -58,7 +61,7 @@ class ImageKind(DataKind):
         return folder
 
     def open_to_predict(self, locations: Sequence[Location], preprocessing: Preprocessing) -> list[Source]:
-        return [ImageFiles(locations, **_stored_options(preprocessing))]
+        return [ImageFiles(locations, **stored_options(preprocessing))]
 
     def adapt(self, source: Source, preprocessing: Preprocessing) -> None:
         if isinstance(source, ImageFiles) and "mode" in preprocessing:
@@ -73,7 +76,7 @@ class ImageKind(DataKind):
         colour = "grey" if folder.mode == "L" else "colour"
         about = f"{len(folder):,} {colour} images in {len(folder.classes)} classes: {listing(folder.classes)}."
         starter = Starter(folder, about)
-        if any(_stored_options(item.preprocessing or {})["skip_damaged"] for item in folders):
+        if any(stored_options(item.preprocessing or {})["skip_damaged"] for item in folders):
             starter.lines.append(Line("skip_damaged", True, "some files cannot be read; each run names them"))
         size, *other_sizes = {size for item in folders for size in item.sizes}
         if other_sizes or max(size) > LARGEST_SMALL_SIDE:
@@ -88,7 +91,8 @@ def preprocessing_for_shape(shape: tuple[int, ...]) -> Preprocessing | None:
     return {"kind": ImageKind.name, "mode": "L" if shape[0] == 1 else "RGB"} if len(shape) == 3 else None
 
 
-def _stored_options(preprocessing: Preprocessing) -> dict[str, Any]:
+def stored_options(preprocessing: Preprocessing) -> dict[str, Any]:
+    """Return the arguments with which image files are read as the training set's were."""
     return {"mode": preprocessing.get("mode"), "skip_damaged": bool(preprocessing.get("skip_damaged"))}
 
 

@@ -1,0 +1,1 @@
+"""This package opens folders with `images/` and `masks/`, for segmentation."""
