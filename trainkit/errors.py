@@ -105,3 +105,19 @@ def place_in_user_code(error: BaseException) -> str:
         if not frame.filename.startswith(libraries) and "site-packages" not in frame.filename:
             return f" (at {frame.filename}:{frame.lineno}, in {frame.name})"
     return ""
+
+
+_originals: dict[str, str] = {}
+
+
+def stand_in_for(original: os.PathLike[str], copy: os.PathLike[str]) -> None:
+    """Record that the folder `copy` in the cache is read in place of the user's archive, which messages should name."""
+    _originals[os.fspath(copy)] = as_given(os.fspath(original))  # one archive may lie in another
+
+
+def as_given(text: str) -> str:
+    """Return a path or a message with each archive's name in place of its unpacked copy's."""
+    for copy, original in tuple(_originals.items()):
+        if copy in text:
+            text = type(text)(text.replace(copy, original))
+    return text

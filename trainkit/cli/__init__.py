@@ -12,9 +12,8 @@ from collections.abc import Sequence
 
 from trainkit._version import __version__
 from trainkit.distributed import fail, work_alone, world
-from trainkit.errors import InputError, Lines, RunError, lines, one_line, place_in_user_code, suggestion
+from trainkit.errors import InputError, Lines, RunError, as_given, lines, one_line, place_in_user_code, suggestion
 from trainkit.support.advice import advising_commands
-from trainkit.support.stand_ins import as_given
 
 COMMANDS = (
     "init",

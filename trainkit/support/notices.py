@@ -8,9 +8,8 @@ Notices appear on standard error with no setup, since many of them explain a res
 import logging
 import sys
 
-from trainkit.errors import lines, one_line
+from trainkit.errors import as_given, lines, one_line
 from trainkit.support.notebooks import in_notebook
-from trainkit.support.stand_ins import as_given
 
 _logger = logging.getLogger("trainkit")
 _is_silent = False  # not the logger's own `disabled`, which logging.config resets

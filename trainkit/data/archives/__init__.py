@@ -12,11 +12,10 @@ import filelock
 import xxhash
 
 from trainkit.data.archives.unpacking import unpack
-from trainkit.errors import InputError
+from trainkit.errors import InputError, stand_in_for
 from trainkit.kernels.compiler import cache_root
 from trainkit.support.files import PARTIAL, SLAB_BYTES
 from trainkit.support.notices import notify
-from trainkit.support.stand_ins import stand_in_for
 
 _SUFFIXES = ".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz"
 

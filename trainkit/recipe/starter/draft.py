@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 import yaml
 
 from trainkit.data.kinds.base import Location
-from trainkit.errors import InputError, brief, printable
+from trainkit.errors import InputError, as_given, brief, printable
 from trainkit.recipe.text import yaml_text
-from trainkit.support.stand_ins import as_given
 
 
 class Images(NamedTuple):

@@ -22,11 +22,10 @@ from trainkit.data.sources.class_numbers import in_class_order, renumbered
 from trainkit.data.transforms.base import Transform
 from trainkit.data.transforms.colour import Normalize
 from trainkit.data.transforms.resizing import Resize
-from trainkit.errors import InputError, ShapeError, brief, listing
+from trainkit.errors import InputError, ShapeError, as_given, brief, listing
 from trainkit.support.advice import advice, setting_name
 from trainkit.support.arguments import Flag, NonNegative, checked, one_of
 from trainkit.support.notices import notify, warn
-from trainkit.support.stand_ins import as_given
 
 CACHE_MB = 1024
 

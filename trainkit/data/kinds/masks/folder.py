@@ -18,10 +18,9 @@ from trainkit.data.kinds.masks.legend import Legend, infer_legend
 from trainkit.data.kinds.masks.pairs import images_and_masks_in, pair_up
 from trainkit.data.sources import Column, Position
 from trainkit.data.transforms.base import Transform
-from trainkit.errors import InputError, lines, listing, one_line
+from trainkit.errors import InputError, as_given, lines, listing, one_line
 from trainkit.kernels.workers import get_num_threads
 from trainkit.support.notices import notify
-from trainkit.support.stand_ins import as_given
 
 KIND = "mask folder"
 

@@ -13,9 +13,8 @@ from trainkit.data.kinds.tables.rich import encoding
 from trainkit.data.kinds.tables.targets import encoded_targets, fit_targets, target_columns
 from trainkit.data.sources import Column, Position, Source
 from trainkit.data.sources.base import refuse_non_finite
-from trainkit.errors import one_line
+from trainkit.errors import as_given, one_line
 from trainkit.support.notices import notify
-from trainkit.support.stand_ins import as_given
 
 _WIDEST = 10_000_000
 
