@@ -12,7 +12,8 @@ from PIL import Image
 from trainkit.core.tensor import Tensor
 from trainkit.data.batch_form import BatchForm
 from trainkit.data.kinds.base import Location, Preprocessing
-from trainkit.data.opening import as_location, as_source_like, kind_for_model
+from trainkit.data.kinds.tables.text.strings import open_strings
+from trainkit.data.opening import as_location, as_source_like, kind_for_model, not_empty
 from trainkit.data.sources import Source
 from trainkit.errors import InputError
 
@@ -23,6 +24,8 @@ def open_inputs(
     """Open paths, arrays or a data set for a trained model. `shape` is that of one sample in training, if known."""
     inputs = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
     inputs = list(inputs) if isinstance(inputs, Iterator) else inputs  # such as Path.glob's
+    if (texts := open_strings(inputs, preprocessing)) is not None:
+        return [not_empty(texts)]
     if isinstance(inputs[0] if isinstance(inputs, list | tuple) and inputs else inputs, Image.Image):
         raise InputError("predict takes the paths of images, or arrays of shape (C, H, W), and not Pillow's objects")
     if isinstance(inputs, np.ndarray | Tensor):

@@ -15,6 +15,7 @@ from trainkit.data.kinds.arrays.kind import BUILT_IN_NAMES
 from trainkit.data.kinds.base import Location, Preprocessing
 from trainkit.data.kinds.tables.formats import is_frame
 from trainkit.data.kinds.tables.reading import read_table, read_table_like
+from trainkit.data.kinds.tables.text.strings import open_strings
 from trainkit.data.sources import Arrays, Samples, Source, batched
 from trainkit.data.sources.from_loader import FromLoader
 from trainkit.errors import InputError, brief, closest, suggestion
@@ -87,6 +88,8 @@ def as_source_like(
     data: Any, preprocessing: Preprocessing | None, with_targets: bool = True, form: BatchForm | None = None
 ) -> Source:
     """Open data as `as_source` does, for a model whose training set had this preprocessing."""
+    if not with_targets and (texts := open_strings(data, preprocessing)) is not None:
+        return not_empty(texts)
     if isinstance(data, str | os.PathLike):
         location = as_location(data)
         kind = kind_for_model(location, preprocessing)

@@ -5,9 +5,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from trainkit.core.tensor import Tensor
+from trainkit.core.tensor import Tensor, wrap
 from trainkit.data.batch import Batch
 from trainkit.data.kinds.images.copies import warn_of_copies
+from trainkit.data.kinds.tables.text.table import holds_text
 from trainkit.data.loader import Loader
 from trainkit.data.sources import Source, Subset
 from trainkit.errors import InputError, ShapeError, listing
@@ -25,7 +26,7 @@ from trainkit.evaluation.training_inputs import (
 from trainkit.nn.modes import dry_run
 from trainkit.nn.module import Module
 from trainkit.support.nested import Nested, call_with, is_container, leaves, leaves_by_path, map_leaves, name_of_path
-from trainkit.support.notices import notify
+from trainkit.support.notices import notify, warn
 from trainkit.support.signatures import signature_of
 from trainkit.tasks.base import LABEL_LOSSES
 
@@ -41,6 +42,7 @@ def preflight(objective: Objective, loaders: list[Loader], micro_batch_size: int
             check_validation(objective, loader, train)
     check_batch_memory(objective, output, train, micro_batch_size)
     warn_of_unmoved_masks(train)
+    warn_of_unmasked_padding(objective, train)
     notify_of_unused_columns(objective, train)
     for head in objective.heads:
         takes_one_tensor = output is not None and is_built_in(head.loss)
@@ -145,6 +147,24 @@ def check_batch_memory(objective: Objective, probe_output: Nested, loader: Loade
     if probe_output is not None:
         for_each_sample = saved_bytes(probe_output, objective.model) / len(loader.probe_indices)
         check_memory(count_parameters(objective.model), for_each_sample * min(micro_batch_size, len(loader)))
+
+
+def warn_of_unmasked_padding(objective: Objective, loader: Loader) -> None:
+    """Say so if a text's output changes with its padding, and so with the other texts of its batch."""
+    if objective.step is not None or not holds_text(loader.source.preprocessing):
+        return
+    tokens = loader.load(loader.probe_indices[:1]).inputs.numpy()[:, :2]  # short, so that any model has room for more
+    try:
+        with dry_run(objective.model):
+            outputs = [objective.forward(wrap(np.pad(tokens, [(0, 0), (0, steps)]))) for steps in (0, 2)]
+    except ShapeError:  # a convolution may need longer texts than these
+        return
+    plain, padded = (leaves(output)[0].float().numpy() for output in outputs)
+    if plain.shape == padded.shape and not np.allclose(plain, padded, 1e-3, 1e-5):
+        warn(
+            "the model's output changes with the padding, so a text's prediction depends on the others in its batch. "
+            "Leave out token 0, as Bert does with mask_padding=True, and EmbeddingBag with padding_idx=0."
+        )
 
 
 def notify_of_unused_columns(objective: Objective, loader: Loader) -> None:

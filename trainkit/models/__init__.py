@@ -11,6 +11,7 @@ from trainkit.models.table_ensemble import TableEnsemble
 from trainkit.models.unet import UNet
 from trainkit.models.vgg import VGG
 from trainkit.models.weights import load_weights
+from trainkit.models.word_bag import WordBag
 
 # torchvision's names for its builders.
 alexnet, mobilenet_v2, resnet18, resnet34, resnet50 = AlexNet, MobileNetV2, ResNet18, ResNet34, ResNet50
@@ -28,5 +29,6 @@ __all__ = [
     "ResNet50",
     "TableEnsemble",
     "UNet",
+    "WordBag",
     "load_weights",
 ]

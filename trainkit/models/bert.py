@@ -3,19 +3,24 @@
 import json
 import re
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+import numpy as np
 
 from trainkit import nn
 from trainkit.core.dtypes import NDArray, Shape
 from trainkit.core.tensor import Tensor, as_tensor
-from trainkit.errors import InputError, ShapeError, brief
+from trainkit.data.kinds.tables.table import output_count
+from trainkit.data.kinds.tables.text.table import holds_text
+from trainkit.errors import ArgumentError, InputError, ShapeError, brief
 from trainkit.models.base import Pretrained, Weights
+from trainkit.models.word_bag import sum_of_tokens
 from trainkit.nn import functional as F
 from trainkit.nn.attention import check_heads
 from trainkit.nn.input_spec import InputSpec
 from trainkit.ops.inputs import check_shape
 from trainkit.ops.normalization import OptionalEps
-from trainkit.support.arguments import Count, NonNegative, OptionalCount, Probability, checked
+from trainkit.support.arguments import Count, Flag, NonNegative, OptionalCount, Probability, checked, one_of
 from trainkit.support.notices import notify
 from trainkit.support.registry import register
 from trainkit.support.web import hub
@@ -42,6 +47,23 @@ def _group(**parts: nn.Module) -> Any:
     return nn.ModuleDict(parts)
 
 
+class _Packing:
+    """This takes the padding out of a batch and puts it back. Only attention needs it, and it is often half."""
+
+    def __init__(self, is_token: NDArray) -> None:
+        is_kept = is_token | (np.arange(is_token.shape[1]) == 0)  # a head may read the first step of any text
+        self._places = np.flatnonzero(is_kept)
+        self._rows = (is_kept.cumsum() - 1).reshape(is_kept.shape)  # padding repeats a token, and stays masked
+
+    def packed(self, x: Tensor) -> Tensor:
+        """Turn (N, L, size) into (tokens, size)."""
+        return F.embedding(self._places, x.flatten(0, 1))
+
+    def padded(self, x: Tensor) -> Tensor:
+        """Turn (tokens, size) into (N, L, size)."""
+        return F.embedding(self._rows, x)
+
+
 @register("block")
 class BertLayer(nn.Module):
     """Applies self-attention and then a feed-forward network, each added to its input and normalised."""
@@ -57,10 +79,12 @@ class BertLayer(nn.Module):
         self.intermediate = _group(dense=nn.Linear(size, inner_size))
         self.output = _group(dense=nn.Linear(inner_size, size), LayerNorm=nn.LayerNorm(size, eps))
 
-    def forward(self, x: Tensor, is_token: Tensor | None = None) -> Tensor:
+    def forward(self, x: Tensor, is_token: Tensor | None = None, packing: _Packing | None = None) -> Tensor:
         dropout = self.dropout if self.training else 0.0
-        q, k, v = (layer(x).unflatten(2, (self.heads, -1)).transpose(1, 2) for layer in self.attention.self.values())
+        projected = (packing.padded(layer(x)) if packing else layer(x) for layer in self.attention.self.values())
+        q, k, v = (part.unflatten(2, (self.heads, -1)).transpose(1, 2) for part in projected)
         mixed = F.scaled_dot_product_attention(q, k, v, is_token, dropout).transpose(1, 2).flatten(2)
+        mixed = packing.packed(mixed) if packing else mixed
         x = self.attention.output.LayerNorm(x + F.dropout(self.attention.output.dense(mixed), dropout))
         return self.output.LayerNorm(x + F.dropout(self.output.dense(F.gelu(self.intermediate.dense(x))), dropout))
 
@@ -69,10 +93,13 @@ class BertLayer(nn.Module):
 class Bert(Pretrained):
     """Turns tokens (N, L) into hidden states (N, L, hidden_size) or, with `num_classes`, into scores (N, num_classes).
 
-    A size that is left out comes from the config.json of `weights`, or else is that of BERT-base.
+    A size that is left out comes from the config.json of `weights`, or else is that of BERT-base. The scores come
+    from the "first" token's state or from the "mean" state, as `pooling` says. With `mask_padding`, token 0 is padding
+    unless there is an `attention_mask`. A recipe with a column of text infers that, and `num_classes`.
     """
 
     input_spec = InputSpec(("N, L",), whole_numbers=True)
+    _taken_from_data = ("mask_padding",)
 
     @checked
     def __init__(
@@ -88,6 +115,8 @@ class Bert(Pretrained):
         type_vocab_size: OptionalCount = None,
         dropout: Probability = 0.1,
         layer_norm_eps: OptionalEps = None,
+        pooling: Annotated[str, one_of("first", "mean")] = "first",
+        mask_padding: Flag = False,
         weights: Weights = None,
     ) -> None:
         super().__init__()
@@ -103,6 +132,9 @@ class Bert(Pretrained):
         self.type_vocab_size = type_vocab_size or usual["type_vocab_size"]
         self.layer_norm_eps = eps = usual["layer_norm_eps"] if layer_norm_eps is None else layer_norm_eps
         self.num_classes, self.dropout = num_classes, dropout
+        self.pooling, self.mask_padding = pooling, mask_padding
+        if pooling != "first" and num_classes is None:
+            raise ArgumentError("Bert", {"pooling": "needs num_classes; without it, every token's state is returned"})
 
         self.embeddings = _group(
             word_embeddings=nn.Embedding(self.vocab_size, size, padding_idx=0),
@@ -112,7 +144,7 @@ class Bert(Pretrained):
         )
         settings = size, self.num_attention_heads, self.intermediate_size, dropout, eps
         self.encoder = _group(layer=nn.ModuleList(BertLayer(*settings) for _ in range(self.num_hidden_layers)))
-        self.pooler = _group(dense=nn.Linear(size, size))
+        self.pooler = _group(dense=nn.Linear(size, size)) if pooling == "first" else None
         self.classifier = None if num_classes is None else nn.Linear(size, num_classes)
         for name, parameter in self.named_parameters():
             if parameter.ndim > 1:
@@ -139,12 +171,37 @@ class Bert(Pretrained):
         )
         x = embeddings.LayerNorm(embeddings.position_embeddings(embeddings.word_embeddings(tokens) + of_types))
         x = F.dropout(x, self.dropout, self.training)
-        is_token = None if mask is None else (mask != 0)[:, None, None]
-        for layer in self.encoder.layer:
-            x = layer(x, is_token)
+        mask = tokens if mask is None and self.mask_padding else mask
+        is_token = None if mask is None else mask != 0
+        x = self._encoded(x, is_token)
         if self.classifier is None:
             return x
-        return self.classifier(F.dropout(self.pooler.dense(x[:, 0]).tanh(), self.dropout, self.training))
+        if self.pooler is not None:
+            x = self.pooler.dense(x[:, 0]).tanh()
+        elif is_token is None:
+            x = x.mean(1)
+        else:
+            x = sum_of_tokens(x, is_token) / is_token.sum(1, keepdim=True).clamp(min=1)
+        return self.classifier(F.dropout(x, self.dropout, self.training))
+
+    def _encoded(self, x: Tensor, is_token: Tensor | None) -> Tensor:
+        """Run the layers. A classifier in training skips the padding, which an exported graph could not do."""
+        packing = None
+        if is_token is not None and self.training and self.classifier is not None:
+            packing = _Packing(is_token._read("Bert in training"))
+            x = packing.packed(x)
+        for layer in self.encoder.layer:
+            x = layer(x, None if is_token is None else is_token[:, None, None], packing)
+        return packing.padded(x) if packing else x
+
+    @staticmethod
+    def _arguments_from_data(
+        preprocessing: dict[str, Any] | None, classes: int | None, is_first_layer: bool
+    ) -> dict[str, Any]:
+        """Return the arguments that follow from a column of text."""
+        if preprocessing is None or not holds_text(preprocessing):
+            return {"num_classes": classes}
+        return {"num_classes": output_count(preprocessing), "mask_padding": True}
 
     @classmethod
     def _arguments_for(cls, weights: Any) -> dict[str, Any]:
@@ -158,7 +215,8 @@ class Bert(Pretrained):
         """Rename a file's keys, drop the heads of pre-training, and keep the parts that start afresh."""
         for old, new in _OLD_NAMES.items():
             arrays = {re.sub(old, new, key): array for key, array in arrays.items()}
-        unused = "cls.", "embeddings.position_ids", *(() if self.num_classes else ("classifier.",))
+        unused: tuple[str, ...] = "cls.", "embeddings.position_ids", *(() if self.num_classes else ("classifier.",))
+        unused += ("pooler.",) if self.pooler is None else ()
         arrays = {key: array for key, array in arrays.items() if not key.startswith(unused)}
         heads = {key: item for key, item in self.state_dict().items() if key.startswith(("pooler.", "classifier."))}
         fresh = {key: item.numpy().copy() for key, item in heads.items() if key not in arrays}

@@ -81,6 +81,7 @@ def assemble(
         start.fill_in(layer.component)
         filled["model"] = layer.filled() | {"weights": start.weights}
         if data.example is not None:
+            start.check_vocabulary(data.sources["train"])
             builder = ModelBuilder(document, data.example, data.class_count, data.sources["train"].preprocessing)
             model = builder.build(layer, recipe.seed, min(map(state_copies, described.values())))
         if model is not None:

@@ -36,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--ignore-value", metavar="VALUE", help="the masks' value or colour that is no class, or none")
     parser.add_argument("--mask-threshold", metavar="VALUE", type=int, help="parts blurred masks into two classes")
+    parser.add_argument("--text", metavar="COLUMN", help="a table's column of free text, to be its only input")
     parser.add_argument(
         "--header", type=str.lower, choices=("true", "false"), help="false names a table's columns 1, 2, 3 and so on"
     )
@@ -48,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--features", choices=("rich", "plain"), help="plain gives a table a dense network and no dates; default: rich"
     )
-    parser.add_argument("--pretrained", action="store_true", help="for images: fine-tune ImageNet's ResNet18")
+    parser.add_argument("--pretrained", action="store_true", help="fine-tune ResNet18 on images, or MiniLM on text")
 
 
 def _refuse_taken(out: Path) -> None:
@@ -61,7 +62,7 @@ def run(options: argparse.Namespace) -> None:
 
     out: Path = options.out
     _refuse_taken(out)
-    settings = {key: getattr(options, key) for key in ("target", *_LISTS, "task", "decimal", "encoding")}
+    settings = {key: getattr(options, key) for key in ("target", *_LISTS, "text", "task", "decimal", "encoding")}
     settings |= {"sheet": options.sheet, "features": options.features}
     settings |= {"ignore_value": options.ignore_value, "mask_threshold": options.mask_threshold}
     for key in "header", "dayfirst":

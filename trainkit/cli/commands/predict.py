@@ -37,6 +37,7 @@ def run(options: argparse.Namespace) -> None:
     import numpy as np
 
     from trainkit.data.inputs import expand_wildcards
+    from trainkit.data.opening import as_location
     from trainkit.inference.prediction import predict
     from trainkit.support.files import replacing
 
@@ -47,7 +48,8 @@ def run(options: argparse.Namespace) -> None:
         return
     if out is not None:
         _check_destination(out, inputs)
-    predictions = predict(options.run, inputs, options.trust_code, encoding=options.encoding)
+    locations = list(map(as_location, inputs))  # a model of text would take other strings for texts
+    predictions = predict(options.run, locations, options.trust_code, encoding=options.encoding)
     is_raw = out is not None and out.suffix.lower() == ".npy"
     if is_raw and not isinstance(predictions.outputs, np.ndarray):
         raise InputError("the model has several outputs, and a .npy file holds one; write a .csv, or use tk.predict")

@@ -30,6 +30,7 @@ from trainkit.recipe.sections.settings import Data
 from trainkit.recipe.text.document import Document
 from trainkit.recipe.text.hints import respelling
 from trainkit.recipe.text.yaml_text import Key
+from trainkit.support.web import hub
 from trainkit.tasks.base import count_classes
 
 
@@ -104,6 +105,8 @@ def _open_sources(data: RecipeData, document: Document, resumed: Checkpoint | Pa
                 if train is None
                 else opening.kind_for_model(location, train.preprocessing)
             )
+            if (tokenizer := data.filled["tokenizer"]) and not hub.is_on_hub(tokenizer):
+                data.filled["tokenizer"] = os.path.abspath(document.path(tokenizer, ("data", "tokenizer")))
             own = {name: data.filled[name] for name in kind.keys}
             if train is None:
                 source = open_as_run_did(functools.partial(kind.open, location, own), resumed)

@@ -1,5 +1,6 @@
 """This module applies `model.weights` and `model.trainable`, and finds the transforms that go with the weights."""
 
+import contextlib
 import math
 import os
 from pathlib import Path
@@ -53,6 +54,17 @@ class StartingWeights:
             with self._document.blaming(_WEIGHTS):
                 given = {name: value for name, value in model.arguments.items() if value is not None}
                 model.arguments |= model.target._arguments_for(self.weights) | given
+
+    def check_vocabulary(self, train: Source) -> None:
+        """Refuse a fitted vocabulary, unless it is that of the weights: its numbers would stand for other words."""
+        fitted = (train.preprocessing or {}).get("text", {}).get("vocabulary")
+        if fitted is None or self.weights is None or self._run is not None:
+            return
+        with contextlib.suppress(InputError, LookupError, TypeError):  # then they are no run on text
+            if open_checkpoint(self.weights).metadata["about"]["preprocessing"]["text"]["vocabulary"] == fitted:
+                return
+        problem = "know other tokens than the vocabulary that is fitted to this text; name theirs with data.tokenizer"
+        self._document.report(_WEIGHTS, problem)
 
     def apply_to(self, model: nn.Module) -> None:
         """Load the weights into the model, and freeze what is not to be trained."""

@@ -11,6 +11,7 @@ import numpy as np
 from trainkit.data.kinds import DataKind, ImageKind, MaskKind, all_kinds
 from trainkit.data.kinds.base import Settings
 from trainkit.data.kinds.masks.folder import MaskFolder
+from trainkit.data.kinds.tables.text.table import holds_text
 from trainkit.data.opening import kind_to_train_on
 from trainkit.data.transforms.base import refuse_channels_last
 from trainkit.errors import InputError
@@ -19,6 +20,7 @@ from trainkit.recipe.starter.locations import can_validate_on, find_locations
 from trainkit.recipe.starter.networks import add_convolutional_network, add_dense_network, add_table_ensemble
 from trainkit.recipe.starter.pretrained import recommend_pretrained, use_pretrained
 from trainkit.recipe.starter.segmentation import add_unet
+from trainkit.recipe.starter.text import add_text_model
 from trainkit.recipe.starter.transforms import add_augmentation, add_transforms
 from trainkit.support.notices import notify
 from trainkit.tasks import Classification, Evidence, Regression, Task, infer_task
@@ -56,6 +58,9 @@ def starter_recipe(data: str, destination: Path, options: Settings, pretrained: 
     task = infer_task(Evidence(source.targets, source.classes, source.preprocessing, shape, stated=stated))
     draft.about.append(starter.about or f"{len(source):,} samples of shape {shape}, {task.describe()}.")
     _add_model_and_scores(draft, task, len(source))
+    if holds_text(source.preprocessing):
+        add_text_model(draft, len(source), pretrained)
+        return _finished(draft, destination, pretrained=False)  # the rest of that option is for images
     return _finished(draft, destination, pretrained)
 
 
@@ -90,6 +95,8 @@ def _add_model_and_scores(draft: Draft, task: Task, samples: int) -> None:
             add_augmentation(draft, shape)
     elif isinstance(task, Regression) and targets is not None and "target" not in (task.evidence.preprocessing or {}):
         target_size = _add_loss_for_quantities(draft, np.asarray(targets, np.float64))
+    if holds_text(task.evidence.preprocessing):
+        return  # its model depends on --pretrained
     if is_image:
         add_convolutional_network(draft, samples, shape, task.outputs_needed())
         return

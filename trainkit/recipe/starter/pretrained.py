@@ -25,7 +25,10 @@ def recommend_pretrained(draft: Draft) -> None:
 def use_pretrained(draft: Draft) -> None:
     """Replace the model and the preprocessing of a draft for images."""
     if draft.images is None or draft.images.shape[0] not in (1, 3):
-        raise InputError(f"--pretrained is for grey or colour images with labels, unlike {draft.train}; leave it out")
+        raise InputError(
+            f"--pretrained is for grey or colour images with labels, or the column that --text names, unlike "
+            f"{draft.train}; leave it out"
+        )
     samples, (_, height, width), outputs = draft.images
     are_photos = isinstance(draft.train, Path) and draft.train.is_dir() and height == width > LARGEST_SMALL_SIDE
     if are_photos:

@@ -23,7 +23,7 @@ def is_on_hub(source: object) -> bool:
 
 def weights_file(source: str) -> Path:
     """Return the local path of a repository's weights, which are downloaded if they are not in the cache."""
-    if (path := _download(source, WEIGHTS_FILE)) is None:
+    if (path := download(source, WEIGHTS_FILE)) is None:
         raise InputError(
             f"{source} has no {WEIGHTS_FILE}. If its weights have another name, download them and give the file's "
             "path. trainkit never opens a pickle such as pytorch_model.bin, as it can run code; convert it where "
@@ -34,14 +34,14 @@ def weights_file(source: str) -> Path:
 
 def config(source: str) -> Any:
     """Return a repository's parsed config.json, or None if it has none."""
-    path = _download(source, _CONFIG)
+    path = download(source, _CONFIG)
     try:
         return None if path is None else json.loads(path.read_bytes())
     except (ValueError, RecursionError):
         raise InputError(f"the {_CONFIG} of {source} is not JSON; write data.transforms in the recipe") from None
 
 
-def _download(source: str, name: str) -> Path | None:
+def download(source: str, name: str) -> Path | None:
     """Return the local path of the file `name`, or None if the repository exists and lacks that file."""
     if not (match := _NAME.fullmatch(source)):
         raise InputError(f"{brief(source)} names no repository; write hf:OWNER/REPO, such as hf:timm/resnet18.a1_in1k")

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from trainkit.core.dtypes import NDArray
+from trainkit.data.kinds.tables import quotes
 from trainkit.data.kinds.tables.header import (
     Row,
     check_names,
@@ -35,6 +36,7 @@ _STATED_SEPARATOR = re.compile(rb'"?sep=([\t;,|])"?[\r\n]')
 _QUOTED_NAMES_BETWEEN_SPACES = re.compile(rb'"[^"\r\n]*"( "[^"\r\n]*")++[\r\n]')  # the default of R's write.table
 _ROWS_TO_LOOK_AT = 200
 _ROWS_PER_PIECE = 512
+_LONGEST_CELL = 10_000_000
 _WORDS_TO_SHOW = 4
 _WORD_BEYOND_ASCII = re.compile(r"[A-Za-z]{0,20}+[^\0-\x7f](?:\w|[^\0-\x7f]){0,20}")
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|totale|totaal|average|mean):?", re.IGNORECASE)
@@ -107,6 +109,17 @@ class Cells:
         )
 
 
+@contextlib.contextmanager
+def _taking_long_cells() -> Iterator[None]:
+    """Raise the csv module's limit on a cell for a while. It is too low for a document, and holds for the process."""
+    before = csv.field_size_limit(_LONGEST_CELL)
+    try:
+        yield
+    finally:
+        csv.field_size_limit(before)
+
+
+@_taking_long_cells()
 def read_cells(
     path: Path,
     expected: Collection[str] = (),
@@ -114,19 +127,20 @@ def read_cells(
     encoding: str | None = None,
     header: bool | None = None,
     to_predict: bool = False,
+    text: str | None = None,
 ) -> Cells:
     """Read a CSV or TSV file into columns of text.
 
     `expected` are names that the header should have. `known` are categories, which are never taken for the label of
     a row of totals. `encoding` is the file's if it is not Unicode. `header` says whether the file has one, if that is
-    known. A file `to_predict` keeps its empty rows.
+    known. A file `to_predict` keeps its empty rows. `text` names a column of free text, which may be the only one.
     """
     try:
         content = path.read_bytes().removesuffix(b"\x1a")
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     content = _text_of(content, path, encoding).encode()
-    separator = _separator(content, path, () if header is False else expected)
+    content, separator = _with_separator(content, path, () if header is False else expected, text)
     top = _top_rows(content, separator, path)
     start = top.pop(0)[0] if _STATED_SEPARATOR.match(content) else 0
     if header is not False and top:
@@ -249,6 +263,17 @@ def _padding_empty(rows: Iterator[Row], width: int, path: Path) -> Iterator[Row]
             yield line, row
     if empty:
         notify(f"{path}: row {listing(empty)} is empty, and is predicted with every value missing.")
+
+
+def _with_separator(content: bytes, path: Path, expected: Collection[str], text: str | None) -> tuple[bytes, str]:
+    """Return the file with its separator. Quotes that cannot be quoting are escaped, so that they stay text."""
+    first_line = re.split(rb"[\r\n]", content[:4096], maxsplit=1)[0]
+    if text is not None and loose_name(first_line.decode(errors="replace")) == loose_name(text):
+        return quotes.as_one_column(content, path), "\t"
+    is_tsv = path.suffix.lower() in (".tsv", ".tab") or not re.search(rb"[,;|]", first_line)
+    if is_tsv and b'"' in content and quotes.has_a_row_on_each_line(content):
+        content = quotes.with_stray_quotes_escaped(content)
+    return content, _separator(content, path, expected)
 
 
 def _separator(content: bytes, path: Path, expected: Collection[str]) -> str:

@@ -22,6 +22,8 @@ from trainkit.data.kinds.tables.targets import (
     target_columns,
     yes_or_no,
 )
+from trainkit.data.kinds.tables.text import published, vocabulary
+from trainkit.data.kinds.tables.text.table import TextTable
 from trainkit.data.kinds.tables.values import (
     NA_WORDS,
     Categories,
@@ -51,10 +53,15 @@ class NothingToLearnFrom(InputError):
         return table
 
 
+class NoTokenizer(NothingToLearnFrom):
+    """The texts' tokenizer cannot be loaded. A run that has stored it can still go on."""
+
+
 def training_cells(data: formats.TableData, options: Options) -> Cells:
     """Read the cells of a file or a DataFrame to train on."""
     formats.refuse_unused(data, options.encoding, options.header, options.sheet)
-    cells = formats.open_cells(data, options.targets, (), options.encoding, options.header, sheet=Sheet(options.sheet))
+    expected = [*options.targets, *([options.text] if options.text else [])]
+    cells = formats.open_cells(data, expected, (), options.encoding, options.header, sheet=Sheet(options.sheet))
     return cells.without_empty_end() if options.header is False else cells
 
 
@@ -87,7 +94,7 @@ def with_words_settled(cells: Cells, options: Options) -> Options:
     must_be_quantity = options.task == "regression" or len(reading.targets) > 1
     for name in reading.names:
         texts = cells[name]
-        if name in reading.as_text | reading.as_numbers or not holds_numbers(texts):
+        if name in reading.as_text | reading.as_numbers | {reading.text} or not holds_numbers(texts):
             continue
         if not (words := words_among(texts)).any():
             continue
@@ -114,6 +121,7 @@ class _Interpreter:
         self._decimal = ""
         listed = ((key, name) for key in ("drop", "categorical", "numeric") for name in getattr(options, key))
         roles = {name: f"which `{key}` names" for key, name in listed}
+        roles |= {} if options.text is None else {options.text: "which is to be the text"}
         cells.refuse_unknown(dict.fromkeys(options.targets, "which is to be the target") | roles)
         self._left_out = {cells.name_of(name, ""): "dropped" for name in options.drop}
         self.as_text = {cells.name_of(name, "") for name in options.categorical}
@@ -122,10 +130,13 @@ class _Interpreter:
         self._wanted = self.as_text | self.as_numbers | {fitted["name"] for fitted in inputs}
         self._stored_as_text = {fitted["name"] for fitted in inputs if "categories" in fitted}
         self.names = [cells.name_of(name, "") for name in cells.names if name and name not in self._left_out]
+        self.text = None if options.text is None else cells.name_of(options.text, "")
         self.targets = self._choose_targets()
+        if self.text is not None:
+            self._leave_out_all_but_text(self.text)
         identifiers = {name for name, why in (stored or {}).get("left_out", {}).items() if why == columns.IDENTIFIER}
         for name in self.names:  # before rows with no target are left out, which would break the count
-            if name in self._wanted or name in self.targets:
+            if name in self._wanted or name in self.targets or name in self._left_out:
                 continue
             if name in identifiers or columns.numbers_rows(name, cells[name]):
                 self._left_out[name] = columns.IDENTIFIER
@@ -141,7 +152,7 @@ class _Interpreter:
         if both := sorted(self.as_text & self.as_numbers):
             raise InputError(f"{brief(both[0])} is in both `categorical` and `numeric`; take it out of one")
         targets = [cells.name_of(name, "") for name in self._options.targets]
-        targets = targets or [columns.likely_target(cells, self.names)]
+        targets = targets or [columns.likely_target(cells, [name for name in self.names if name != self.text])]
         for target in targets:
             if target in self._left_out or (target in self.as_text and self._options.task == "regression"):
                 setting = "drop" if target in self._left_out else "categorical"
@@ -149,6 +160,15 @@ class _Interpreter:
             if targets.count(target) > 1:
                 raise InputError(f"{brief(target)} is named as a target twice; name it once")
         return targets
+
+    def _leave_out_all_but_text(self, text: str) -> None:
+        if text in (*self.targets, *self._left_out):
+            raise InputError(f"{brief(text)} is the text, so it can be neither the target nor dropped")
+        for name in sorted(self._wanted - set(self.targets)):
+            raise InputError(f"with a column of text, only a target is `categorical` or `numeric`, not {brief(name)}")
+        self._wanted.add(text)
+        others = (name for name in self.names if name != text and name not in self.targets)
+        self._left_out |= dict.fromkeys(others, "the text is the only input")
 
     def _stated_task(self) -> str | None:
         """Return the task that the user states, or that several targets imply."""
@@ -176,10 +196,10 @@ class _Interpreter:
         for target in targets:
             self._cells = rows_with_targets(self._cells, target, is_quantity, target in self._keeps_na)
         cells = self._cells
-        numeric = [name for name in self.names if name not in targets and self._is_numeric(name)]
+        numeric = [name for name in self.names if name not in (*targets, self.text) and self._is_numeric(name)]
         reader = NumberReader(cells, [*numeric, *targets] if is_quantity else numeric, options.decimal)
         self._decimal = cells.mark_of_categories(reader.decimal)
-        parsed = self._inputs(reader, set(numeric))
+        parsed = self._inputs(reader, set(numeric)) if self.text is None else self._texts(self.text)
         for target in targets:
             values = reader.numbers(target) if is_quantity else None
             task = task or ("regression" if target in self.as_numbers else columns.likely_task(values))
@@ -200,7 +220,8 @@ class _Interpreter:
             facts["features"] = "rich"
         if options.header is False:
             facts["width"] = len(cells.names)
-        return Table.fitted(str(cells.path), parsed, cells.lines, np.arange(len(cells.lines)), facts)
+        form = Table if self.text is None else TextTable
+        return form.fitted(str(cells.path), parsed, cells.lines, np.arange(len(cells.lines)), facts)
 
     def _is_numeric(self, name: str) -> bool:
         if name in self.as_numbers or name in self.as_text:
@@ -274,6 +295,22 @@ class _Interpreter:
                     "input, and rows of every part are trained on. Save each part as a file of its own."
                 )
         return parsed
+
+    def _texts(self, name: str) -> dict[str, Values]:
+        """Return the column of text, and record how it is to be split into tokens."""
+        texts, source, stored = self._cells[name], self._options.tokenizer, (self._stored or {}).get("text", {})
+        if not (texts != "").any():
+            raise InputError(f"{self._cells.path} has no text in its column {brief(name)}")
+        usual = vocabulary.USUAL_LIMIT if source is None else published.USUAL_LIMIT
+        self._facts["text"] = {"name": name, "max_length": int(self._options.max_length or usual)}
+        if source is not None and stored.get("source") == source:
+            self._facts["text"] = stored | self._facts["text"]
+        elif source is not None:
+            try:
+                self._facts["text"] |= published.load(source)
+            except InputError as error:
+                raise NoTokenizer(*error.args) from None
+        return {name: texts}
 
     def _classes(self, numbers: Numbers | None) -> Categories:
         """Read the target as classes. `numbers` are its values, if they are numbers and not `categorical`."""

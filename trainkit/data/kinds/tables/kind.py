@@ -13,6 +13,8 @@ from trainkit.data.kinds.tables.options import Options
 from trainkit.data.kinds.tables.reading import read_table, read_table_like
 from trainkit.data.kinds.tables.table import Table, check_preprocessing, describe_column
 from trainkit.data.kinds.tables.targets import target_columns
+from trainkit.data.kinds.tables.text.starter import lines_for_text, with_text_found
+from trainkit.data.kinds.tables.text.table import check_text, holds_text
 from trainkit.data.sources import Source
 from trainkit.errors import InputError, brief, listing
 from trainkit.support.notices import notify
@@ -57,6 +59,13 @@ class TableKind(DataKind):
             "`rich` reads a table's dates, scales its numbers robustly, and keeps thousands of categories.",
         ),
         "dayfirst": RecipeKey(bool | None, None, "Whether a table's 01/02/2024 is in February, if no date shows it."),
+        "text": RecipeKey(_Name | _Place | None, None, "A table's column of free text. Other inputs are left out."),
+        "tokenizer": RecipeKey(
+            _Name | None, None, "For `text`: `hf:OWNER/REPO` or a tokenizer.json. By default a vocabulary is fitted."
+        ),
+        "max_length": RecipeKey(
+            _Place | None, None, "Longer texts are cut. By default 1,000 words, or 256 tokens of a `tokenizer`."
+        ),
     }
 
     def recognises(self, location: Location) -> bool:
@@ -70,6 +79,8 @@ class TableKind(DataKind):
 
     def check_stored(self, preprocessing: Preprocessing) -> None:
         check_preprocessing(preprocessing)
+        if holds_text(preprocessing):
+            check_text(preprocessing["text"])
 
     def report_choices(self, train: Source) -> Settings:
         table = cast(Table, train)
@@ -77,9 +88,10 @@ class TableKind(DataKind):
         return {"target": _target_setting(table.preprocessing), "task": table.preprocessing["task"]}
 
     def starter(self, train: Location, val: Location | None, settings: Settings) -> Starter:
-        settings = settings | {"features": settings["features"] or "rich"}
-        cells = training_cells(Path(train), Options(**settings))
-        options = with_words_settled(cells, Options(**settings))
+        is_as_stated = settings["features"] or settings["text"] is not None
+        options = Options(**settings if is_as_stated else settings | {"features": "rich"})
+        cells = training_cells(Path(train), options)
+        options = with_words_settled(cells, options if is_as_stated else with_text_found(cells, options))
         table = table_to_train_on(cells, options)
         if len(table) < 2:
             raise InputError(f"{train} has one row, and a model needs more to learn from")
@@ -94,21 +106,24 @@ class TableKind(DataKind):
             inputs[_COLUMNS_IN_COMMENTS:] = [f"  and {len(inputs) - _COLUMNS_IN_COMMENTS:,} more"]
         lines = [
             Line("target", _target_setting(found)),
-            Line("task", found["task"], _TASK_COMMENTS[settings["features"]]),
-            Line("features", settings["features"], "rich gives dates, embeddings and robust scaling"),
+            Line("task", found["task"], _TASK_COMMENTS[options.features or "rich"]),
+            Line("features", options.features, "rich gives dates, embeddings and robust scaling"),
             Line("drop", options.drop, "columns to leave out"),
             Line("categorical", options.categorical, "columns of numbers that are codes, such as postcodes"),
             Line("numeric", options.numeric, "columns that are numbers, whatever they look like"),
             Line(comment="The inputs, which are scaled and encoded by the training rows:"),
             *(Line(comment=text) for text in (*inputs, *left_out)),
         ]
+        if holds_text(found):
+            lines[2:] = [*lines_for_text(table, options), *(Line(comment=text) for text in left_out)]
         stated = (key for key in ("sheet", "encoding", "header", "decimal", "dayfirst") if settings[key] is not None)
         lines[:0] = [Line(key, settings[key]) for key in stated]
         what = f"one of {len(classes)} classes: {listing(classes)}" if classes else "a quantity"
         if "columns" in found["target"]:
             what = "labels that may all apply" if classes else "quantities"
         targets = listing(brief(fitted["name"]) for fitted in target_columns(found))
-        return Starter(table, f"{len(table):,} rows, to predict {targets}, {what}.", lines)
+        rows = f"texts in {brief(options.text)}" if holds_text(found) else "rows"
+        return Starter(table, f"{len(table):,} {rows}, to predict {targets}, {what}.", lines)
 
 
 def _target_setting(preprocessing: Preprocessing) -> str | list[str]:

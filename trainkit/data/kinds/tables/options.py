@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 from trainkit.errors import InputError, brief
 from trainkit.support.advice import data_setting
+from trainkit.support.arguments import whole
 
 TASKS = "classification", "regression", "multilabel"
+TEXT_LIMIT = whole(4, 100_000)  # a tokenizer's own marks take up to three places
 
 
 @dataclass
@@ -24,6 +26,9 @@ class Options:
     features: str | None = None
     dayfirst: bool | None = None
     sheet: str | None = None
+    text: str | None = None
+    tokenizer: str | None = None
+    max_length: int | None = None
 
     def __post_init__(self) -> None:
         if self.task not in (None, *TASKS) or self.decimal not in (None, ".", ","):
@@ -45,6 +50,20 @@ class Options:
         for key in "drop", "categorical", "numeric":
             names = getattr(self, key)
             setattr(self, key, [names] if isinstance(names, str) and names else list(map(str, names)))
+        self._check_text()
+
+    def _check_text(self) -> None:
+        if self.text is None:
+            for key in (key for key in ("tokenizer", "max_length") if getattr(self, key) is not None):
+                raise InputError(f"`{key}` is for a column of free text; name one with {data_setting('text')}")
+            return
+        if not isinstance(self.text, str | int):
+            raise InputError(f"`text` is the name of one column; got {brief(self.text)}")
+        self.text, self.tokenizer = str(self.text), None if self.tokenizer is None else str(self.tokenizer)
+        for key in (key for key in ("features", "dayfirst") if getattr(self, key) is not None):
+            raise InputError(f"{data_setting(key)} has no use with a column of text, the only input; leave it out")
+        if self.max_length is not None and not TEXT_LIMIT.accepts(self.max_length):
+            raise InputError(f"max_length must be {TEXT_LIMIT.expected}; got {brief(self.max_length)}")
 
     @property
     def targets(self) -> list[str]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from trainkit.data.kinds.tables.options import Options
 from trainkit.data.kinds.tables.rich.dates import DateReader
 from trainkit.data.kinds.tables.table import Table
 from trainkit.data.kinds.tables.targets import rows_with_targets, target_columns, yes_or_no
+from trainkit.data.kinds.tables.text.table import TextTable, holds_text
 from trainkit.data.kinds.tables.values import Categories, NumberReader, Numbers, categories, without_words, words_among
 from trainkit.errors import InputError, brief, listing
 from trainkit.support.notices import notify
@@ -35,6 +37,9 @@ def read_table(
     features: str | None = None,
     dayfirst: bool | None = None,
     sheet: str | None = None,
+    text: str | None = None,
+    tokenizer: str | None = None,
+    max_length: int | None = None,
 ) -> Table:
     """Read a table to train on. Whatever is not given is inferred, as docs/tables.md describes.
 
@@ -46,8 +51,12 @@ def read_table(
 
     `features="rich"` reads dates, scales numbers robustly and keeps thousands of categories. `dayfirst` then says
     whether 01/02/2024 is in February, if no date shows it. The model reads later tables in the same way.
+
+    `text` names a column of free text, which is then the only input, as docs/text.md describes. Its vocabulary is
+    fitted, unless `tokenizer` is "hf:OWNER/REPO" or a tokenizer.json. Texts are cut to `max_length`.
     """
     options = Options(target, drop, categorical, task, decimal, encoding, header, numeric, features, dayfirst, sheet)
+    options = replace(options, text=text, tokenizer=tokenizer, max_length=max_length)
     return table_to_train_on(training_cells(path, options), options)
 
 
@@ -57,6 +66,7 @@ def read_table_like(data: TableData, preprocessing: dict[str, Any], with_targets
     Columns are found by name. If `with_targets` is false, the target column is not read and every row is kept.
     """
     inputs, targets = preprocessing["columns"], target_columns(preprocessing) if with_targets else []
+    inputs = [preprocessing["text"]] if holds_text(preprocessing) else inputs
     wanted, keeps_na = [*inputs, *targets], preprocessing.get("keeps_na", ())
     cells = _cells_with(wanted, data, preprocessing, with_targets)
     for fitted in wanted:
@@ -81,9 +91,12 @@ def read_table_like(data: TableData, preprocessing: dict[str, Any], with_targets
             parsed[name] = _known_categories(cells, fitted, decimal, name in keeps_na)
         elif "dayfirst" in fitted:
             parsed[name] = date_reader.dates(name, fitted)
+        elif "max_length" in fitted:
+            parsed[name] = cells[name]
         else:
             parsed[name] = yes_or_no(cells, name)
-    return Table(str(cells.path), parsed, cells.lines, np.arange(len(cells.lines)), preprocessing)
+    form = TextTable if holds_text(preprocessing) else Table
+    return form(str(cells.path), parsed, cells.lines, np.arange(len(cells.lines)), preprocessing)
 
 
 def _cells_with(wanted: list[Fitted], data: TableData, preprocessing: dict[str, Any], with_targets: bool) -> Cells:
@@ -91,7 +104,8 @@ def _cells_with(wanted: list[Fitted], data: TableData, preprocessing: dict[str, 
     everything, has_header = [*preprocessing["columns"], preprocessing["target"]], "width" not in preprocessing
     known = [name for fitted in everything for name in fitted.get("categories", fitted.get("classes", ()))]
     names, sheet = [fitted["name"] for fitted in wanted], Sheet(preprocessing.get("sheet"), is_for_later_file=True)
-    cells = formats.open_cells(data, names, known, preprocessing.get("encoding"), has_header, not with_targets, sheet)
+    encoding, text = preprocessing.get("encoding"), preprocessing.get("text", {}).get("name")
+    cells = formats.open_cells(data, names, known, encoding, has_header, not with_targets, sheet, text)
     if not has_header:
         targets = [fitted["name"] for fitted in target_columns(preprocessing)]
         cells = _numbered_as_in_training(cells, preprocessing["width"], targets, with_targets)

@@ -72,11 +72,11 @@ class Table(Source):
         return [columns.places_in(fitted["categories"], column)[self._rows]]
 
     def parts(self, kept: NDArray, held: NDArray) -> tuple[Source, Source]:
-        train = Table.fitted(self.name, self._parsed, self._all_lines, self._rows[kept], self.preprocessing)
-        return train, Table(self.name, self._parsed, self._all_lines, self._rows[held], train.preprocessing)
+        train = self.fitted(self.name, self._parsed, self._all_lines, self._rows[kept], self.preprocessing)
+        return train, type(self)(self.name, self._parsed, self._all_lines, self._rows[held], train.preprocessing)
 
     def _subset(self, indices: NDArray) -> "Table":
-        return Table(self.name, self._parsed, self._all_lines, self._rows[indices], self.preprocessing)
+        return type(self)(self.name, self._parsed, self._all_lines, self._rows[indices], self.preprocessing)
 
     def sample_names(self) -> Iterator[str]:
         return (f"{as_given(self.name)}:{line}" for line in self.lines.tolist())
@@ -106,7 +106,7 @@ class Table(Source):
     def describe(self) -> str:
         """Return what was inferred, as text with a line for each column."""
         left_out = self.preprocessing["left_out"]
-        shown = {fitted["name"]: describe_column(fitted) for fitted in self.preprocessing["columns"]}
+        form, shown = self._about_inputs()
         shown |= {name: f"left out: {reason}" for name, reason in left_out.items()}
         for fitted in target_columns(self.preprocessing):
             about = fitted | {"categories": self.classes} if "classes" in fitted else fitted
@@ -114,7 +114,12 @@ class Table(Source):
             shown[fitted["name"]] = f"the target, for {self.preprocessing['task']}: {values}"
         width = min(max(map(len, shown)), 30)
         lines = [one_line(f"  {name:<{width}}  {text}") for name, text in shown.items()]
-        return "\n".join([f"{self.name}: {len(self):,} rows to train on, as {sum(self._widths)} inputs", *lines])
+        return "\n".join([f"{self.name}: {len(self):,} rows to train on, as {form}", *lines])
+
+    def _about_inputs(self) -> tuple[str, dict[str, str]]:
+        """Return what the model gets, in a few words, and a line on each column that it comes from."""
+        shown = {fitted["name"]: describe_column(fitted) for fitted in self.preprocessing["columns"]}
+        return f"{sum(self._widths)} inputs", shown
 
 
 def _is_rich(fitted: Fitted) -> bool:

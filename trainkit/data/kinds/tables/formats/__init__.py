@@ -45,6 +45,7 @@ def open_cells(
     header: bool | None = None,
     to_predict: bool = False,
     sheet: workbooks.Sheet | None = None,
+    text: str | None = None,
 ) -> Cells:
     """Read a table of any format into columns of text. `cells.read_cells` describes the arguments."""
     if is_frame(data):
@@ -56,7 +57,7 @@ def open_cells(
         return frames.parquet_cells(path)
     if is_workbook(data):
         return workbooks.sheet_cells(path, sheet, expected, known, header, to_predict)
-    return cells.read_cells(path, expected, known, encoding, header, to_predict)
+    return cells.read_cells(path, expected, known, encoding, header, to_predict, text)
 
 
 def refuse_unused(data: TableData, encoding: str | None, header: bool | None, sheet: str | None) -> None:
