@@ -62,7 +62,7 @@ from trainkit.core.tensor import Device as device
 from trainkit.core.tensor import Size, Tensor, as_tensor
 from trainkit.diagnostics.summary import profile, summary
 from trainkit.errors import InputError, RunError, ShapeError
-from trainkit.inference.prediction import predict
+from trainkit.inference.prediction import Predictor, predict
 from trainkit.kernels.workers import get_num_threads, set_num_threads
 from trainkit.ops import declaration as _declaration
 from trainkit.ops.legacy import BoolTensor, ByteTensor, FloatTensor, HalfTensor, IntTensor, LongTensor

@@ -27,8 +27,7 @@ def test_a_starter_for_small_images_predicts_any_size(trainkit, icons):
     trainkit("fit", "recipe.yaml", "fit.epochs=1", "--out", "run")
     small, large = tk.predict("run", ["icons/red/0.png", "large.png"]).outputs
     np.testing.assert_array_equal(large, small)
-    with pytest.raises(tk.InputError, match="paths of images"):
-        tk.predict("run", [Image.new("RGB", (8, 8))])
+    np.testing.assert_array_equal(tk.predict("run", [Image.new("RGB", (9, 7), "red")]).outputs[0], small)
 
 
 def test_another_size_is_named_when_nothing_resizes(trainkit, icons):
@@ -57,7 +56,8 @@ def test_a_reconstruction_gets_no_r2(trainkit):
     np.savez("x.npz", x=np.random.default_rng(0).random((20, 6), np.float32))
     trainkit("init", "x.npz")
     trainkit("fit", "recipe.yaml", "fit.epochs=1", "--out", "run")
-    assert set(json.loads(trainkit("evaluate", "run", "--json").out)) == {"data", "samples", "loss", "mae", "rmse"}
+    found = json.loads(trainkit("evaluate", "run", "--json").out)
+    assert set(found) == {"data", "split", "samples", "loss", "mae", "rmse"}
 
 
 def test_wide_letters_keep_columns_aligned():

@@ -42,5 +42,5 @@ def test_every_command_asks_it(trainkit, register):
     assert "HuberLoss" in Path("run/recipe.yaml").read_text()
     assert json.loads(trainkit("inspect", "run", "--json").out)["task"] == "direction"
     scores = json.loads(trainkit("evaluate", "run", "--json").out)
-    assert list(scores) == ["data", "samples", "loss", "rmse"] and scores["rmse"] < 0.15
+    assert list(scores) == ["data", "split", "samples", "loss", "rmse"] and scores["rmse"] < 0.15
     assert tk.predict("run", x[:20]).labels == pytest.approx(np.degrees(angles[:20]), abs=8)

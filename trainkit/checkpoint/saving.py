@@ -14,6 +14,7 @@ from trainkit._version import __version__
 from trainkit.checkpoint import file, objects
 from trainkit.checkpoint.file import Checkpoint
 from trainkit.checkpoint.folder import BEST, PathLike, open_checkpoint
+from trainkit.checkpoint.learned_from import TrainingData, remember
 from trainkit.checkpoint.serialization import get_safe_globals
 from trainkit.core.determinism import NUMERICS_VERSION
 from trainkit.core.tensor import Device, Tensor
@@ -89,10 +90,15 @@ def load(
             return objects.unpack(metadata[_WITH_OBJECTS], arrays, [_WITH_OBJECTS], trust_code)[_WITH_OBJECTS]
         return objects.unpack_allowed(metadata[_WITH_OBJECTS], arrays, _WITH_OBJECTS, allowed)
     if allowed and "objects" in metadata and (weights_only or not trust_code):
-        return _checked_model(checkpoint, objects.unpack_allowed(metadata["objects"], arrays, "model", allowed)).eval()
-    if weights_only:
+        model = _checked_model(checkpoint, objects.unpack_allowed(metadata["objects"], arrays, "model", allowed))
+    elif weights_only:
         raise InputError(f"{checkpoint.path} holds a whole model; load it without weights_only, and take .state_dict()")
-    return stored_objects(checkpoint, ["model"], trust_code)["model"].eval()
+    else:
+        model = stored_objects(checkpoint, ["model"], trust_code)["model"]
+    with checkpoint.interpreting():
+        about = metadata.get("about", {})
+        remember(model, TrainingData(about.get("preprocessing"), about.get("classes")))
+    return model.eval()
 
 
 def _from_open_file(source: IO[bytes]) -> Checkpoint:

@@ -137,6 +137,15 @@ def decode(path: Path, mode: str) -> Image.Image:
     return image if image.mode == mode else image.convert(mode)
 
 
+def decode_held(held: Image.Image | bytes | bytearray | memoryview, mode: str, name: str) -> Image.Image:
+    """Do as `decode` for one of Pillow's images, or for the bytes of a file. `name` is for the message."""
+    try:
+        image = _plain(held if isinstance(held, Image.Image) else opened_image(io.BufferedReader(io.BytesIO(held))))
+    except Exception as error:
+        raise InputError(f"cannot read {name}: {reason_of(error)}") from None
+    return image if image.mode == mode else image.convert(mode)
+
+
 def pixels_of(image: Image.Image) -> NDArray:
     """Return any of Pillow's images as its file would be read: upright, opaque, and as uint8 of shape (C, H, W)."""
     return planes(_plain(image))

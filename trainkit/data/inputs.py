@@ -7,11 +7,12 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from trainkit.core.tensor import Tensor
 from trainkit.data.batch_form import BatchForm
 from trainkit.data.kinds.base import Location, Preprocessing
+from trainkit.data.kinds.images.in_memory import open_held_images
+from trainkit.data.kinds.images.kind import preprocessing_for_shape
 from trainkit.data.kinds.tables.text.strings import open_strings
 from trainkit.data.opening import as_location, as_source_like, kind_for_model, not_empty
 from trainkit.data.sources import Source
@@ -21,13 +22,14 @@ from trainkit.errors import InputError
 def open_inputs(
     inputs: Any, preprocessing: Preprocessing | None, shape: tuple[int, ...], form: BatchForm | None = None
 ) -> list[Source]:
-    """Open paths, arrays or a data set for a trained model. `shape` is that of one sample in training, if known."""
+    """Open paths, images, rows or arrays for a trained model. `shape` is that of one sample in training, if known."""
     inputs = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
     inputs = list(inputs) if isinstance(inputs, Iterator) else inputs  # such as Path.glob's
     if (texts := open_strings(inputs, preprocessing)) is not None:
         return [not_empty(texts)]
-    if isinstance(inputs[0] if isinstance(inputs, list | tuple) and inputs else inputs, Image.Image):
-        raise InputError("predict takes the paths of images, or arrays of shape (C, H, W), and not Pillow's objects")
+    mode = (preprocessing or {}).get("mode") or (preprocessing_for_shape(shape) or {}).get("mode")
+    if (images := open_held_images(inputs, mode)) is not None:
+        return [images]
     if isinstance(inputs, np.ndarray | Tensor):
         inputs = np.asarray(inputs)
         if len(shape) == 3 and inputs.shape == (*shape[1:], shape[0]):  # a single image, with its channels last

@@ -14,12 +14,13 @@ from trainkit.data.kinds import ArrayKind, DataKind, ImageKind, TableKind, kind_
 from trainkit.data.kinds.arrays.kind import BUILT_IN_NAMES
 from trainkit.data.kinds.base import Location, Preprocessing
 from trainkit.data.kinds.tables.formats import is_frame
+from trainkit.data.kinds.tables.formats.records import are_records, record_cells
 from trainkit.data.kinds.tables.reading import read_table, read_table_like
 from trainkit.data.kinds.tables.text.strings import open_strings
 from trainkit.data.sources import Arrays, Samples, Source, batched
 from trainkit.data.sources.from_loader import FromLoader
 from trainkit.errors import InputError, brief, closest, suggestion
-from trainkit.support.notices import notify
+from trainkit.support.notices import notify, warn
 
 
 def load(location: str | os.PathLike[str]) -> Source:
@@ -96,9 +97,17 @@ def as_source_like(
         return not_empty(kind.reopen(location, preprocessing or {}, with_targets))
     if is_frame(data):
         return _frame_like(data, preprocessing, with_targets)
-    form = form or BatchForm()
+    kind, form = kind_of_model(preprocessing), form or BatchForm()
+    if isinstance(kind, TableKind) and are_records(data):
+        return read_table_like(record_cells(data), preprocessing or {}, with_targets)
     source = as_source(data, form if with_targets else form.to_predict())
-    kind_of_model(preprocessing).adapt(source, preprocessing or {})
+    kind.adapt(source, preprocessing or {})
+    if kind_of_model(source.preprocessing).encodes_inputs and not kind.encodes_inputs:
+        warn(
+            f"{source.name} is scaled by its own rows, and the model does not say how its training data was. If that "
+            "was another table, the results are wrong, and quantities are not in their units. "
+            "Use tk.Predictor on the run's folder or checkpoint."
+        )
     return source
 
 

@@ -29,6 +29,7 @@ _NO_MARKER_FILES: dict[str, Any] = dict.fromkeys(
 )
 _RECIPE_TITLE = "# This run's recipe, with every default filled in.\n"
 _TIMING_COLUMNS = "epoch,seconds,samples_per_second,threads\n"
+TEST_SCORES = "test-scores.json"
 _BEGINNINGS = {"recipe.yaml": _RECIPE_TITLE, "metrics.csv": "epoch,step,loss,", "timing.csv": _TIMING_COLUMNS}
 
 
@@ -231,7 +232,7 @@ class RunFolder:
         with self._writing("a new run"):
             for path in *step_files(self.checkpoints).values(), self.checkpoints / BEST, self.checkpoints / LAST:
                 files.patiently(functools.partial(path.unlink, missing_ok=True))
-        for name in _BEGINNINGS:
+        for name in *_BEGINNINGS, TEST_SCORES:
             with contextlib.suppress(OSError):  # one that another program has open is replaced later
                 (self.path / name).unlink()
 

@@ -48,6 +48,8 @@ class CheckpointBuilder:
             part: {"samples": len(source), "fingerprint": source.fingerprint(), "location": locations.get(part)}
             for part, source in sources.items()
         }
+        if "val" in sources and (rule := sources["val"].set_aside_by) is not None:
+            self.data["val"]["split"] = rule.as_json()
         self.about = about_model(run, plan, sources["train"])
         self.setup = changes.describe_setup(run, plan) | outside.describe(run.outside)
         self.setup |= describe_loaders(sources, run.seed)
@@ -117,6 +119,8 @@ class CheckpointBuilder:
             "data": self.data,
             "recipe": run.origin and run.origin.recipe,
         }
+        if run.origin and run.origin.locations.get("test"):  # apart from "data", which a resume compares
+            run_section["test"] = run.origin.locations["test"]
         if self.unsaved:
             run_section["unsaved"] = self.unsaved
         if self.changed_settings:

@@ -1,5 +1,6 @@
 """How well a trained model does on data: its scores, and for classes which it takes for which."""
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from trainkit.checkpoint.file import Checkpoint
+from trainkit.core.dtypes import NDArray
 from trainkit.core.tensor import wrap
 from trainkit.data.loader import Loader
 from trainkit.data.sources import Subset
@@ -16,10 +18,12 @@ from trainkit.evaluation import passes
 from trainkit.evaluation.checks import check_data, try_model
 from trainkit.evaluation.evidence import infer_tasks
 from trainkit.inference.confusion import Confusion
+from trainkit.inference.label_counts import LabelCounts
 from trainkit.inference.trained_model import TrainedModel
-from trainkit.inference.validation_data import validation_data
+from trainkit.inference.validation_data import Role, role_of, validation_data
 from trainkit.run.record import merge_scores
-from trainkit.support.nested import is_container
+from trainkit.support.nested import is_container, map_leaves
+from trainkit.tasks import Multilabel
 from trainkit.tasks.labelling import LabellingTask
 from trainkit.tasks.metrics import METRICS, Metric
 from trainkit.training import ranks
@@ -31,16 +35,30 @@ class Assessment:
 
     data: str
     samples: int
+    role: Role
     scores: dict[str, float]
-    classes: list[str] | None
-    confusion: Confusion | None
+    classes: list[str] | None = None
+    totals: NDArray | None = None  # a row (hits, predictions, samples) for each class or label
+    confusion: Confusion | None = None
     is_per_pixel: bool = False
+
+    def as_json(self) -> dict[str, Any]:
+        """Return what `trainkit evaluate --json` prints, with None for a score that is not finite."""
+        facts: dict[str, Any] = {"data": self.data, "split": self.role.split, "samples": self.samples, **self.scores}
+        if self.classes is not None:
+            facts |= {"classes": self.classes, "per_class": self.per_class()}
+        facts = map_leaves(lambda item: None if isinstance(item, float) and not math.isfinite(item) else item, facts)
+        if self.confusion is None:
+            return facts
+        if (matrix := self.confusion.matrix()) is None:
+            return facts | {"confusion": None, "confusion_cells": self.confusion.cells().tolist()}
+        return facts | {"confusion": matrix.tolist()}
 
     def per_class(self) -> dict[str, dict[str, float]]:
         """Return each class's precision, recall, F1 and samples, and of masks IoU and Dice. A share of none is NaN."""
-        if self.classes is None or self.confusion is None:
+        if self.classes is None or self.totals is None:
             return {}
-        totals = self.confusion.totals().tolist()
+        totals = self.totals.tolist()
         found = {
             name: {
                 "precision": hits / predicted if predicted else math.nan,
@@ -65,11 +83,16 @@ def assess(
     objective, head = trained.objective, trained.objective.heads[0]
     if checkpoint.metadata.get("about", {}).keys() & {"inputs", "outputs"}:
         raise InputError("the model has several inputs or outputs, which no data file holds; use trainer.evaluate")
-    source = validation_data(checkpoint, trained) if data is None else trained.open(data)
-    loader, names = trained.loader(source), None
+    if data is None:
+        source, role = validation_data(checkpoint, trained)
+    else:
+        source = trained.open(data)
+        role = role_of(source, data, checkpoint)
+    loader, names, label_counts = trained.loader(source), None, None
+    assessment = functools.partial(Assessment, source.name, len(source), role)
     trained.check_inputs(source)
     if trained.several_steps:
-        return Assessment(source.name, len(source), _scores_of_several_steps(trained, loader), None, None)
+        return assessment(_scores_of_several_steps(trained, loader))
     if objective.step is None or head.metrics:  # else only the step may know how to call the model
         outputs = trained.outputs(Subset(source, np.arange(1)))
         if is_container(outputs):
@@ -85,14 +108,20 @@ def assess(
         if isinstance(task, LabellingTask) and head.task.has_confusion_matrix:
             names = task.class_names
             head.metrics.append(Metric("confusion", confusion.count, float, on_classes=True))
+        elif isinstance(task, Multilabel) and task.evidence.class_axis == 1 and isinstance(head.task, Multilabel):
+            labels = task.classes_of(outputs)
+            label_counts = LabelCounts(len(labels))
+            head.metrics.append(Metric("confusion", label_counts.count, float, on_classes=True))
     check_data(objective, loader)
     ranks.check_same_samples(source)
     scores = passes.evaluate(objective, loader, trained.batch_size)
     scores.pop("confusion", None)
+    if label_counts is not None:
+        return assessment(scores, labels, label_counts.totals_of_all_ranks())
     confusion = Confusion.joined(world().gather(confusion))
     if names is None or not confusion.class_count:
-        return Assessment(source.name, len(source), scores, None, None)
-    return Assessment(source.name, len(source), scores, names(confusion.class_count), confusion, trained.gives_masks)
+        return assessment(scores)
+    return assessment(scores, names(confusion.class_count), confusion.totals(), confusion, trained.gives_masks)
 
 
 def _scores_of_several_steps(trained: TrainedModel, loader: Loader) -> dict[str, float]:

@@ -1,68 +1,81 @@
-"""`tk.predict`: from files or arrays to labels, with nothing but a checkpoint."""
+"""`tk.Predictor` and `tk.predict`: from files, images, rows or arrays to labels, with nothing but a checkpoint."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from trainkit.checkpoint.folder import BEST, PathLike, open_checkpoint
 from trainkit.core.dtypes import NDArray
 from trainkit.data.inputs import open_inputs
+from trainkit.data.kinds.tables.formats.frames import index_of
+from trainkit.data.sources import Source
 from trainkit.errors import InputError
+from trainkit.inference.assessment import assess
+from trainkit.inference.results import Prediction, Predictions
 from trainkit.inference.trained_model import TrainedModel
-from trainkit.support.nested import Nested, from_paths, leaves_by_path, map_leaves
+from trainkit.support.nested import from_paths, leaves_by_path, map_leaves
 
 
-class Prediction(NamedTuple):
-    """The result for one sample. With several outputs, `label` and `confidence` are dicts or tuples."""
+class Predictor:
+    """Loads the model of a run folder or a checkpoint once, and applies it to new inputs whenever it is called.
 
-    input: str
-    label: Any  # a class's name, a list of names, a number, or an array
-    confidence: Any  # a class's probability, or None
+        predictor = tk.Predictor("runs/pets")
+        found = predictor(["cat.jpg"])  # found.values, found.probabilities, found.classes, found.to_pandas()
 
+    `trust_code` lets stored code run. `encoding` is that of tables, if it is not the training table's.
+    """
 
-class Predictions(list[Prediction]):
-    """A list with a `Prediction` for each sample. `outputs` has the model's own, with a table's target in its units."""
+    def __init__(self, run: PathLike, trust_code: bool = False, *, encoding: str | None = None) -> None:
+        self._checkpoint, self._trust_code, self._encoding = open_checkpoint(run, BEST), trust_code, encoding
+        self._trained = TrainedModel(self._checkpoint, trust_code, encoding=encoding)
 
-    def __init__(self, rows: Iterable[Prediction], outputs: Nested, quantities: Sequence[str] = ()) -> None:
-        super().__init__(rows)
-        self.outputs = outputs
-        self._quantities = list(quantities)  # the names of a table's targets, if they are several quantities
+    def __call__(self, inputs: Any) -> Predictions:
+        """Predict for one input or a list of them: paths, Pillow images, images' bytes, texts, or dicts of a row.
 
-    @property
-    def labels(self) -> list[Any]:
-        """Each sample's label."""
-        return [row.label for row in self]
+        `inputs` may also be an array or a DataFrame, or a dict or a tuple of arrays for a model with several inputs.
+        Paths lead to images, folders of them, tables, .npz or .npy files, and may have the wildcards * and ?.
+        """
+        found = self._predict(self._open(inputs))
+        found._index = index_of(inputs)
+        return found
+
+    def evaluate(self, data: Any = None) -> dict[str, Any]:
+        """Return what `trainkit evaluate --json` prints for data with targets, by default the run's validation data."""
+        return assess(self._checkpoint, data, self._trust_code, self._encoding).as_json()
+
+    def _open(self, inputs: Any) -> list[Source]:
+        trained = self._trained
+        inputs, form = trained.objective.inputs_alone(inputs), trained.objective.batch_form
+        return open_inputs(inputs, trained.preprocessing, trained.input_shape, form)
+
+    def _predict(self, sources: list[Source]) -> Predictions:
+        trained = self._trained
+        for source in sources:
+            trained.check_inputs(source)
+        outputs = leaves_by_path(map_leaves(_joined, *(trained.outputs(source) for source in sources)))
+        answers, tasks = {}, {}
+        for path, raw in outputs.items():
+            task = tasks[path] = trained.task(path, raw.shape[1:])
+            task.evidence = replace(task.evidence, metrics=())  # the result keeps the task, and must pickle
+            outputs[path] = task.in_own_units(raw)
+            answers[path] = task.decode(outputs[path])
+        rows = []
+        names = (name for source in sources for name in source.sample_names())
+        for name, *found in zip(names, *answers.values(), strict=True):
+            label, confidence = (from_paths(dict(zip(answers, each, strict=True))) for each in zip(*found, strict=True))
+            rows.append(Prediction(name, label, confidence))
+        target = (trained.preprocessing or {}).get("target", {})
+        quantities = [fitted["name"] for fitted in target.get("columns", ()) if "std" in fitted]
+        return Predictions(rows, from_paths(outputs), tasks, quantities)
 
 
 def predict(run: PathLike, inputs: Any, trust_code: bool = False, *, encoding: str | None = None) -> Predictions:
-    """Apply the model of a run folder or a checkpoint to new inputs.
-
-    `inputs` is an array, a DataFrame, a path, or a list of paths: images, folders of them, tables, .npz or .npy files.
-    A model with several inputs takes a dict or a tuple of arrays. A path may have the wildcards * and ?. `encoding`
-    is that of tables, if it is not the training table's.
+    """Apply the model of a run folder or a checkpoint to new inputs, as `Predictor(run)(inputs)` does.
 
     tk.predict("runs/first", ["cat.jpg"])  # [Prediction(input='cat.jpg', label='cat', confidence=0.97)]
     """
-    trained = TrainedModel(open_checkpoint(run, BEST), trust_code, encoding=encoding)
-    inputs, form = trained.objective.inputs_alone(inputs), trained.objective.batch_form
-    sources = open_inputs(inputs, trained.preprocessing, trained.input_shape, form)
-    for source in sources:
-        trained.check_inputs(source)
-    outputs = leaves_by_path(map_leaves(_joined, *(trained.outputs(source) for source in sources)))
-    answers = {}
-    for path, raw in outputs.items():
-        task = trained.task(path, raw.shape[1:])
-        outputs[path] = task.in_own_units(raw)
-        answers[path] = task.decode(outputs[path])
-    rows = []
-    names = (name for source in sources for name in source.sample_names())
-    for name, *found in zip(names, *answers.values(), strict=True):
-        label, confidence = (from_paths(dict(zip(answers, values, strict=True))) for values in zip(*found, strict=True))
-        rows.append(Prediction(name, label, confidence))
-    target = (trained.preprocessing or {}).get("target", {})
-    quantities = [fitted["name"] for fitted in target.get("columns", ()) if "std" in fitted]
-    return Predictions(rows, from_paths(outputs), quantities)
+    return Predictor(run, trust_code, encoding=encoding)(inputs)
 
 
 def _joined(*parts: NDArray) -> NDArray:

@@ -1,19 +1,28 @@
-"""Finding the validation data of a finished run again."""
+"""Finding the validation data of a finished run again, and telling which of the run's data some samples are."""
 
 import contextlib
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from trainkit.checkpoint.file import Checkpoint
 from trainkit.checkpoint.folder import LAST, open_checkpoint
 from trainkit.data.archives import on_disk
 from trainkit.data.kinds.arrays.kind import BUILT_IN_NAMES
+from trainkit.data.kinds.tables.split_columns import with_keys
 from trainkit.data.sources import Source
+from trainkit.data.sources.split_rule import SplitRule
 from trainkit.data.splitting import split_rows
 from trainkit.errors import InputError
 from trainkit.inference.trained_model import TrainedModel
 from trainkit.support.notices import warn
+
+
+class Role(NamedTuple):
+    """This says what some data was to the run."""
+
+    split: str  # "train", "validation", "test" or "other"
+    description: str
 
 
 def _latest_data(checkpoint: Checkpoint, fingerprint: str) -> dict[str, Any] | None:
@@ -25,7 +34,7 @@ def _latest_data(checkpoint: Checkpoint, fingerprint: str) -> dict[str, Any] | N
     return None
 
 
-def validation_data(checkpoint: Checkpoint, trained: TrainedModel) -> Source:
+def validation_data(checkpoint: Checkpoint, trained: TrainedModel) -> tuple[Source, Role]:
     """Open the data that the run's recipe named for validation, or its share of the training data."""
     remedy = "Name the data: trainkit evaluate RUN DATA"
     with checkpoint.interpreting():
@@ -35,6 +44,7 @@ def validation_data(checkpoint: Checkpoint, trained: TrainedModel) -> Source:
         fingerprint = parts["val"]["fingerprint"]
         parts = _latest_data(checkpoint, fingerprint) or parts
         location = parts["val"]["location"]
+        rule = SplitRule.from_json(parts["val"].get("split", {}))
         share = location if isinstance(location, float) else None
         location = parts["train"]["location"] if share else location
     if not isinstance(location, str):
@@ -45,9 +55,33 @@ def validation_data(checkpoint: Checkpoint, trained: TrainedModel) -> Source:
         raise InputError(f"the run's data is no longer at {location}. {remedy}")
     source = trained.open(location)
     if share:
+        source.split = with_keys(rule, source.cells, (trained.preprocessing or {}).get("decimal") or None)
         source = source._subset(split_rows(source, share, trained.seed)[1])
     if source.fingerprint() != fingerprint:
         if share:  # the share of other data would hold samples that were trained on
             raise InputError(f"{location} has changed since the run, so its validation share is unknown. {remedy}")
         warn(f"{location} has changed since the run.")
-    return source
+    how = f": a share of {share}, {rule.describe()}" if share else ""
+    return source, Role("validation", f"the run's validation data{how}")
+
+
+def role_of(source: Source, given: Any, checkpoint: Checkpoint) -> Role:
+    """Say which of the run's data this is, by its place or its contents. Warn if the model was trained on it."""
+    with checkpoint.interpreting():
+        run = checkpoint.metadata.get("run", {})
+        parts = {"test": {"location": run.get("test")}, **run.get("data", {})}
+        same = [part for part, facts in parts.items() if _is_same(source, given, facts)]
+    if "train" in same:
+        warn(f"the model was trained on samples of {source.name}, so these scores say little of new data.")
+        return Role("train", "the run's training data")
+    if "val" in same:
+        return Role("validation", "the run's validation data")
+    return Role("test", "the run's test data") if same else Role("other", "data that the run does not name")
+
+
+def _is_same(source: Source, given: Any, facts: dict[str, Any]) -> bool:
+    location = facts["location"]
+    are_paths = isinstance(given, str | os.PathLike) and isinstance(location, str)
+    if are_paths and os.path.realpath(given) == os.path.realpath(location):
+        return True
+    return facts.get("samples") == len(source) and facts["fingerprint"] == source.fingerprint()

@@ -12,12 +12,14 @@ from trainkit import nn
 from trainkit.amp import Precision
 from trainkit.amp.policy import POLICIES
 from trainkit.checkpoint.file import Checkpoint
+from trainkit.data.loader import Loader
 from trainkit.errors import ArgumentError, InputError, brief
 from trainkit.evaluation.checks import check_batch_memory, check_data, check_scoring, check_validation
 from trainkit.evaluation.heads import is_built_in
 from trainkit.evaluation.objective import HELD_OUT_LOSS, Objective, holds_rows_out
 from trainkit.history.changes import Setup, flattened
 from trainkit.recipe.components import Component, Components
+from trainkit.recipe.final_test import score_once
 from trainkit.recipe.sections.data import RecipeData, build_all, read_data
 from trainkit.recipe.sections.model import ModelBuilder, read_model
 from trainkit.recipe.sections.optimizer import build_optimizer, build_schedules, read_optimizers, state_copies
@@ -31,6 +33,7 @@ from trainkit.run.callbacks import CallbackList
 from trainkit.run.record import RecipeOrigin
 from trainkit.run.settings import watched_score
 from trainkit.support.nested import is_container
+from trainkit.support.notices import warn
 from trainkit.training.callbacks.early_stopping import EarlyStopping
 from trainkit.training.trainer import Trainer
 from trainkit.training.updates import check_optimizers, make_objectives
@@ -59,6 +62,12 @@ class Experiment:
         """Train with the recipe's `fit` section, and with these further arguments of `Trainer.fit`."""
         sources = self.data.sources
         self.trainer.fit(sources["train"], sources.get("val"), **dict(self.settings.fit) | options)
+
+    def score_test_data(self) -> None:
+        """Score the best checkpoint on `data.test`, if the recipe has that and the run has ended."""
+        trainer, location = self.trainer, self.data.filled["test"]
+        if location and trainer.out and trainer.state.is_finished(self.settings.fit.epochs):
+            score_once(trainer.out, location, trainer.step)
 
 
 def assemble(
@@ -112,6 +121,8 @@ def assemble(
     for objective in objectives.values():
         _try_out(objective, data, recipe, document)
     document.raise_problems()
+    if recipe.checkpoint.monitor == HELD_OUT_LOSS and (data.filled["split"] or {}).keys() - {"seed"}:
+        warn(f"{HELD_OUT_LOSS} is on rows drawn at random. For data.split to pick the best epoch, monitor val_loss.")
     assert model is not None
     filled |= {"data": data.filled, "precision": precision.arguments()}
     filled["optimizer"] = _lone_or_all({name: item and item.filled() for name, item in described.items()})
@@ -131,7 +142,7 @@ def assemble(
         out=out,
         checkpoint=dict(recipe.checkpoint) if out else None,
     )
-    locations = {part: data.filled[part] for part in data.sources}
+    locations = {part: data.filled[part] for part in (*data.sources, "test")}
     text, setup = _as_text(filled, document), _own_code_setup(filled)
     trainer.recipe_origin = RecipeOrigin(text, components.definitions, setup, locations)
     return Experiment(trainer, data, recipe)
@@ -183,6 +194,8 @@ def _try_out(objective: Objective, data: RecipeData, recipe: Recipe, document: D
     }
     if "val" in data.sources:
         trials["data", "val"] = lambda: check_validation(objective, data.loader("val", recipe.seed), train)
+    if (test := data.test) is not None:
+        trials["data", "test"] = lambda: check_validation(objective, Loader(test, data.transforms, recipe.seed), train)
     for key, trial in trials.items():
         with document.blaming(key):
             trial()

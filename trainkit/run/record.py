@@ -50,7 +50,7 @@ class RecipeOrigin:
     recipe: str  # its text, with every default filled in
     definitions: dict[str, Any]  # the user's classes and functions, by the names that the recipe gives them
     setup: dict[str, str]  # settings that a resume must compare, and that a Trainer does not see
-    locations: dict[str, Any] = field(default_factory=dict)  # where the "train" and the "val" data are
+    locations: dict[str, Any] = field(default_factory=dict)  # where the "train", "val" and "test" data are
 
 
 @dataclass

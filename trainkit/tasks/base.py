@@ -104,6 +104,18 @@ class Task:
         """Turn the model's outputs, in the target's own units, into an answer for each sample."""
         raise NotImplementedError
 
+    def values(self, outputs: NDArray) -> NDArray:
+        """Return the answers as one array, in the type that the targets had."""
+        return np.array([answer.label for answer in self.decode(outputs)])
+
+    def probabilities(self, outputs: NDArray) -> NDArray | None:
+        """Return each class's probability for each sample, or None if the task has no classes."""
+        return None
+
+    def classes_of(self, outputs: NDArray) -> list[str] | None:
+        """Return the names that go with `probabilities`, or None if the task has no classes."""
+        return None
+
     def report_metrics(self) -> tuple[str, ...]:
         """Return the names of the metrics that `init` writes and `evaluate` always reports."""
         return self.default_metrics

@@ -7,7 +7,7 @@ import numpy as np
 from trainkit import nn
 from trainkit.core.dtypes import NDArray
 from trainkit.core.tensor import Tensor, wrap
-from trainkit.data.labels import look_like_classes
+from trainkit.data.labels import look_like_classes, values_of_names
 from trainkit.data.splitting import are_labels
 from trainkit.errors import InputError
 from trainkit.ops.loss import cross_entropy, nll_loss
@@ -95,6 +95,11 @@ class Classification(LabellingTask):
             confidence = 1 / np.exp(scores.astype(np.float64) - scores.max(1, keepdims=True)).sum(1)
         names = self.class_names(scores.shape[1])
         return map(Answer, (names[place] for place in scores.argmax(1).tolist()), confidence.tolist())
+
+    def values(self, outputs: NDArray) -> NDArray:
+        scores = outputs.reshape(len(outputs), -1)
+        places = scores.argmax(1) if scores.shape[1] > 1 else (scores[:, 0] > self.threshold).astype(np.int64)
+        return np.asarray(values_of_names(self.classes_of(outputs))[places])
 
 
 def _count_from_zero(labels: NDArray) -> bool:

@@ -37,6 +37,30 @@ class LabellingTask(Task):
         names = self.evidence.classes or []
         return [*names[:count], *map(str, range(len(names), count))]
 
+    def _by_class(self, outputs: NDArray) -> tuple[NDArray, int]:
+        """Return the scores with an axis for the classes, and that axis."""
+        if not self.evidence.is_per_pixel:
+            return outputs.reshape(len(outputs), -1), 1
+        return outputs, self.evidence.class_axis
+
+    def classes_of(self, outputs: NDArray) -> list[str]:
+        scores, axis = self._by_class(outputs)
+        return self.class_names(max(scores.shape[axis], 2))
+
+    def probabilities(self, outputs: NDArray) -> NDArray:
+        scores, axis = self._by_class(outputs)
+        if scores.shape[axis] == 1:
+            yes = self._probabilities_of_yes(scores)
+            return np.concatenate([1 - yes, yes], axis)
+        if self.threshold:  # the last layer has made probabilities already
+            return scores.astype(np.float64)
+        shares = np.exp(scores.astype(np.float64) - scores.max(axis, keepdims=True))
+        return np.asarray(shares / shares.sum(axis, keepdims=True))
+
+    def _probabilities_of_yes(self, scores: NDArray) -> NDArray:
+        scores = scores.astype(np.float64)
+        return scores if self.threshold else np.exp(-np.logaddexp(0, -scores))
+
     def tally(self, metric: Metric, output: Tensor, target: Tensor) -> Any:
         if metric.on_classes and target.shape == output.shape and self._has_one_hot_targets:
             target = target.float()  # integers in the output's shape would pass for a yes or no for each label

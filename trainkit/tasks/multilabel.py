@@ -44,6 +44,16 @@ class Multilabel(LabellingTask):
             target = wrap(np.rint(target.numpy()).astype(int64))
         return super().tally(metric, output, target)
 
+    def values(self, outputs: NDArray) -> NDArray:
+        return self._by_class(outputs)[0] > self.threshold
+
+    def probabilities(self, outputs: NDArray) -> NDArray:
+        return self._probabilities_of_yes(self._by_class(outputs)[0])
+
+    def classes_of(self, outputs: NDArray) -> list[str]:
+        scores, axis = self._by_class(outputs)
+        return self.class_names(scores.shape[axis])
+
     def decode(self, outputs: NDArray) -> Iterator[Answer]:
         applies = outputs > self.threshold
         if self.evidence.is_per_pixel:

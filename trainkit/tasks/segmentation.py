@@ -3,9 +3,12 @@
 import math
 from collections.abc import Iterator
 
+import numpy as np
+
 from trainkit import nn
 from trainkit.core.dtypes import NDArray, float32, int64
 from trainkit.core.tensor import Tensor, wrap
+from trainkit.data.labels import values_of_names
 from trainkit.errors import InputError
 from trainkit.support.registry import register
 from trainkit.tasks.base import LABEL_LOSSES, YES_OR_NO_LOSSES, Answer, Evidence, are_zeros_and_ones
@@ -61,6 +64,12 @@ class Segmentation(LabellingTask):
             takes_labels = isinstance(loss, nn.NLLLoss) and self._has_one_hot_targets
             return wrap(target.numpy().argmax(axis)) if takes_labels else target.to(float32)
         return (target.squeeze(axis) if target.ndim == axes else target).to(int64)
+
+    def values(self, outputs: NDArray) -> NDArray:
+        places = super().values(outputs)
+        if not self.evidence.classes:
+            return places
+        return np.asarray(values_of_names(self.classes_of(outputs))[places.astype(int64)])
 
     def decode(self, outputs: NDArray) -> Iterator[Answer]:
         if self.evidence.class_axis == -1:

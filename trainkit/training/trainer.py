@@ -7,9 +7,13 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from trainkit.amp import GradientScaler, MixedPrecisionStats, Precision
+from trainkit.checkpoint.learned_from import TrainingData, remember, training_data_of
 from trainkit.core import determinism
 from trainkit.core.random import initial_seed
 from trainkit.data.batch_form import BatchForm
+from trainkit.data.kinds import TableKind, kind_of_model
+from trainkit.data.kinds.tables.formats import is_frame
+from trainkit.data.kinds.tables.table import Table
 from trainkit.data.loader import Loader
 from trainkit.data.opening import as_source, as_source_like
 from trainkit.data.sources import Source
@@ -43,6 +47,7 @@ from trainkit.support.arguments import (
 )
 from trainkit.support.nested import Nested, is_container, leaves, map_leaves
 from trainkit.support.notices import notify, warn
+from trainkit.tasks import Evidence, Regression
 from trainkit.training import by_name, ranks, rate_finder
 from trainkit.training.data_loaders import following_the_loader, refuse_other_batch_size
 from trainkit.training.keras_style import explaining_keras_arguments, joining_x_and_y, with_tuples_for_lists
@@ -186,6 +191,7 @@ class Trainer:
             self._start_afresh()
         _begin_training(self.model, self.verbose)
         self._callbacks, self._has_fitted = all_callbacks, True
+        remember(self.model, TrainingData(train.preprocessing, train.classes))
         run = self._active_run = self._as_record()
         try:
             with determinism.deterministic(deterministic):
@@ -201,6 +207,7 @@ class Trainer:
     def evaluate(self, data: Any, batch_size: OptionalCount = None, *, sample_weight: Any = None) -> dict[str, float]:
         """Return the loss and the metrics on `data`, or on `x, y`, by name. Sample weights count in the loss alone."""
         refuse_other_batch_size(data, batch_size)
+        self._follow_earlier_training(data)
         loader = self._loader_with_targets(
             data if sample_weight is None else Weighted(self._source(data), sample_weight)
         )
@@ -216,10 +223,14 @@ class Trainer:
     def predict(self, data: Any, batch_size: OptionalCount = None) -> Nested:
         """Return the raw outputs for `data`: an array with a row for each sample, or a dict or tuple of such."""
         refuse_other_batch_size(data, batch_size)
+        self._follow_earlier_training(data)
         data = with_tuples_for_lists(data, self._objective.batch_form)
         loader = self._loader(self._objective.inputs_alone(data), with_targets=False)
         outputs = passes.predict(self._objective, loader, batch_size or self._batch_size)
-        return map_leaves(self._objective.heads[0].task.in_own_units, outputs)
+        task = self._objective.heads[0].task
+        if not self._has_fitted and type(task) is Regression:  # no data with targets may have been seen yet
+            task = Regression(Evidence(preprocessing=self._objective.preprocessing))
+        return map_leaves(task.in_own_units, outputs)
 
     @checked
     def diagnose_float16(
@@ -341,9 +352,25 @@ class Trainer:
                 notify("A step computes its own loss, so it must apply sample_weight itself. It gets (x, y, weights).")
         if is_real(val):
             train, val = split(train, val, self.seed)
+        elif train.split is not None:
+            raise InputError("the table's split chooses the share that validates, so give fit a share, as in val=0.2")
         for objective in self._objectives.values():
             objective.learn_from(train)
         return train, None if val is None else self._source(val)
+
+    def _follow_earlier_training(self, data: Any) -> None:
+        """Until this trainer has fitted, read tables as the run did that trained the model, such as a loaded one."""
+        if self._has_fitted:
+            return
+        earlier = training_data_of(self.model)
+        is_table = isinstance(data, Table) or is_frame(data)
+        is_table |= isinstance(data, str | os.PathLike) and TableKind().recognises(Path(data))
+        if is_table and (kind := kind_of_model(earlier.preprocessing)).encodes_inputs:
+            kind.check_stored(earlier.preprocessing or {})
+        else:  # arrays are taken as they are
+            earlier = TrainingData()
+        for objective in self._objectives.values():
+            objective.preprocessing, objective.classes = earlier
 
     def _source(self, data: Any, with_targets: bool = True) -> Source:
         """Open data for validation or prediction, with the training data's preprocessing and class numbers."""

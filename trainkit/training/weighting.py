@@ -22,7 +22,7 @@ class Weighted(Subset):
 
     def __init__(self, source: Source, weights: Any) -> None:
         super().__init__(source, np.arange(len(source)))
-        self.weights = np.asarray(weights)
+        self.weights, self.split = np.asarray(weights), source.split
         if self.weights.dtype.kind not in "biuf" or self.weights.shape not in ((len(source),), (len(source), 1)):
             raise InputError(
                 f"sample_weight needs a number for each of the {len(source):,} samples, got {brief(weights)}"

@@ -37,14 +37,7 @@ def run(options: argparse.Namespace) -> None:
     if not options.json:
         print_text("\n\n".join([_scores(found), *_by_class(found)]))
         return
-    facts = {"data": found.data, "samples": found.samples, **found.scores}
-    if found.confusion is not None:
-        facts |= {"classes": found.classes, "per_class": found.per_class()}
-        if (matrix := found.confusion.matrix()) is not None:
-            facts["confusion"] = matrix.tolist()
-        else:
-            facts |= {"confusion": None, "confusion_cells": found.confusion.cells().tolist()}
-    print_json(facts)
+    print_json(found.as_json())
 
 
 def _number(value: float) -> str:
@@ -53,14 +46,17 @@ def _number(value: float) -> str:
 
 def _scores(found: "Assessment") -> str:
     rows = [(name, _number(score)) for name, score in found.scores.items()]
-    return f"{one_line(found.data)}\n{table(('samples', f'{found.samples:,}'), rows)}"
+    heading = one_line(f"{found.data} ({found.role.description})")
+    return f"{heading}\n{table(('samples', f'{found.samples:,}'), rows)}"
 
 
 def _by_class(found: "Assessment") -> list[str]:
-    if found.confusion is None or found.classes is None:
+    if found.classes is None:
         return []
     shares = "precision", "recall", *(("iou", "dice") if found.is_per_pixel else ("f1",))
     rows = [(name, *(_number(own[key]) for key in shares), own["samples"]) for name, own in found.per_class().items()]
+    if found.confusion is None:
+        return [table(("label", *shares, "samples"), rows)]
     results = table(("class", *shares, "samples"), rows)
     if len(found.classes) > _LARGEST_MATRIX_SHOWN or (counted := found.confusion.matrix()) is None:
         return [results, "The confusion matrix is too large to show; --json has it."]

@@ -44,3 +44,4 @@ def run(options: argparse.Namespace) -> None:
         allow_changed=options.allow_changed,
         **shared.pauses(options),
     )
+    experiment.score_test_data()

@@ -2,10 +2,12 @@
 
 import argparse
 import os
+import re
 from pathlib import Path
+from typing import Any
 
 from trainkit.cli.output import print_text
-from trainkit.errors import InputError, one_line
+from trainkit.errors import InputError, brief, one_line
 from trainkit.support import files
 from trainkit.support.advice import advising_init
 from trainkit.support.notices import notify
@@ -40,6 +42,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--header", type=str.lower, choices=("true", "false"), help="false names a table's columns 1, 2, 3 and so on"
     )
+    parser.add_argument(
+        "--split",
+        metavar="KEY=VALUE",
+        action="append",
+        help="which rows validate: group=COLUMN or time=COLUMN, and seed=NUMBER",
+    )
+    parser.add_argument("--test", metavar="DATA", help="data to score once, when the run ends")
     parser.add_argument("--decimal", metavar="MARK", choices=(".", ","), help="a table's decimal mark, '.' or ','")
     parser.add_argument("--encoding", metavar="NAME", help="of a table that is not Unicode, such as windows-1251")
     parser.add_argument("--sheet", metavar="NAME", help="of a workbook that has several")
@@ -50,6 +59,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--features", choices=("rich", "plain"), help="plain gives a table a dense network and no dates; default: rich"
     )
     parser.add_argument("--pretrained", action="store_true", help="fine-tune ResNet18 on images, or MiniLM on text")
+
+
+def _split_setting(items: list[str] | None) -> dict[str, Any] | None:
+    """Read the values of --split, which may also be written as in a recipe: {group: patient}."""
+    setting: dict[str, Any] = {}
+    for item in items or ():
+        if not (found := re.fullmatch(r"\{?\s*(\w+)\s*[=:]\s*(.+?)\s*\}?", item)) or found[1] in setting:
+            raise InputError(f"--split takes group=COLUMN, time=COLUMN or seed=NUMBER, each once; got {brief(item)}")
+        key, value = found.groups()
+        setting[key] = int(value) if key == "seed" and re.fullmatch("[0-9]{1,20}", value) else value
+    return setting or None
 
 
 def _refuse_taken(out: Path) -> None:
@@ -67,8 +87,9 @@ def run(options: argparse.Namespace) -> None:
     settings |= {"ignore_value": options.ignore_value, "mask_threshold": options.mask_threshold}
     for key in "header", "dayfirst":
         settings[key] = getattr(options, key) and getattr(options, key) == "true"
+    settings["split"] = _split_setting(options.split)
     with advising_init():
-        text = starter_recipe(options.data, out, settings, options.pretrained)
+        text = starter_recipe(options.data, out, settings, options.pretrained, options.test)
     _refuse_taken(out)  # reading the data may have taken minutes
     try:
         files.write_bytes(out, text.encode())

@@ -22,6 +22,7 @@ def run(options: argparse.Namespace) -> None:
     from trainkit.distributed import world
     from trainkit.history.changes import SETTINGS
     from trainkit.history.snapshot import stored_progress
+    from trainkit.recipe.final_test import is_scored
     from trainkit.recipe.resuming import reassemble
 
     shared.use_threads(options)
@@ -29,13 +30,17 @@ def run(options: argparse.Namespace) -> None:
     state, home = stored_progress(checkpoint), run_folder_of(checkpoint.path)
     with checkpoint.interpreting():
         is_finished = state.is_finished(checkpoint.metadata["run"]["epochs"])
+        test = checkpoint.metadata["run"].get("test")
     out = options.out or home or Path("runs", checkpoint.path.stem)
     is_whole = world().from_first(lambda: not (home and _lacks_rows(home, state.epoch)))
+    if home and test and is_finished:  # a kill may have come between the last epoch and the test
+        is_whole &= world().from_first(lambda: is_scored(home, test, state.step))
     if is_finished and is_whole and not options.overrides and not options.out:
         notify(state.describe_finish())
         return
     experiment = reassemble(checkpoint, options.overrides, out, options.trust_code)
     experiment.fit(resume=checkpoint, allow_changed=options.allow_changed or SETTINGS, **shared.pauses(options))
+    experiment.score_test_data()
 
 
 def _lacks_rows(folder: Path, epochs: int) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 from trainkit.data.sources import Source
 from trainkit.errors import InputError
@@ -28,6 +28,11 @@ TASK_KEY = RecipeKey(
     Literal["classification", "regression", "multilabel", "segmentation"] | None,
     None,
     "For a table or arrays; inferred from the target. With `classification`, any numbers in `y` name classes.",
+)
+SPLIT_KEY = RecipeKey(
+    Annotated[dict[str, Any], "a mapping such as {group: patient}"] | None,
+    None,
+    "How a share for `val` is chosen: a table's `{group: COLUMN}` or `{time: COLUMN}`, and a `seed` of its own.",
 )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from trainkit.core.dtypes import FLOATS, NDArray
 from trainkit.core.fingerprints import fingerprint
 from trainkit.data.order import Batching
+from trainkit.data.sources.split_rule import SplitRule
 from trainkit.data.transforms.base import Transform
 from trainkit.errors import InputError, brief
 from trainkit.support.nested import Nested, Path, map_leaves
@@ -42,6 +43,9 @@ class Source:
     labels_are_names = False
     preprocessing: dict[str, Any] | None = None  # as JSON, what other files must go through to look like these
     batching: Batching | None = None  # the settings of the DataLoader that it came in
+    split: SplitRule | None = None  # how a share of it is to be set aside, if not by the run's seed
+    set_aside_by: SplitRule | None = None  # the rule that made it a validation share
+    cells: Any = None  # if it is a table that was opened for a model: all its columns as text, a row for each sample
 
     def __len__(self) -> int:
         raise NotImplementedError

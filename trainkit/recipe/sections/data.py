@@ -26,6 +26,7 @@ from trainkit.data.transforms.base import refuse_channels_last
 from trainkit.errors import InputError, brief
 from trainkit.history.stored_reading import open_as_run_did
 from trainkit.recipe.components import Component, Components
+from trainkit.recipe.sections.held_out import apply_split_rule, check_test_data
 from trainkit.recipe.sections.settings import Data
 from trainkit.recipe.text.document import Document
 from trainkit.recipe.text.hints import respelling
@@ -43,6 +44,7 @@ class RecipeData:
     transforms: list[Any] = field(default_factory=list)
     augment: list[Any] = field(default_factory=list)
     example: Tensor | None = None  # a small batch of training inputs
+    test: Source | None = None  # only to be checked; the run never gets it
 
     @property
     def class_count(self) -> int | None:
@@ -75,9 +77,15 @@ def read_data(
     data.augment, data.filled["augment"] = _read_transforms(settings.augment, ("data", "augment"), components, keys)
     if not data.sources:
         return data
+    if document.is_sound("data", "val"):
+        with document.blaming(("data", "split")):
+            apply_split_rule(data.sources["train"], data.filled)
     if isinstance(settings.val, float):
         with document.blaming(("data", "val")):
             data.sources["train"], data.sources["val"] = split(data.sources["train"], settings.val, seed)
+    if settings.test is not None:
+        with document.blaming(("data", "test")):
+            data.test = _open_test(data, document)
     _drop_keys_of_other_kinds(data, kinds, document)
     data.filled |= kinds[0].report_choices(data.sources["train"])
     if document.is_sound("data", "transforms") and document.is_sound("data", "augment"):
@@ -120,6 +128,18 @@ def _open_sources(data: RecipeData, document: Document, resumed: Checkpoint | Pa
     return kinds
 
 
+def _open_test(data: RecipeData, document: Document) -> Source:
+    """Open the test data as `evaluate` will, so that its mistakes show before the run and not after it."""
+    given, train = _location(data.filled["test"], "test", document), data.sources["train"]
+    data.filled["test"] = given if isinstance(given, str) else os.path.abspath(given)
+    test = opening.as_source_like(given, train.preprocessing)
+    _check(test, train)
+    if test.targets is None and train.targets is not None:
+        raise InputError(f"{test.name} has no targets to score; leave it out, and use `trainkit predict` on it")
+    check_test_data(test, data.filled, data.sources.get("val", train).set_aside_by)
+    return test
+
+
 def _location(text: str, part: str, document: Document) -> str | Path:
     if text.lower() in BUILT_IN_NAMES:
         return text.lower()
@@ -141,7 +161,7 @@ def _check(source: Source, train: Source | None) -> None:
 
 
 def _drop_keys_of_other_kinds(data: RecipeData, kinds: list[DataKind], document: Document) -> None:
-    in_use = {name for kind in kinds for name in kind.keys}
+    in_use = {name for kind in kinds for name in kind.keys} | {"split"}  # any kind takes its seed
     for kind in all_kinds():
         for name, default in kind.default_settings().items():
             if name not in in_use and data.filled.pop(name, default) != default:

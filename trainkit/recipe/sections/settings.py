@@ -30,6 +30,7 @@ class Data(Section):
         "such as `fashion-mnist:train`. A .zip or .tar file stands for its folder."
     )
     val: Location | Share | None = Field(default=None, description="Likewise, or the share of `train` to set aside.")
+    test: Location | None = Field(default=None, description="Scored once, when the run ends. Nothing else sees it.")
     transforms: list[Any] = Field(default=[], description="Applied to every input, and stored with the model.")
     augment: list[Any] = Field(default=[], description="Applied in training only, before `Normalize`.")
 

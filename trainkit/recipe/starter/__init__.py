@@ -16,6 +16,7 @@ from trainkit.data.opening import kind_to_train_on
 from trainkit.data.transforms.base import refuse_channels_last
 from trainkit.errors import InputError
 from trainkit.recipe.starter.draft import Draft, as_yaml, with_comment
+from trainkit.recipe.starter.held_out import add_held_out, usual_share
 from trainkit.recipe.starter.locations import can_validate_on, find_locations
 from trainkit.recipe.starter.networks import add_convolutional_network, add_dense_network, add_table_ensemble
 from trainkit.recipe.starter.pretrained import recommend_pretrained, use_pretrained
@@ -28,7 +29,9 @@ from trainkit.tasks import Classification, Evidence, Regression, Task, infer_tas
 _IMBALANCE = 3  # the commonest class's samples over the rarest one's
 
 
-def starter_recipe(data: str, destination: Path, options: Settings, pretrained: bool = False) -> str:
+def starter_recipe(
+    data: str, destination: Path, options: Settings, pretrained: bool = False, test: str | None = None
+) -> str:
     """Return the text of a recipe to be saved at `destination`. `options` are data keys, or None if not given."""
     train, val = find_locations(data)
     kind = kind_to_train_on(train)
@@ -37,8 +40,9 @@ def starter_recipe(data: str, destination: Path, options: Settings, pretrained: 
     source.check()
     if isinstance(val, Path) and not isinstance(kind, ImageKind | MaskKind) and not can_validate_on(val, kind, source):
         val = None
-    draft = Draft([], train, val or (0.2 if len(source) < 10_000 else 0.1))
+    draft = Draft([], train, val or usual_share(source))
     draft.data = [with_comment(key and f"{key}: {as_yaml(value)}", comment) for key, value, comment in starter.lines]
+    add_held_out(draft, source, options.get("split"), test)
     shape = source._first_input().shape
     if not shape or len(source) < 2:
         raise InputError(
@@ -76,7 +80,7 @@ def _finished(draft: Draft, destination: Path, pretrained: bool) -> str:
 
 def _settings(kind: DataKind, options: Settings, data: str) -> Settings:
     given = {name: value for name, value in options.items() if value is not None}
-    for name in given.keys() - kind.keys.keys():
+    for name in given.keys() - kind.keys.keys() - {"split"}:  # any kind takes its seed
         owner = next(other for other in all_kinds() if name in other.keys)
         raise InputError(
             f"--{name.replace('_', '-')} is for {owner.plural}, and {data} is not a {owner.name}; leave it out"

@@ -30,6 +30,8 @@ class Draft:
     about: list[str]
     train: Location
     val: Location | float
+    test: Location | None = None
+    splits_by_column: bool = False
     model: list[str] = field(default_factory=list)
     data: list[str] = field(default_factory=list)
     transforms: list[str] = field(default_factory=list)
@@ -50,6 +52,8 @@ class Draft:
     def text(self, folder: Path) -> str:
         """Return the recipe as the text of a file in this folder."""
         data = list(self.data)
+        if self.test is not None:
+            data.insert(0, f"test: {_location(self.test, folder)}  # scored once, when the run ends")
         if self.transforms:
             data += ["transforms:  # for every input; stored with the model", *_indented(self.transforms)]
         if self.augment:

@@ -60,7 +60,7 @@ def add_table_ensemble(draft: Draft, rows: int, columns: int, has_classes: bool)
 
     Every training row helps to pick the best epoch, through `held_out_loss`, so validation needs only a small share.
     """
-    if isinstance(draft.val, float) and rows >= 200:
+    if isinstance(draft.val, float) and rows >= 200 and not draft.splits_by_column:
         draft.val = 0.1 if rows < 2_000 else 0.05
     if has_classes:
         draft.rate, steps, most_epochs, settings = 0.01, 750, 60, ["dropout: 0.15"]
@@ -79,6 +79,8 @@ def add_table_ensemble(draft: Draft, rows: int, columns: int, has_classes: bool)
     draft.epochs = min(max(steps // math.ceil(rows / draft.batch_size), fewest_epochs), most_epochs)
     draft.betas, draft.schedule = [0.9, 0.95], "{type: OneCycleLR, pct_start: 0.2, cycle_momentum: false}"
     draft.model, draft.monitor = ["type: TableEnsemble", *settings], "held_out_loss"
+    if draft.splits_by_column:  # the members leave rows out at random, which would undo the split
+        draft.monitor = "val_loss"
     draft.model_comment = "small networks whose answers are averaged. Each is scored on rows that it leaves out"
     draft.dropout_setting = "dropout"
     draft.other.append("callbacks: [EMA]  # the model is a running average of its weights")

@@ -83,6 +83,10 @@ class Cells:
         """Return the table with only these rows, which are a mask or indices."""
         return replace(self, columns=[column[rows] for column in self.columns], lines=self.lines[rows])
 
+    def at_lines(self, lines: NDArray) -> "Cells":
+        """Return the table with only the rows on these lines of its file."""
+        return self if len(lines) == len(self.lines) else self.only(np.isin(self.lines, lines))
+
     def with_column(self, name: str, texts: NDArray) -> "Cells":
         """Return the table with other text in one column."""
         replaced = self.place_of(name)

@@ -14,6 +14,7 @@ from trainkit.data.kinds.tables.columns import Values
 from trainkit.data.kinds.tables.formats.workbooks import Sheet
 from trainkit.data.kinds.tables.options import Options
 from trainkit.data.kinds.tables.rich.dates import DateReader, holds_dates
+from trainkit.data.kinds.tables.split_columns import with_keys
 from trainkit.data.kinds.tables.table import Table
 from trainkit.data.kinds.tables.targets import (
     check_classes,
@@ -35,6 +36,7 @@ from trainkit.data.kinds.tables.values import (
     without_words,
     words_among,
 )
+from trainkit.data.sources.split_rule import SplitRule
 from trainkit.errors import InputError, brief, listing
 from trainkit.support.advice import data_setting
 from trainkit.support.notices import notify, warn
@@ -70,7 +72,7 @@ def table_to_train_on(cells: Cells, options: Options) -> Table:
     again = cells.path.absolute() if isinstance(cells.path, Path) else cells  # a file's cells would take memory
     read_as = functools.partial(_read_as_stored, again, cells.path, options)
     try:
-        table = _Interpreter(cells, options).table()
+        table = _with_split(_Interpreter(cells, options).table(), cells, options)
     except NothingToLearnFrom as error:
         error.read_as = read_as
         raise
@@ -85,7 +87,15 @@ def _read_as_stored(source: Path | Cells, name: Path | str, options: Options, st
     cells = source if isinstance(source, Cells) else training_cells(source, options)
     if not {*targets, *(fitted["name"] for fitted in stored["columns"])} <= set(cells.names):
         return None
-    return _Interpreter(replace(cells, path=name), options, stored).table()
+    return _with_split(_Interpreter(replace(cells, path=name), options, stored).table(), cells, options)
+
+
+def _with_split(table: Table, cells: Cells, options: Options) -> Table:
+    """Give the table the rule by which a share of its rows is set aside, if the options have one."""
+    if (rule := SplitRule.of(options.split)) is not None:
+        rule = replace(rule, dayfirst=options.dayfirst)
+        table.split = with_keys(rule, cells.at_lines(table.lines), table.preprocessing["decimal"] or None)
+    return table
 
 
 def with_words_settled(cells: Cells, options: Options) -> Options:
@@ -122,12 +132,17 @@ class _Interpreter:
         listed = ((key, name) for key in ("drop", "categorical", "numeric") for name in getattr(options, key))
         roles = {name: f"which `{key}` names" for key, name in listed}
         roles |= {} if options.text is None else {options.text: "which is to be the text"}
+        rule = SplitRule.of(options.split) or SplitRule()
+        roles |= {rule.column: "which `split` names"} if rule.column else {}
         cells.refuse_unknown(dict.fromkeys(options.targets, "which is to be the target") | roles)
         self._left_out = {cells.name_of(name, ""): "dropped" for name in options.drop}
         self.as_text = {cells.name_of(name, "") for name in options.categorical}
         self.as_numbers = {cells.name_of(name, "") for name in options.numeric}
         inputs = stored["columns"] if stored else []
         self._wanted = self.as_text | self.as_numbers | {fitted["name"] for fitted in inputs}
+        wanted_or_predicted = self._wanted | {cells.name_of(name, "") for name in options.targets}
+        if rule.group and (group := cells.name_of(rule.group, "")) not in wanted_or_predicted:
+            self._left_out.setdefault(group, "the split's groups")  # validation has only values that are new
         self._stored_as_text = {fitted["name"] for fitted in inputs if "categories" in fitted}
         self.names = [cells.name_of(name, "") for name in cells.names if name and name not in self._left_out]
         self.text = None if options.text is None else cells.name_of(options.text, "")

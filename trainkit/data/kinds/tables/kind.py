@@ -6,11 +6,22 @@ from typing import Annotated, Any, ClassVar, Literal, cast
 
 from annotated_types import Ge, MinLen
 
-from trainkit.data.kinds.base import TASK_KEY, DataKind, Line, Location, Preprocessing, RecipeKey, Settings, Starter
+from trainkit.data.kinds.base import (
+    SPLIT_KEY,
+    TASK_KEY,
+    DataKind,
+    Line,
+    Location,
+    Preprocessing,
+    RecipeKey,
+    Settings,
+    Starter,
+)
 from trainkit.data.kinds.tables.formats import SUFFIXES
 from trainkit.data.kinds.tables.interpreting import table_to_train_on, training_cells, with_words_settled
 from trainkit.data.kinds.tables.options import Options
 from trainkit.data.kinds.tables.reading import read_table, read_table_like
+from trainkit.data.kinds.tables.split_columns import point_out_splits
 from trainkit.data.kinds.tables.table import Table, check_preprocessing, describe_column
 from trainkit.data.kinds.tables.targets import target_columns
 from trainkit.data.kinds.tables.text.starter import lines_for_text, with_text_found
@@ -47,6 +58,7 @@ class TableKind(DataKind):
             list[Any], [], "A table's columns that hold numbers, whatever they look like. Words count as missing."
         ),
         "task": TASK_KEY,
+        "split": SPLIT_KEY,
         "header": RecipeKey(bool | None, None, "Whether a table has a row of names. If not, its columns are 1, 2, 3."),
         "decimal": RecipeKey(Literal[".", ","] | None, None, "A table's decimal mark, if its numbers do not show it."),
         "encoding": RecipeKey(
@@ -122,6 +134,8 @@ class TableKind(DataKind):
         if "columns" in found["target"]:
             what = "labels that may all apply" if classes else "quantities"
         targets = listing(brief(fitted["name"]) for fitted in target_columns(found))
+        if val is None and options.split is None:
+            lines[:0] = point_out_splits(cells, [*options.drop, *(fitted["name"] for fitted in target_columns(found))])
         rows = f"texts in {brief(options.text)}" if holds_text(found) else "rows"
         return Starter(table, f"{len(table):,} {rows}, to predict {targets}, {what}.", lines)
 

@@ -1,8 +1,10 @@
 """`Options` holds what the user says about a table, so that it need not be guessed."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
+from trainkit.data.sources.split_rule import SplitRule
 from trainkit.errors import InputError, brief
 from trainkit.support.advice import data_setting
 from trainkit.support.arguments import whole
@@ -29,6 +31,7 @@ class Options:
     text: str | None = None
     tokenizer: str | None = None
     max_length: int | None = None
+    split: Mapping[str, Any] | None = None
 
     def __post_init__(self) -> None:
         if self.task not in (None, *TASKS) or self.decimal not in (None, ".", ","):
@@ -41,7 +44,8 @@ class Options:
         for key in "header", "dayfirst":  # to pandas, header=0 means that there is one
             if not isinstance(getattr(self, key), bool | None):
                 raise InputError(f"{key} is True, False, or None to infer it; got {brief(getattr(self, key))}")
-        if self.dayfirst is not None and self.features != "rich":
+        splits_by_time = (SplitRule.of(self.split) or SplitRule()).time is not None
+        if self.dayfirst is not None and self.features != "rich" and not splits_by_time:
             raise InputError(
                 f"{data_setting('dayfirst')} is for dates, which are read only if {data_setting('features')} is rich"
             )

@@ -1,7 +1,7 @@
 """This module opens a table, either afresh to train on, or in the way that a trained model expects."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -40,6 +40,7 @@ def read_table(
     text: str | None = None,
     tokenizer: str | None = None,
     max_length: int | None = None,
+    split: Mapping[str, Any] | None = None,
 ) -> Table:
     """Read a table to train on. Whatever is not given is inferred, as docs/tables.md describes.
 
@@ -49,6 +50,9 @@ def read_table(
     `decimal` is "." or ",". `encoding`, such as "windows-1251", is for a file that is not Unicode, and `sheet` for a
     workbook that has several. With `header=False`, the columns are named 1, 2, 3 and so on.
 
+    `split` decides the rows that `fit(table, val=0.2)` sets aside: {"group": "patient"} keeps each patient on one side,
+    and {"time": "date"} takes the latest. It may also have a "seed".
+
     `features="rich"` reads dates, scales numbers robustly and keeps thousands of categories. `dayfirst` then says
     whether 01/02/2024 is in February, if no date shows it. The model reads later tables in the same way.
 
@@ -56,7 +60,7 @@ def read_table(
     fitted, unless `tokenizer` is "hf:OWNER/REPO" or a tokenizer.json. Texts are cut to `max_length`.
     """
     options = Options(target, drop, categorical, task, decimal, encoding, header, numeric, features, dayfirst, sheet)
-    options = replace(options, text=text, tokenizer=tokenizer, max_length=max_length)
+    options = replace(options, text=text, tokenizer=tokenizer, max_length=max_length, split=split)
     return table_to_train_on(training_cells(path, options), options)
 
 
@@ -68,7 +72,7 @@ def read_table_like(data: TableData, preprocessing: dict[str, Any], with_targets
     inputs, targets = preprocessing["columns"], target_columns(preprocessing) if with_targets else []
     inputs = [preprocessing["text"]] if holds_text(preprocessing) else inputs
     wanted, keeps_na = [*inputs, *targets], preprocessing.get("keeps_na", ())
-    cells = _cells_with(wanted, data, preprocessing, with_targets)
+    cells = as_written = _cells_with(wanted, data, preprocessing, with_targets)
     for fitted in wanted:
         if "mean" in fitted:
             cells = _with_truths_as_digits(cells, fitted)
@@ -96,7 +100,9 @@ def read_table_like(data: TableData, preprocessing: dict[str, Any], with_targets
         else:
             parsed[name] = yes_or_no(cells, name)
     form = TextTable if holds_text(preprocessing) else Table
-    return form(str(cells.path), parsed, cells.lines, np.arange(len(cells.lines)), preprocessing)
+    table = form(str(cells.path), parsed, cells.lines, np.arange(len(cells.lines)), preprocessing)
+    table.cells = as_written.at_lines(cells.lines)
+    return table
 
 
 def _cells_with(wanted: list[Fitted], data: TableData, preprocessing: dict[str, Any], with_targets: bool) -> Cells:
@@ -106,7 +112,7 @@ def _cells_with(wanted: list[Fitted], data: TableData, preprocessing: dict[str, 
     names, sheet = [fitted["name"] for fitted in wanted], Sheet(preprocessing.get("sheet"), is_for_later_file=True)
     encoding, text = preprocessing.get("encoding"), preprocessing.get("text", {}).get("name")
     cells = formats.open_cells(data, names, known, encoding, has_header, not with_targets, sheet, text)
-    if not has_header:
+    if not has_header and not isinstance(data, Cells):  # the keys of a dict have no order to go by
         targets = [fitted["name"] for fitted in target_columns(preprocessing)]
         cells = _numbered_as_in_training(cells, preprocessing["width"], targets, with_targets)
     if absent := [brief(name) for name in names if cells.place_of(name) is None]:

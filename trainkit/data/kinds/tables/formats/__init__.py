@@ -50,6 +50,8 @@ def open_cells(
     """Read a table of any format into columns of text. `cells.read_cells` describes the arguments."""
     if is_frame(data):
         return frames.frame_cells(data)
+    if isinstance(data, Cells):
+        return data
     if not isinstance(data, str | os.PathLike):
         raise InputError(f"a table is a file's path, or a pandas or Polars DataFrame; got {type(data).__name__}")
     path = on_disk(Path(data))

@@ -26,6 +26,15 @@ def is_frame(data: Any) -> bool:
     return dependencies.is_into_dataframe(data) or dependencies.is_polars_lazyframe(data)
 
 
+def index_of(data: Any) -> Any:
+    """Return the index of a pandas DataFrame, and None for anything else."""
+    if not is_frame(data):
+        return None
+    import narwhals
+
+    return narwhals.maybe_get_index(narwhals.from_native(data))
+
+
 def frame_cells(native: Any, name: str | Path = NAME, first_row: int = 0) -> Cells:
     """Return a DataFrame's columns as text, without its index. Messages count its rows from `first_row`."""
     import narwhals

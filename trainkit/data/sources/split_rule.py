@@ -1,0 +1,62 @@
+"""A `SplitRule` says which samples are set aside for validation, where a draw by the run's seed will not do."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from trainkit.core.dtypes import NDArray
+from trainkit.errors import InputError, brief, suggestion
+from trainkit.support.arguments import SEED
+
+_KEYS = "group", "time", "seed"
+
+
+@dataclass(frozen=True)
+class SplitRule:
+    """This is a recipe's `data.split`. `group` and `time` name a table's column."""
+
+    group: str | None = None
+    time: str | None = None
+    seed: int | None = None
+    dayfirst: bool | None = None  # how the dates in `time` were read
+    keys: NDArray | None = field(default=None, compare=False)  # each sample's group or time, once a table is read
+
+    @classmethod
+    def of(cls, given: Any) -> "SplitRule | None":
+        """Check what the user gave as `split`, and return its rule. None stands for the usual draw."""
+        if given is None:
+            return None
+        if not isinstance(given, Mapping) or not given:
+            raise InputError(f"split is {{group: COLUMN}}, {{time: COLUMN}} or {{seed: NUMBER}}; got {brief(given)}")
+        for key, value in given.items():
+            if key not in _KEYS:
+                raise InputError(f"split has no key {brief(key)}. {suggestion(str(key), _KEYS)}")
+            if key == "seed" and not SEED.accepts(value):
+                raise InputError(f"split's seed must be {SEED.expected}, got {brief(value)}")
+            if key != "seed" and (type(value) not in (str, int) or value == ""):
+                raise InputError(f"split's {key} is the name of one column, got {brief(value)}")
+        if "group" in given and "time" in given:
+            raise InputError("split goes by group or by time, and not by both; leave one out")
+        group, time = (str(given[key]) if key in given else None for key in ("group", "time"))
+        return cls(group, time, int(given["seed"]) if "seed" in given else None)
+
+    @property
+    def column(self) -> str | None:
+        """This is the column that the split goes by, if there is one."""
+        return self.group or self.time
+
+    def as_json(self) -> dict[str, Any]:
+        """Return what a checkpoint stores, which `from_json` reads."""
+        return {key: value for key in (*_KEYS, "dayfirst") if (value := getattr(self, key)) is not None}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "SplitRule":
+        """Rebuild a rule that a checkpoint stores."""
+        rule = cls.of({key: stored[key] for key in _KEYS if key in stored} or None) or cls()
+        return cls(rule.group, rule.time, rule.seed, bool(stored["dayfirst"]) if "dayfirst" in stored else None)
+
+    def describe(self) -> str:
+        """Return a few words on the samples that are set aside."""
+        if self.time:
+            return f"the latest by {brief(self.time)}"
+        return f"in whole groups by {brief(self.group)}" if self.group else "drawn at random"
