@@ -124,3 +124,19 @@ def test_the_summary_counts_their_products():
     assert tk.summary(nn.GRU(3, 5, batch_first=True), (7, 3)).flops == 2 * 7 * 15 * (3 + 5)
     layer = nn.TransformerEncoderLayer(4, 2, 6, batch_first=True)
     assert tk.summary(layer, (7, 4)).flops == 2 * 7 * (4 * 4 * 4 + 2 * 7 * 4 + 2 * 4 * 6)
+
+
+@pytest.mark.parametrize("order", [[0], [0, 1, 1], [1, 1], [[0, 1]]], ids=str)
+def test_a_packed_sequence_whose_indices_do_not_name_each_sequence_once_is_refused(order):
+    packed = rnn.pack_padded_sequence(X, [5, 3])
+    with pytest.raises(tk.InputError, match="each of its 2 sequences once"):
+        nn.GRU(4, 2)(packed._replace(sorted_indices=tk.tensor(order)), tk.zeros(1, 2, 2))
+    with pytest.raises(tk.InputError, match="each of its 2 sequences once"):
+        rnn.pad_packed_sequence(packed._replace(unsorted_indices=tk.tensor(order)))
+
+
+def test_a_packed_sequence_finds_its_way_back_from_the_sorted_indices_alone():
+    layer, whole = nn.GRU(4, 2), rnn.pack_padded_sequence(tk.randn(5, 3, 4), [2, 5, 4], enforce_sorted=False)
+    output, last = layer(rnn.PackedSequence(whole.data, whole.batch_sizes, whole.sorted_indices))
+    assert tk.equal(last, layer(whole)[1])
+    assert rnn.pad_packed_sequence(output)[1].tolist() == [2, 5, 4]

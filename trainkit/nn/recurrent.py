@@ -3,7 +3,7 @@
 import math
 from typing import Annotated, Any, ClassVar
 
-from trainkit.core.dtypes import Shape
+from trainkit.core.dtypes import NDArray, Shape
 from trainkit.core.precision import product_dtype
 from trainkit.core.random import rng
 from trainkit.core.tensor import Parameter, Tensor
@@ -12,7 +12,7 @@ from trainkit.nn import init
 from trainkit.nn.input_spec import InputSpec
 from trainkit.nn.module import Module
 from trainkit.nn.sequence import OutputAndMore, sequence_spec
-from trainkit.nn.utils.rnn import PackedSequence, checked_batch_sizes
+from trainkit.nn.utils.rnn import PackedSequence, checked_batch_sizes, checked_orders
 from trainkit.ops import activation, creation
 from trainkit.ops.inputs import check_shape, float_input
 from trainkit.ops.recurrent import GATES, Recurrent
@@ -135,9 +135,10 @@ class RNNBase(_Gated):
         if isinstance(input, PackedSequence):
             x = self._checked_input(float_input(type(self).__name__, input.data, 2, layout="(steps, features)"))
             sizes = checked_batch_sizes(input)
-            first = _in_order(self._checked_states(hx, (count, sizes[0], self.hidden_size)), input.sorted_indices)
+            sorting, unsorting = checked_orders(input)
+            first = _in_order(self._checked_states(hx, (count, sizes[0], self.hidden_size)), sorting)
             x, last = self._run_layers(x, first, False, sizes)
-            output, last = input._replace(data=x), _in_order(last, input.unsorted_indices)
+            output, last = input._replace(data=x), _in_order(last, unsorting)
         elif (x := self._checked_input(input)).ndim == 2:
             first = [state.unsqueeze(1) for state in self._checked_states(hx, (count, self.hidden_size))]
             x, last = self._run_layers(x.unsqueeze(1), first, False, None)
@@ -162,7 +163,7 @@ class RNNBase(_Gated):
         return x, [cat(parts) for parts in zip(*last, strict=True)]
 
 
-def _in_order(states: list[Tensor], indices: Tensor | None) -> list[Tensor]:
+def _in_order(states: list[Tensor], indices: NDArray | None) -> list[Tensor]:
     return states if indices is None else [state[:, indices] for state in states]
 
 

@@ -105,7 +105,8 @@ def pad_packed_sequence(
             f"total_length must be at least that of the longest sequence, {len(sizes)}, got {total_length}"
         )
     sizes = np.pad(sizes, (0, (total_length or len(sizes)) - len(sizes)))[:, None]
-    places = np.arange(sizes.max()) if sequence.unsorted_indices is None else sequence.unsorted_indices.numpy()
+    _, unsorting = checked_orders(sequence)
+    places = np.arange(sizes.max()) if unsorting is None else unsorting
     rows = np.where(places < sizes, sizes.cumsum(0) - sizes + places, -1)
     return _padded(sequence.data, rows.T if batch_first else rows, padding_value), as_tensor((rows >= 0).sum(0), int64)
 
@@ -130,3 +131,19 @@ def checked_batch_sizes(sequence: PackedSequence) -> tuple[int, ...]:
             f"got {brief(sizes.tolist())}; make it with pack_padded_sequence"
         )
     return tuple(counts)
+
+
+def checked_orders(sequence: PackedSequence) -> tuple[NDArray | None, NDArray | None]:
+    """Return the sorted and the unsorted indices, after checking that each names every sequence once.
+
+    If only the sorted ones were given, the others follow from them.
+    """
+    batch, given = int(sequence.batch_sizes[0]), (sequence.sorted_indices, sequence.unsorted_indices)
+    sorting, unsorting = (None if order is None else as_tensor(order).numpy() for order in given)
+    for order in sorting, unsorting:
+        if order is not None and (order.shape != (batch,) or not np.array_equal(np.sort(order), np.arange(batch))):
+            raise ShapeError(
+                f"the indices of a PackedSequence must name each of its {batch} sequences once, "
+                f"got {brief(order.tolist())}; make it with pack_padded_sequence"
+            )
+    return sorting, np.argsort(sorting) if unsorting is None and sorting is not None else unsorting
