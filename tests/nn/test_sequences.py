@@ -140,3 +140,9 @@ def test_a_packed_sequence_finds_its_way_back_from_the_sorted_indices_alone():
     output, last = layer(rnn.PackedSequence(whole.data, whole.batch_sizes, whole.sorted_indices))
     assert tk.equal(last, layer(whole)[1])
     assert rnn.pad_packed_sequence(output)[1].tolist() == [2, 5, 4]
+
+
+def test_the_summary_shows_a_recurrent_layers_output_and_not_its_state():
+    model = nn.Sequential(nn.LSTM(3, 5, batch_first=True), nn.SequencePool())
+    (row,) = (line for line in str(tk.summary(model, (7, 3))).splitlines() if "LSTM" in line)
+    assert "(N, 7, 5)" in row

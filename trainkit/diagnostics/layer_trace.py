@@ -12,6 +12,7 @@ from trainkit.core.observers import Observer
 from trainkit.core.tape import Op
 from trainkit.core.tensor import Parameter, Tensor
 from trainkit.nn.module import Module
+from trainkit.nn.sequence import output_of
 from trainkit.ops.autograd import FunctionCall
 from trainkit.support.registry import kind_of
 
@@ -80,7 +81,7 @@ class LayerTrace(Observer):
 
     def module_left(self, module: Module, output: Any) -> None:
         if id(module) in self._names:
-            call = self._calls.pop()
+            call, output = self._calls.pop(), output_of(output)
             if _is_plain_layer(module) and isinstance(output, Tensor):
                 layer = call.layer or self._begin(call)
                 layer.shape, layer.output_bytes = tuple(output.shape), output.array.nbytes
