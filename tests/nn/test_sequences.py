@@ -146,3 +146,30 @@ def test_the_summary_shows_a_recurrent_layers_output_and_not_its_state():
     model = nn.Sequential(nn.LSTM(3, 5, batch_first=True), nn.SequencePool())
     (row,) = (line for line in str(tk.summary(model, (7, 3))).splitlines() if "LSTM" in line)
     assert "(N, 7, 5)" in row
+
+
+class Transposing(nn.Sequential):
+    def forward(self, x):
+        return self[0](x.transpose(0, 1))[0].transpose(0, 1)
+
+
+class LengthFirst(nn.GRU):
+    def forward(self, x):
+        return super().forward(x.transpose(0, 1))[0].transpose(0, 1)
+
+
+@pytest.mark.parametrize(
+    ("make", "warnings"),
+    [
+        (lambda: nn.Sequential(nn.GRU(4, 4), nn.GRU(4, 4)), 1),
+        (lambda: nn.TransformerEncoderLayer(4, 2, 4), 1),
+        (lambda: nn.GRU(4, 4, batch_first=True), 0),
+        (lambda: Transposing(nn.GRU(4, 4)), 0),
+        (lambda: LengthFirst(4, 4), 0),
+    ],
+    ids=["recurrent", "attention", "batch_first", "transposed", "subclass"],
+)
+def test_a_trainer_warns_of_a_layer_that_runs_across_the_batch(make, warnings, capsys):
+    data = tk.randn(4, 5, 4), tk.randn(4, 5, 4)
+    tk.Trainer(make(), "MSELoss", "adamw").fit(data, val=data, epochs=1, batch_size=4)
+    assert capsys.readouterr().err.count("batch_first=True") == warnings

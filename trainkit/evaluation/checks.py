@@ -1,10 +1,12 @@
 """Finding what would go wrong, before the first step. No check leaves a trace, but for the weights of lazy layers."""
 
+import contextlib
 import dataclasses
 from collections.abc import Iterable
 
 import numpy as np
 
+from trainkit.core.observers import observing
 from trainkit.core.tensor import Tensor, wrap
 from trainkit.data.batch import Batch
 from trainkit.data.kinds.images.copies import warn_of_copies
@@ -17,6 +19,7 @@ from trainkit.evaluation.heads import Head, is_built_in
 from trainkit.evaluation.masks import match_masks_to_model, warn_of_unmoved_masks
 from trainkit.evaluation.memory import built_parameters, check_memory, count_parameters, saved_bytes
 from trainkit.evaluation.objective import Objective
+from trainkit.evaluation.sequence_axes import SequenceAxisWatch
 from trainkit.evaluation.training_inputs import (
     compare_with_training,
     describe_inputs,
@@ -67,7 +70,8 @@ def try_model(objective: Objective, loader: Loader, decides_tasks: bool) -> tupl
     batch, output = loader.probe(), None
     if objective.step is None:
         _check_arguments(objective.model, batch.inputs)
-        with dry_run(objective.model, gradients=True):
+        watch = observing(SequenceAxisWatch(len(loader.probe_indices))) if decides_tasks else contextlib.nullcontext()
+        with dry_run(objective.model, gradients=True), watch:
             output = objective.forward(batch.inputs)
     if decides_tasks:
         infer_tasks(objective, loader.source, batch, output)
