@@ -173,3 +173,10 @@ def test_a_trainer_warns_of_a_layer_that_runs_across_the_batch(make, warnings, c
     data = tk.randn(4, 5, 4), tk.randn(4, 5, 4)
     tk.Trainer(make(), "MSELoss", "adamw").fit(data, val=data, epochs=1, batch_size=4)
     assert capsys.readouterr().err.count("batch_first=True") == warnings
+
+
+@pytest.mark.parametrize(("length", "notices"), [(5, 1), (6, 0)])
+def test_a_sequence_as_long_as_there_are_classes_gets_a_notice_without_any_metric(length, notices, capsys):
+    data = tk.randn(4, length, 4), tk.randint(0, 5, (4, length))
+    tk.Trainer(nn.Linear(4, 5), "CrossEntropyLoss", "adamw").fit(data, val=data, epochs=1, batch_size=4)
+    assert capsys.readouterr().err.count("fit both") == notices

@@ -48,9 +48,17 @@ def preflight(objective: Objective, loaders: list[Loader], micro_batch_size: int
     warn_of_unmasked_padding(objective, train)
     notify_of_unused_columns(objective, train)
     for head in objective.heads:
+        _notify_of_square_sequences(head)
         takes_one_tensor = output is not None and is_built_in(head.loss)
         if takes_one_tensor and not isinstance(head.part_of(output, "the model returns"), Tensor):
             notify("The model returns a tuple, whose first tensor the loss takes. For all, give a tuple of losses.")
+
+
+def _notify_of_square_sequences(head: Head) -> None:
+    """Say which axis the loss takes for the classes, if a sequence has as many steps as there are classes."""
+    targets, shape = head.task.evidence.targets, head.task.evidence.output_shape
+    if type(head.loss) in LABEL_LOSSES and targets is not None and targets.ndim == 2 and shape is not None:
+        head.tell_of_unclear_axis((len(targets), *shape), targets.shape)
 
 
 def compare_splits(objectives: Iterable[Objective], train: Loader, val: Loader | None) -> None:

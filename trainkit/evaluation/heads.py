@@ -98,15 +98,20 @@ class Head:
             self.class_axis = axes[0]
         return (self.class_axis or 1) if axes and output != target else 1
 
+    def tell_of_unclear_axis(self, output: Shape, target: Shape) -> None:
+        """Say, once, that axis 1 is taken for the classes where the last axis would fit as well."""
+        if self.class_axis is None and not self.has_told_of_axis and len(class_axes(output, target)) > 1:
+            self.has_told_of_axis = True
+            notify(
+                f"Targets of shape {target} fit both axis 1 and the last axis of the output {output}. "
+                "The loss and the metrics take axis 1 for the classes. "
+                "If they are on the last, return output.movedim(-1, 1)."
+            )
+
     def _with_classes_on_axis_1(self, output: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
         if self.find_class_axis(output.shape, target.shape) == -1:
             return wrap(output.numpy().reshape(-1, output.shape[-1])), wrap(target.numpy().reshape(-1))
-        if self.class_axis is None and not self.has_told_of_axis and len(class_axes(output.shape, target.shape)) > 1:
-            self.has_told_of_axis = True
-            notify(
-                f"Targets of shape {target.shape} fit both axis 1 and the last axis of the output {output.shape}. "
-                "The metrics take axis 1 for the classes. If they are on the last, return output.movedim(-1, 1)."
-            )
+        self.tell_of_unclear_axis(output.shape, target.shape)
         return output, target
 
     def _with_several_labels_marked(self, output: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
