@@ -208,3 +208,12 @@ def test_a_shape_error_names_the_layer_by_its_state_dict_path():
 def test_mistakes(mistake, error, message):
     with pytest.raises(error, match=message):
         mistake(Net())
+
+
+def test_load_state_dict_can_assign_the_given_memory_and_dtype():
+    layer, weight, bias = nn.Linear(2, 3), tk.ones(3, 2), tk.zeros(3).half()
+    layer.load_state_dict({"weight": weight, "bias": bias}, assign=True)
+    weight += 1
+    assert layer.weight.tolist() == [[2, 2]] * 3 and layer.weight.requires_grad and layer.bias.dtype == tk.float16
+    with pytest.raises(tk.InputError, match="other kinds of number: weight"):
+        layer.load_state_dict({"weight": weight.long(), "bias": bias}, assign=True)

@@ -248,12 +248,17 @@ class Module(Configured):
         found = self._named_tensors(Module._own_state)
         return {prefix + name: tensor if keep_vars else tensor.detach() for name, tensor in found}
 
-    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> state.IncompatibleKeys:
-        """Copy in tensors or NumPy arrays. If anything does not fit, nothing changes."""
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
+    ) -> state.IncompatibleKeys:
+        """Copy in tensors or NumPy arrays. If anything does not fit, nothing changes.
+
+        With `assign`, the module's tensors take over the given ones' memory and dtypes instead.
+        """
         for path, module in self.named_modules():
             keys = {name: _joined(path, name) for name in module._own_state()}
             module._expect({name: as_tensor(state_dict[key]).shape for name, key in keys.items() if key in state_dict})
-        return state.load(type(self).__name__, self.state_dict(keep_vars=True), state_dict, strict)
+        return state.load(type(self).__name__, self.state_dict(keep_vars=True), state_dict, strict, assign)
 
     def _expect(self, shapes: Mapping[str, Shape]) -> None:
         """A lazy layer takes its input size from the shapes of the tensors that it is about to load."""

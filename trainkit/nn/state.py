@@ -21,7 +21,9 @@ class WeightsMismatchError(ShapeError):
     details = ""
 
 
-def load(owner: str, tensors: dict[str, Tensor], given: Mapping[str, Any], strict: bool) -> IncompatibleKeys:
+def load(
+    owner: str, tensors: dict[str, Tensor], given: Mapping[str, Any], strict: bool, assign: bool = False
+) -> IncompatibleKeys:
     """Copy the `given` values into the `tensors` of the module named `owner`. With `strict`, the keys must agree."""
     values = {key: as_tensor(given[key]) for key in tensors if key in given}
     # Weights from before PyTorch counted batches have no such key, and it loads them too.
@@ -33,6 +35,10 @@ def load(owner: str, tensors: dict[str, Tensor], given: Mapping[str, Any], stric
         if value.shape != tensors[key].shape
     ]
     problems = {"other shapes": misshapen}
+    if assign:
+        problems["other kinds of number"] = [
+            key for key, value in values.items() if value.is_floating_point() != tensors[key].is_floating_point()
+        ]
     if strict:
         problems |= {"missing keys": missing, "unexpected keys": unexpected}
     if any(problems.values()):
@@ -43,5 +49,8 @@ def load(owner: str, tensors: dict[str, Tensor], given: Mapping[str, Any], stric
         raise error
     with no_grad():
         for key, value in values.items():
-            tensors[key].copy_(value)
+            if assign:
+                tensors[key].data, tensors[key].grad = value.detach(), None
+            else:
+                tensors[key].copy_(value)
     return IncompatibleKeys(missing, unexpected)
