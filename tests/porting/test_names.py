@@ -190,3 +190,10 @@ def test_the_summary_writer_takes_tensors(tmp_path):
         writer.add_image("picture", img_tensor=tk.rand(3, 4, 6))
     log = EventAccumulator(str(tmp_path)).Reload()
     assert (log.Scalars("loss")[0].step, log.Scalars("loss")[0].value, log.Images("picture")[0].width) == (7, 0.5, 6)
+
+
+@pytest.mark.parametrize("make", [tk.tensor, tk.Tensor, tk.FloatTensor], ids=["tensor", "Tensor", "FloatTensor"])
+def test_a_listed_tensor_of_one_value_counts_as_a_number(make):
+    assert make([tk.ones(1), tk.zeros(1)]).tolist() == [1, 0]
+    assert make([[tk.ones(1, 1)], [tk.zeros(1, 1)]]).tolist() == [[1], [0]]
+    assert make([tk.ones(2), tk.ones(2)]).shape == (2, 2) and make(tk.ones(1, 1)).shape == (1, 1)

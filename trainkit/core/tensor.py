@@ -342,11 +342,19 @@ class Parameter(Tensor):
         self.requires_grad = requires_grad
 
 
+def listed_values(data: Any, dtype: DType | None) -> NDArray:
+    """Return a constructor's data as an array. In a list, a tensor of one value counts as a number, as in PyTorch."""
+    array, first, depth = dtypes.as_array(data, dtype), data, 0
+    while isinstance(first, list | tuple) and first:
+        first, depth = first[0], depth + 1
+    return array.reshape(array.shape[:depth]) if depth and isinstance(first, Tensor) and first.numel() == 1 else array
+
+
 def values_or_zeros(given: tuple[Any, ...], dtype: DType) -> NDArray:
     """Return a copy of the data, if that is what a constructor was given, or else zeros of the given sizes."""
     if len(given) == 1 and not isinstance(given[0], int | np.integer):
         if not isinstance(given[0], Size):
-            return dtypes.as_array(given[0], dtype).astype(dtype)
+            return listed_values(given[0], dtype).astype(dtype)
         given = given[0]
     if min(given, default=0) < 0:
         raise ShapeError(f"a shape has no negative sizes, got {given}")

@@ -10,7 +10,7 @@ from trainkit.core import strides
 from trainkit.core.dtypes import DType, NDArray, Shape, as_array, as_dtype, cast, float32, int64, promote
 from trainkit.core.memory_format import check_memory_format
 from trainkit.core.random import Generator, rng
-from trainkit.core.tensor import Device, Tensor, around, wrap
+from trainkit.core.tensor import Device, Tensor, around, listed_values, wrap
 from trainkit.errors import InputError, ShapeError
 from trainkit.kernels.layout import canonical_order, empty_in_order, weight_order
 from trainkit.kernels.memory import dry_run
@@ -60,7 +60,7 @@ def tensor(data: Any, dtype: DType | None = None, **options: Unpack[Options]) ->
 
     Without `dtype` it keeps the data's, except that float64 becomes float32.
     """
-    result = _finish(np.array(as_array(data, dtype), order="K"), dtype, **options)
+    result = _finish(np.array(listed_values(data, dtype), order="K"), dtype, **options)
     if isinstance(data, Tensor):
         return _laid_out_like(data, result)
     result._strides = strides.of_array(result._array)
