@@ -180,3 +180,8 @@ def test_a_sequence_as_long_as_there_are_classes_gets_a_notice_without_any_metri
     data = tk.randn(4, length, 4), tk.randint(0, 5, (4, length))
     tk.Trainer(nn.Linear(4, 5), "CrossEntropyLoss", "adamw").fit(data, val=data, epochs=1, batch_size=4)
     assert capsys.readouterr().err.count("fit both") == notices
+
+
+def test_a_stack_of_encoder_layers_can_follow_a_recurrent_layer():
+    model = nn.Sequential(nn.GRU(4, 4), nn.TransformerEncoder(nn.TransformerEncoderLayer(4, 2, 4), 2)).eval()
+    assert tk.equal(model(X), model[1](model[0](X)[0]))

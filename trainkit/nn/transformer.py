@@ -17,7 +17,7 @@ from trainkit.nn.linear import Linear
 from trainkit.nn.module import Module
 from trainkit.nn.normalization import LayerNorm
 from trainkit.nn.recurrent import LayerCount
-from trainkit.nn.sequence import sequence_spec
+from trainkit.nn.sequence import output_of, sequence_spec
 from trainkit.ops import creation
 from trainkit.ops.activation import gelu, relu
 from trainkit.support.arguments import Count, Flag, NonNegative, Probability, Rule, checked, either, one_of
@@ -175,6 +175,7 @@ class TransformerEncoder(_Stack):
     def forward(
         self, src: Tensor, mask: Mask = None, src_key_padding_mask: Mask = None, is_causal: bool | None = None
     ) -> Tensor:
+        src = output_of(src)  # a Sequential does this only for plain layers
         return self._run(src, src_mask=mask, src_key_padding_mask=src_key_padding_mask, is_causal=bool(is_causal))
 
 
