@@ -88,3 +88,15 @@ def test_a_model_that_needs_its_length_keeps_it_and_says_so(tmp_path, capsys):
     model = nn.Sequential(nn.GRU(3, 2, batch_first=True), nn.Flatten(), nn.Linear(12, 2))
     assert assert_any_length(model, tmp_path, (6, 3), [[(5, 6, 3)]]) == ["batch", 6, 3]
     assert "one length only" in capsys.readouterr().err
+
+
+def test_a_window_that_is_wider_than_the_example_is_not_taken_for_a_causal_mask(tmp_path, capsys):
+    class Windowed(nn.Module):
+        def forward(self, x):
+            is_near = tk.ones(x.shape[1], x.shape[1]).tril().triu(-12) == 1
+            return F.scaled_dot_product_attention(x, x, x, is_near)
+
+    assert assert_any_length(Windowed(), tmp_path, (8, 4), [[(3, 8, 4)]]) == ["batch", 8, 4]
+    assert "one length only" in capsys.readouterr().err
+    with pytest.raises(tk.InputError, match="no ONNX form"):
+        tk.export.to_onnx(Windowed(), tmp_path / "free.onnx", (None, 4))

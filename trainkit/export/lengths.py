@@ -8,16 +8,27 @@ from trainkit.nn.model_inputs import ModelInput, is_shape, parts_by_path
 from trainkit.support.nested import Nested, Path, from_paths
 
 _EXAMPLE_LENGTH = 8
+_LONG_LENGTH = 263  # past the usual sizes of a window or a block
 _FREE = None, -1
 
 
 @dataclass(frozen=True)
 class Length:
-    """A length is one axis of the samples of some inputs, which all have the same size along it."""
+    """A length is one axis of the samples of some inputs, which all have the same size along it.
+
+    `long_size` is a larger size that the model also runs on, if one was found.
+    """
 
     paths: tuple[Path, ...]
     axis: int
     size: int
+    long_size: int | None = None
+
+    @property
+    def long_sizes(self) -> list[int]:
+        """These are the larger sizes to look among, the largest first."""
+        longest = max(2 * self.size + 1, _LONG_LENGTH)
+        return [longest >> halvings for halvings in range(longest.bit_length()) if longest >> halvings > self.size]
 
     @property
     def other_sizes(self) -> tuple[int, int]:
@@ -51,6 +62,8 @@ def cases_for(lengths: Sequence[Length]) -> list[Case]:
     given = [length.size for length in lengths]
     cases = [(batch, *given) for batch in BATCH_SIZES]
     for place, length in enumerate(lengths):
+        if length.long_size is not None:  # a window or a crop may show only there
+            cases.append((BATCH_SIZES[0], *given[:place], length.long_size, *given[place + 1 :]))
         for batch, size in zip(BATCH_SIZES, (length.other_sizes[0], *length.other_sizes), strict=True):
             cases.append((batch, *given[:place], size, *given[place + 1 :]))
     if len(lengths) > 1:

@@ -168,7 +168,8 @@ def _freest_graph(pipeline: Pipeline, metadata: dict[str, str]) -> Any:
     lengths: list[Length] = []
     reason = "it runs on no other"
     for length in candidates(pipeline.inputs):
-        if not any(set(length.paths) & set(other.paths) for other in lengths) and _runs_on_others(pipeline, length):
+        is_new = not any(set(length.paths) & set(other.paths) for other in lengths)
+        if is_new and all(_runs_on(pipeline, length, size) for size in length.other_sizes):
             lengths.append(length)
     if lengths:
         try:
@@ -193,10 +194,13 @@ class _SequenceOps(Observer):
         self.found = self.found or isinstance(op, Attention | Recurrent)
 
 
-def _runs_on_others(pipeline: Pipeline, length: Length) -> bool:
+def _with_long_size(pipeline: Pipeline, length: Length) -> Length:
+    return replace(length, long_size=next((n for n in length.long_sizes if _runs_on(pipeline, length, n)), None))
+
+
+def _runs_on(pipeline: Pipeline, length: Length, size: int) -> bool:
     try:
-        for size in length.other_sizes:
-            pipeline.run(pipeline.made_up_batch(resized(pipeline.inputs, [length], [size]), BATCH_SIZES[0]))
+        pipeline.run(pipeline.made_up_batch(resized(pipeline.inputs, [length], [size]), BATCH_SIZES[0]))
     except Exception:  # the user's own code may refuse a length in any way, such as by an assert
         return False
     return True
@@ -209,7 +213,7 @@ def _checked_graph(pipeline: Pipeline, lengths: Sequence[Length], metadata: dict
     model, start = pipeline.model, tick()
     state = {name: item.numpy() for name, item in itertools.chain(model.named_parameters(), model.named_buffers())}
     names = {id(array): name for name, array in state.items()}
-    cases, single = cases_for(lengths), None
+    cases, single = cases_for([_with_long_size(pipeline, length) for length in lengths]), None
     traces = {case: pipeline.trace(resized(pipeline.inputs, lengths, case[1:]), case[0], names) for case in cases}
     with contextlib.suppress(ShapeError, IndexError):  # a bare squeeze() drops a batch of one; the graph keeps it
         single = pipeline.trace(pipeline.inputs, 1, names)
