@@ -51,15 +51,16 @@ def test_strips_stay_whole_and_damaged_files_are_named(trainkit):
     assert built()[0].data.example.shape[1:] == (1, 48, 192)
 
 
-def test_tables_learn_as_written(trainkit):
+@pytest.mark.parametrize("options", [("--features", "plain"), pytest.param((), marks=pytest.mark.slow)])
+def test_tables_learn_as_written(trainkit, options):
     x = np.random.default_rng(0).normal(size=(90, 2))
     rows = [[place, a, 500 + 100 * a - 50 * b, b, "yes" if a > 0 else "no"] for place, (a, b) in enumerate(x)]
     with open("table.csv", "w", newline="") as file:
         csv.writer(file).writerows([["id", "a\nb", "price: #1", "c", "true"], *rows])
-    assert "--target" in trainkit("init", "table.csv").err
+    assert "--target" in trainkit("init", "table.csv", *options).err
     trainkit("fit", "recipe.yaml")
     assert last_row()["val_accuracy"] > 0.85
-    trainkit("init", "table.csv", "--target", "price: #1", "-o", "price.yaml")
+    trainkit("init", "table.csv", "--target", "price: #1", "-o", "price.yaml", *options)
     trainkit("fit", "price.yaml")
     assert last_row("runs/price")["val_r2"] > 0.9
 

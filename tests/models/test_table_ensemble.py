@@ -118,19 +118,19 @@ def test_each_member_has_its_own_loss_and_validation_that_of_their_mean(reductio
         assert history[name][0] == pytest.approx(total / weights.sum(), rel=1e-5)
 
 
-@pytest.mark.parametrize("micro_batch_size", [12, 5])
-def test_each_member_is_scored_on_the_rows_that_it_does_not_learn_from(micro_batch_size):
-    model, x, y = TableEnsemble(3, 1, dropout=0, **SMALL | {"members": 3}), tk.randn(12, 3), tk.randn(12, 1)
-    is_held = model.holding_out(np.arange(12)) == np.arange(3)[:, None]
-    assert is_held.sum(0).tolist() == [1] * 12
-    assert is_held.sum(1).min() >= 3
+@pytest.mark.parametrize(("micro_batch_size", "members", "judges"), [(12, 3, 1), (5, 12, 2)])
+def test_each_member_is_scored_on_the_rows_that_it_does_not_learn_from(micro_batch_size, members, judges):
+    model, x, y = TableEnsemble(3, 1, dropout=0, **SMALL | {"members": members}), tk.randn(12, 3), tk.randn(12, 1)
+    is_held = (model.judges_and_learners(np.arange(12))[0] == np.arange(members)[:, None, None]).any(1)
+    assert is_held.sum(0).tolist() == [judges] * 12
+    assert np.ptp(is_held.sum(1)) <= 2
     errors = (model(x, each_member=True) - y).detach().numpy()[..., 0]
     trainer = tk.Trainer(model, nn.MSELoss(), {"type": "SGD", "lr": 1}, verbose=False)
     history = trainer.fit((x, y), val=(x, y), batch_size=12, micro_batch_size=micro_batch_size)
-    assert history["held_out_loss"][0] == pytest.approx(np.square(errors[is_held]).mean(), rel=1e-5)
+    assert history["held_out_loss"][0] == pytest.approx(np.square((errors * is_held).sum(0) / judges).mean(), rel=1e-5)
     assert history["loss"][0] == pytest.approx(np.square(errors[~is_held]).mean(), rel=1e-5)
     assert "val_held_out_loss" not in history
-    gradients = 2 * (errors * ~is_held).sum(1) / 24
+    gradients = 2 * (errors * ~is_held).sum(1) / (12 * (members - judges))
     np.testing.assert_allclose(model.biases[-1].detach().numpy().ravel(), -gradients, atol=1e-6)
 
 

@@ -50,18 +50,17 @@ def _apply(loss: Any, output: Nested, target: Nested) -> Any:
     return loss.of_outputs(output, target) if isinstance(loss, SeveralOutputsLoss) else loss(output, target)
 
 
-def call_loss_on_members(
-    loss: Any, outputs: Tensor, target: Tensor, weights: Tensor | None, members: NDArray
-) -> tuple[Tensor, float]:
-    """Do as `call_loss` for an ensemble's outputs (members, N, ...), and return the mean of some members' losses.
+def outputs_of_members(outputs: Tensor, members: NDArray) -> Tensor:
+    """Pick from an ensemble's outputs (members, N, ...). Each column of `members` names those for one sample."""
+    return outputs.flatten(0, 1)[wrap(members * outputs.shape[1] + np.arange(outputs.shape[1]))]
 
-    `members` has a column for each sample, with the numbers of the members that are scored on it.
-    """
-    samples = np.tile(np.arange(len(target)), len(members))
-    chosen = outputs.flatten(0, 1)[wrap(members.ravel() * len(target) + samples)]
-    repeated = None if weights is None else cat([weights] * len(members))
-    value, _ = call_loss(loss, chosen, cat([target] * len(members)), repeated)
-    return (value / len(members) if is_sum(loss) else value), denominator(loss, target, weights)
+
+def call_loss_on_members(loss: Any, outputs: Tensor, target: Tensor, weights: Tensor | None) -> tuple[Tensor, float]:
+    """Do as `call_loss` for an ensemble's outputs (members, N, ...), and return the mean of the members' losses."""
+    members = len(outputs)
+    repeated = None if weights is None else cat([weights] * members)
+    value, _ = call_loss(loss, outputs.flatten(0, 1), cat([target] * members), repeated)
+    return (value / members if is_sum(loss) else value), denominator(loss, target, weights)
 
 
 def one_number(value: Any, owner: str) -> Tensor:

@@ -24,7 +24,7 @@ from trainkit.errors import InputError, listing
 from trainkit.evaluation import float32_outputs
 from trainkit.evaluation.activations import ActivationWatch, last_layer
 from trainkit.evaluation.heads import Head, is_built_in, main_output, make_heads
-from trainkit.evaluation.losses import call_loss, call_loss_on_members, denominator, is_sum
+from trainkit.evaluation.losses import call_loss, call_loss_on_members, denominator, is_sum, outputs_of_members
 from trainkit.evaluation.own_step import StepResult, looks_like_a_score, read_step_result
 from trainkit.evaluation.training_inputs import Inputs
 from trainkit.nn.margin_losses import TripletLoss
@@ -34,7 +34,7 @@ from trainkit.support.signatures import signature_of
 from trainkit.tasks.base import LABEL_LOSSES, count_classes
 from trainkit.tasks.metrics import Totals, ratio
 
-HELD_OUT_LOSS = "held_out_loss"  # of an ensemble's members, each on the training samples that it does not learn from
+HELD_OUT_LOSS = "held_out_loss"  # of each training sample, under the members of an ensemble that never learn from it
 _LOGGED = "logged:"  # it starts the names of the tallies of a step's own values
 _COLUMNS = "epoch", "step", "lr", "skipped", "loss_scale", "skipped_steps"  # which the loop adds to the scores
 
@@ -196,12 +196,12 @@ class Objective:
             outputs = ensemble(batch.inputs, each_member=True)
         outputs, head = float32_outputs.in_float32(outputs), self.heads[0]
         target, held = self._target(head, batch), {}
-        members = np.arange(len(outputs))[:, None].repeat(batch.size, 1)
+        learners = np.arange(len(outputs))[:, None].repeat(batch.size, 1)
         if self._holds_out and sample_numbers is not None:
-            members = (members + ensemble.holding_out(sample_numbers)) % len(outputs)
-            unseen = call_loss_on_members(head.loss, outputs.detach(), target, batch.weights, members[:1])
-            members, held = members[1:], {HELD_OUT_LOSS: _loss_tally(*unseen, self.is_sum)}
-        loss, weight = call_loss_on_members(head.loss, outputs, target, batch.weights, members)
+            judges, learners = ensemble.judges_and_learners(sample_numbers)
+            judged = ensemble.combine(outputs_of_members(outputs.detach(), judges))
+            held[HELD_OUT_LOSS] = _loss_tally(*call_loss(head.loss, judged, target, batch.weights), self.is_sum)
+        loss, weight = call_loss_on_members(head.loss, outputs_of_members(outputs, learners), target, batch.weights)
         tallies = {"loss": _loss_tally(loss, weight, self.is_sum), **held}
         return BatchResult(loss, weight, tallies | self._tally_metrics(ensemble.combine(outputs.detach()), batch))
 

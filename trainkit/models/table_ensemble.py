@@ -50,7 +50,7 @@ class TableEnsemble(nn.Module):
     """
 
     input_spec = nn.InputSpec(("N, features",), size_argument="in_features")
-    _is_ensemble = True  # the objective then calls `forward` with `each_member`, `combine` and `holding_out`
+    _is_ensemble = True  # so the objective uses `each_member`, `combine` and `judges_and_learners`
     _taken_from_data = "out_features", "task", "ranks", "category_starts", "category_counts"
 
     @checked
@@ -155,18 +155,23 @@ class TableEnsemble(nn.Module):
             parts.append((x[:, start:stop] @ vectors).reshape(rows, self.members, self.embedding_dim).transpose(0, 1))
         return cat(parts, 2)
 
-    def holding_out(self, sample_numbers: NDArray) -> NDArray:
-        """Return the member that does not learn from each of the training samples with these numbers."""
+    def judges_and_learners(self, sample_numbers: NDArray) -> tuple[NDArray, NDArray]:
+        """Return the members that leave out these training samples, and the others. Each has a column for each sample.
+
+        A sixth of the members leave a sample out, or else one. The more they are, the nearer they come to the ensemble.
+        """
         # Steps of the golden ratio give even shares, which follow no period that the rows may have.
         turns = sample_numbers.astype(np.int64) % 2**31 * _GOLDEN_STEP % 2**32
-        return turns * self.members >> 32
+        members = (np.arange(self.members)[:, None] + (turns * self.members >> 32)) % self.members
+        judges = max(self.members // 6, 1)
+        return members[:judges], members[judges:]
 
     def combine(self, outputs: Tensor) -> Tensor:
         """Turn the members' outputs, as `each_member` gives them, into the ensemble's."""
         if self.task == "regression":
             return outputs.mean(0)
         if self.task == "classification" and self.out_features > 1:
-            return F.log_softmax(outputs, 2).logsumexp(0) - portable_math.log(self.members)
+            return F.log_softmax(outputs, 2).logsumexp(0) - portable_math.log(len(outputs))
         yes, no = F.log_softmax(stack([outputs, outputs * 0]), 0).logsumexp(1).unbind()
         return yes - no
 

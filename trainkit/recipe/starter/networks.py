@@ -64,6 +64,8 @@ def add_table_ensemble(draft: Draft, rows: int, columns: int, has_classes: bool)
         draft.val = 0.1 if rows < 2_000 else 0.05
     if has_classes:
         draft.rate, steps, most_epochs, settings = 0.01, 750, 60, ["dropout: 0.15"]
+        if rows < 15_000:  # then two members judge each row. One alone is overconfident, and picks too early an epoch
+            settings.append("members: 12")
     else:
         draft.rate, steps, most_epochs, settings = 0.015, 1200, 100, ["dropout: 0.0", "bins: 24"]
     if rows < 15_000:
@@ -78,9 +80,10 @@ def add_table_ensemble(draft: Draft, rows: int, columns: int, has_classes: bool)
         settings.append("embedding_dim: 2")
     draft.epochs = min(max(steps // math.ceil(rows / draft.batch_size), fewest_epochs), most_epochs)
     draft.betas, draft.schedule = [0.9, 0.95], "{type: OneCycleLR, pct_start: 0.2, cycle_momentum: false}"
-    draft.model, draft.monitor = ["type: TableEnsemble", *settings], "held_out_loss"
-    if draft.splits_by_column:  # the members leave rows out at random, which would undo the split
-        draft.monitor = "val_loss"
+    draft.model = ["type: TableEnsemble", *settings]
+    # The members leave rows out at random, which would undo a split by a column or into files.
+    if isinstance(draft.val, float) and not draft.splits_by_column:
+        draft.monitor = "held_out_loss"
     draft.model_comment = "small networks whose answers are averaged. Each is scored on rows that it leaves out"
     draft.dropout_setting = "dropout"
     draft.other.append("callbacks: [EMA]  # the model is a running average of its weights")
