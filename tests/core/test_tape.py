@@ -124,3 +124,12 @@ def test_set_grad_enabled_acts_at_once_and_on_this_thread_only():
     with tk.enable_grad(), ThreadPoolExecutor(1) as other:
         tk.set_grad_enabled(False)
         assert (tk.is_grad_enabled(), other.submit(tk.is_grad_enabled).result()) == (False, True)
+
+
+@pytest.mark.parametrize("shape", [(2,), (1, 2)], ids=["result", "view"])
+def test_detaching_in_place_cuts_later_uses_and_leaves_earlier_ones(x, shape):
+    state = x * 3 if shape == (2,) else (x * 3).view(shape)
+    earlier = state[..., :1]
+    assert state.detach_() is state and state.is_leaf and not state.requires_grad
+    (earlier.sum() + (state * x).sum()).backward()
+    assert x.grad.tolist() == [3 + 3, 6]

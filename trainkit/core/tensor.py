@@ -216,6 +216,12 @@ class Tensor(TensorMethods):
             twin._view = view._replace(parent=parent, root=root, history=None)
         return twin
 
+    def detach_(self) -> Self:
+        """Take this tensor itself off the tape, and return it. What was computed from it before keeps its history."""
+        self._view = self.detach()._view
+        self.grad_fn, self._requires_grad = None, False
+        return self
+
     def _off_the_tape(self) -> Tensor:
         twin = wrap(self._array)
         twin._strides = self._strides
