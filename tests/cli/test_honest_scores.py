@@ -178,3 +178,10 @@ def test_arrays_take_a_seed_and_no_column(trainkit, rows):
         held.append(json.loads(trainkit("inspect", seed, "--json").out)["data"]["val"]["fingerprint"])
     assert held[0] == held[1] and tk.Predictor("1").evaluate()["samples"] == 10
     assert "is not a table" in trainkit(*fit, "data.split.group=g", code=2).err
+
+
+def test_a_text_is_still_the_only_input_beside_its_groups(trainkit):
+    lines = (f"{row % 6},the film was {'quite ' * row}good,{'ab'[row % 4 > 1]}\n" for row in range(24))
+    Path("reviews.csv").write_text("author,review,label\n" + "".join(lines))
+    trainkit("init", "reviews.csv", "--split", "group=author")
+    assert "text: review" in Path("recipe.yaml").read_text()

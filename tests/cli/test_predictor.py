@@ -103,9 +103,11 @@ def test_a_loaded_model_scores_tables_as_its_run_did(trainkit, capsys):
     assert np.array_equal(trainer.predict(HOUSES), found.outputs)
     assert trainer.evaluate("houses.csv")["mae"] == pytest.approx(mae, rel=1e-4)
     own_scale = tk.data.read_table("houses.csv", "price", ["id", "label", "big", "odd"])
+    assert trainer.evaluate(own_scale)["mae"] == pytest.approx(mae, rel=1e-4)
+    assert np.array_equal(trainer.predict(own_scale), found.outputs)
     for call in trainer.evaluate, trainer.predict:
         with pytest.raises(tk.InputError, match="not scaled as the training table"):
-            call(own_scale)
+            call(own_scale._subset(np.arange(5)))
     assert abs(trainer.predict(np.zeros((1, 3), np.float32))) < 10  # arrays go in and come out as they are
     tk.save(trainer.model, "bare.safetensors")
     capsys.readouterr()

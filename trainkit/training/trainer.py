@@ -13,6 +13,7 @@ from trainkit.core.random import initial_seed
 from trainkit.data.batch_form import BatchForm
 from trainkit.data.kinds import TableKind, kind_of_model
 from trainkit.data.kinds.tables.formats import is_frame
+from trainkit.data.kinds.tables.reading import rescaled
 from trainkit.data.kinds.tables.table import Table
 from trainkit.data.loader import Loader
 from trainkit.data.opening import as_source, as_source_like
@@ -207,7 +208,7 @@ class Trainer:
     def evaluate(self, data: Any, batch_size: OptionalCount = None, *, sample_weight: Any = None) -> dict[str, float]:
         """Return the loss and the metrics on `data`, or on `x, y`, by name. Sample weights count in the loss alone."""
         refuse_other_batch_size(data, batch_size)
-        self._follow_earlier_training(data)
+        data = self._as_in_earlier_training(data)
         loader = self._loader_with_targets(
             data if sample_weight is None else Weighted(self._source(data), sample_weight)
         )
@@ -223,8 +224,7 @@ class Trainer:
     def predict(self, data: Any, batch_size: OptionalCount = None) -> Nested:
         """Return the raw outputs for `data`: an array with a row for each sample, or a dict or tuple of such."""
         refuse_other_batch_size(data, batch_size)
-        self._follow_earlier_training(data)
-        data = with_tuples_for_lists(data, self._objective.batch_form)
+        data = with_tuples_for_lists(self._as_in_earlier_training(data), self._objective.batch_form)
         loader = self._loader(self._objective.inputs_alone(data), with_targets=False)
         outputs = passes.predict(self._objective, loader, batch_size or self._batch_size)
         task = self._objective.heads[0].task
@@ -358,19 +358,21 @@ class Trainer:
             objective.learn_from(train)
         return train, None if val is None else self._source(val)
 
-    def _follow_earlier_training(self, data: Any) -> None:
+    def _as_in_earlier_training(self, data: Any) -> Any:
         """Until this trainer has fitted, read tables as the run did that trained the model, such as a loaded one."""
         if self._has_fitted:
-            return
+            return data
         earlier = training_data_of(self.model)
         is_table = isinstance(data, Table) or is_frame(data)
         is_table |= isinstance(data, str | os.PathLike) and TableKind().recognises(Path(data))
         if is_table and (kind := kind_of_model(earlier.preprocessing)).encodes_inputs:
             kind.check_stored(earlier.preprocessing or {})
+            data = rescaled(data, earlier.preprocessing or {}) if isinstance(data, Table) else data
         else:  # arrays are taken as they are
             earlier = TrainingData()
         for objective in self._objectives.values():
             objective.preprocessing, objective.classes = earlier
+        return data
 
     def _source(self, data: Any, with_targets: bool = True) -> Source:
         """Open data for validation or prediction, with the training data's preprocessing and class numbers."""

@@ -76,15 +76,19 @@ def table_to_train_on(cells: Cells, options: Options) -> Table:
     except NothingToLearnFrom as error:
         error.read_as = read_as
         raise
-    table.read_as = read_as
+    table.read_as, table.read_cells = read_as, functools.partial(_cells_again, again, options)
     return table
+
+
+def _cells_again(source: Path | Cells, options: Options) -> Cells:
+    return source if isinstance(source, Cells) else training_cells(source, options)
 
 
 def _read_as_stored(source: Path | Cells, name: Path | str, options: Options, stored: dict[str, Any]) -> Table | None:
     """Read a table again with the choices of a stored run. Return None if the options or the table rule them out."""
     targets = [fitted["name"] for fitted in target_columns(stored)]
     options = replace(options, target=options.targets or targets)
-    cells = source if isinstance(source, Cells) else training_cells(source, options)
+    cells = _cells_again(source, options)
     if not {*targets, *(fitted["name"] for fitted in stored["columns"])} <= set(cells.names):
         return None
     return _with_split(_Interpreter(replace(cells, path=name), options, stored).table(), cells, options)

@@ -105,6 +105,29 @@ def read_table_like(data: TableData, preprocessing: dict[str, Any], with_targets
     return table
 
 
+def rescaled(table: Table, preprocessing: dict[str, Any]) -> Table:
+    """Read a table that was scaled by its own rows again, for a model with this preprocessing.
+
+    It is returned as it is if its rows, its decimal mark or the order of its dates would change.
+    """
+    if table.read_cells is None or table.preprocessing == preprocessing:
+        return table
+    own, theirs = _spellings(table.preprocessing), _spellings(preprocessing)
+    if any(own[key] != theirs[key] for key in own.keys() & theirs.keys()):
+        return table
+    again = read_table_like(table.read_cells(), preprocessing)
+    if not np.array_equal(again.lines, table.lines):
+        return table
+    notify(f"{table.name} was scaled by its own rows, so it is read again as the model's training table was.")
+    return again
+
+
+def _spellings(preprocessing: dict[str, Any]) -> dict[str | None, Any]:
+    """Return whether each column of dates has its day first, and under None the decimal mark, where they are known."""
+    found = {fitted["name"]: fitted.get("dayfirst") for fitted in preprocessing["columns"]}
+    return {key: way for key, way in (found | {None: preprocessing["decimal"] or None}).items() if way is not None}
+
+
 def _cells_with(wanted: list[Fitted], data: TableData, preprocessing: dict[str, Any], with_targets: bool) -> Cells:
     """Read a table's cells, and refuse it unless it has the wanted columns."""
     everything, has_header = [*preprocessing["columns"], preprocessing["target"]], "width" not in preprocessing

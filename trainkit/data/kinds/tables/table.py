@@ -25,6 +25,7 @@ class Table(Source):
     preprocessing: dict[str, Any]
     # A whole training file has this, to read the file again with the choices in a stored run's preprocessing.
     read_as: Callable[[dict[str, Any]], "Table | None"] | None = None
+    read_cells: Callable[[], Any] | None = None  # and this, to read its cells again
 
     def __init__(
         self, name: str, parsed: Mapping[str, Values], lines: NDArray, rows: NDArray, preprocessing: dict[str, Any]

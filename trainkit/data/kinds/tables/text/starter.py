@@ -45,9 +45,10 @@ def with_text_found(cells: Cells, options: Options) -> Options:
     """Return options that name the column of free text, if it is the only input. Otherwise tell the user of any."""
     if options.text is not None:
         return options
+    groups = [str(options.split["group"])] if options.split and "group" in options.split else []  # which are no input
     stated, dropped, named = (
         {cells.names[place] for name in listed if (place := cells.place_of(name)) is not None}
-        for listed in ([*options.categorical, *options.numeric], options.drop, options.targets)
+        for listed in ([*options.categorical, *options.numeric], [*options.drop, *groups], options.targets)
     )
     names = [name for name in cells.names if name and name not in dropped]
     lengths = {name: _words_per_text(cells[name]) for name in names if name not in stated | named}
