@@ -83,6 +83,7 @@ def test_any_groups_leave_every_class_to_train_on(samples, seed):
 
 
 @pytest.mark.parametrize("rule", ["{group: patient, seed: 3}", "{time: day}", "{seed: 3}"])
+@pytest.mark.slow
 def test_a_split_run_resumes_and_is_scored_on_the_same_rows(trainkit, rows, rule):
     fit = "fit", "recipe.yaml", f"data.split={rule}", "--out"
     trainkit(*fit, "whole")
@@ -135,6 +136,7 @@ def test_a_split_needs_a_share_in_python_too(rows):
     assert "val_loss" in trainer.fit(table, val=0.25, sample_weight=np.ones(60))
 
 
+@pytest.mark.slow
 def test_test_data_is_scored_once_at_the_end_and_changes_nothing(trainkit, rows):
     visits("later.csv", first=10)
     trainkit("fit", "recipe.yaml", "--out", "plain")
@@ -156,6 +158,7 @@ def test_test_data_is_scored_once_at_the_end_and_changes_nothing(trainkit, rows)
     assert "was trained on samples of" in trainkit("evaluate", "run", "visits.csv").err
 
 
+@pytest.mark.slow
 def test_init_points_out_subjects_and_times_and_writes_the_keys(trainkit, rows):
     visits("later.csv", first=20)
     said = trainkit("init", "visits.csv", "-o", "first.yaml").err
@@ -169,6 +172,7 @@ def test_init_points_out_subjects_and_times_and_writes_the_keys(trainkit, rows):
     assert "group=COLUMN" in trainkit("init", "visits.csv", "--split", "patient", "-o", "x.yaml", code=2).err
 
 
+@pytest.mark.slow
 def test_arrays_take_a_seed_and_no_column(trainkit, rows):
     np.savez("d.npz", x=np.arange(80, dtype=np.float32).reshape(40, 2) / 80, y=np.arange(40) % 2)
     fit = "fit", "recipe.yaml", "data={train: d.npz, val: 0.25, split: {seed: 2}}"
