@@ -33,7 +33,7 @@ class WordBag(nn.Module):
 
     @checked
     def __init__(
-        self, vocab_size: Count, out_features: Count, *, embedding_dim: Count = 32, dropout: Probability = 0.5
+        self, vocab_size: Count, out_features: Count, *, embedding_dim: Count = 32, dropout: Probability = 0.1
     ) -> None:
         super().__init__()
         self.vocab_size, self.out_features = vocab_size, out_features

@@ -63,7 +63,7 @@ def starter_recipe(
     draft.about.append(starter.about or f"{len(source):,} samples of shape {shape}, {task.describe()}.")
     _add_model_and_scores(draft, task, len(source))
     if holds_text(source.preprocessing):
-        add_text_model(draft, len(source), pretrained)
+        add_text_model(draft, source, pretrained)
         return _finished(draft, destination, pretrained=False)  # the rest of that option is for images
     return _finished(draft, destination, pretrained)
 

@@ -3,29 +3,35 @@
 import math
 
 from trainkit.data.kinds.tables.text import published, vocabulary
+from trainkit.data.sources import Source
 from trainkit.recipe.starter.draft import Draft
 
 _WEIGHTS = "hf:sentence-transformers/all-MiniLM-L6-v2"
-_STEPS_FROM_SCRATCH, _TEXTS_TO_FINE_TUNE_ON = 600, 14_000
+_TEXTS_TO_FINE_TUNE_ON = 14_000
 
 
-def add_text_model(draft: Draft, texts: int, pretrained: bool) -> None:
+def add_text_model(draft: Draft, source: Source, pretrained: bool) -> None:
     """Write a `WordBag`, or with `pretrained` a `Bert` that starts from MiniLM."""
+    texts = len(source)
     if isinstance(draft.val, float) and texts >= 1000:  # every further text brings new words
         draft.val = 0.1
-    if "accuracy" in draft.metrics:  # the loss rises from overconfidence while the accuracy still improves
+    if source.labels_are_names:  # the loss rises from overconfidence while the accuracy still improves
         draft.monitor = "val_balanced_accuracy" if "balanced_accuracy" in draft.metrics else "val_accuracy"
     draft.dropout_setting = "dropout"
-    (_add_minilm if pretrained else _add_word_bag)(draft, texts)
+    if pretrained:
+        _add_minilm(draft, texts)
+    else:
+        _add_word_bag(draft, texts, len(source.classes or ()) if source.labels_are_names else 0)
 
 
-def _add_word_bag(draft: Draft, texts: int) -> None:
+def _add_word_bag(draft: Draft, texts: int, classes: int) -> None:
     draft.data.append(f"max_length: {vocabulary.USUAL_LIMIT}  # longer texts are cut to this many words")
-    draft.model = ["type: WordBag", "dropout: 0.5"]
+    draft.model = ["type: WordBag", "dropout: 0.1"]
     draft.model_comment = "a learned vector for each word and pair of words in the training rows"
-    draft.batch_size = 16 if texts < 1000 else 64 if texts < 50_000 else 256
-    draft.epochs = min(max(round(_STEPS_FROM_SCRATCH / math.ceil(texts / draft.batch_size)), 3), 50)
-    draft.rate, draft.weight_decay = 0.01, 0.1
+    # Two classes need only the sign of a score, and longer training fits rare words. Other targets need its size.
+    steps, draft.rate = (200, 0.003) if classes == 2 and texts >= 1000 else (500, 0.01)
+    draft.batch_size, draft.weight_decay = 16 if texts < 1000 else 128 if texts < 50_000 else 256, 0.1
+    draft.epochs = min(max(round(steps / math.ceil(texts / draft.batch_size)), 4), 50)
     draft.about.append("For English text, --pretrained takes longer and usually scores better.")
 
 
