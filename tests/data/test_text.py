@@ -91,10 +91,17 @@ def test_a_tsv_file_that_is_quoted_by_the_rules_keeps_its_cells(tmp_path, texts)
 
 
 def test_a_file_of_texts_alone_has_no_separator(tmp_path, caplog):
-    (tmp_path / "new.tsv").write_text('review\none, two; three\n"Great" film\n\n"two\nlines"\n"open\n')
+    (tmp_path / "new.tsv").write_text('review\none, two; three\n"Great" film\n\n"two\nlines"\n"open\nAverage\n')
     table = read_table_like(tmp_path / "new.tsv", table_of(REVIEWS).preprocessing, with_targets=False)
-    assert table.texts.tolist() == ["one, two; three", '"Great" film', "", "two\nlines", '"open']
+    assert table.texts.tolist() == ["one, two; three", '"Great" film', "", "two\nlines", '"open', "Average"]
     assert "rows 5 to 6 are between quotes" in caplog.text
+
+
+def test_texts_with_no_header_keep_their_commas(tmp_path):
+    (tmp_path / "train.tsv").write_text("fine film\t1\ndull film\t0\n")
+    (tmp_path / "new.tsv").write_text("fine, warm\ndull, flat\n")
+    trained = tk.data.read_table(tmp_path / "train.tsv", text="1", header=False).preprocessing
+    assert read_table_like(tmp_path / "new.tsv", trained, False).texts.tolist() == ["fine, warm", "dull, flat"]
 
 
 @pytest.mark.parametrize(

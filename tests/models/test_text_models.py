@@ -74,6 +74,7 @@ def test_what_predict_takes(trainkit, tmp_path):
         with pytest.raises(InputError, match=message):
             tk.predict("run", inputs)
     assert "does not exist" in trainkit("predict", "run", "new reviews", code=2).err
+    assert "give the graph tokens" in trainkit("export", "run", "-o", "raw.onnx", "--raw-columns", code=2).err
 
 
 @pytest.mark.parametrize("options", [[], ["--pretrained"]], ids=["fitted", "pretrained"])

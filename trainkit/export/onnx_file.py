@@ -94,6 +94,8 @@ def _check_raw_columns(preprocessing: dict[str, Any], outside: list[str], states
     setting = advice(python="raw_columns", command="--raw-columns")
     if preprocessing.get("kind") != TableKind.name:
         raise InputError(f"{setting} is for a run that was trained on a table, and this is not one; leave it out")
+    if "text" in preprocessing:
+        raise InputError(f"{setting} cannot split a text into tokens; leave it out, and give the graph tokens")
     if states_input:
         raise InputError(f"with {setting}, the table's columns decide the inputs; give no shape and no dtype")
     if outside:

@@ -153,7 +153,7 @@ def read_cells(
             notify(f"{path}: the header is one name short, so each row's first field is taken for its name, as in R.")
             top[0][1].insert(0, "")
     below = itertools.dropwhile(lambda row: row[0] <= start, _rows(content, separator, path))
-    return _cells_below_header(top, below, separator, path, expected, known, header, to_predict)[0]
+    return _cells_below_header(top, below, separator, path, expected, known, header, to_predict, text)[0]
 
 
 def cells_of_rows(
@@ -178,6 +178,7 @@ def _cells_below_header(
     known: Collection[str],
     header: bool | None,
     to_predict: bool,
+    text: str | None = None,
 ) -> tuple[Cells, list[int]]:
     """Find the header among the `top` rows, and return the rows below it with the places of the columns in use."""
     if not top:
@@ -196,7 +197,8 @@ def _cells_below_header(
     cells = _gather_columns(rows, names, separator, path, has_header=header is not False)
     places = [place for place, name in enumerate(cells.names) if name or (cells.columns[place] != "").any()]
     cells = replace(cells, names=[cells.names[i] for i in places], columns=[cells.columns[i] for i in places])
-    _refuse_totals(cells, known)
+    if text is None:  # a review may well be the one word "Average"
+        _refuse_totals(cells, known)
     return cells, places
 
 
@@ -272,9 +274,12 @@ def _padding_empty(rows: Iterator[Row], width: int, path: Path) -> Iterator[Row]
 def _with_separator(content: bytes, path: Path, expected: Collection[str], text: str | None) -> tuple[bytes, str]:
     """Return the file with its separator. Quotes that cannot be quoting are escaped, so that they stay text."""
     first_line = re.split(rb"[\r\n]", content[:4096], maxsplit=1)[0]
-    if text is not None and loose_name(first_line.decode(errors="replace")) == loose_name(text):
-        return quotes.as_one_column(content, path), "\t"
-    is_tsv = path.suffix.lower() in (".tsv", ".tab") or not re.search(rb"[,;|]", first_line)
+    is_named_tsv = path.suffix.lower() in (".tsv", ".tab")
+    if text is not None:
+        has_one_name = loose_name(first_line.decode(errors="replace")) == loose_name(text)
+        if has_one_name or (is_named_tsv and not expected and b"\t" not in content):
+            return quotes.as_one_column(content, path), "\t"
+    is_tsv = is_named_tsv or not re.search(rb"[,;|]", first_line)
     if is_tsv and b'"' in content and quotes.has_a_row_on_each_line(content):
         content = quotes.with_stray_quotes_escaped(content)
     return content, _separator(content, path, expected)

@@ -14,7 +14,7 @@ from trainkit.data.kinds.tables.values import Categories, Dates, Numbers, catego
 from trainkit.data.labels import FEW_CLASSES, ROWS_TO_JUDGE_BY, are_few_whole_numbers, count_rows
 from trainkit.errors import brief, listing
 
-Values = Numbers | Categories | Dates | NDArray  # the last is free text
+Values = Numbers | Categories | Dates
 Fitted = dict[str, Any]  # a column in the checkpoint's `preprocessing`
 
 MOST_CATEGORIES = 200

@@ -63,7 +63,8 @@ def training_cells(data: formats.TableData, options: Options) -> Cells:
     """Read the cells of a file or a DataFrame to train on."""
     formats.refuse_unused(data, options.encoding, options.header, options.sheet)
     expected = [*options.targets, *([options.text] if options.text else [])]
-    cells = formats.open_cells(data, expected, (), options.encoding, options.header, sheet=Sheet(options.sheet))
+    sheet = Sheet(options.sheet)
+    cells = formats.open_cells(data, expected, (), options.encoding, options.header, False, sheet, options.text)
     return cells.without_empty_end() if options.header is False else cells
 
 
@@ -315,7 +316,7 @@ class _Interpreter:
                 )
         return parsed
 
-    def _texts(self, name: str) -> dict[str, Values]:
+    def _texts(self, name: str) -> dict[str, Any]:
         """Return the column of text, and record how it is to be split into tokens."""
         texts, source, stored = self._cells[name], self._options.tokenizer, (self._stored or {}).get("text", {})
         if not (texts != "").any():

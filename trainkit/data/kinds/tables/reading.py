@@ -9,7 +9,7 @@ import numpy as np
 
 from trainkit.data.kinds.tables import columns, formats, spellings
 from trainkit.data.kinds.tables.cells import TEXT, Cells
-from trainkit.data.kinds.tables.columns import Fitted, Values
+from trainkit.data.kinds.tables.columns import Fitted
 from trainkit.data.kinds.tables.formats import TableData
 from trainkit.data.kinds.tables.formats.workbooks import Sheet
 from trainkit.data.kinds.tables.interpreting import table_to_train_on, training_cells
@@ -83,7 +83,7 @@ def read_table_like(data: TableData, preprocessing: dict[str, Any], with_targets
         cells = rows_with_targets(cells, target["name"], is_quantity, target["name"] in keeps_na)
     usual = preprocessing["decimal"] if cells.separator == preprocessing["separator"] else None
     reader = NumberReader(cells, [fitted["name"] for fitted in wanted if "mean" in fitted], usual=usual, is_new=True)
-    decimal, parsed = cells.mark_of_categories(reader.decimal), dict[str, Values]()
+    decimal, parsed = cells.mark_of_categories(reader.decimal), dict[str, Any]()
     date_reader = DateReader(cells, [fitted["name"] for fitted in inputs if "dayfirst" in fitted])
     for fitted in wanted:
         name = fitted["name"]
