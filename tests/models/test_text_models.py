@@ -5,6 +5,7 @@ import shutil
 import sys
 
 import numpy as np
+import onnxruntime
 import pandas as pd
 import polars as pl
 import pytest
@@ -67,7 +68,8 @@ def test_what_predict_takes(trainkit, tmp_path):
     expected = tk.predict("run", texts)
     assert [row.input for row in expected] == texts
     gaps = [text or None for text in texts]
-    for inputs in "new.csv", [tmp_path / "new.csv"], np.array(texts), pd.Series(gaps), pl.DataFrame({"review": gaps}):
+    tables = "new.csv", [tmp_path / "new.csv"], pl.DataFrame({"review": gaps}), [{"review": text} for text in gaps]
+    for inputs in *tables, np.array(texts), pd.Series(gaps):
         assert tk.predict("run", inputs).outputs.tobytes() == expected.outputs.tobytes()
     assert tk.predict("run", texts[2]).outputs.tobytes() == expected.outputs[2].tobytes()
     for inputs, message in ("mistyped.csv", "does not exist"), ([GOOD, None], "item 1 is None"), ([], "empty"):
@@ -90,6 +92,10 @@ def test_the_checkpoint_is_enough_to_resume_and_predict(trainkit, minilm, tmp_pa
     trainkit("evaluate", "again")
     shutil.move("run/checkpoints/best.safetensors", "alone.safetensors")
     assert len(trainkit("predict", "alone.safetensors", "reviews.tsv").out.splitlines()) == 49
+    trainkit("export", "alone.safetensors", "-o", "text.onnx")
+    tokens = np.array([[2, 3, 4], [2, 6, 0]])
+    (found,) = onnxruntime.InferenceSession("text.onnx").run(None, {"input": tokens})
+    np.testing.assert_allclose(found, tk.load("alone.safetensors")(tk.tensor(tokens)).detach().numpy(), atol=1e-5)
 
 
 def test_a_published_tokenizer_cuts_and_never_pads(minilm, monkeypatch):

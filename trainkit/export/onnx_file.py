@@ -61,6 +61,8 @@ def to_onnx(
     path = Path(path)
     model, transforms, about = contents(opened(source, path), trust_code)
     inside, outside = _split_transforms(transforms)
+    if input_shape is None and "text" in (about.get("preprocessing") or {}):
+        input_shape = (None,)  # the stored length is only that of one batch
     input_shape, lengths = asked_for(input_shape)
     inputs = inputs_of(about, input_shape) or inputs_of({}, getattr(model, "input_shape", None))
     _check_inputs(inputs, is_normalized=bool(inside))
