@@ -74,8 +74,9 @@ def add_table_ensemble(draft: Draft, rows: int, columns: int, has_classes: bool)
         draft.batch_size, draft.weight_decay, fewest_epochs = 256, 0.1, 12
     else:
         draft.batch_size, draft.weight_decay, fewest_epochs = 512, 0.03, 6
-    if columns >= 30 and rows < 50 * columns and not has_classes:  # so many columns fit any noise in so few rows
-        draft.weight_decay, steps, settings[0] = 1.0, 450, "dropout: 0.15"
+    if columns >= 30 and rows < 50 * columns:  # so many columns fit any noise in so few rows
+        draft.weight_decay = 1.0
+        steps, settings[0] = (steps, "dropout: 0.3") if has_classes else (450, "dropout: 0.15")
     if columns > 200:  # the embeddings would take most of the time
         settings.append("embedding_dim: 2")
     draft.epochs = min(max(steps // math.ceil(rows / draft.batch_size), fewest_epochs), most_epochs)
