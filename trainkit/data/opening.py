@@ -10,9 +10,10 @@ import numpy as np
 from trainkit.core.tensor import Tensor
 from trainkit.data.archives import on_disk
 from trainkit.data.batch_form import BatchForm
-from trainkit.data.kinds import ArrayKind, DataKind, ImageKind, TableKind, kind_at, kind_of_model
+from trainkit.data.kinds import ArrayKind, DataKind, ImageKind, ListedImageKind, TableKind, kind_at, kind_of_model
 from trainkit.data.kinds.arrays.kind import BUILT_IN_NAMES
 from trainkit.data.kinds.base import Location, Preprocessing
+from trainkit.data.kinds.listed_images.later_tables import images_like
 from trainkit.data.kinds.tables.formats import is_frame
 from trainkit.data.kinds.tables.formats.records import are_records, record_cells
 from trainkit.data.kinds.tables.reading import read_table, read_table_like
@@ -95,9 +96,11 @@ def as_source_like(
         location = as_location(data)
         kind = kind_for_model(location, preprocessing)
         return not_empty(kind.reopen(location, preprocessing or {}, with_targets))
+    kind, form = kind_of_model(preprocessing), form or BatchForm()
+    if isinstance(kind, ListedImageKind) and (is_frame(data) or are_records(data)):
+        return images_like(data if is_frame(data) else record_cells(data), preprocessing or {}, with_targets)
     if is_frame(data):
         return _frame_like(data, preprocessing, with_targets)
-    kind, form = kind_of_model(preprocessing), form or BatchForm()
     if isinstance(kind, TableKind) and are_records(data):
         return read_table_like(record_cells(data), preprocessing or {}, with_targets)
     source = as_source(data, form if with_targets else form.to_predict())
@@ -144,11 +147,11 @@ def as_location(given: str | os.PathLike[str]) -> Location:
     raise missing_file(path)
 
 
-def kind_to_train_on(location: Location) -> DataKind:
-    """Return the kind of the data at a location, or say that there is none."""
+def kind_to_train_on(location: Location, lists_images: bool = False) -> DataKind:
+    """Return the kind of the data at a location, or say that there is none. A table may be known to list images."""
     if (kind := kind_at(location)) is None:
         raise InputError(f"{location} is not data that trainkit reads; give an image folder, a table, or a .npz file")
-    return kind
+    return ListedImageKind() if lists_images and isinstance(kind, TableKind) else kind
 
 
 def kind_for_model(location: Location, preprocessing: Preprocessing | None, to_predict: bool = False) -> DataKind:

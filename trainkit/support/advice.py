@@ -43,7 +43,9 @@ def advice(*, python: str, command: str, init: str | None = None) -> str:
 
 def data_setting(key: str) -> str:
     """Return the name under which the user can set one of a table's keys, such as "target"."""
-    return advice(python=f"tk.data.read_table(path, {key}=...)", command=f"data.{key}", init=f"--{key}")
+    return advice(
+        python=f"tk.data.read_table(path, {key}=...)", command=f"data.{key}", init=f"--{key.replace('_', '-')}"
+    )
 
 
 def setting_name(key: str) -> str:

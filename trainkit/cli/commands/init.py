@@ -36,6 +36,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--task", choices=("classification", "regression", "multilabel", "segmentation"), help="default: inferred"
     )
+    parser.add_argument("--image", metavar="COLUMN", help="a table's column of image files, to be its only input")
+    parser.add_argument("--image-root", metavar="FOLDER", help="where those files are; default: looked for nearby")
     parser.add_argument("--ignore-value", metavar="VALUE", help="the masks' value or colour that is no class, or none")
     parser.add_argument("--mask-threshold", metavar="VALUE", type=int, help="parts blurred masks into two classes")
     parser.add_argument("--text", metavar="COLUMN", help="a table's column of free text, to be its only input")
@@ -84,7 +86,7 @@ def run(options: argparse.Namespace) -> None:
     _refuse_taken(out)
     settings = {key: getattr(options, key) for key in ("target", *_LISTS, "text", "task", "decimal", "encoding")}
     settings |= {"sheet": options.sheet, "features": options.features}
-    settings |= {"ignore_value": options.ignore_value, "mask_threshold": options.mask_threshold}
+    settings |= {key: getattr(options, key) for key in ("image", "image_root", "ignore_value", "mask_threshold")}
     for key in "header", "dayfirst":
         settings[key] = getattr(options, key) and getattr(options, key) == "true"
     settings["split"] = _split_setting(options.split)

@@ -3,12 +3,23 @@
 from trainkit.data.kinds.arrays.kind import ArrayKind
 from trainkit.data.kinds.base import DataKind, Location, Preprocessing
 from trainkit.data.kinds.images.kind import ImageKind
+from trainkit.data.kinds.listed_images.kind import ListedImageKind
 from trainkit.data.kinds.masks.kind import MaskKind
 from trainkit.data.kinds.tables.kind import TableKind
 from trainkit.errors import InputError, brief
 from trainkit.support.registry import classes_of
 
-__all__ = ["ArrayKind", "DataKind", "ImageKind", "MaskKind", "TableKind", "all_kinds", "kind_at", "kind_of_model"]
+__all__ = [
+    "ArrayKind",
+    "DataKind",
+    "ImageKind",
+    "ListedImageKind",
+    "MaskKind",
+    "TableKind",
+    "all_kinds",
+    "kind_at",
+    "kind_of_model",
+]
 
 
 def all_kinds() -> list[DataKind]:

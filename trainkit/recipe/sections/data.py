@@ -109,13 +109,15 @@ def _open_sources(data: RecipeData, document: Document, resumed: Checkpoint | Pa
             data.filled[part] = given if isinstance(given, str) else os.path.abspath(given)
             location = opening.as_location(given)
             kind = (
-                opening.kind_to_train_on(location)
+                opening.kind_to_train_on(location, lists_images=data.filled["image"] is not None)
                 if train is None
                 else opening.kind_for_model(location, train.preprocessing)
             )
             if (tokenizer := data.filled["tokenizer"]) and not hub.is_on_hub(tokenizer):
                 data.filled["tokenizer"] = os.path.abspath(document.path(tokenizer, ("data", "tokenizer")))
             own = {name: data.filled[name] for name in kind.keys}
+            if root := own.get("image_root"):  # a path from the table's folder, or from the recipe's
+                own["image_root"] = [root, document.path(root, ("data", "image_root"))]
             if train is None:
                 source = open_as_run_did(functools.partial(kind.open, location, own), resumed)
             else:

@@ -10,6 +10,7 @@ import numpy as np
 
 from trainkit.data.kinds import DataKind, ImageKind, MaskKind, all_kinds
 from trainkit.data.kinds.base import Settings
+from trainkit.data.kinds.images.folders import ImageFiles
 from trainkit.data.kinds.masks.folder import MaskFolder
 from trainkit.data.kinds.tables.text.table import holds_text
 from trainkit.data.opening import kind_to_train_on
@@ -17,14 +18,14 @@ from trainkit.data.transforms.base import refuse_channels_last
 from trainkit.errors import InputError
 from trainkit.recipe.starter.draft import Draft, as_yaml, with_comment
 from trainkit.recipe.starter.held_out import add_held_out, usual_share
-from trainkit.recipe.starter.locations import can_validate_on, find_locations
+from trainkit.recipe.starter.locations import can_validate_on, find_data
 from trainkit.recipe.starter.networks import add_convolutional_network, add_dense_network, add_table_ensemble
 from trainkit.recipe.starter.pretrained import recommend_pretrained, use_pretrained
 from trainkit.recipe.starter.segmentation import add_unet
 from trainkit.recipe.starter.text import add_text_model
 from trainkit.recipe.starter.transforms import add_augmentation, add_transforms
 from trainkit.support.notices import notify
-from trainkit.tasks import Classification, Evidence, Regression, Task, infer_task
+from trainkit.tasks import Classification, Evidence, Multilabel, Regression, Task, infer_task
 
 _IMBALANCE = 3  # the commonest class's samples over the rarest one's
 
@@ -33,14 +34,15 @@ def starter_recipe(
     data: str, destination: Path, options: Settings, pretrained: bool = False, test: str | None = None
 ) -> str:
     """Return the text of a recipe to be saved at `destination`. `options` are data keys, or None if not given."""
-    train, val = find_locations(data)
-    kind = kind_to_train_on(train)
+    train, val, column_of_images = find_data(data, options)
+    options = options if column_of_images is None else options | {"image": column_of_images}
+    kind = kind_to_train_on(train, lists_images=column_of_images is not None)
     starter = kind.starter(train, val, _settings(kind, options, data))
     source = starter.source
     source.check()
     if isinstance(val, Path) and not isinstance(kind, ImageKind | MaskKind) and not can_validate_on(val, kind, source):
         val = None
-    draft = Draft([], train, val or usual_share(source))
+    draft = Draft([], train, val or usual_share(source), reads_image_files=isinstance(source, ImageFiles))
     draft.data = [with_comment(key and f"{key}: {as_yaml(value)}", comment) for key, value, comment in starter.lines]
     add_held_out(draft, source, options.get("split"), test)
     shape = source._first_input().shape
@@ -97,6 +99,8 @@ def _add_model_and_scores(draft: Draft, task: Task, samples: int) -> None:
         if is_image:
             draft.monitor = "val_accuracy"
             add_augmentation(draft, shape)
+    elif isinstance(task, Multilabel) and is_image and draft.reads_image_files:
+        add_augmentation(draft, shape)
     elif isinstance(task, Regression) and targets is not None and "target" not in (task.evidence.preprocessing or {}):
         target_size = _add_loss_for_quantities(draft, np.asarray(targets, np.float64))
     if holds_text(task.evidence.preprocessing):

@@ -44,6 +44,7 @@ class Draft:
     epochs: int = 10
     batch_size: int = 32
     images: Images | None = None
+    reads_image_files: bool = False
     model_comment: str = "each layer's input size is inferred; `trainkit summary THIS_FILE` shows the shapes"
     dropout_setting: str = "Dropout's p"
     betas: list[float] | None = None

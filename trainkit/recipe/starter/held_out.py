@@ -6,7 +6,7 @@ from typing import Any
 from trainkit.data.opening import as_location, as_source_like
 from trainkit.data.sources import Source
 from trainkit.data.splitting import split_rows
-from trainkit.errors import InputError
+from trainkit.errors import InputError, as_given
 from trainkit.recipe.sections.held_out import apply_split_rule, check_test_data
 from trainkit.recipe.starter.draft import Draft, as_yaml
 from trainkit.support.notices import notify
@@ -42,12 +42,12 @@ def _add_split(draft: Draft, source: Source, split: dict[str, Any], share: float
 def _add_test(draft: Draft, source: Source, test: str, share: float) -> None:
     """Name the test data. If it was found to validate on, this share of the training data does so instead."""
     draft.test = test if isinstance(as_location(test), str) else Path(test)
-    if not isinstance(draft.val, float) and Path(draft.val).resolve() == Path(test).resolve():
+    if not isinstance(draft.val, float) and Path(as_given(str(draft.val))).resolve() == Path(test).resolve():
         draft.val = share
     opened = as_source_like(test, source.preprocessing)
     if opened.targets is None and source.targets is not None:
         raise InputError(f"{test} has no targets to score; leave --test out, and use `trainkit predict` on it")
     try:
-        check_test_data(opened, {"train": str(draft.train), "val": None, "test": test}, source.split)
+        check_test_data(opened, {"train": as_given(str(draft.train)), "val": None, "test": test}, source.split)
     except InputError as error:
         raise InputError(f"--test: {error}") from None

@@ -1,7 +1,6 @@
 """This module makes a first recipe fine-tune a pretrained ResNet18. Writing that recipe downloads nothing."""
 
 import math
-from pathlib import Path
 
 from trainkit.data.kinds.images.kind import LARGEST_SMALL_SIDE
 from trainkit.errors import InputError
@@ -30,8 +29,7 @@ def use_pretrained(draft: Draft) -> None:
             f"{draft.train}; leave it out"
         )
     samples, (_, height, width), outputs = draft.images
-    are_photos = isinstance(draft.train, Path) and draft.train.is_dir() and height == width > LARGEST_SMALL_SIDE
-    if are_photos:
+    if draft.reads_image_files and bool(draft.augment) and height == width > LARGEST_SMALL_SIDE:
         draft.data.append(
             "# With no `transforms`, the size, crop and normalisation are those that the weights were trained with."
         )
@@ -52,6 +50,7 @@ def use_pretrained(draft: Draft) -> None:
     ]
     draft.rate, draft.batch_size = 1e-3, 32
     draft.epochs = min(max(_SAMPLES_TO_SEE // samples, 3), 15)
-    if are_photos and samples < _VERY_FEW_PHOTOS:  # these would teach the early layers nothing that they do not know
+    if draft.reads_image_files and min(height, width) > LARGEST_SMALL_SIDE and samples < _VERY_FEW_PHOTOS:
+        # So few photos would teach the early layers nothing that they do not know.
         draft.model[-1] = 'trainable: [layer4, fc]  # the rest is frozen; ["*"] suits images that are unlike photos'
         draft.batch_size, draft.epochs = 16, min(max(_SAMPLES_TO_SEE // 4 // samples, 4), 15)

@@ -6,7 +6,7 @@ from trainkit.data.kinds.masks.folder import MaskFolder
 from trainkit.recipe.starter.draft import Draft
 
 _CROP, _SMALLEST_STAGE, _DEEPEST = 128, 8, 4
-_FEWEST_STEPS, _FEWEST_EPOCHS, _MOST_EPOCHS = 360, 20, 100
+_FEWEST_STEPS, _FEWEST_EPOCHS, _MOST_EPOCHS = 600, 20, 100
 _IMBALANCE, _HEAVIEST = 10, 10.0
 
 
@@ -26,7 +26,7 @@ def add_unet(draft: Draft, folder: MaskFolder, shape: tuple[int, ...]) -> None:
     if max(counts) >= _IMBALANCE * min(counts):
         weights = [round(min(math.sqrt(max(counts) / count), _HEAVIEST), 1) for count in counts]
         draft.other.append(f"loss: {{weight: {weights}}}  # so that rare classes are not passed over")
-    draft.metrics, draft.monitor = ["accuracy", "iou", "dice"], "val_dice"
+    draft.metrics, draft.monitor = ["iou", "dice", "f1"], "val_f1"  # of two classes, only f1 takes in both
     draft.batch_size = 4 if len(folder) < 200 else 8
     epochs = math.ceil(_FEWEST_STEPS / math.ceil(len(folder) / draft.batch_size))
     draft.epochs = min(max(epochs, _FEWEST_EPOCHS), _MOST_EPOCHS)

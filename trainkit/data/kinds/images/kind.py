@@ -78,12 +78,16 @@ class ImageKind(DataKind):
         starter = Starter(folder, about)
         if any(stored_options(item.preprocessing or {})["skip_damaged"] for item in folders):
             starter.lines.append(Line("skip_damaged", True, "some files cannot be read; each run names them"))
-        size, *other_sizes = {size for item in folders for size in item.sizes}
-        if other_sizes or max(size) > LARGEST_SMALL_SIDE:
-            starter.resizing = _resizing(list(folder.sizes.elements()))
-        else:
-            starter.resizing = [(Resize(size), "only changes new images of another size")]
+        starter.resizing = resizing_for(folders)
         return starter
+
+
+def resizing_for(parts: Sequence[ImageFiles], crops: bool = True) -> list[tuple[Any, str]]:
+    """Choose a first recipe's resizing for these images, of which the first are for training."""
+    size, *other_sizes = {size for item in parts for size in item.sizes}
+    if other_sizes or max(size) > LARGEST_SMALL_SIDE:
+        return _resizing(list(parts[0].sizes.elements()), crops)
+    return [(Resize(size), "only changes new images of another size")]
 
 
 def preprocessing_for_shape(shape: tuple[int, ...]) -> Preprocessing | None:
@@ -104,13 +108,13 @@ def _skipping_if_needed(path: Location) -> ImageFolder:
         return ImageFolder(path, skip_damaged=True)
 
 
-def _resizing(sizes: list[Size]) -> list[tuple[Any, str]]:
+def _resizing(sizes: list[Size], crops: bool) -> list[tuple[Any, str]]:
     """Choose the transforms that bring images of these sizes to one small size."""
     height, width = (statistics.median_low(lengths) for lengths in zip(*sizes, strict=True))
     note = "larger sizes show more detail and take longer"
     are_strips = max(height, width) >= 2 * min(height, width)
     all_lie_one_way = len({tall > wide for tall, wide in sizes}) == 1
-    if are_strips and all_lie_one_way:
+    if (are_strips and all_lie_one_way) or not crops:
         scale = min(1, _PHOTO_SIDE / math.sqrt(height * width))  # a square crop would miss half of such a strip
         return [(Resize([max(round(length * scale), _SMALLEST_SIDE) for length in (height, width)]), note)]
     usual_shorter_side = statistics.median_low(map(min, sizes))

@@ -19,6 +19,10 @@ _FILES_PER_JOB = 64
 _SMALL_FILE_BYTES = 8192
 
 
+class DamagedImages(InputError):
+    """Some image files cannot be read, and the user has not asked to skip them."""
+
+
 def plain_name(path: Path) -> str:
     """Return a file's name, spelled alike on every system: macOS stores an accent apart from its letter."""
     return unicodedata.normalize("NFC", os.fsencode(path.name).decode("utf-8", "backslashreplace"))
@@ -47,7 +51,7 @@ def readable(paths: list[Path], owner: str, skip_damaged: bool, remedy: str) -> 
     if damaged := ["\n  " + one_line(f"{path}: {facts}") for path, facts in found.items() if isinstance(facts, str)]:
         count = f"{len(damaged):,} images" if len(damaged) > 1 else "1 image"
         if not skip_damaged:
-            raise InputError(f"{owner} has {count} that cannot be read. {remedy}:{''.join(damaged)}")
+            raise DamagedImages(f"{owner} has {count} that cannot be read. {remedy}:{''.join(damaged)}")
         notify(f"Skipping {count} of {owner} that cannot be read:{''.join(damaged)}")
     if others := [path for path, facts in found.items() if facts is None]:
         notify(f"Left out of {owner}, as they are not images: {listing(others, 3)}")

@@ -1,7 +1,7 @@
 """This module makes a table to train on from its cells: it picks the target and the inputs, and reads each column."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -59,10 +59,10 @@ class NoTokenizer(NothingToLearnFrom):
     """The texts' tokenizer cannot be loaded. A run that has stored it can still go on."""
 
 
-def training_cells(data: formats.TableData, options: Options) -> Cells:
-    """Read the cells of a file or a DataFrame to train on."""
+def training_cells(data: formats.TableData, options: Options, inputs: Sequence[str] = ()) -> Cells:
+    """Read the cells of a file or a DataFrame to train on. It is known to have the columns `inputs`."""
     formats.refuse_unused(data, options.encoding, options.header, options.sheet)
-    expected = [*options.targets, *([options.text] if options.text else [])]
+    expected = [*options.targets, *inputs, *([options.text] if options.text else [])]
     sheet = Sheet(options.sheet)
     cells = formats.open_cells(data, expected, (), options.encoding, options.header, False, sheet, options.text)
     return cells.without_empty_end() if options.header is False else cells
@@ -83,6 +83,11 @@ def table_to_train_on(cells: Cells, options: Options) -> Table:
 
 def _cells_again(source: Path | Cells, options: Options) -> Cells:
     return source if isinstance(source, Cells) else training_cells(source, options)
+
+
+def targets_to_train_on(cells: Cells, options: Options) -> Table:
+    """Interpret only the targets of a training file, whose rows have their inputs elsewhere."""
+    return _with_split(_TargetInterpreter(cells, options).table(), cells, options)
 
 
 def _read_as_stored(source: Path | Cells, name: Path | str, options: Options, stored: dict[str, Any]) -> Table | None:
@@ -352,3 +357,10 @@ class _Interpreter:
             return found
         self._facts.setdefault("merged_spellings", []).append(name)
         return alike
+
+
+class _TargetInterpreter(_Interpreter):
+    """This reads the targets as any table's, and no inputs."""
+
+    def _inputs(self, reader: NumberReader, numeric: set[str]) -> dict[str, Values]:
+        return {}

@@ -83,7 +83,7 @@ class TableKind(DataKind):
     def recognises(self, location: Location) -> bool:
         return Path(location).suffix.lower() in SUFFIXES and not os.path.isdir(location)
 
-    def open(self, location: Location, settings: Settings) -> Table:
+    def open(self, location: Location, settings: Settings) -> Source:
         return read_table(location, **settings)
 
     def reopen(self, location: Location, preprocessing: Preprocessing, with_targets: bool) -> Source:

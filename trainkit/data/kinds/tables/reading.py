@@ -1,6 +1,7 @@
 """This module opens a table, either afresh to train on, or in the way that a trained model expects."""
 
 import math
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,6 +13,8 @@ from trainkit.data.kinds.tables.cells import TEXT, Cells
 from trainkit.data.kinds.tables.columns import Fitted
 from trainkit.data.kinds.tables.formats import TableData
 from trainkit.data.kinds.tables.formats.workbooks import Sheet
+from trainkit.data.kinds.tables.images.source import ListedImages
+from trainkit.data.kinds.tables.images.training import images_to_train_on
 from trainkit.data.kinds.tables.interpreting import table_to_train_on, training_cells
 from trainkit.data.kinds.tables.options import Options
 from trainkit.data.kinds.tables.rich.dates import DateReader
@@ -41,7 +44,9 @@ def read_table(
     tokenizer: str | None = None,
     max_length: int | None = None,
     split: Mapping[str, Any] | None = None,
-) -> Table:
+    image: str | None = None,
+    image_root: str | os.PathLike[str] | None = None,
+) -> Table | ListedImages:
     """Read a table to train on. Whatever is not given is inferred, as docs/tables.md describes.
 
     `path` is a CSV or TSV file, a workbook, a Parquet file, or a pandas or Polars DataFrame. `target` is the column to
@@ -58,9 +63,17 @@ def read_table(
 
     `text` names a column of free text, which is then the only input, as docs/text.md describes. Its vocabulary is
     fitted, unless `tokenizer` is "hf:OWNER/REPO" or a tokenizer.json. Texts are cut to `max_length`.
+
+    `image` names a column of image files, which are then the only input, as docs/listed-images.md describes.
+    `image_root` is their folder, from the table's or the current one.
     """
     options = Options(target, drop, categorical, task, decimal, encoding, header, numeric, features, dayfirst, sheet)
     options = replace(options, text=text, tokenizer=tokenizer, max_length=max_length, split=split)
+    if image is not None:
+        roots = [] if image_root is None else [image_root, image_root]
+        return images_to_train_on(training_cells(path, options, [str(image)]), options, str(image), roots)
+    if image_root is not None:
+        raise InputError("image_root is for a column of image files; name one with image=")
     return table_to_train_on(training_cells(path, options), options)
 
 
@@ -72,7 +85,7 @@ def read_table_like(data: TableData, preprocessing: dict[str, Any], with_targets
     inputs, targets = preprocessing["columns"], target_columns(preprocessing) if with_targets else []
     inputs = [preprocessing["text"]] if holds_text(preprocessing) else inputs
     wanted, keeps_na = [*inputs, *targets], preprocessing.get("keeps_na", ())
-    cells = as_written = _cells_with(wanted, data, preprocessing, with_targets)
+    cells = as_written = cells_with(wanted, data, preprocessing, with_targets)
     for fitted in wanted:
         if "mean" in fitted:
             cells = _with_truths_as_digits(cells, fitted)
@@ -128,7 +141,7 @@ def _spellings(preprocessing: dict[str, Any]) -> dict[str | None, Any]:
     return {key: way for key, way in (found | {None: preprocessing["decimal"] or None}).items() if way is not None}
 
 
-def _cells_with(wanted: list[Fitted], data: TableData, preprocessing: dict[str, Any], with_targets: bool) -> Cells:
+def cells_with(wanted: list[Fitted], data: TableData, preprocessing: dict[str, Any], with_targets: bool) -> Cells:
     """Read a table's cells, and refuse it unless it has the wanted columns."""
     everything, has_header = [*preprocessing["columns"], preprocessing["target"]], "width" not in preprocessing
     known = [name for fitted in everything for name in fitted.get("categories", fitted.get("classes", ()))]
