@@ -1,3 +1,4 @@
+import copy
 import csv
 import io
 import json
@@ -134,3 +135,25 @@ def test_images_in_memory_give_their_files_result(trainkit):
     with pytest.raises(tk.InputError, match=r"image 1 .* not an image"):
         predictor([contents[0], b"text"])
     assert "not a table" in trainkit("predict", "run", "pets", "--keep", "id", code=2).err
+
+
+@pytest.mark.slow
+def test_listed_images_are_split_by_subject_and_keep_their_targets_scale(trainkit, capsys):
+    for row in range(24):
+        Image.new("L", (4, 4), row * 10).save(f"{row}.png")
+    rows = [f"{row}.png,P{row % 8},{row * 1000.5}\n" for row in range(24)]
+    Path("ages.csv").write_text("file,patient,age\n" + "".join(rows))
+    assert "--split group=patient" in trainkit("init", "ages.csv", "--image", "file", "--target", "age").err
+    table = tk.data.read_table("ages.csv", "age", image="file", split={"group": "patient"})
+    model = nn.Sequential(nn.Flatten(), nn.Linear(16, 1))
+    tk.Trainer(model, "MSELoss", "adam", out="run", verbose=False).fit(table, val=0.25)
+    predictor = tk.Predictor("run")
+    assert predictor(Image.open("3.png")).values == predictor("ages.csv").values[3]
+    assert parsed(trainkit("predict", "run", "ages.csv", "--keep", "patient").out)[9]["patient"] == "P1"
+    trainer = tk.Trainer(tk.load("run"), "MSELoss", metrics=["mae"])
+    assert trainer.evaluate("ages.csv")["mae"] == pytest.approx(predictor.evaluate("ages.csv")["mae"], rel=1e-5)
+    with pytest.raises(tk.InputError, match="not scaled as in training"):
+        trainer.evaluate(table)
+    capsys.readouterr()
+    tk.Trainer(copy.deepcopy(model), "MSELoss").evaluate(table)
+    assert "scaled by its own rows" in capsys.readouterr().err

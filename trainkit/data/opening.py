@@ -105,7 +105,9 @@ def as_source_like(
         return read_table_like(record_cells(data), preprocessing or {}, with_targets)
     source = as_source(data, form if with_targets else form.to_predict())
     kind.adapt(source, preprocessing or {})
-    if kind_of_model(source.preprocessing).encodes_inputs and not kind.encodes_inputs:
+    own = source.preprocessing or {}
+    is_scaled = kind_of_model(own).encodes_inputs or "std" in own.get("target", {})
+    if is_scaled and not kind.encodes_inputs and "target" not in (preprocessing or {}):
         warn(
             f"{source.name} is scaled by its own rows, and the model does not say how its training data was. If that "
             "was another table, the results are wrong, and quantities are not in their units. "

@@ -363,10 +363,10 @@ class Trainer:
         if self._has_fitted:
             return data
         earlier = training_data_of(self.model)
-        is_table = isinstance(data, Table) or is_frame(data)
+        is_table = is_frame(data) or (isinstance(data, Source) and "target" in (data.preprocessing or {}))
         is_table |= isinstance(data, str | os.PathLike) and TableKind().recognises(Path(data))
-        if is_table and (kind := kind_of_model(earlier.preprocessing)).encodes_inputs:
-            kind.check_stored(earlier.preprocessing or {})
+        if is_table and "target" in (earlier.preprocessing or {}):
+            kind_of_model(earlier.preprocessing).check_stored(earlier.preprocessing or {})
             data = rescaled(data, earlier.preprocessing or {}) if isinstance(data, Table) else data
         else:  # arrays are taken as they are
             earlier = TrainingData()

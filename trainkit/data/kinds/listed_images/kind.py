@@ -15,6 +15,7 @@ from trainkit.data.kinds.tables.images.training import images_to_train_on
 from trainkit.data.kinds.tables.interpreting import training_cells
 from trainkit.data.kinds.tables.kind import TableKind
 from trainkit.data.kinds.tables.options import Options
+from trainkit.data.kinds.tables.split_columns import point_out_splits
 from trainkit.data.kinds.tables.table import check_preprocessing
 from trainkit.data.kinds.tables.targets import target_columns
 from trainkit.data.sources import Source
@@ -122,6 +123,9 @@ class ListedImageKind(DataKind):
             Line("target", _target_setting(found)),
             Line("task", found["task"], "to change it or the target, run init again"),
         ]
+        if val is None and settings["split"] is None:
+            others = [found["image"]["name"], *settings["drop"], *(fitted["name"] for fitted in target_columns(found))]
+            lines[:0] = point_out_splits(source.cells, others)
         if found["skip_damaged"]:
             lines.append(Line("skip_damaged", True, "some files cannot be read; each run names them"))
         return Starter(source, _about(source), lines, resizing_for([source], crops=found["task"] != "regression"))
