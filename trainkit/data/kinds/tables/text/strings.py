@@ -37,7 +37,7 @@ def open_strings(given: Any, preprocessing: dict[str, Any] | None) -> Strings | 
         if not isinstance(text, str):
             raise InputError(f"the model takes texts, and item {place} is {brief(text)}; give '' for a missing one")
     try:
-        parsed = {preprocessing["text"]["name"]: np.array(texts, TEXT)}
+        parsed: dict[str, Any] = {preprocessing["text"]["name"]: np.array(texts, TEXT)}
     except UnicodeError as error:
         raise InputError(f"a text is not valid Unicode: {error}") from None
     return Strings("the list of texts", parsed, np.arange(len(texts)), np.arange(len(texts)), preprocessing)
