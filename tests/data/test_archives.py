@@ -100,6 +100,11 @@ def test_a_changed_archive_or_a_thinned_cache_is_unpacked_again(cache):
     assert tk.data.load(pack("a.zip", photos(seed=1) | {"notes.txt": b"new"})).fingerprint() != before
 
 
+def test_init_takes_a_lone_table_in_an_archive(trainkit):
+    trainkit("init", pack("a.zip", {"houses.csv": b"rooms,label\n1,a\n2,b\n5,a\n3,b\n"}))
+    assert "train: a.zip/houses.csv\n" in Path("recipe.yaml").read_text()
+
+
 def test_a_second_name_in_a_tar_file_is_a_copy():
     assert len(tk.data.load(pack("a.tar.gz", photos() | {"dog/9.png": (tarfile.LNKTYPE, "dog/0.png")}))) == 9
 

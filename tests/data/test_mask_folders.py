@@ -14,6 +14,12 @@ from trainkit.data.loader import Loader
 from trainkit.errors import InputError
 
 COLOURS = np.array([[0, 0, 0], [128, 0, 0], [0, 128, 0]], np.uint8)
+ONE_LAYER = """
+data: {{train: data, val: 0.25}}
+model: [{{type: Conv2d, out_channels: {outputs}, kernel_size: 1}}]
+loss: {loss}
+fit: {{epochs: 1}}
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -84,6 +90,31 @@ def test_255_beside_numbered_classes_is_neither_learned_nor_scored(trainkit):
     trainkit("fit", "recipe.yaml", "fit.epochs=1", "model.width=4", "--out", "run")
     by_class = json.loads(trainkit("evaluate", "run", "--json").out)["per_class"]
     assert {name: own["samples"] for name, own in by_class.items()} == {"0": 6 * 16, "1": 5 * 16}
+
+
+@pytest.mark.parametrize(
+    ("values", "outputs", "loss", "problem"),
+    [
+        ([0, 1, 2], 2, "CrossEntropyLoss", "3 classes, 0, 1, 2, and the model has 2"),
+        ([0, 1, 255], 1, "BCEWithLogitsLoss", "cannot leave out"),
+        ([0, 128, 255], 3, "{ignore_index: 255}", "set data.ignore_value"),
+    ],
+    ids=["few outputs", "no way to ignore", "a class"],
+)
+def test_a_model_or_loss_that_does_not_suit_the_masks_is_refused(trainkit, values, outputs, loss, problem):
+    save("data", lambda labels: Image.fromarray(np.uint8(values)[labels]))
+    Path("recipe.yaml").write_text(ONE_LAYER.format(outputs=outputs, loss=loss))
+    assert problem in trainkit("fit", "recipe.yaml", code=2).err
+
+
+def test_the_loss_may_name_the_ignored_value_too(trainkit):
+    save("data", lambda labels: Image.fromarray(np.uint8([0, 1, 255])[labels]))
+    scores = []
+    for run, loss in ("plain", "CrossEntropyLoss"), ("named", "{ignore_index: 255}"):
+        Path("recipe.yaml").write_text(ONE_LAYER.format(outputs=2, loss=loss))
+        trainkit("fit", "recipe.yaml", "--out", run)
+        scores.append(json.loads(trainkit("evaluate", run, "--json").out))
+    assert scores[0] == scores[1]
 
 
 def test_masks_move_with_their_images():
@@ -159,6 +190,14 @@ def test_masks_whose_classes_are_unclear_are_refused(first, second, problem):
     save("data", first, [0, 1], classes=2), save("data", second, [2, 3], classes=2)
     with pytest.raises(InputError, match=problem):
         tk.data.load("data")
+
+
+def test_splits_inside_the_images_folder_are_pointed_out(trainkit):
+    for split, number in ("train", 0), ("train", 1), ("test", 2):
+        for part, ending in ("images", "bmp"), ("masks", "png"):
+            Path("data", part, split).mkdir(parents=True, exist_ok=True)
+            shutil.copy(f"{save('flat')}/{part}/{number}.{ending}", f"data/{part}/{split}")
+    assert "named like splits" in trainkit("init", "data").err
 
 
 def test_a_changed_mask_changes_the_fingerprint():

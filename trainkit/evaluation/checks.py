@@ -16,7 +16,7 @@ from trainkit.data.sources import Source, Subset
 from trainkit.errors import InputError, ShapeError, listing
 from trainkit.evaluation.evidence import gather_evidence, infer_tasks
 from trainkit.evaluation.heads import Head, is_built_in
-from trainkit.evaluation.masks import match_masks_to_model, warn_of_unmoved_masks
+from trainkit.evaluation.masks import check_classes_of_masks, match_masks_to_model, warn_of_unmoved_masks
 from trainkit.evaluation.memory import built_parameters, check_memory, count_parameters, saved_bytes
 from trainkit.evaluation.objective import Objective
 from trainkit.evaluation.sequence_axes import SequenceAxisWatch
@@ -122,6 +122,7 @@ def _check_targets(objective: Objective, head: Head, source: Source, batch: Batc
                 f"{source.name} has no targets. Give (x, y); or a `step` function; or, to reconstruct the input with "
                 f"MSELoss, a model whose output, now {output.shape}, has the input's shape, {shape}"
             )
+    check_classes_of_masks(head, source)
     if source.targets is not None:
         targets = gather_evidence(objective, head, source, batch, output).targets
         task = type(head.task)(dataclasses.replace(head.task.evidence, targets=targets))

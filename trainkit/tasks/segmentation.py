@@ -8,6 +8,7 @@ import numpy as np
 from trainkit import nn
 from trainkit.core.dtypes import NDArray, float32, int64
 from trainkit.core.tensor import Tensor, wrap
+from trainkit.data.kinds.masks.legend import IGNORED
 from trainkit.data.labels import values_of_names
 from trainkit.errors import InputError
 from trainkit.support.registry import register
@@ -63,7 +64,10 @@ class Segmentation(LabellingTask):
         if target.ndim == axes and target.shape[axis] > 1:  # one-hot
             takes_labels = isinstance(loss, nn.NLLLoss) and self._has_one_hot_targets
             return wrap(target.numpy().argmax(axis)) if takes_labels else target.to(float32)
-        return (target.squeeze(axis) if target.ndim == axes else target).to(int64)
+        labels = (target.squeeze(axis) if target.ndim == axes else target).to(int64)
+        if loss.ignore_index != IGNORED and "masks" in (self.evidence.preprocessing or {}):  # such as VOC's 255
+            return labels.masked_fill(labels == IGNORED, loss.ignore_index)
+        return labels
 
     def values(self, outputs: NDArray) -> NDArray:
         places = super().values(outputs)

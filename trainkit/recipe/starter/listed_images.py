@@ -21,7 +21,7 @@ from trainkit.support.notices import notify
 _NOT_FOR_TRAINING = re.compile("test|val|submission|readme|licen[cs]e", re.IGNORECASE)
 _FOR_TRAINING = re.compile("train|label", re.IGNORECASE)
 _FOR_OTHER_TABLES = "features", "text"
-_BYTES_TO_LOOK_AT = 4096
+_BYTES_TO_LOOK_AT, _ROWS_TO_LOOK_AT = 4096, 1000
 
 
 class Listing(NamedTuple):
@@ -68,17 +68,18 @@ def _column_of_images(table: Path, options: Settings, is_stated: bool, in_folder
     finder = Finder(table.parent)
     if not (is_stated or _mentions_images(table) or finder.sees_images() or (in_folder and finder.archives())):
         return None
-    cells = training_cells(table, Options(**{key: options.get(key) for key in ("encoding", "header", "sheet")}))
+    how_to_read: Settings = {key: options.get(key) for key in ("target", "encoding", "header", "sheet")}
+    cells = training_cells(table, Options(**how_to_read))
     taken = {loose_name(name) for key in ("target", "drop") for name in options.get(key) or ()}
     samples = {
         name: names
         for name, column in zip(cells.names, cells.columns, strict=True)
-        if name and loose_name(name) not in taken and (names := some_of(column.tolist()[:10_000]))
+        if name and loose_name(name) not in taken and (names := some_of(column[:_ROWS_TO_LOOK_AT].tolist()))
         if 2 * len(set(names)) > len(names)  # labels may be numbers that are files' stems too
     }
     root = options.get("image_root")
     folders = finder.folders if root is None else [finder.folder_at(root), finder.folder_at(os.path.abspath(root))]
-    shares = {name: max(finder.hits(names, f) for f in folders) / len(names) for name, names in samples.items()}
+    shares = {name: _share_found(names, folders, finder) for name, names in samples.items()}
     with_endings = [name for name, names in samples.items() if all(map(is_named_as_image, names))]
     found = [name for name in with_endings if shares[name]] or [name for name in samples if shares[name] > 0.5]
     if found and in_folder and not is_stated and not options.get("target"):
@@ -91,6 +92,12 @@ def _column_of_images(table: Path, options: Settings, is_stated: bool, in_folder
         return with_endings[0]  # opening it says where its files were looked for
     notify(f"{brief(with_endings[0])} names images that are not near {table}. To train on them, give --image-root.")
     return None
+
+
+def _share_found(names: list[str], folders: list[Path], finder: Finder) -> float:
+    """Return the largest share of these names that are images in one of the folders."""
+    likely = (folder for folder in folders if any(finder.may_hold(name, folder) for name in names[::4]))
+    return max((finder.hits(names, folder) for folder in likely), default=0) / len(names)
 
 
 def _the_one(columns: list[str], table: Path) -> str:

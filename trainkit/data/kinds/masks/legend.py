@@ -116,7 +116,7 @@ def infer_legend(masks: Mapping[Path, MaskFacts], ignore: int | str | None, thre
         legend.ignored = code if code in pixels else legend.value_of(code, None)
     legend.values = sorted(pixels.keys() - {legend.ignored})
     if len(legend.values) < 2:
-        besides = f", besides the ignored {name_of(legend.ignored)}" if legend.ignored in pixels else ""
+        besides = f", besides the ignored {name_of(legend.ignored)}" if legend.ignored is not None else ""
         raise InputError(
             f"the masks, such as {next(iter(masks))}, need two values to tell apart, and have "
             f"{f'only {legend.classes[0]}' if legend.values else 'none'}{besides}"

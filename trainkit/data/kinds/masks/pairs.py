@@ -6,8 +6,9 @@ from pathlib import Path
 
 from trainkit.data.image_decoding import image_suffixes
 from trainkit.data.kinds.images.search import entries, files_under
+from trainkit.data.kinds.images.splits import splits_among
 from trainkit.errors import InputError, listing
-from trainkit.support.notices import notify
+from trainkit.support.notices import notify, warn
 
 _ENDINGS = "", "_mask", "_segmentation", "_seg", "_gt", "_label"  # that a mask's stem may add to its image's
 
@@ -25,7 +26,12 @@ def pair_up(images: Path, masks: Path) -> tuple[dict[Path, Path], list[str]]:
     """Return the mask of each image, and a line for each file that has no partner or several."""
     problems: list[str] = []
     by_stem, unused = _by_stem(images, problems), _by_stem(masks, problems)
-    pairs = {}
+    if any(splits_among([entry for entry in entries(images) if entry.is_dir()])[1]):
+        warn(
+            f"{images} has subfolders that are named like splits, and all are read as one data set. To keep them "
+            "apart, give each split an images/ and a masks/ of its own, as in train/images."
+        )
+    pairs: dict[Path, Path] = {}
     for ending in _ENDINGS:
         pairs |= {
             image: unused.pop(stem + ending)

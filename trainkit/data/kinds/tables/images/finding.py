@@ -62,7 +62,7 @@ class Finder:
         return dict(index)
 
     def _index_of_subfolders(self, folder: Path) -> dict[str, list[Path]]:
-        index = defaultdict(list)
+        index: dict[str, list[Path]] = defaultdict(list)
         for entry in _listed(folder) if folder != self.beside else ():  # those beside the table are tried one by one
             for key, paths in self._images_in(folder / entry.name).items() if entry.is_dir() else ():
                 index[key] += paths
@@ -101,6 +101,11 @@ class Finder:
         paths = [self.beside / entry.name for entry in _listed(self.beside) if _ARCHIVES_OF_IMAGES.match(entry.name)]
         return [path for path in paths if is_archive(path) and not (self.beside / path.name.split(".")[0]).is_dir()]
 
+    def may_hold(self, name: str, root: Path) -> bool:
+        """Say quickly whether a name may mean an image in a folder, since a wide table has many columns to try."""
+        key = _key(name.strip())
+        return "/" in key or "\\" in key or key in self._images_in(root) or key in self._images_below(root)
+
     def sees_images(self) -> bool:
         """Say whether there is an image file in any of `folders`, without unpacking archives."""
         return any(map(self._images_in, self._with_subfolders(_subfolders(self.beside))))
@@ -137,7 +142,9 @@ class Finder:
 
     def folder_at(self, relative: str | os.PathLike[str]) -> Path:
         """Return the folder at a path from the table's folder, which may lead into an archive or out of one."""
-        return on_disk(Path(os.path.normpath(os.path.join(os.path.realpath(as_given(str(self.beside))), relative))))
+        if (given := as_given(str(self.beside))) == str(self.beside):
+            return on_disk(self.beside / relative)
+        return on_disk(Path(os.path.normpath(os.path.join(os.path.realpath(given), relative))))
 
 
 def _subfolders(folder: Path) -> list[Path]:

@@ -84,8 +84,9 @@ def images_to_train_on(
 def _root(cells: Cells, column: str, finder: Finder, readings: Sequence[str | os.PathLike[str]]) -> Path:
     names = cells[column].tolist()
     stated = [*map(finder.folder_at, readings[:1]), *(on_disk(Path(reading)) for reading in readings[1:])]
-    best = finder.best_of(stated, some_of(names)) or [None]
-    if root := best[0] if stated else finder.root_for_training(cells.path, names):
+    if best := finder.best_of(stated, some_of(names)):
+        return best[0]
+    if not stated and (root := finder.root_for_training(cells.path, names)):
         return root
     places = " or ".join(dict.fromkeys(map(str, stated))) or f"{finder.beside} or the folders in it"
     raise InputError(
