@@ -77,6 +77,8 @@ def add_table_ensemble(draft: Draft, rows: int, columns: int, has_classes: bool)
     if columns >= 30 and rows < 50 * columns:  # so many columns fit any noise in so few rows
         draft.weight_decay = 1.0
         steps, settings[0] = (steps, "dropout: 0.3") if has_classes else (450, "dropout: 0.15")
+    if rows < 500 and not has_classes:  # smooth curves and strong decay keep it near a linear model
+        draft.weight_decay, most_epochs, settings[1] = 4.0, 60, "bins: 4"
     if columns > 200:  # the embeddings would take most of the time
         settings.append("embedding_dim: 2")
     draft.epochs = min(max(steps // math.ceil(rows / draft.batch_size), fewest_epochs), most_epochs)
