@@ -6,7 +6,7 @@ from trainkit.data.kinds.masks.folder import MaskFolder
 from trainkit.recipe.starter.draft import Draft
 
 _CROP, _SMALLEST_STAGE, _DEEPEST = 128, 8, 4
-_FEWEST_STEPS, _FEWEST_EPOCHS, _MOST_EPOCHS = 600, 20, 100
+_FEWEST_STEPS, _FEWEST_EPOCHS, _MOST_EPOCHS = 360, 20, 100
 _IMBALANCE, _HEAVIEST = 10, 10.0
 
 
