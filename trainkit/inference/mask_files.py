@@ -1,4 +1,4 @@
-"""This module writes a model's masks as PNG files, each in its image's size and in the training masks' values."""
+"""This module brings a model's masks to each image's size, and writes them as PNG in the training masks' values."""
 
 import os
 from collections import Counter
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from trainkit.core.dtypes import NDArray, float32
+from trainkit.core.dtypes import NDArray, float32, int64
 from trainkit.core.tensor import Tensor
 from trainkit.data.inputs import open_inputs
 from trainkit.data.kinds.images.folders import ImageFiles
@@ -30,12 +30,11 @@ def write_masks(trained: TrainedModel, inputs: Any, folder: Path) -> int:
     """Write STEM.png into `folder` for each input, and return their number. One image is in memory at a time."""
     if not trained.gives_masks:
         raise InputError(f"-o takes a .csv or .npy file, got {folder}. A folder is for a model that gives masks")
-    for step in unwrapped(trained.transforms):
-        if getattr(step, "_moves_pixels", False) and not isinstance(step, Resize):
-            raise InputError(
-                f"the run's {type(step).__name__} changes which part of an image the model sees, so its masks would "
-                "not fit the images. Train with Resize alone in data.transforms, or write -o FILE.npy"
-            )
+    if (step := _reframing_step(trained)) is not None:
+        raise InputError(
+            f"the run's {type(step).__name__} changes which part of an image the model sees, so its masks would "
+            "not fit the images. Train with Resize alone in data.transforms, or write -o FILE.npy"
+        )
     sources = open_inputs(inputs, trained.preprocessing, trained.input_shape, trained.objective.batch_form)
     destinations = _destinations(sources, folder)
     remaining, legend = iter(destinations), legend_of(trained.preprocessing)
@@ -50,6 +49,28 @@ def write_masks(trained: TrainedModel, inputs: Any, folder: Path) -> int:
                 scores = scores[: len(legend.values)]  # a model may have outputs to spare
             _save(picture(_labels(scores, _own_size(source, index))), next(remaining))
     return len(destinations)
+
+
+def masks_at_own_sizes(trained: TrainedModel, sources: list[Source], outputs: Any) -> list[NDArray] | None:
+    """Return each input's classes at its own size, as `write_masks` finds them.
+
+    Return None unless the model was trained on a folder of masks, and sees the whole of each image.
+    """
+    legend = legend_of(trained.preprocessing)
+    if legend is None or not trained.gives_masks or _reframing_step(trained) is not None:
+        return None
+    task = trained.task((), outputs.shape[1:])
+    if outputs.ndim not in (3, 4) or not isinstance(task, Segmentation) or task.evidence.class_axis != 1:
+        return None
+    sizes = (_own_size(source, index) for source in sources for index in range(len(source)))
+    planes = (_planes(output, task)[: len(legend.values)] for output in outputs)
+    return [_labels(scores, size).astype(int64) for scores, size in zip(planes, sizes, strict=True)]
+
+
+def _reframing_step(trained: TrainedModel) -> Any:
+    """Return the run's first transform that moves pixels and is no Resize, or None."""
+    moving = (step for step in unwrapped(trained.transforms) if getattr(step, "_moves_pixels", False))
+    return next((step for step in moving if not isinstance(step, Resize)), None)
 
 
 def _destinations(sources: list[Source], folder: Path) -> list[Path]:
@@ -76,7 +97,7 @@ def _destinations(sources: list[Source], folder: Path) -> list[Path]:
 
 
 def _scores(trained: TrainedModel, loader: Loader, index: int) -> NDArray:
-    """Return one sample's scores (classes, H, W). A lone score is above 0 where it means the second class."""
+    """Return one sample's scores (classes, H, W)."""
     objective = trained.objective
     with dry_run(objective.model):
         output = objective.predicted(objective.forward(loader.load(np.array([index])).inputs))
@@ -85,7 +106,12 @@ def _scores(trained: TrainedModel, loader: Loader, index: int) -> NDArray:
     task = trained.task((), output.shape[1:])
     if not isinstance(task, Segmentation) or task.evidence.class_axis != 1:
         raise InputError("the model's output does not have its classes first; write -o FILE.npy")
-    scores = output.numpy().astype(float32).reshape(-1, *output.shape[-2:])
+    return _planes(output.numpy(), task)
+
+
+def _planes(output: NDArray, task: Segmentation) -> NDArray:
+    """Return one sample's output as (classes, H, W). A lone score is above 0 where it means the second class."""
+    scores = output.astype(float32).reshape(-1, *output.shape[-2:])
     return scores if len(scores) > 1 else scores - float32.type(task.threshold)
 
 

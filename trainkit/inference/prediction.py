@@ -12,6 +12,7 @@ from trainkit.data.kinds.tables.formats.frames import index_of
 from trainkit.data.sources import Source
 from trainkit.errors import InputError
 from trainkit.inference.assessment import assess
+from trainkit.inference.mask_files import masks_at_own_sizes
 from trainkit.inference.results import Prediction, Predictions
 from trainkit.inference.trained_model import TrainedModel
 from trainkit.support.nested import from_paths, leaves_by_path, map_leaves
@@ -36,8 +37,11 @@ class Predictor:
         `inputs` may also be an array or a DataFrame, or a dict or a tuple of arrays for a model with several inputs.
         Paths lead to images, folders of them, tables, .npz or .npy files, and may have the wildcards * and ?.
         """
-        found = self._predict(self._open(inputs))
+        sources = self._open(inputs)
+        found = self._predict(sources)
         found._index = index_of(inputs)
+        if (masks := masks_at_own_sizes(self._trained, sources, found.outputs)) is not None:
+            found._take_masks(masks)
         return found
 
     def evaluate(self, data: Any = None) -> dict[str, Any]:

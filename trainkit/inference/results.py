@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from trainkit.core.dtypes import NDArray
+from trainkit.data.labels import values_of_names
 from trainkit.errors import InputError
 from trainkit.support.extras import import_extra
 from trainkit.support.nested import Nested, Path, from_paths, leaves_by_path, name_of_path
@@ -28,6 +29,7 @@ class Predictions(list[Prediction]):
     """
 
     _index: Any = None  # that of the pandas DataFrame that was predicted
+    _masks: Sequence[NDArray] = ()  # each input's classes at its own size
 
     def __init__(
         self, rows: Iterable[Prediction], outputs: Nested, tasks: Mapping[Path, Task], quantities: Sequence[str] = ()
@@ -38,6 +40,14 @@ class Predictions(list[Prediction]):
 
     def _for_each_output(self, read: Callable[[Task, NDArray], Any]) -> Any:
         return from_paths({path: read(self._tasks[path], rows) for path, rows in leaves_by_path(self.outputs).items()})
+
+    def _take_masks(self, masks: Sequence[NDArray]) -> None:
+        """Put each input's classes at its own size in the place of those at the model's."""
+        self._masks = masks
+        self[:] = [row._replace(label=mask) for row, mask in zip(self, masks, strict=True)]
+        by_class = values_of_names(self.classes)
+        values = [by_class[mask] for mask in masks]
+        self.values = np.stack(values) if len({mask.shape for mask in masks}) == 1 else values
 
     @property
     def labels(self) -> list[Any]:
@@ -81,7 +91,7 @@ class Predictions(list[Prediction]):
             task, prefix = self._tasks[path], column_prefix(path)
             labels, confidences = zip(*task.decode(outputs), strict=True)
             values = task.values(outputs)
-            columns[f"{prefix}label"] = values if values.ndim == 1 else list(labels)
+            columns[f"{prefix}label"] = values if values.ndim == 1 else list(self._masks or labels)
             columns[f"{prefix}confidence"] = np.array(confidences, np.float64)
         return pandas.DataFrame(columns | self._probability_columns(), self._index)
 
