@@ -9,6 +9,7 @@ import pytest
 from PIL import Image, ImageFilter
 
 import trainkit as tk
+from trainkit.data.kinds import MaskKind
 from trainkit.data.kinds.masks.legend import IGNORED
 from trainkit.data.loader import Loader
 from trainkit.errors import InputError
@@ -149,6 +150,41 @@ def test_from_init_to_masks_at_each_inputs_own_size(trainkit):
         assert (np.asarray(mask.convert("RGB")) == COLOURS[blocks(20, (40, 28))]).all(-1).mean() > 0.7
     shutil.copy("new/masks/20.png", "new/images")
     assert "several inputs" in trainkit("predict", "model.safetensors", "new/images", "-o", "out", code=2).err
+
+
+@pytest.mark.parametrize(("outputs", "loss", "classes"), [(3, "CrossEntropyLoss", 3), (1, "BCEWithLogitsLoss", 2)])
+def test_a_predictor_gives_the_masks_that_are_written(trainkit, outputs, loss, classes):
+    save("data", lambda labels: Image.fromarray(labels * 100), classes=classes)
+    Path("recipe.yaml").write_text(ONE_LAYER.format(outputs=outputs, loss=loss))
+    trainkit("fit", "recipe.yaml", "data.transforms=[{type: Resize, size: [8, 8]}]", "--out", "run")
+    save("new", numbers=[1], size=(40, 28)), save("new", numbers=[2], size=(12, 20))
+    trainkit("predict", "run", "new/images", "-o", "out")
+    predictor = tk.Predictor("run")
+    written = [np.asarray(Image.open(f"out/{number}.png")).tolist() for number in (1, 2)]
+    assert [mask.tolist() for mask in predictor("new/images").values] == written
+    found = predictor(Path("new/images/1.bmp").read_bytes())
+    assert found.values.tolist() == written[:1]
+    assert found.labels[0].shape == found.to_pandas()["label"][0].shape == (40, 28)
+
+
+@pytest.mark.parametrize("from_python", [False, True])
+def test_a_run_that_took_images_and_masks_for_classes_resumes_so(trainkit, monkeypatch, capsys, from_python):
+    save("data")
+    Path("r.yaml").write_text("data: {train: data, val: 0.25}\nmodel: [Flatten, {type: Linear, out_features: 2}]")
+
+    def fit(out, epochs, resume=False):
+        if not from_python:
+            return trainkit("fit", "r.yaml", f"fit.epochs={epochs}", "--out", out, *["--resume"] * resume).err
+        tk.manual_seed(0)
+        model = tk.nn.Sequential(tk.nn.Flatten(), tk.nn.Linear(256, 2))
+        tk.Trainer(model, "CrossEntropyLoss", "adam", out=out).fit("data", val=0.25, epochs=epochs, resume=resume)
+        return capsys.readouterr().err
+
+    with monkeypatch.context() as as_in_the_first_release:
+        as_in_the_first_release.setattr(MaskKind, "recognises", lambda *arguments: False)
+        fit("whole", 2), fit("half", 1)
+    assert "takes the folders images and masks for classes" in fit("half", 2, resume=True)
+    assert Path("half/metrics.csv").read_text() == Path("whole/metrics.csv").read_text()
 
 
 def test_all_faulty_files_are_named_at_once(trainkit):

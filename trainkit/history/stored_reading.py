@@ -1,21 +1,45 @@
-"""A resumed run keeps the columns and classes that it began with, even where a new run would infer others."""
+"""A resumed run keeps the kind, columns and classes that it began with, even where a new run would infer others."""
 
 import contextlib
 import functools
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from trainkit.checkpoint.file import Checkpoint
 from trainkit.checkpoint.folder import checkpoints_in
-from trainkit.data.kinds import kind_of_model
+from trainkit.data.batch_form import BatchForm
+from trainkit.data.kinds import DataKind, ImageKind, MaskKind, kind_of_model
 from trainkit.data.kinds.images.splits import SplitsAsClasses
 from trainkit.data.kinds.tables.interpreting import NothingToLearnFrom
 from trainkit.data.kinds.tables.table import Table
+from trainkit.data.opening import as_location, as_source, kind_to_train_on, not_empty
 from trainkit.data.sources import Source
 from trainkit.data.sources.samples import named_sources_in
 from trainkit.distributed import world
 from trainkit.errors import InputError
+from trainkit.support.notices import warn
+
+
+def kind_as_run_did(kind: DataKind, resumed: Any) -> DataKind:
+    """Return the kind that the run at `resumed` took its data for. The first release knew no masks."""
+    if not (resumed and isinstance(kind, MaskKind)):
+        return kind
+    stored = world().from_first(lambda: _stored_facts(resumed))
+    if not isinstance(kind_of_model(stored.get("preprocessing")), ImageKind):
+        return kind
+    warn("this run takes the folders images and masks for classes. To learn the masks, start anew with `init`.")
+    return ImageKind()
+
+
+def as_source_of_run(data: Any, form: BatchForm, resumed: Any) -> Source:
+    """Open what a Python caller gives to train on, as the run at `resumed` did."""
+    if not isinstance(data, str | os.PathLike):
+        return open_as_run_did(lambda: as_source(data, form), resumed)
+    location = as_location(data)
+    kind = kind_as_run_did(kind_to_train_on(location), resumed)
+    return open_as_run_did(lambda: not_empty(kind.open(location, kind.default_settings())), resumed)
 
 
 def open_as_run_did(open_source: Callable[[], Source], resumed: Any) -> Source:

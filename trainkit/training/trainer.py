@@ -16,7 +16,7 @@ from trainkit.data.kinds.tables.formats import is_frame
 from trainkit.data.kinds.tables.reading import rescaled
 from trainkit.data.kinds.tables.table import Table
 from trainkit.data.loader import Loader
-from trainkit.data.opening import as_source, as_source_like
+from trainkit.data.opening import as_source_like
 from trainkit.data.sources import Source
 from trainkit.data.splitting import split
 from trainkit.data.transforms.base import checked_transforms
@@ -29,7 +29,7 @@ from trainkit.evaluation.training_inputs import compare_with_training
 from trainkit.history.outside import state as outside
 from trainkit.history.saver import refuse_used_folder
 from trainkit.history.scores import History
-from trainkit.history.stored_reading import open_as_run_did
+from trainkit.history.stored_reading import as_source_of_run
 from trainkit.nn.module import Module
 from trainkit.run.callbacks import CallbackList
 from trainkit.run.record import RecipeOrigin, Run, merge_scores, warn_of_missing_metrics
@@ -343,7 +343,7 @@ class Trainer:
         self, train: Any, val: Any, sample_weight: Any, resume: Any
     ) -> tuple[Source, Source | None]:
         form, resumed = self._objective.batch_form, self.out if resume is True else resume
-        train = open_as_run_did(lambda: as_source(with_tuples_for_lists(train, form), form), resumed)
+        train = as_source_of_run(with_tuples_for_lists(train, form), form, resumed)
         if sample_weight is not None:
             train = Weighted(train, sample_weight)
             if not train.weights.any():

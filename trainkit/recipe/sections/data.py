@@ -24,7 +24,7 @@ from trainkit.data.transforms import Compose, RandomApply, RandomChoice, RandomO
 from trainkit.data.transforms.applying import with_augmentation
 from trainkit.data.transforms.base import refuse_channels_last
 from trainkit.errors import InputError, brief
-from trainkit.history.stored_reading import open_as_run_did
+from trainkit.history.stored_reading import kind_as_run_did, open_as_run_did
 from trainkit.recipe.components import Component, Components
 from trainkit.recipe.sections.held_out import apply_split_rule, check_test_data
 from trainkit.recipe.sections.settings import Data
@@ -108,11 +108,11 @@ def _open_sources(data: RecipeData, document: Document, resumed: Checkpoint | Pa
             given = _location(text, part, document)
             data.filled[part] = given if isinstance(given, str) else os.path.abspath(given)
             location = opening.as_location(given)
-            kind = (
-                opening.kind_to_train_on(location, lists_images=data.filled["image"] is not None)
-                if train is None
-                else opening.kind_for_model(location, train.preprocessing)
-            )
+            if train is None:
+                kind = opening.kind_to_train_on(location, lists_images=data.filled["image"] is not None)
+                kind = kind_as_run_did(kind, resumed)
+            else:
+                kind = opening.kind_for_model(location, train.preprocessing)
             if (tokenizer := data.filled["tokenizer"]) and not hub.is_on_hub(tokenizer):
                 data.filled["tokenizer"] = os.path.abspath(document.path(tokenizer, ("data", "tokenizer")))
             own = {name: data.filled[name] for name in kind.keys}
