@@ -153,7 +153,7 @@ class guarding:
 
 def _may_draw(thread: threading.Thread) -> bool:
     """Return whether this is a thread of the program's other than the present one."""
-    is_ours = thread.name.startswith(("trainkit-", "tqdm_monitor")) or thread.name.endswith("(_serve)")  # kernels'
+    is_ours = thread.name.startswith(("trainkit-", "tqdm_monitor"))
     return thread is not threading.current_thread() and not is_ours
 
 

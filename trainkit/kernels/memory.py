@@ -81,7 +81,7 @@ class BufferPool:
     def take(self, shape: Shape, dtype: np.dtype[Any], size: int) -> NDArray:
         with self._lock:
             for block in self._fitting.get(size) or self._find_fitting(size):
-                if block.references() == self._IDLE:
+                if sys.getrefcount(block.memory) == self._IDLE:  # `references`, without the cost of a call
                     break
             else:
                 block = self._grow(size)

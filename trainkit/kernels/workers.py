@@ -7,6 +7,7 @@ started. So a sleeping or descheduled worker delays nobody. Idle workers poll br
 
 import atexit
 import ctypes
+import functools
 import os
 import threading
 
@@ -137,7 +138,8 @@ class Team:
         self._threads: list[threading.Thread] = []
         try:
             for worker in range(1, size):
-                thread = threading.Thread(target=self._serve.entry_point, args=(self.address, worker), daemon=True)
+                serve = functools.partial(self._serve.entry_point, self.address, worker)
+                thread = threading.Thread(target=serve, name=f"trainkit-kernels-{worker}", daemon=True)
                 thread.start()
                 self._threads.append(thread)
         except BaseException:

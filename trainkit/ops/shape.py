@@ -85,10 +85,11 @@ class Split(MultiOutputOp):
 
     def backward(self, grads: list[NDArray | None]) -> Gradients:
         out = layout.empty_in_order(self.input_shape, layout.canonical_order(len(self.input_shape)))
-        out.fill(0)
         used = [(key, grad) for key, grad in zip(self.keys, grads, strict=True) if grad is not None]
+        if sum(grad.size for _, grad in used) < out.size:
+            out.fill(0)
         for key, grad in used:
-            out[key] = grad
+            layout.copy_into(out[key], grad)
         if len(used) > 1:
             out += 0  # turns -0.0 into 0.0, for the same bits as the sum of each part's own `Index` gradient
         return (out,)
