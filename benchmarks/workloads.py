@@ -1,6 +1,7 @@
 """Models and jobs that trainkit and PyTorch both build from the same description."""
 
 import contextlib
+import functools
 import importlib
 import itertools
 from collections.abc import Callable
@@ -140,16 +141,24 @@ UNTUNED = {
     "layernorm": Workload((200, 300), _normalized_dense(300, 520, 520, 130, norm="LayerNorm", activation="GELU")),
     "tabular": Workload((96, 23), _normalized_dense(23, 100, 60, norm="BatchNorm1d", activation="ReLU")),
 }
+
+
+def _of_tokens(shape: tuple[int, int], model: Callable[..., Any], **settings: Any) -> Workload:
+    return Workload(shape, functools.partial(model, **settings), takes_tokens=True)
+
+
 SEQUENCES = {
-    "gpt": Workload((12, 64), gpt(128, 4, 4), True),
-    "long_gpt": Workload((4, 512), gpt(192, 6, 2), True),
-    "encoder": Workload((16, 128), classifier(256, 256, 2, "TransformerEncoderLayer", 8, 512), True),
-    "lstm": Workload((32, 80), classifier(128, 128, 1, "LSTM", 128, 2), True),
-    "gru": Workload((32, 80), classifier(128, 256, 1, "GRU", 128, bidirectional=True), True),
-    "narrow_gpt": Workload((20, 37), gpt(72, 3, 3), True),
-    "wide_gpt": Workload((3, 200), gpt(384, 4, 2), True),
-    "wide_lstm": Workload((20, 35), classifier(200, 500, 1, "LSTM", 500), True),
-    "small_lstm": Workload((6, 150), classifier(24, 100, 1, "LSTM", 50, bidirectional=True), True),
+    "gpt": _of_tokens((12, 64), gpt, width=128, heads=4, depth=4),
+    "long_gpt": _of_tokens((4, 512), gpt, width=192, heads=6, depth=2),
+    "encoder": _of_tokens(
+        (16, 128), classifier, layer="TransformerEncoderLayer", sizes=(256, 8, 512), features=256, copies=2
+    ),
+    "lstm": _of_tokens((32, 80), classifier, layer="LSTM", sizes=(128, 128, 2), features=128),
+    "gru": _of_tokens((32, 80), classifier, layer="GRU", sizes=(128, 128), features=256, bidirectional=True),
+    "narrow_gpt": _of_tokens((20, 37), gpt, width=72, heads=3, depth=3),
+    "wide_gpt": _of_tokens((3, 200), gpt, width=384, heads=4, depth=2),
+    "wide_lstm": _of_tokens((20, 35), classifier, layer="LSTM", sizes=(200, 500), features=500),
+    "small_lstm": _of_tokens((6, 150), classifier, layer="LSTM", sizes=(24, 50), features=100, bidirectional=True),
 }
 MODELS |= UNTUNED | SEQUENCES
 

@@ -33,8 +33,10 @@ class Task(NamedTuple):
 TASKS = {
     "demo": Task("train a small AlexNet", (), [Command(("trainkit", "fit", "recipes/demo.yaml", "--resume"))]),
     "test": Task("run the quick tests", ("test",), [Command((*_PYTEST, "-m", "not slow"))]),
-    "test-slow": Task("run the tests that start processes", ("test",), [Command((*_PYTEST, "-m", "slow"))]),
-    "test-peer": Task("compare with PyTorch", ("test", "peer"), [Command(("pytest", "-q", "tests/peer"))]),
+    "test-slow": Task(
+        "run the long tests, and those that start processes", ("test",), [Command((*_PYTEST, "-m", "slow"))]
+    ),
+    "test-peer": Task("compare with PyTorch", ("test", "peer"), [Command((*_PYTEST, "tests/peer"))]),
     "lint": Task(
         "check style, types and imports",
         ("lint",),

@@ -13,6 +13,8 @@ from tests.support import write_tiny_project
 from trainkit.checkpoint import file
 from trainkit.cli import main
 
+pytestmark = pytest.mark.slow
+
 LAST = Path("run/checkpoints/last.safetensors")
 SURPRISES = [None, True, -1, 0, 3, 2**70, 1e300, "", "../outside", "\x1b[2J", [], [[]], {}, {"ref": 0}, {"ref": 5}]
 SURPRISES += [{"float": "nan"}, {"tuple": [1]}, {"array": ["model.0.bias"]}, {"library": ["os", "abort"]}]

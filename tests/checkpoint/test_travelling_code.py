@@ -12,6 +12,8 @@ from tests.checkpoint.objects.support import python, write
 from tests.support import write_tiny_project
 from tests.training.support import fit, kept, make_trainer, small_model, weights
 
+pytestmark = pytest.mark.slow
+
 FILES = {
     "helpers.py": """
         GAIN = 1.5

@@ -82,6 +82,7 @@ CASES = (
     + [(text, (4,)) for text in ON_VECTORS]
 )
 MODELS = [item for item in map(vars(tk.models).get, tk.models.__all__) if isinstance(item, type)]
+NOT_FOR_IMAGES = "Bert", "TableEnsemble", "WordBag"  # each is exported by a test of its own
 SMALL_MODELS = {"AlexNet": (3, 63, 63), "LeNet": None}
 
 
@@ -112,7 +113,9 @@ def test_bert(tmp_path):
     assert_exports(with_used_weights(model), (5,), tmp_path, rows=9)
 
 
-@pytest.mark.parametrize("cls", [cls for cls in MODELS if cls is not tk.models.Bert], ids=lambda cls: cls.__name__)
+@pytest.mark.parametrize(
+    "cls", [cls for cls in MODELS if cls.__name__ not in NOT_FOR_IMAGES], ids=lambda cls: cls.__name__
+)
 def test_model(cls, tmp_path):
     model, shape = cls(num_classes=5), SMALL_MODELS.get(cls.__name__, (3, 32, 32))
     if cls.__name__ in ("AlexNet", "VGG"):  # their 4096-wide layers would make files of hundreds of megabytes

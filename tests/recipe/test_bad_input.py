@@ -148,6 +148,7 @@ def test_training_must_fit_in_memory(refusal, monkeypatch, limit, message):
     assert re.match(f"error: recipe.yaml:{message}", refusal())
 
 
+@pytest.mark.slow
 def test_any_value_at_any_key_assembles_or_raises_a_recipe_error(project):
     keys = """seed model model.type model.layers model.layers.0 model.layers.0.stride model.layers.0.padding
         model.layers.1.momentum model.layers.2.repeat model.layers.2.layers model.layers.4.start_dim data data.train

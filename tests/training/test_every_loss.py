@@ -6,6 +6,7 @@ import pytest
 import trainkit as tk
 import trainkit.nn.functional as F
 from trainkit import nn, optim
+from trainkit.checkpoint.folder import open_checkpoint
 
 X = np.random.default_rng(0).standard_normal((12, 4)).astype(np.float32)
 YES = (X[:, :3] > 0).astype(np.float32)
@@ -44,20 +45,20 @@ LOSSES = {
 }
 
 
-def after_one_step(text, *columns):
+def after_one_step(text, *columns, out=None):
     model = Ending(LOSSES[text][0])
-    trainer = tk.Trainer(model, eval(text, vars(nn)), optim.SGD(model.parameters(), 0.5), verbose=False)
+    trainer = tk.Trainer(model, eval(text, vars(nn)), optim.SGD(model.parameters(), 0.5), out=out, verbose=False)
     trainer.fit(columns, epochs=1, batch_size=len(columns[0]), **({"micro_batch_size": 5} if len(columns) > 2 else {}))
     return model.layer.weight.numpy(), trainer
 
 
 @pytest.mark.parametrize("text", LOSSES)
-def test_weighted_micro_batches_step_as_one_batch_of_repeated_samples(text):
+def test_weighted_micro_batches_step_as_one_batch_of_repeated_samples(text, tmp_path):
     end, targets, task = LOSSES[text]
     counts = np.arange(12) % 3
     repeated, _ = after_one_step(text, X.repeat(counts, 0), targets.repeat(counts, 0))
-    weighted, trainer = after_one_step(text, X, targets, counts.astype(np.float32))
-    assert trainer._objective.heads[0].task.name == task
+    weighted, _ = after_one_step(text, X, targets, counts.astype(np.float32), out=tmp_path)
+    assert open_checkpoint(tmp_path).metadata["about"]["task"] == task
     np.testing.assert_allclose(weighted, repeated, atol=1e-6)
     assert not np.allclose(weighted, Ending(end).layer.weight.numpy(), atol=1e-3)
 

@@ -44,10 +44,10 @@ def zero_(target: Tensor) -> Tensor:
 @public("Tensor")
 def uniform_(target: Tensor, low: float = 0.0, high: float = 1.0, *, generator: Generator | None = None) -> Tensor:
     """Fill this tensor with numbers drawn uniformly between `low` and `high`, and return it."""
-    return copy_(target, wrap((generator or rng()).uniform(low, high, target.shape)))
+    return copy_(target, wrap((generator or rng()).uniform(float(low), float(high), target.shape)))
 
 
 @public("Tensor")
 def normal_(target: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Generator | None = None) -> Tensor:
     """Fill this tensor with numbers drawn from a normal distribution, and return it."""
-    return copy_(target, wrap((generator or rng()).normal(mean, std, target.shape)))
+    return copy_(target, wrap((generator or rng()).normal(float(mean), float(std), target.shape)))

@@ -17,11 +17,12 @@ from trainkit.support.arguments import parameters_of
 REQUIRED = {
     **dict.fromkeys(["in_features", "in_channels", "num_features", "num_channels", "num_embeddings"], 4),
     **dict.fromkeys(["out_features", "out_channels", "embedding_dim", "normalized_shape", "size"], 6),
-    **dict.fromkeys(["kernel_size", "output_size", "num_groups", "mean", "std"], 2),
+    **dict.fromkeys(["bits", "sharpness_factor", "output_size", "num_groups", "mean", "std"], 2),
     **dict.fromkeys(["dim", "padding", "degrees"], 1),
     **dict.fromkeys(["input_size", "hidden_size", "max_length", "embed_dim", "num_heads", "d_model", "nhead"], 2),
     **dict.fromkeys(["in1_features", "in2_features", "upscale_factor", "downscale_factor", "groups"], 2),
     **dict.fromkeys(["norm_type", "threshold", "value"], 2.0),
+    "kernel_size": 3,
     "num_layers": 2,
     "encoder_layer": nn.TransformerEncoderLayer(2, 2, 3),
     "decoder_layer": nn.TransformerDecoderLayer(2, 2, 3),

@@ -9,6 +9,8 @@ import pytest
 
 from tests.checkpoint.objects.support import python, write
 
+pytestmark = pytest.mark.slow
+
 PROJECT = {
     "train.py": """
         from __future__ import annotations

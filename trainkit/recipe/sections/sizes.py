@@ -81,13 +81,13 @@ def _check_rank(component: Component, spec: InputSpec, shape: Shape) -> None:
 
 
 def _relatives_taking(layer: Any, rank: int) -> list[type]:
-    """Return the layers with this one's bases that take batches of that rank, such as Conv2d for Conv1d."""
+    """Return the layers with this one's bases that take that rank as (N, C, ...), such as Conv2d for Conv1d."""
 
     def shared_bases(cls: type) -> set[type]:
         return {base for base in cls.__mro__ if not kind_of(base)} - set(nn.Module.__mro__)
 
     family = [cls for cls in classes_of("layer") if shared_bases(cls) and shared_bases(cls) == shared_bases(layer)]
-    return [cls for cls in family if (spec := input_spec_of(cls)) and rank in spec.batch_ranks]
+    return [cls for cls in family if (spec := input_spec_of(cls)) and spec.ranks.get(rank, "").startswith("(N, C")]
 
 
 def _check_size(component: Component, spec: InputSpec, shape: Shape) -> None:

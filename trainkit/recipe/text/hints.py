@@ -17,7 +17,11 @@ def meant_by(name: str, choices: Collection[str]) -> str | None:
     if ours := our_name_for(name, choices):
         return ours
     longer = [choice for choice in choices if len(word) > 2 and choice.lower().startswith(word)]
-    return longer[0] if len(longer) == 1 else closest(name, choices)
+    shortest = min(longer, key=len, default="")
+    # "cosine" stands for CosineAnnealingLR, of which the other schedules that start so are variants.
+    if longer and all(choice.startswith(shortest.removesuffix("LR")) for choice in longer):
+        return shortest
+    return closest(name, choices)
 
 
 def nearest(name: str, choices: Collection[str], after_list: str = "") -> str:
