@@ -162,3 +162,15 @@ def test_init_recommends_pretrained_weights_for_few_photos(trainkit, side, is_re
     assert ("--pretrained" in trainkit("init", "a.zip").err) == is_recommended
     assert "--pretrained" not in trainkit("init", "a.zip", "--pretrained", "-o", "tuned.yaml").err
     assert ("trainable: [layer4, fc]" in Path("tuned.yaml").read_text()) == is_recommended
+
+
+@pytest.mark.parametrize("data", ["target: label", "target: label, text: words"])
+def test_an_archive_of_one_table_stands_for_it(trainkit, data):
+    Path("rows.csv").write_text("words,label\n" + "good film,yes\nbad film,no\n" * 6)
+    pack("rows.csv.zip", {"rows.csv": Path("rows.csv").read_bytes()})
+    model = "WordBag" if "text" in data else "[{type: Linear, out_features: 2}]"
+    Path("r.yaml").write_text(f"data: {{train: rows.csv.zip, val: 0.3, {data}}}\nmodel: {model}\nfit: {{epochs: 1}}")
+    trainkit("fit", "r.yaml", "--out", "run")
+    assert json.loads(trainkit("evaluate", "run", "--json").out)["samples"] == 4
+    assert np.array_equal(tk.predict("run", "rows.csv.zip").outputs, tk.predict("run", "rows.csv").outputs)
+    assert tk.data.read_table("rows.csv.zip").fingerprint() == tk.data.read_table("rows.csv").fingerprint()

@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 
 from trainkit.core.tensor import Tensor
-from trainkit.data.archives import on_disk
 from trainkit.data.batch_form import BatchForm
 from trainkit.data.kinds import ArrayKind, DataKind, ImageKind, ListedImageKind, TableKind, kind_at, kind_of_model
 from trainkit.data.kinds.arrays.kind import BUILT_IN_NAMES
 from trainkit.data.kinds.base import Location, Preprocessing
 from trainkit.data.kinds.listed_images.later_tables import images_like
-from trainkit.data.kinds.tables.formats import is_frame
+from trainkit.data.kinds.tables.formats import is_frame, unpacked
 from trainkit.data.kinds.tables.formats.records import are_records, record_cells
 from trainkit.data.kinds.tables.reading import read_table, read_table_like
 from trainkit.data.kinds.tables.text.strings import open_strings
@@ -53,7 +52,7 @@ def as_source(data: Any, form: BatchForm | None = None) -> Source:
         notify(f"The DataFrame's target is {target}. For another, give tk.data.read_table(frame, target=...).")
     elif isinstance(data, np.ndarray | Tensor | dict):
         source = Arrays(data)
-    elif data and isinstance(data, tuple):
+    elif isinstance(data, tuple) and data:
         source = Arrays(*(data if form is None or form.has_step else _with_float_weights(data)))
     elif isinstance(data, list) and _are_columns(data):
         raise InputError("a list is read as samples, and this one seems to hold x and y; give a tuple: (x, y)")
@@ -142,7 +141,7 @@ def as_location(given: str | os.PathLike[str]) -> Location:
     path = Path(given)
     if given in BUILT_IN_NAMES:
         return str(given)
-    if os.path.exists(path := on_disk(path)):
+    if os.path.exists(path := unpacked(path)):
         return path
     if re.fullmatch(r"[\w-]+:\w*|(fashion|mnist)[\w-]*", path.name, re.IGNORECASE):
         raise InputError(f"there is no data set named {brief(path.name)}. {suggestion(path.name, BUILT_IN_NAMES)}")

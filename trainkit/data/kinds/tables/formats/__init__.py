@@ -8,7 +8,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from trainkit.data.archives import on_disk
+from trainkit.data.archives import is_archive, on_disk
 from trainkit.data.kinds.tables import cells
 from trainkit.data.kinds.tables.cells import Cells
 from trainkit.data.kinds.tables.formats import frames, workbooks
@@ -16,11 +16,21 @@ from trainkit.data.kinds.tables.formats.frames import is_frame
 from trainkit.errors import InputError
 from trainkit.support.advice import data_setting
 
-__all__ = ["SUFFIXES", "TableData", "is_frame", "open_cells", "refuse_unused"]
+__all__ = ["SUFFIXES", "TableData", "is_frame", "open_cells", "refuse_unused", "unpacked"]
 
 TableData = Any
 """This is the path of a table's file, or a DataFrame."""
 SUFFIXES = (*cells.SUFFIXES, *workbooks.SUFFIXES, *frames.PARQUET_SUFFIXES)
+
+
+def unpacked(path: Path) -> Path:
+    """Return the place from which a path is read. An archive that holds nothing but a table stands for that table."""
+    place = on_disk(path)
+    if place != path and place.is_dir() and is_archive(on_disk(path.parent) / path.name):
+        inside = list(place.iterdir())
+        if len(inside) == 1 and inside[0].suffix.lower() in SUFFIXES and inside[0].is_file():
+            return inside[0]
+    return place
 
 
 def _suffix(data: TableData) -> str:
@@ -54,16 +64,17 @@ def open_cells(
         return data
     if not isinstance(data, str | os.PathLike):
         raise InputError(f"a table is a file's path, or a pandas or Polars DataFrame; got {type(data).__name__}")
-    path = on_disk(Path(data))
-    if has_own_names(data):
+    path = unpacked(Path(data))
+    if has_own_names(path):
         return frames.parquet_cells(path)
-    if is_workbook(data):
+    if is_workbook(path):
         return workbooks.sheet_cells(path, sheet, expected, known, header, to_predict)
     return cells.read_cells(path, expected, known, encoding, header, to_predict, text)
 
 
 def refuse_unused(data: TableData, encoding: str | None, header: bool | None, sheet: str | None) -> None:
     """Refuse the settings of a training table that its format has no use for."""
+    data = unpacked(Path(data)) if isinstance(data, str | os.PathLike) else data
     unused = {
         "sheet": sheet is not None and not is_workbook(data),
         "encoding": encoding is not None and (has_own_names(data) or is_workbook(data)),

@@ -8,6 +8,7 @@ from typing import Any
 import narwhals.dependencies
 import numpy as np
 
+from trainkit.data.archives import is_archive
 from trainkit.data.kinds.tables.cells import TEXT
 from trainkit.data.kinds.tables.formats import SUFFIXES
 from trainkit.data.kinds.tables.text.table import TextTable, holds_text
@@ -47,4 +48,5 @@ def _names_table(item: Any) -> bool:
     """Say whether this is a table's path. One that is mistyped counts, lest it be scored as a text in silence."""
     if not isinstance(item, str):
         return isinstance(item, os.PathLike)
-    return Path(item).suffix.lower() in SUFFIXES and (len(item.split()) == 1 or os.path.isfile(item))
+    is_named_so = Path(item).suffix.lower() in SUFFIXES or is_archive(Path(item))
+    return is_named_so and (len(item.split()) == 1 or os.path.isfile(item))
