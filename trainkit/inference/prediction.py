@@ -8,7 +8,7 @@ import numpy as np
 from trainkit.checkpoint.folder import BEST, PathLike, open_checkpoint
 from trainkit.core.dtypes import NDArray
 from trainkit.data.inputs import open_inputs
-from trainkit.data.kinds.tables.formats.frames import index_of
+from trainkit.data.kinds.tables.formats.frames import index_of, with_row_as_dict
 from trainkit.data.sources import Source
 from trainkit.errors import InputError
 from trainkit.inference.assessment import assess
@@ -37,6 +37,7 @@ class Predictor:
         `inputs` may also be an array or a DataFrame, or a dict or a tuple of arrays for a model with several inputs.
         Paths lead to images, folders of them, tables, .npz or .npy files, and may have the wildcards * and ?.
         """
+        inputs = with_row_as_dict(inputs, _input_columns(self._trained.preprocessing or {}))
         sources = self._open(inputs)
         found = self._predict(sources)
         found._index = index_of(inputs)
@@ -80,6 +81,12 @@ def predict(run: PathLike, inputs: Any, trust_code: bool = False, *, encoding: s
     tk.predict("runs/first", ["cat.jpg"])  # [Prediction(input='cat.jpg', label='cat', confidence=0.97)]
     """
     return Predictor(run, trust_code, encoding=encoding)(inputs)
+
+
+def _input_columns(preprocessing: dict[str, Any]) -> set[str]:
+    """Return the names of the table's columns that a model reads, if it was trained on a table."""
+    text_or_image = (preprocessing[key] for key in ("text", "image") if key in preprocessing)
+    return {fitted["name"] for fitted in (*preprocessing.get("columns", ()), *text_or_image)}
 
 
 def _joined(*parts: NDArray) -> NDArray:

@@ -1,5 +1,6 @@
 """This module reads DataFrames through narwhals, which serves pandas and Polars alike, and Parquet through pyarrow."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -26,10 +27,20 @@ def is_frame(data: Any) -> bool:
     return dependencies.is_into_dataframe(data) or dependencies.is_polars_lazyframe(data)
 
 
+def _is_pandas_series(data: Any) -> bool:
+    return hasattr(type(data), "iloc") and not is_frame(data) and getattr(data, "ndim", None) == 1
+
+
+def with_row_as_dict(data: Any, columns: Collection[str]) -> Any:
+    """Turn a pandas Series into a dict if it is a row, as `frame.iloc[0]` gives, with one of these columns."""
+    is_row = _is_pandas_series(data) and any(isinstance(key, str) and tidy(key) in columns for key in data.index)
+    return data.to_dict() if is_row else data
+
+
 def index_of(data: Any) -> Any:
-    """Return the index of a pandas DataFrame, and None for anything else."""
+    """Return the index of a pandas DataFrame or Series, and None for anything else."""
     if not is_frame(data):
-        return None
+        return data.index if _is_pandas_series(data) else None
     import narwhals
 
     return narwhals.maybe_get_index(narwhals.from_native(data))
