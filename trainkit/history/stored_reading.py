@@ -18,7 +18,7 @@ from trainkit.data.opening import as_location, as_source, kind_to_train_on, not_
 from trainkit.data.sources import Source
 from trainkit.data.sources.samples import named_sources_in
 from trainkit.distributed import world
-from trainkit.errors import InputError
+from trainkit.errors import InputError, brief, listing
 from trainkit.support.notices import warn
 
 
@@ -70,6 +70,20 @@ def open_as_run_did(open_source: Callable[[], Source], resumed: Any) -> Source:
     return train
 
 
+def validation_as_run_did(val: Source, resumed: Any) -> Source:
+    """Return the validation data as the run at `resumed` read it, so that its epochs' scores stay comparable."""
+    if not (resumed and isinstance(val, Table) and val.unmatched_truths):
+        return val
+    earlier, stored = val.without_matched_truths(), world().from_first(lambda: _stored_facts(resumed))
+    if earlier.fingerprint() != stored.get("val_fingerprint") or earlier.fingerprint() == val.fingerprint():
+        return val
+    warn(
+        f"{val.name} spells yes and no in {listing(map(brief, val.unmatched_truths))} unlike the training table, and "
+        "this run validates as if they were unknown values. A new run, and `evaluate`, match them."
+    )
+    return earlier
+
+
 def _number_to_match(fingerprint: str, train: Source, inside: list[Source]) -> None:
     """Put "10" before "2" in the sources inside `train`, if that is what gives it the stored fingerprint.
 
@@ -86,7 +100,7 @@ def _number_to_match(fingerprint: str, train: Source, inside: list[Source]) -> N
 
 
 def _stored_facts(run: Any) -> dict[str, Any]:
-    """Return a run's `about` and its training data's fingerprint. The resume itself reports a run that won't open."""
+    """Return a run's `about` and its data's fingerprints. The resume itself reports a run that won't open."""
     files = [run] if isinstance(run, Checkpoint) or not Path(run).is_dir() else checkpoints_in(Path(run))
     for file in files:
         with contextlib.suppress(InputError, OSError):
@@ -94,5 +108,6 @@ def _stored_facts(run: Any) -> dict[str, Any]:
             with checkpoint.interpreting():
                 about: dict[str, Any] = checkpoint.metadata["about"]
                 kind_of_model(about.get("preprocessing")).check_stored(about.get("preprocessing") or {})
-                return about | {"fingerprint": checkpoint.metadata["run"]["data"]["train"]["fingerprint"]}
+                parts = {part: facts["fingerprint"] for part, facts in dict(checkpoint.metadata["run"]["data"]).items()}
+                return about | {"fingerprint": parts["train"], "val_fingerprint": parts.get("val")}
     return {}

@@ -29,7 +29,7 @@ from trainkit.evaluation.training_inputs import compare_with_training
 from trainkit.history.outside import state as outside
 from trainkit.history.saver import refuse_used_folder
 from trainkit.history.scores import History
-from trainkit.history.stored_reading import as_source_of_run
+from trainkit.history.stored_reading import as_source_of_run, validation_as_run_did
 from trainkit.nn.module import Module
 from trainkit.run.callbacks import CallbackList
 from trainkit.run.record import RecipeOrigin, Run, merge_scores, warn_of_missing_metrics
@@ -356,7 +356,7 @@ class Trainer:
             raise InputError("the table's split chooses the share that validates, so give fit a share, as in val=0.2")
         for objective in self._objectives.values():
             objective.learn_from(train)
-        return train, None if val is None else self._source(val)
+        return train, None if val is None else validation_as_run_did(self._source(val), resumed)
 
     def _as_in_earlier_training(self, data: Any) -> Any:
         """Until this trainer has fitted, read tables as the run did that trained the model, such as a loaded one."""

@@ -24,7 +24,7 @@ from trainkit.data.transforms import Compose, RandomApply, RandomChoice, RandomO
 from trainkit.data.transforms.applying import with_augmentation
 from trainkit.data.transforms.base import refuse_channels_last
 from trainkit.errors import InputError, brief
-from trainkit.history.stored_reading import kind_as_run_did, open_as_run_did
+from trainkit.history.stored_reading import kind_as_run_did, open_as_run_did, validation_as_run_did
 from trainkit.recipe.components import Component, Components
 from trainkit.recipe.sections.held_out import apply_split_rule, check_test_data
 from trainkit.recipe.sections.settings import Data
@@ -121,7 +121,7 @@ def _open_sources(data: RecipeData, document: Document, resumed: Checkpoint | Pa
             if train is None:
                 source = open_as_run_did(functools.partial(kind.open, location, own), resumed)
             else:
-                source = kind.open_validation(location, own, train)
+                source = validation_as_run_did(kind.open_validation(location, own, train), resumed)
             _check(opening.not_empty(source), train)
             train = source if part == "train" else train
             if train is not None:

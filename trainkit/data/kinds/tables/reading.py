@@ -115,7 +115,16 @@ def read_table_like(data: TableData, preprocessing: dict[str, Any], with_targets
     form = TextTable if holds_text(preprocessing) else Table
     table = form(str(cells.path), parsed, cells.lines, np.arange(len(cells.lines)), preprocessing)
     table.cells = as_written.at_lines(cells.lines)
+    if with_targets:
+        table.unmatched_truths = _truths_spelled_otherwise(cells, inputs)
     return table
+
+
+def _truths_spelled_otherwise(cells: Cells, inputs: list[Fitted]) -> dict[str, Categories]:
+    """Return the columns of yes and no that have a spelling which training did not have."""
+    known = {fitted["name"]: fitted.get("categories", ()) for fitted in inputs}
+    found = {name: columns.feature_categories(cells, name) for name in known if spellings.truths_in(known[name])}
+    return {name: column for name, column in found.items() if set(column.names) - {"", *known[name]}}
 
 
 def rescaled(table: Table, preprocessing: dict[str, Any]) -> Table:

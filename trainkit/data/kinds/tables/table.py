@@ -1,6 +1,7 @@
 """A `Table` is a data set whose columns are scaled and encoded by its training rows. See docs/tables.md."""
 
 from collections.abc import Callable, Iterator, Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +27,8 @@ class Table(Source):
     # A whole training file has this, to read the file again with the choices in a stored run's preprocessing.
     read_as: Callable[[dict[str, Any]], "Table | None"] | None = None
     read_cells: Callable[[], Any] | None = None  # and this, to read its cells again
+    # A later file has these: its columns as written, where they spell yes and no in another way than training did.
+    unmatched_truths: Mapping[str, Values] = MappingProxyType({})
 
     def __init__(
         self, name: str, parsed: Mapping[str, Values], lines: NDArray, rows: NDArray, preprocessing: dict[str, Any]
@@ -62,6 +65,11 @@ class Table(Source):
             return self  # the data or its settings have changed, which the resume reports
         notify(f"{self.name} is read with the columns and classes that the run began with. A new run would differ.")
         return table
+
+    def without_matched_truths(self) -> "Table":
+        """Return this table as the first release read it, for which 1 was not the category True."""
+        parsed = {**self._parsed, **self.unmatched_truths}
+        return type(self)(self.name, parsed, self._all_lines, self._rows, self.preprocessing)
 
     def _encoded(self, fitted: Fitted) -> list[NDArray]:
         """Return each part of a column as one value a row. Categories are spread out by the batch, to save memory."""
