@@ -1,8 +1,11 @@
 """This module reads the keys of a recipe that keep scores honest: `data.split` and `data.test`."""
 
+import filecmp
 import os
+from pathlib import Path
 from typing import Any
 
+from trainkit.data.kinds.tables.formats import unpacked
 from trainkit.data.kinds.tables.split_columns import groups_in
 from trainkit.data.sources import Source
 from trainkit.data.sources.split_rule import SplitRule
@@ -21,10 +24,16 @@ def apply_split_rule(train: Source, section: dict[str, Any]) -> None:
     train.split = train.split or rule
 
 
+def _are_the_same(first: str, second: str) -> bool:
+    """Say whether two locations are one place, or files with the same bytes."""
+    one, other = (os.path.realpath(unpacked(Path(location))) for location in (first, second))
+    return one == other or (os.path.isfile(one) and os.path.isfile(other) and filecmp.cmp(one, other, shallow=False))
+
+
 def check_test_data(test: Source, section: dict[str, Any], rule: SplitRule | None) -> None:
     """Refuse test data that the run also learns from or validates on, and warn of groups that they share."""
     for part in "train", "val":
-        if isinstance(section[part], str) and os.path.realpath(section[part]) == os.path.realpath(section["test"]):
+        if isinstance(section[part], str) and _are_the_same(section[part], section["test"]):
             raise InputError(f"is the same as data.{part}, and a test needs data that the run never sees")
     if rule is None or rule.group is None or rule.keys is None:
         return
