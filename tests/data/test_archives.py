@@ -174,3 +174,26 @@ def test_an_archive_of_one_table_stands_for_it(trainkit, data):
     assert json.loads(trainkit("evaluate", "run", "--json").out)["samples"] == 4
     assert np.array_equal(tk.predict("run", "rows.csv.zip").outputs, tk.predict("run", "rows.csv").outputs)
     assert tk.data.read_table("rows.csv.zip").fingerprint() == tk.data.read_table("rows.csv").fingerprint()
+
+
+@pytest.mark.parametrize("lists_images", [False, True])
+def test_init_takes_a_zipped_table_and_not_the_sample_submission_beside_it(trainkit, lists_images):
+    Path("data").mkdir()
+    Path("data/sample_submission.csv").write_text("x,label\n" + "1.5,a\n2.5,b\n" * 6)
+    inputs = list(photos()) if lists_images else [f"{row * 7 % 5}.5" for row in range(8)]
+    rows = "".join(f"{value},{'ab'[row % 2]}\n" for row, value in enumerate(inputs))
+    pack("data/train.csv.zip", {"train.csv": f"x,label\n{rows}".encode()})
+    if lists_images:
+        pack("data/images.zip", photos())
+    trainkit("init", "data", "-o", "r.yaml")
+    assert "train: data/train.csv.zip/train.csv" in Path("r.yaml").read_text()
+    assert ("image_root: images.zip" in Path("r.yaml").read_text()) == lists_images
+    trainkit("fit", "r.yaml", "fit.epochs=1", "--out", "run")
+    assert len(tk.predict("run", "data/train.csv.zip")) == 8
+
+
+@pytest.mark.parametrize("test", ["copy.csv", "rows.csv.zip"])
+def test_a_copy_of_the_training_table_is_no_test_data(trainkit, test):
+    Path("rows.csv").write_text("x,label\n" + "1.5,a\n2.5,b\n" * 6)
+    shutil.copy("rows.csv", "copy.csv"), pack("rows.csv.zip", {"rows.csv": Path("rows.csv").read_bytes()})
+    assert "is the same as data.train" in trainkit("init", "rows.csv", "--test", test, code=2).err

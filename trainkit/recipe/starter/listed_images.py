@@ -11,8 +11,9 @@ from trainkit.data.kinds.base import Settings
 from trainkit.data.kinds.images.search import entries
 from trainkit.data.kinds.images.splits import splits_among
 from trainkit.data.kinds.tables.cells import Cells
+from trainkit.data.kinds.tables.formats import is_zipped_table, unpacked
 from trainkit.data.kinds.tables.header import loose_name
-from trainkit.data.kinds.tables.images.finding import Finder, is_named_as_image, some_of
+from trainkit.data.kinds.tables.images.finding import Finder, folder_of, is_named_as_image, some_of
 from trainkit.data.kinds.tables.interpreting import training_cells
 from trainkit.data.kinds.tables.options import Options
 from trainkit.errors import InputError, brief, listing
@@ -32,6 +33,11 @@ class Listing(NamedTuple):
     column: str
 
 
+def with_tables_unpacked(paths: list[Path]) -> list[Path]:
+    """Return these paths with the table itself in place of each archive such as train.csv.zip."""
+    return [unpacked(path) if is_zipped_table(path) else path for path in paths]
+
+
 def find_listing(path: Path, options: Settings) -> Listing | None:
     """Return the table of images that a path is or holds, or None if it is other data."""
     kind, is_stated = kind_at(path), options.get("image") is not None or options.get("image_root") is not None
@@ -45,7 +51,7 @@ def find_listing(path: Path, options: Settings) -> Listing | None:
     inside = entries(path)
     if len(inside) == 1 and inside[0].is_dir() and not inside[0].is_symlink():
         return find_listing(inside[0], options)
-    tables = [entry for entry in inside if TableKind().recognises(entry)]
+    tables = [entry for entry in with_tables_unpacked(inside) if TableKind().recognises(entry)]
     candidates = [table for table in tables if not _NOT_FOR_TRAINING.search(table.stem.replace("trainval", ""))]
     found = {}
     for table in [table for table in candidates if _FOR_TRAINING.search(table.stem)] or candidates:
@@ -65,7 +71,7 @@ def _column_of_images(table: Path, options: Settings, is_stated: bool, in_folder
     """Return the column whose values name image files. `in_folder` says that the user gave the table's folder."""
     if options.get("image") is not None:
         return str(options["image"])
-    finder = Finder(table.parent)
+    finder = Finder(folder_of(table))
     if not (is_stated or _mentions_images(table) or finder.sees_images() or (in_folder and finder.archives())):
         return None
     how_to_read: Settings = {key: options.get(key) for key in ("target", "encoding", "header", "sheet")}

@@ -14,7 +14,7 @@ from trainkit.data.kinds.tables.images.finding import is_named_as_image
 from trainkit.data.opening import as_location
 from trainkit.data.sources import Source
 from trainkit.errors import InputError
-from trainkit.recipe.starter.listed_images import find_listing
+from trainkit.recipe.starter.listed_images import find_listing, with_tables_unpacked
 from trainkit.support.notices import notify
 
 
@@ -54,7 +54,7 @@ def _folders_with_masks(folder: Path) -> tuple[Path, Path | None] | None:
 
 def _splits_of_tables_or_arrays(folder: Path) -> tuple[Path, Path | None] | None:
     """Find a lone table, or splits such as train.csv and val.csv or of .npy files, unless images may be there."""
-    kinds = {entry: kind for entry in entries(folder) if (kind := kind_at(entry))}
+    kinds = {entry: kind for entry in with_tables_unpacked(entries(folder)) if (kind := kind_at(entry))}
     if any(isinstance(kind, ImageKind) for kind in kinds.values()):
         return None
     by_stem = {entry if entry.is_dir() else entry.with_suffix(""): entry for entry in kinds}

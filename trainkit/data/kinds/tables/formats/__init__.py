@@ -16,11 +16,16 @@ from trainkit.data.kinds.tables.formats.frames import is_frame
 from trainkit.errors import InputError
 from trainkit.support.advice import data_setting
 
-__all__ = ["SUFFIXES", "TableData", "is_frame", "open_cells", "refuse_unused", "unpacked"]
+__all__ = ["SUFFIXES", "TableData", "is_frame", "is_zipped_table", "open_cells", "refuse_unused", "unpacked"]
 
 TableData = Any
 """This is the path of a table's file, or a DataFrame."""
 SUFFIXES = (*cells.SUFFIXES, *workbooks.SUFFIXES, *frames.PARQUET_SUFFIXES)
+
+
+def is_zipped_table(path: Path) -> bool:
+    """Say whether a path is named as a table in an archive of its own, as Kaggle's train.csv.zip is."""
+    return path.suffix.lower() == ".zip" and _suffix(path.stem) in SUFFIXES
 
 
 def unpacked(path: Path) -> Path:

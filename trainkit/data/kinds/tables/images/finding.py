@@ -11,6 +11,7 @@ from pathlib import Path
 
 from trainkit.data.archives import is_archive, on_disk
 from trainkit.data.image_decoding import image_suffixes
+from trainkit.data.kinds.tables.formats import is_zipped_table
 from trainkit.errors import InputError, as_given, listing
 from trainkit.support.advice import data_setting
 from trainkit.support.files import is_leftover
@@ -42,6 +43,12 @@ def is_named_as_image(name: str) -> bool:
 def some_of(names: Sequence[str]) -> list[str]:
     """Return a few names from all parts of a column."""
     return [name for name in names[:: max(1, len(names) // _NAMES_TO_TRY)] if name]
+
+
+def folder_of(table: Path) -> Path:
+    """Return the folder in which the user has a table. That of labels.csv.zip is the archive's, and not the cache's."""
+    outer = Path(as_given(str(table))).parent
+    return on_disk(outer.parent) if is_zipped_table(outer) else table.parent
 
 
 class Finder:

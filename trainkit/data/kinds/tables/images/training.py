@@ -12,7 +12,7 @@ from trainkit.data.kinds.images.folders import CACHE_MB
 from trainkit.data.kinds.tables import columns
 from trainkit.data.kinds.tables.cells import Cells
 from trainkit.data.kinds.tables.images import tags
-from trainkit.data.kinds.tables.images.finding import Finder, some_of
+from trainkit.data.kinds.tables.images.finding import Finder, folder_of, some_of
 from trainkit.data.kinds.tables.images.source import ListedImages
 from trainkit.data.kinds.tables.interpreting import targets_to_train_on
 from trainkit.data.kinds.tables.options import Options
@@ -27,7 +27,7 @@ _TARGET_NAMES = "target", "label", "class", "labels", "tags", "category"
 
 def finder_for(cells: Cells) -> Finder:
     """Return a finder that starts in the table's folder, or for a DataFrame in the current one."""
-    return Finder(cells.path.parent if isinstance(cells.path, Path) else Path())
+    return Finder(folder_of(cells.path) if isinstance(cells.path, Path) else Path())
 
 
 def images_to_train_on(
