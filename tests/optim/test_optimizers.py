@@ -17,7 +17,7 @@ OPTIMIZERS = {
     "Adagrad": {"lr_decay": 0.1, "initial_accumulator_value": 0.5},
     "RAdam": {"lr": 0.1, "betas": (0.5, 0.9)},
     "NAdam": {"lr": 0.1, "foreach": True},
-    "Adamax": {"lr": 0.1, "fused": False},
+    "Adamax": {"lr": 0.1, "foreach": False},
 }
 every_optimizer = pytest.mark.parametrize("name", OPTIMIZERS)
 

@@ -26,6 +26,8 @@ def plain(lib, call, shape, dim):
 @pytest.mark.parametrize("call", CALLS)
 def test_the_results_and_gradients_agree(call):
     for shape, dim in cases(call):
+        if re.search("(?i)multi_?margin", call) and shape[:1] == (0,):  # PyTorch returns memory that it never wrote
+            continue
         try:
             expected = plain(torch, call, shape, dim)
         except Exception:  # PyTorch refuses it, or lacks the name

@@ -227,4 +227,6 @@ def test_arguments_have_pytorchs_names_places_and_defaults(ours, theirs):
     positional = [name for name, item in ours.items() if item.kind is item.POSITIONAL_OR_KEYWORD]
     assert positional == [name for name in theirs if not name.startswith("_")][: len(positional)]
     for name, item in ours.items():
-        assert theirs[name].default in (item.default, item.empty), name
+        default = theirs[name].default
+        # A recipe can only name a function, so its name is our default.
+        assert (default.__name__ if inspect.isfunction(default) else default) in (item.default, item.empty), name

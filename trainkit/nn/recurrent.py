@@ -101,6 +101,7 @@ class RNNBase(_Gated):
     @checked
     def __init__(
         self,
+        mode: Annotated[str, one_of(*GATES)],
         input_size: Count,
         hidden_size: Count,
         num_layers: LayerCount = 1,
@@ -111,6 +112,7 @@ class RNNBase(_Gated):
         proj_size: Annotated[int, only(0, "the hidden state is not projected")] = 0,
     ) -> None:
         super().__init__()
+        self.mode = mode
         self.input_size, self.hidden_size, self.num_layers, self.bias = input_size, hidden_size, num_layers, bias
         self.batch_first, self.dropout, self.bidirectional, self.proj_size = batch_first, dropout, bidirectional, 0
         for layer in range(num_layers):
@@ -167,8 +169,27 @@ def _in_order(states: list[Tensor], indices: NDArray | None) -> list[Tensor]:
     return states if indices is None else [state[:, indices] for state in states]
 
 
+class _WithFixedMode(RNNBase):
+    """This is the base of layers whose class says which cell they run."""
+
+    @checked
+    def __init__(
+        self,
+        input_size: Count,
+        hidden_size: Count,
+        num_layers: LayerCount = 1,
+        bias: Flag = True,
+        batch_first: Flag = False,
+        dropout: Probability = 0.0,
+        bidirectional: Flag = False,
+        proj_size: Annotated[int, only(0, "the hidden state is not projected")] = 0,
+    ) -> None:
+        settings = num_layers, bias, batch_first, dropout, bidirectional, proj_size
+        super().__init__(self.mode, input_size, hidden_size, *settings)
+
+
 @register("layer")
-class LSTM(RNNBase):
+class LSTM(_WithFixedMode):
     """Runs long short-term memory along sequences: (N, L, input_size) to (N, L, directions * hidden_size).
 
     With the gates i, f, g and o, each step computes c = sigmoid(f) * c + sigmoid(i) * tanh(g), and then
@@ -179,7 +200,7 @@ class LSTM(RNNBase):
 
 
 @register("layer")
-class GRU(RNNBase):
+class GRU(_WithFixedMode):
     """Runs gated recurrent units along sequences: (N, L, input_size) to (N, L, directions * hidden_size).
 
     With the gates r, z and n, each step computes h = lerp(tanh(n of x + sigmoid(r) * n of h), h, sigmoid(z)).
@@ -208,8 +229,8 @@ class RNN(RNNBase):
         dropout: Probability = 0.0,
         bidirectional: Flag = False,
     ) -> None:
-        self.nonlinearity, self.mode = nonlinearity, f"RNN_{nonlinearity.upper()}"
-        super().__init__(input_size, hidden_size, num_layers, bias, batch_first, dropout, bidirectional)
+        self.nonlinearity, mode = nonlinearity, f"RNN_{nonlinearity.upper()}"
+        super().__init__(mode, input_size, hidden_size, num_layers, bias, batch_first, dropout, bidirectional)
 
 
 class _Cell(_Gated):

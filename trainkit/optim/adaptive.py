@@ -98,7 +98,6 @@ class RAdam(Optimizer):
         *,
         maximize: Flag = False,
         foreach: Hint = None,
-        fused: Hint = None,
     ) -> None:
         decay = {"weight_decay": weight_decay, "decoupled_weight_decay": decoupled_weight_decay}
         super().__init__(params, {"lr": lr, "betas": betas, "eps": eps, **decay, "maximize": maximize})
@@ -134,7 +133,6 @@ class NAdam(Optimizer):
         *,
         maximize: Flag = False,
         foreach: Hint = None,
-        fused: Hint = None,
     ) -> None:
         moments = {"betas": betas, "eps": eps, "momentum_decay": momentum_decay}
         decay = {"weight_decay": weight_decay, "decoupled_weight_decay": decoupled_weight_decay}
@@ -178,7 +176,6 @@ class Adamax(Optimizer):
         *,
         maximize: Flag = False,
         foreach: Hint = None,
-        fused: Hint = None,
     ) -> None:
         moments = {"betas": betas, "eps": eps}
         super().__init__(params, {"lr": lr, **moments, "weight_decay": weight_decay, "maximize": maximize})

@@ -132,7 +132,6 @@ class RMSprop(Optimizer):
         *,
         maximize: Flag = False,
         foreach: Hint = None,
-        fused: Hint = None,
     ) -> None:
         averages = {"alpha": alpha, "eps": eps, "momentum": momentum, "centered": centered}
         super().__init__(params, {"lr": lr, **averages, "weight_decay": weight_decay, "maximize": maximize})
@@ -167,7 +166,6 @@ class Adadelta(Optimizer):
         *,
         maximize: Flag = False,
         foreach: Hint = None,
-        fused: Hint = None,
     ) -> None:
         super().__init__(params, {"lr": lr, "rho": rho, "eps": eps, "weight_decay": weight_decay, "maximize": maximize})
 
