@@ -175,7 +175,7 @@ def build(side: str, workload: Workload) -> tuple[Any, Any, Any]:
             if parameter.ndim > 1:
                 parameter.copy_(lib.from_numpy(numbers.standard_normal(parameter.shape, np.float32)))
                 parameter.mul_(parameter[0].numel() ** -0.5)
-            elif name.endswith("bias"):
+            elif "bias" in name:
                 parameter.zero_()
     if workload.takes_tokens:
         x = lib.from_numpy(numbers.integers(0, next(model.parameters()).shape[0], workload.shape))

@@ -14,7 +14,7 @@ from trainkit.kernels.simd.vector import LANES
 from trainkit.kernels.workers import pool
 
 CELLS = {"RNN_TANH": kernels.TANH, "RNN_RELU": kernels.RELU, "GRU": kernels.GRU, "LSTM": kernels.LSTM}
-_FEWEST_TOGETHER, _MOST_TOGETHER = 4, 48  # sequences that share each read of the weights, and stay in the cache
+_MOST_TOGETHER = 48  # sequences that share each read of the weights, and stay in the cache
 _PRODUCTS_PER_VALUE = 16  # how many multiplications take as long as a plain pass takes for a value
 
 
@@ -78,7 +78,7 @@ def _plan(cell: str, steps: Steps, hidden: NDArray, width: int) -> tuple[int, ND
     directions, batch, size = hidden.shape
     threads = min(pool.size, tasks_for(len(steps.starts) * hidden.size * width // _PRODUCTS_PER_VALUE))
     blocks = max(1, -(-threads // directions) * -(-batch * directions // (threads * _MOST_TOGETHER)))
-    together = _rounded_up(max(1, -(-batch // blocks)), _FEWEST_TOGETHER if batch > 8 * blocks else 2)
+    together = _rounded_up(max(1, -(-batch // blocks)), 2)
     sums = empty((directions, batch, _rounded_up(width, BAND) + LANES))  # an odd step keeps rows apart in the cache
     tasks = directions * -(-batch // together) if threads > 1 else 1
     sizes = len(steps.starts), steps.stride, directions, batch, together, size, width, sums.shape[2]

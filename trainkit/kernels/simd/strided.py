@@ -4,6 +4,7 @@ Attention and the recurrent layers multiply many small matrices between steps of
 `Product` for each.
 """
 
+import itertools
 from typing import Any
 
 from llvmlite import ir
@@ -19,7 +20,7 @@ from trainkit.kernels.simd.vector import FLOATS, LANES, broadcast, emit_fma
 BAND = 2 * LANES  # the most columns of one call
 _NAME = "trainkit_multiply_band"
 _TALL = TILE_HEIGHTS[0]
-_SHORT = min(4, _TALL)
+_HEIGHTS = sorted({2, min(4, _TALL), _TALL})
 _HOLDS_A_BAND = len(TILE_HEIGHTS) > 1  # whether the registers hold a tile that is two vectors wide
 
 
@@ -48,16 +49,15 @@ def _emit_tile(b: Any, args: list[Value], top: Value, height: int, left: Value, 
 
 
 def _emit_column(b: Any, args: list[Value], left: Value, vectors: int) -> None:
-    """Emit tall tiles down the rows, and a short one if that is enough for the last."""
+    """Emit tall tiles down the rows, and for the last rows the shortest tile that holds them."""
     rows = args[3]
-    with (
-        cgutils.for_range_slice(b, I64(0), rows, I64(_TALL)) as (top, _),
-        b.if_else(b.icmp_signed(">", b.sub(rows, top), I64(_SHORT))) as (many, few),
-    ):
-        with many:
-            _emit_tile(b, args, top, _TALL, left, vectors)
-        with few:
-            _emit_tile(b, args, top, _SHORT, left, vectors)
+    with cgutils.for_range_slice(b, I64(0), rows, I64(_TALL)) as (top, _):
+        remaining = b.sub(rows, top)
+        wanted = b.select(b.icmp_signed("<", remaining, I64(_TALL)), remaining, I64(_TALL))
+        for shorter, height in itertools.pairwise([0, *_HEIGHTS]):
+            fits = b.icmp_signed(">", wanted, I64(shorter)), b.icmp_signed("<=", wanted, I64(height))
+            with b.if_then(b.and_(*fits)):
+                _emit_tile(b, args, top, height, left, vectors)
 
 
 def _function_in(module: Any) -> Any:
