@@ -15,22 +15,22 @@ from trainkit.distributed import fail, work_alone, world
 from trainkit.errors import InputError, Lines, RunError, as_given, lines, one_line, place_in_user_code, suggestion
 from trainkit.support.advice import advising_commands
 
-COMMANDS = (
-    "init",
-    "fit",
-    "resume",
-    "evaluate",
-    "predict",
-    "export",
-    "summary",
-    "compare",
-    "plot",
-    "inspect",
-    "verify",
-    "find-lr",
-    "schema",
-    "diagnose",
-)
+COMMANDS = {  # each command's module in commands/, in the order of the help
+    "init": "init",
+    "fit": "fit",
+    "resume": "resume",
+    "evaluate": "evaluate",
+    "predict": "predict",
+    "export": "export",
+    "summary": "examining.summary",
+    "compare": "compare",
+    "plot": "plot",
+    "inspect": "examining.inspect",
+    "verify": "examining.verify",
+    "find-lr": "examining.find_lr",
+    "schema": "examining.schema",
+    "diagnose": "examining.diagnose",
+}
 
 
 _ON_MANY_RANKS = "fit", "resume", "evaluate"
@@ -71,7 +71,7 @@ def _describe(error: Exception, arguments: Sequence[str]) -> Lines:
 
 
 def _dispatch(arguments: list[str]) -> int:
-    modules = {name: importlib.import_module(f"{__name__}.commands.{name.replace('-', '_')}") for name in COMMANDS}
+    modules = {name: importlib.import_module(f"{__name__}.commands.{module}") for name, module in COMMANDS.items()}
     if arguments and arguments[0] in modules:
         module = modules[arguments[0]]
         parser = argparse.ArgumentParser(f"trainkit {arguments[0]}", description=module.__doc__, allow_abbrev=False)
