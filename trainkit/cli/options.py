@@ -67,6 +67,15 @@ def add_encoding(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--encoding", metavar="NAME", help="of a table, such as windows-1251; default: as in training")
 
 
+def add_views(parser: argparse.ArgumentParser) -> None:
+    """Add --views, over which a trained model's outputs are averaged."""
+    parser.add_argument(
+        "--views",
+        choices=["none", "mirror", "five_crop", "ten_crop"],
+        help="average over these views of each image; default: as in the run",
+    )
+
+
 def with_wildcards_expanded(paths: list[Path]) -> list[Path]:
     """Replace each pattern such as runs/* by what it matches, as the shells of Windows leave that to the program."""
     patterns = (None if os.path.exists(path) else str(path).replace("[", "[[]") for path in paths)

@@ -5,6 +5,7 @@ from trainkit.data.kinds.tables.reading import read_table
 from trainkit.data.opening import load
 from trainkit.data.sources import Arrays
 from trainkit.data.transforms import (
+    AlternatingFlip,
     CenterCrop,
     ColorJitter,
     GaussianBlur,
@@ -32,6 +33,7 @@ from trainkit.data.transforms import (
 )
 
 __all__ = [
+    "AlternatingFlip",
     "Arrays",
     "CenterCrop",
     "ColorJitter",

@@ -22,8 +22,9 @@ from trainkit.data.read_ahead import Job, ReadAhead, WorkersPass
 from trainkit.data.sources.base import Column, Position, Source
 from trainkit.data.sources.collated import CollatedColumns
 from trainkit.data.sources.samples import Samples, steady_fingerprint
-from trainkit.data.transforms.applying import Rows, Transforms, draws_for, transform_images
+from trainkit.data.transforms.applying import Rows, Transforms, transform_images
 from trainkit.data.transforms.base import scaled
+from trainkit.data.transforms.views import Views
 from trainkit.errors import InputError
 from trainkit.kernels import elementwise
 from trainkit.kernels.workers import get_num_threads
@@ -57,6 +58,12 @@ class Loader:
     def probe_indices(self) -> NDArray:
         """The numbers of the samples in `probe`."""
         return self.ordering.first_batch[:_PROBE_SAMPLES]
+
+    def for_views(self, views: Views | None) -> "Loader":
+        """Return a loader of the same samples, whose batches hold what these views need."""
+        if views is None or not views.has_crops:
+            return self
+        return Loader(self.source, views.transforms(self.transforms), self.seed)
 
     def order(self, epoch: int, shuffle: bool) -> NDArray:
         """Return the numbers of the samples in that epoch's order."""
@@ -130,7 +137,7 @@ class Loader:
         if self._reader is None:
             return functools.partial(self._from_source, indices, epoch)
         steps = enumerate(self._reader.steps)
-        draws = [draws_for(step, indices, (self.seed, epoch, "transform", place)) for place, step in steps]
+        draws = [step._draws_for(indices, (self.seed, epoch, "transform", place)) for place, step in steps]
         return functools.partial(self._reader.read, indices % len(self), draws)
 
     def _from_source(self, indices: NDArray, epoch: int) -> list[Column]:

@@ -10,7 +10,6 @@ import numpy as np
 from trainkit.core.dtypes import NDArray, int64
 from trainkit.data.kinds.images.folders import Location
 from trainkit.data.sources import Arrays, Column, Position, Source
-from trainkit.data.transforms.applying import draws_for
 from trainkit.data.transforms.base import Transform
 from trainkit.data.transforms.composition import Compose, Step
 from trainkit.data.transforms.conversion import ToTensor
@@ -54,7 +53,7 @@ class _TransformedArrays(Arrays):
         """Return the transformed images (N, C, H, W) and the labels (N,) of these samples."""
         pixels, labels = (column[indices] for column in self.arrays)
         for place, step in enumerate(self.steps):
-            pixels = step._apply(pixels, draws_for(step, indices, (*position, "sample", place)))
+            pixels = step._apply(pixels, step._draws_for(indices, (*position, "sample", place)))
         return [pixels, labels]
 
     def fingerprint(self) -> str:

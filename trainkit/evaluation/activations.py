@@ -51,6 +51,11 @@ class ActivationWatch(Observer):
         ending = self._ending_of(tensor)
         return ending if ending in (SIGMOID, SOFTMAX) else None
 
+    def note_mean(self, mean: Any, part: Any) -> None:
+        """Take note that `mean` is an average of outputs like `part`, so that it holds probabilities if they do."""
+        if activation := self.activation_of(part):
+            self._origins[id(mean)] = mean, activation
+
     def _ending_of(self, tensor: Any) -> str | None:
         """Return the activation that made the tensor. A change in place goes unseen, so the values must agree."""
         if (origin := self._origin_of(tensor)) not in _REACHES:

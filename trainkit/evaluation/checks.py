@@ -13,6 +13,7 @@ from trainkit.data.kinds.images.copies import warn_of_copies
 from trainkit.data.kinds.tables.text.table import holds_text
 from trainkit.data.loader import Loader
 from trainkit.data.sources import Source, Subset
+from trainkit.data.transforms.views import Views
 from trainkit.errors import InputError, ShapeError, listing
 from trainkit.evaluation.evidence import gather_evidence, infer_tasks
 from trainkit.evaluation.heads import Head, is_built_in
@@ -153,6 +154,14 @@ def check_validation(objective: Objective, loader: Loader, train: Loader) -> Non
             f"the validation inputs have shape {shape} and the training inputs {trained}; bring both to one shape, "
             f"with a transform such as CenterCrop ({error})"
         ) from None
+
+
+def check_views(objective: Objective, loader: Loader, views: Views | None) -> None:
+    """Check that the views suit the inputs and the outputs. The loader is one without augmentation."""
+    objective.refuse_views_for_step(views)
+    if views is not None:
+        with dry_run(objective.model):
+            objective.forward_on_views(loader.for_views(views).probe().inputs, views)
 
 
 def check_batch_memory(objective: Objective, probe_output: Nested, loader: Loader, micro_batch_size: int) -> None:

@@ -20,6 +20,7 @@ from trainkit.data.batch import Batch
 from trainkit.data.batch_form import TARGET_NAMES, BatchForm
 from trainkit.data.sources import Source
 from trainkit.data.sources.class_numbers import take_names_as_labels
+from trainkit.data.transforms.views import Views, mean_of
 from trainkit.errors import InputError, listing
 from trainkit.evaluation import float32_outputs
 from trainkit.evaluation.activations import ActivationWatch, last_layer
@@ -28,7 +29,7 @@ from trainkit.evaluation.losses import call_loss, call_loss_on_members, denomina
 from trainkit.evaluation.own_step import StepResult, looks_like_a_score, read_step_result
 from trainkit.evaluation.training_inputs import Inputs
 from trainkit.nn.margin_losses import TripletLoss
-from trainkit.support.nested import Nested, call_with, is_container, leaves
+from trainkit.support.nested import Nested, call_with, is_container, leaves, map_leaves
 from trainkit.support.notices import warn
 from trainkit.support.signatures import signature_of
 from trainkit.tasks.base import LABEL_LOSSES, count_classes
@@ -126,24 +127,39 @@ class Objective:
             return float32_outputs.repaired(output, call_with(self.model, inputs), len(leaves(inputs)[0]))
         return output
 
+    def forward_on_views(self, inputs: Nested, views: Views | None) -> Nested:
+        """Return the mean of the model's outputs for these views. The inputs come from `Loader.for_views`."""
+        if views is None:
+            return self.forward(inputs)
+        outputs = list(views.outputs(self.forward, inputs))
+        mean = mean_of(outputs)
+        if self._watch is not None:
+            map_leaves(self._watch.note_mean, mean, outputs[0])
+        return mean
+
     def predicted(self, output: Nested) -> Nested:
         """Return what `predict` gives of an output: all of it, but of a tuple with no loss for each only the first."""
         return output if isinstance(output, dict) or any(head.path for head in self.heads) else main_output(output)
 
     def measure(
-        self, batch: Batch, denominators: Sequence[float] | None = None, sample_numbers: NDArray | None = None
+        self,
+        batch: Batch,
+        denominators: Sequence[float] | None = None,
+        sample_numbers: NDArray | None = None,
+        views: Views | None = None,
     ) -> BatchResult:
         """Return the batch's loss and tallies.
 
         If the batch is a micro-batch and there are several losses, `denominators` has those of the whole batch.
         `sample_numbers` are the samples' places in the training data, by which an ensemble's members hold some out.
+        Outside training, the mean of the outputs for the `views` is scored.
         """
         mode = self.step is not None and self.model.training  # a step may show its output in one mode alone
         if mode in self._watched_modes:
-            return self._measure(batch, denominators, sample_numbers)
+            return self._measure(batch, denominators, sample_numbers, views)
         try:
             with observing(ActivationWatch(self.model)) as self._watch:
-                result = self._measure(batch, denominators, sample_numbers)
+                result = self._measure(batch, denominators, sample_numbers, views)
             for message in self._watch.mismatches if self.warns_of_mismatches else ():
                 self._warn_once(message, message)
         finally:
@@ -151,18 +167,27 @@ class Objective:
         self._watched_modes.add(mode)
         return result
 
+    def refuse_views_for_step(self, views: Views | None) -> None:
+        """Refuse to score views if there is a step, which would not apply them."""
+        if views is not None and self.step is not None:
+            raise InputError(
+                f"the step {name_of(self.step)} calls the model itself, so its scores cannot be averaged over the "
+                f"views {views.name!r}; choose 'none'"
+            )
+
     def watch_again(self) -> None:
         """Have the next batch show which activation each output comes from, as the heads' tasks are new."""
         self._watched_modes = set()
 
     def _measure(
-        self, batch: Batch, denominators: Sequence[float] | None, sample_numbers: NDArray | None
+        self, batch: Batch, denominators: Sequence[float] | None, sample_numbers: NDArray | None, views: Views | None
     ) -> BatchResult:
         if self.step is not None:
+            self.refuse_views_for_step(views)
             return self._measure_with_step(self.step, batch)
         if self.model.training and self._trains_each_member and isinstance(batch.inputs, Tensor):
             return self._measure_members(batch, sample_numbers)
-        output = self.forward(batch.inputs)
+        output = self.forward_on_views(batch.inputs, views)
         loss: Tensor | None = None
         weight, terms, tallies = 0.0, [], {}
         for place, head in enumerate(self.heads):

@@ -1,5 +1,6 @@
 """Running a model over a whole data set without training it."""
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -10,6 +11,7 @@ from trainkit.core.random import Generator, drawing_from
 from trainkit.core.tensor import Tensor
 from trainkit.data.batch import Batch
 from trainkit.data.loader import Loader
+from trainkit.data.transforms.views import Views
 from trainkit.distributed import world
 from trainkit.distributed.turns import in_turns, own_turns
 from trainkit.errors import InputError, brief
@@ -33,18 +35,23 @@ def _over_batches(loader: Loader, batches: list[NDArray], use: Callable[[Batch],
             yield result
 
 
-def evaluate(objective: Objective, loader: Loader, batch_size: int) -> dict[str, float]:
+def evaluate(objective: Objective, loader: Loader, batch_size: int, views: Views | None = None) -> dict[str, float]:
     """Return the scores over all the data, and say why any of them is undefined."""
-    return explain_undefined(validate(objective, loader, batch_size), set())
+    return explain_undefined(validate(objective, loader, batch_size, views=views), set())
 
 
 def validate(
-    objective: Objective, loader: Loader, batch_size: int, should_leave: Callable[[], object] = bool
+    objective: Objective,
+    loader: Loader,
+    batch_size: int,
+    should_leave: Callable[[], object] = bool,
+    views: Views | None = None,
 ) -> dict[str, float]:
     """Return the scores over all the data. Ranks share the batches. If one should leave, all raise StopRequested."""
     batches, own, totals = loader.ordering.batches(0, batch_size), [], Totals()
+    measure = functools.partial(objective.measure, views=views)
     with dry_run(objective.model):
-        for result in _over_batches(loader, own_turns(batches), objective.measure):
+        for result in _over_batches(loader.for_views(views), own_turns(batches), measure):
             if should_leave():
                 break
             own.append(result.tallies)
@@ -56,15 +63,15 @@ def validate(
     return objective.scores(totals)
 
 
-def predict(objective: Objective, loader: Loader, batch_size: int) -> Nested:
+def predict(objective: Objective, loader: Loader, batch_size: int, views: Views | None = None) -> Nested:
     """Return the model's outputs as arrays with a row for each sample, in a dict or tuple if there are several."""
 
     def outputs(batch: Batch) -> Nested:
-        return map_leaves(_as_rows, objective.predicted(objective.forward(batch.inputs)))
+        return map_leaves(_as_rows, objective.predicted(objective.forward_on_views(batch.inputs, views)))
 
     batches = loader.ordering.batches(0, batch_size)
     with dry_run(objective.model):
-        parts = list(_over_batches(loader, batches, outputs))
+        parts = list(_over_batches(loader.for_views(views), batches, outputs))
     return join_outputs(parts, batches, loader)
 
 

@@ -31,7 +31,7 @@ from trainkit.support.advice import advice
 from trainkit.support.extras import import_extra
 from trainkit.support.files import replacing
 from trainkit.support.nested import Nested, is_container, leaves_by_path, name_of_path
-from trainkit.support.notices import notify
+from trainkit.support.notices import notify, warn
 
 _CHECKED_BATCH = 4
 
@@ -76,6 +76,7 @@ def to_onnx(
         "tasks": {name_of_path(["output", *head["path"]], ""): head["task"] for head in about.get("outputs", ())},
         "preprocessing": preprocessing,
         "transforms": outside,
+        "views": about.get("views"),
     }
     with dry_run(model), autocast(enabled=False):
         pipeline.inputs = _accepted_inputs(pipeline)
@@ -90,6 +91,11 @@ def to_onnx(
     if outside:
         names = listing(item.name for item in inputs if item.transformed)
         notify(f"The graph's {names or 'input'} is what these transforms give: {', '.join(outside)}")
+    if views := about.get("views"):
+        warn(
+            f"the run averages its outputs over the views {views!r}, and the graph computes one view. "
+            "For the run's scores, give the graph each view and take the mean of its outputs."
+        )
 
 
 def _check_raw_columns(preprocessing: dict[str, Any], outside: list[str], states_input: bool) -> None:

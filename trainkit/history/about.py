@@ -44,6 +44,8 @@ def about_model(run: Run, plan: FitPlan, train: Source) -> dict[str, Any]:
         about["input_scale"] = scales[()]
     for entry in about.get("inputs", ()):
         entry["scale"] = scales.get(tuple(entry["path"]))
+    if run.views is not None:
+        about["views"] = run.views.name
     if uses := _newer_uses(run, loader):
         about["uses"] = uses
     return about

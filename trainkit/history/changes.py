@@ -41,7 +41,7 @@ def describe_setup(run: Run, plan: FitPlan) -> Setup:
         "fit": {"batch_size": plan.batch_size, "clip_grad_norm": plan.clip_grad_norm, "shuffle": plan.shuffle},
         "fit.micro_batch_size": plan.micro_batch_size if plan.micro_batch_size < plan.batch_size else None,
         "fit.class_weight": plan.class_weights,
-        "data": {"transforms": run.transforms, "augment": run.augment},
+        "data": {"transforms": run.transforms, "augment": run.augment, "views": run.views and run.views.name},
         "updates": [update.name for update in run.updates if update.name],  # their order matters
     }
     for owner, objective in run.objectives.items():

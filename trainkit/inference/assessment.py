@@ -12,6 +12,7 @@ from trainkit.core.dtypes import NDArray
 from trainkit.core.tensor import wrap
 from trainkit.data.loader import Loader
 from trainkit.data.sources import Subset
+from trainkit.data.transforms.views import Views
 from trainkit.distributed import world
 from trainkit.errors import InputError
 from trainkit.evaluation import passes
@@ -41,10 +42,13 @@ class Assessment:
     totals: NDArray | None = None  # a row (hits, predictions, samples) for each class or label
     confusion: Confusion | None = None
     is_per_pixel: bool = False
+    views: Views | None = None
 
     def as_json(self) -> dict[str, Any]:
         """Return what `trainkit evaluate --json` prints, with None for a score that is not finite."""
         facts: dict[str, Any] = {"data": self.data, "split": self.role.split, "samples": self.samples, **self.scores}
+        if self.views is not None:
+            facts["views"] = self.views.name
         if self.classes is not None:
             facts |= {"classes": self.classes, "per_class": self.per_class()}
         facts = map_leaves(lambda item: None if isinstance(item, float) and not math.isfinite(item) else item, facts)
@@ -76,11 +80,15 @@ class Assessment:
 
 
 def assess(
-    checkpoint: Checkpoint, data: Any = None, trust_code: bool = False, encoding: str | None = None
+    checkpoint: Checkpoint,
+    data: Any = None,
+    trust_code: bool = False,
+    encoding: str | None = None,
+    views: str | None = None,
 ) -> Assessment:
     """Score a checkpoint on data, by default on the validation data that its recipe named."""
-    trained, confusion = TrainedModel(checkpoint, trust_code, with_loss=True, encoding=encoding), Confusion()
-    objective, head = trained.objective, trained.objective.heads[0]
+    trained = TrainedModel(checkpoint, trust_code, with_loss=True, encoding=encoding, views=views)
+    objective, head, confusion = trained.objective, trained.objective.heads[0], Confusion()
     if checkpoint.metadata.get("about", {}).keys() & {"inputs", "outputs"}:
         raise InputError("the model has several inputs or outputs, which no data file holds; use trainer.evaluate")
     if data is None:
@@ -89,7 +97,7 @@ def assess(
         source = trained.open(data)
         role = role_of(source, data, checkpoint)
     loader, names, label_counts = trained.loader(source), None, None
-    assessment = functools.partial(Assessment, source.name, len(source), role)
+    assessment = functools.partial(Assessment, source.name, len(source), role, views=trained.views)
     trained.check_inputs(source)
     if trained.several_steps:
         return assessment(_scores_of_several_steps(trained, loader))
@@ -114,7 +122,7 @@ def assess(
             head.metrics.append(Metric("confusion", label_counts.count, float, on_classes=True))
     check_data(objective, loader)
     ranks.check_same_samples(source)
-    scores = passes.evaluate(objective, loader, trained.batch_size)
+    scores = passes.evaluate(objective, loader, trained.batch_size, trained.views)
     scores.pop("confusion", None)
     if label_counts is not None:
         return assessment(scores, labels, label_counts.totals_of_all_ranks())
@@ -130,5 +138,5 @@ def _scores_of_several_steps(trained: TrainedModel, loader: Loader) -> dict[str,
     scores = {}
     for name, objective in trained.several_steps.items():
         try_model(objective, loader, decides_tasks=True)
-        scores[name] = passes.evaluate(objective, loader, trained.batch_size)
+        scores[name] = passes.evaluate(objective, loader, trained.batch_size, trained.views)
     return merge_scores(scores)

@@ -98,9 +98,9 @@ def _destinations(sources: list[Source], folder: Path) -> list[Path]:
 
 def _scores(trained: TrainedModel, loader: Loader, index: int) -> NDArray:
     """Return one sample's scores (classes, H, W)."""
-    objective = trained.objective
+    objective, inputs = trained.objective, loader.for_views(trained.views).load(np.array([index])).inputs
     with dry_run(objective.model):
-        output = objective.predicted(objective.forward(loader.load(np.array([index])).inputs))
+        output = objective.predicted(objective.forward_on_views(inputs, trained.views))
     if not isinstance(output, Tensor) or output.ndim not in (3, 4):
         raise InputError("the model's output is not a mask of two dimensions; write -o FILE.npy")
     task = trained.task((), output.shape[1:])

@@ -10,11 +10,13 @@ from trainkit.core.dtypes import NDArray
 from trainkit.data.inputs import open_inputs
 from trainkit.data.kinds.tables.formats.frames import index_of, with_row_as_dict
 from trainkit.data.sources import Source
+from trainkit.data.transforms.views import ViewsChoice
 from trainkit.errors import InputError
 from trainkit.inference.assessment import assess
 from trainkit.inference.mask_files import masks_at_own_sizes
 from trainkit.inference.results import Prediction, Predictions
 from trainkit.inference.trained_model import TrainedModel
+from trainkit.support.arguments import checked
 from trainkit.support.nested import from_paths, leaves_by_path, map_leaves
 
 
@@ -25,11 +27,15 @@ class Predictor:
         found = predictor(["cat.jpg"])  # found.values, found.probabilities, found.classes, found.to_pandas()
 
     `trust_code` lets stored code run. `encoding` is that of tables, if it is not the training table's.
+    `views` replace those of the run: "none", "mirror", "five_crop" or "ten_crop".
     """
 
-    def __init__(self, run: PathLike, trust_code: bool = False, *, encoding: str | None = None) -> None:
+    @checked
+    def __init__(
+        self, run: PathLike, trust_code: bool = False, *, encoding: str | None = None, views: ViewsChoice = None
+    ) -> None:
         self._checkpoint, self._trust_code, self._encoding = open_checkpoint(run, BEST), trust_code, encoding
-        self._trained = TrainedModel(self._checkpoint, trust_code, encoding=encoding)
+        self._trained, self._views = TrainedModel(self._checkpoint, trust_code, encoding=encoding, views=views), views
 
     def __call__(self, inputs: Any) -> Predictions:
         """Predict for one input or a list of them: paths, Pillow images, images' bytes, texts, or dicts of a row.
@@ -47,7 +53,7 @@ class Predictor:
 
     def evaluate(self, data: Any = None) -> dict[str, Any]:
         """Return what `trainkit evaluate --json` prints for data with targets, by default the run's validation data."""
-        return assess(self._checkpoint, data, self._trust_code, self._encoding).as_json()
+        return assess(self._checkpoint, data, self._trust_code, self._encoding, self._views).as_json()
 
     def _open(self, inputs: Any) -> list[Source]:
         trained = self._trained
@@ -75,12 +81,14 @@ class Predictor:
         return Predictions(rows, from_paths(outputs), tasks, quantities)
 
 
-def predict(run: PathLike, inputs: Any, trust_code: bool = False, *, encoding: str | None = None) -> Predictions:
+def predict(
+    run: PathLike, inputs: Any, trust_code: bool = False, *, encoding: str | None = None, views: str | None = None
+) -> Predictions:
     """Apply the model of a run folder or a checkpoint to new inputs, as `Predictor(run)(inputs)` does.
 
     tk.predict("runs/first", ["cat.jpg"])  # [Prediction(input='cat.jpg', label='cat', confidence=0.97)]
     """
-    return Predictor(run, trust_code, encoding=encoding)(inputs)
+    return Predictor(run, trust_code, encoding=encoding, views=views)(inputs)
 
 
 def _input_columns(preprocessing: dict[str, Any]) -> set[str]:

@@ -16,6 +16,7 @@ from trainkit.data.loader import Loader
 from trainkit.data.opening import as_source, as_source_like
 from trainkit.data.sources import Source, Subset
 from trainkit.data.sources.class_numbers import take_names_as_labels
+from trainkit.data.transforms.views import views_named
 from trainkit.errors import InputError, ShapeError
 from trainkit.evaluation import passes
 from trainkit.evaluation.activations import ActivationWatch, last_layer, lie_within_0_and_1
@@ -38,11 +39,16 @@ from trainkit.tasks.metrics.class_scores import class_axes
 class TrainedModel:
     """Reads a checkpoint. Without `with_loss`, the loss and the step stay unread, so their code needs no trust.
 
-    `encoding` replaces the one that the training table had.
+    `encoding` replaces the one that the training table had, and `views` those of the run.
     """
 
     def __init__(
-        self, checkpoint: Checkpoint, trust_code: bool, with_loss: bool = False, encoding: str | None = None
+        self,
+        checkpoint: Checkpoint,
+        trust_code: bool,
+        with_loss: bool = False,
+        encoding: str | None = None,
+        views: str | None = None,
     ) -> None:
         names = ["model"]
         if "about" in checkpoint.metadata:
@@ -55,6 +61,7 @@ class TrainedModel:
             self.classes = list(map(str, about["classes"])) if about.get("classes") else None
             self.seed, self.batch_size = int(about.get("seed", 0)), max(1, int(about.get("batch_size", 128)))
             self.input_shape = tuple(about.get("input_shape", ()))
+            self.views = views_named(views or about.get("views"))
             preprocessing = about.get("preprocessing")
             kind_of_model(preprocessing).check_stored(preprocessing or {})
             self._training_inputs = _training_inputs(about)
@@ -175,7 +182,7 @@ class TrainedModel:
         shape = tuple(leaves(inputs)[0].shape[1:])
         try:
             with explaining_channels_last(loader):
-                outputs = passes.predict(self.objective, loader, self.batch_size)
+                outputs = passes.predict(self.objective, loader, self.batch_size, self.views)
         except ShapeError as error:
             if shape == self.input_shape or not self.input_shape:
                 raise

@@ -13,8 +13,9 @@ from trainkit.amp import Precision
 from trainkit.amp.policy import POLICIES
 from trainkit.checkpoint.file import Checkpoint
 from trainkit.data.loader import Loader
+from trainkit.data.transforms.views import views_named
 from trainkit.errors import ArgumentError, InputError, brief
-from trainkit.evaluation.checks import check_batch_memory, check_data, check_scoring, check_validation
+from trainkit.evaluation.checks import check_batch_memory, check_data, check_scoring, check_validation, check_views
 from trainkit.evaluation.heads import is_built_in
 from trainkit.evaluation.objective import HELD_OUT_LOSS, Objective, holds_rows_out
 from trainkit.history.changes import Setup, flattened
@@ -139,6 +140,7 @@ def assemble(
         step=step,
         transforms=data.transforms,
         augment=data.augment,
+        views=recipe.data.views,
         out=out,
         checkpoint=dict(recipe.checkpoint) if out else None,
     )
@@ -196,6 +198,10 @@ def _try_out(objective: Objective, data: RecipeData, recipe: Recipe, document: D
         trials["data", "val"] = lambda: check_validation(objective, data.loader("val", recipe.seed), train)
     if (test := data.test) is not None:
         trials["data", "test"] = lambda: check_validation(objective, Loader(test, data.transforms, recipe.seed), train)
+    if views := views_named(recipe.data.views):
+        trials["data", "views"] = lambda: check_views(
+            objective, Loader(train.source, data.transforms, recipe.seed), views
+        )
     for key, trial in trials.items():
         with document.blaming(key):
             trial()

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from trainkit.amp import GradientScaler, MixedPrecisionStats, Precision
+from trainkit.data.transforms.views import Views
 from trainkit.errors import listing
 from trainkit.evaluation.objective import Objective
 from trainkit.nn.module import Module
@@ -70,6 +71,7 @@ class Run:
     scaler: GradientScaler | None = None
     transforms: list[Any] = field(default_factory=list)
     augment: list[Any] = field(default_factory=list)
+    views: Views | None = None  # over which the outputs are averaged outside training
     folder: Path | None = None
     checkpointing: Checkpointing = field(default_factory=Checkpointing)
     origin: RecipeOrigin | None = None

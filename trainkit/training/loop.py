@@ -16,7 +16,7 @@ from trainkit.data.sources import Source
 from trainkit.data.transforms.applying import with_augmentation
 from trainkit.distributed import world
 from trainkit.distributed.turns import own_turns
-from trainkit.evaluation.checks import compare_splits, preflight
+from trainkit.evaluation.checks import check_views, compare_splits, preflight
 from trainkit.evaluation.passes import StopRequested, validate
 from trainkit.history.outside.watch import ChangeWatch
 from trainkit.history.saver import RunSaver
@@ -43,6 +43,8 @@ class TrainingLoop:
         self._val = None if val is None else Loader(val, run.transforms, run.seed)
         for objective in run.objectives.values():
             preflight(objective, [self._train, self._val] if self._val else [self._train], plan.micro_batch_size)
+            if run.views is not None:
+                check_views(objective, self._val or Loader(train, run.transforms, run.seed), run.views)
         compare_splits(run.objectives.values(), self._train, self._val)
         _cast_weights_for_policy(run)
         scores = run.score_names(validated=val is not None)
@@ -178,7 +180,9 @@ class TrainingLoop:
         if self._val is None:
             return {}
         by_objective = {
-            name: validate(objective, self._val, self._plan.micro_batch_size, lambda: self._signals.received)
+            name: validate(
+                objective, self._val, self._plan.micro_batch_size, lambda: self._signals.received, self._run.views
+            )
             for name, objective in self._run.objectives.items()
         }
         return {f"val_{name}": score for name, score in merge_scores(by_objective).items()}

@@ -20,6 +20,7 @@ from trainkit.data.opening import as_source_like
 from trainkit.data.sources import Source
 from trainkit.data.splitting import split
 from trainkit.data.transforms.base import checked_transforms
+from trainkit.data.transforms.views import ViewsChoice, views_named
 from trainkit.diagnostics import float16_report
 from trainkit.distributed import world
 from trainkit.errors import InputError, brief, listing
@@ -82,6 +83,7 @@ class Trainer:
     Several optimizers come as a dict, and `step` and `schedule` then have the same keys.
     `loss(output, target)` returns one number; `step(model, batch)` may compute the loss in its place. `transforms`
     apply to all inputs, and `augment` to those of training only. `seed` decides shuffling, augmentation and dropout.
+    Outside training, outputs are averaged over the `views` of each image: "mirror", "five_crop" or "ten_crop".
     For a model with several outputs, `loss`, `loss_weights` and `metrics` are dicts or tuples in the outputs' form.
     `state` names what else a checkpoint must hold, such as {"teacher": teacher, "noise": generator}.
     docs/training.md describes every argument.
@@ -109,6 +111,7 @@ class Trainer:
         transforms: Iterable[Any] = (),
         augment: Iterable[Any] = (),
         verbose: Flag = True,
+        views: ViewsChoice = None,
     ) -> None:
         if not isinstance(model, Module):
             raise InputError(
@@ -125,7 +128,7 @@ class Trainer:
         self.schedule = by_name.build_schedules(schedule, self.optimizer)
         self.checkpointing: Checkpointing = configured(Checkpointing, checkpoint)
         self.transforms = checked_transforms(transforms, "transforms")
-        self.augment = checked_transforms(augment, "augment")
+        self.augment, self.views = checked_transforms(augment, "augment"), views
         self.rank, self.ranks = world().rank, world().size
         self.state = RunState()
         self._outside = outside.checked(state)
@@ -205,8 +208,13 @@ class Trainer:
     @explaining_keras_arguments
     @joining_x_and_y("batch_size", _batch_form_of)
     @checked
-    def evaluate(self, data: Any, batch_size: OptionalCount = None, *, sample_weight: Any = None) -> dict[str, float]:
-        """Return the loss and the metrics on `data`, or on `x, y`, by name. Sample weights count in the loss alone."""
+    def evaluate(
+        self, data: Any, batch_size: OptionalCount = None, *, sample_weight: Any = None, views: ViewsChoice = None
+    ) -> dict[str, float]:
+        """Return the loss and the metrics on `data`, or on `x, y`, by name.
+
+        Sample weights count in the loss alone. `views` replace the trainer's own, which "none" turns off.
+        """
         refuse_other_batch_size(data, batch_size)
         data = self._as_in_earlier_training(data)
         loader = self._loader_with_targets(
@@ -214,19 +222,26 @@ class Trainer:
         )
         checks.notify_of_unused_columns(self._objective, loader)
         ranks.check_same_samples(loader.source)
-        size = batch_size or self._batch_size
-        scores = merge_scores({name: passes.evaluate(item, loader, size) for name, item in self._objectives.items()})
+        size, chosen = batch_size or self._batch_size, views_named(views or self.views)
+        scores = merge_scores(
+            {name: passes.evaluate(item, loader, size, chosen) for name, item in self._objectives.items()}
+        )
         warn_of_missing_metrics(self._objectives, scores)
         return scores
 
     @explaining_keras_arguments
     @checked
-    def predict(self, data: Any, batch_size: OptionalCount = None) -> Nested:
-        """Return the raw outputs for `data`: an array with a row for each sample, or a dict or tuple of such."""
+    def predict(self, data: Any, batch_size: OptionalCount = None, *, views: ViewsChoice = None) -> Nested:
+        """Return the raw outputs for `data`: an array with a row for each sample, or a dict or tuple of such.
+
+        `views` replace the trainer's own, which "none" turns off.
+        """
         refuse_other_batch_size(data, batch_size)
         data = with_tuples_for_lists(self._as_in_earlier_training(data), self._objective.batch_form)
         loader = self._loader(self._objective.inputs_alone(data), with_targets=False)
-        outputs = passes.predict(self._objective, loader, batch_size or self._batch_size)
+        outputs = passes.predict(
+            self._objective, loader, batch_size or self._batch_size, views_named(views or self.views)
+        )
         task = self._objective.heads[0].task
         if not self._has_fitted and type(task) is Regression:  # no data with targets may have been seen yet
             task = Regression(Evidence(preprocessing=self._objective.preprocessing))
@@ -319,6 +334,7 @@ class Trainer:
             trainer=self,
             transforms=self.transforms,
             augment=self.augment,
+            views=views_named(self.views),
             folder=self.out,
             checkpointing=self.checkpointing,
             origin=self.recipe_origin,

@@ -21,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", metavar="DATA", nargs="?", help="default: the run's validation data")
     parser.add_argument("--json", action="store_true", help="for programs")
     shared.add_encoding(parser)
+    shared.add_views(parser)
     shared.add_trust(parser)
     shared.add_threads(parser)
 
@@ -31,7 +32,7 @@ def run(options: argparse.Namespace) -> None:
 
     shared.use_threads(options)
     checkpoint = world().from_first(lambda: open_checkpoint(options.run, BEST))
-    found = assess(checkpoint, options.data, options.trust_code, options.encoding)
+    found = assess(checkpoint, options.data, options.trust_code, options.encoding, options.views)
     if world().rank:
         return
     if not options.json:
@@ -47,6 +48,8 @@ def _number(value: float) -> str:
 def _scores(found: "Assessment") -> str:
     rows = [(name, _number(score)) for name, score in found.scores.items()]
     heading = one_line(f"{found.data} ({found.role.description})")
+    if found.views is not None:
+        heading += f", averaged over {found.views.description}"
     return f"{heading}\n{table(('samples', f'{found.samples:,}'), rows)}"
 
 

@@ -28,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--probabilities", action="store_true", help="add a column p_CLASS for each class")
     shared.add_encoding(parser)
+    shared.add_views(parser)
     shared.add_trust(parser)
     shared.add_threads(parser)
 
@@ -50,7 +51,7 @@ def run(options: argparse.Namespace) -> None:
         return
     if out is not None:
         _check_destination(out, inputs)
-    predictor = Predictor(options.run, options.trust_code, encoding=options.encoding)
+    predictor = Predictor(options.run, options.trust_code, encoding=options.encoding, views=options.views)
     sources = predictor._open(list(map(as_location, inputs)))  # a model of text would take strings for texts
     kept, predictions = kept_columns(sources, options.keep), predictor._predict(sources)
     probabilities = probability_columns(predictions) if options.probabilities else {}
@@ -86,7 +87,8 @@ def _write_masks(options: argparse.Namespace, inputs: list[str]) -> None:
     from trainkit.inference.mask_files import write_masks
     from trainkit.inference.trained_model import TrainedModel
 
-    trained = TrainedModel(open_checkpoint(options.run, BEST), options.trust_code, encoding=options.encoding)
+    checkpoint = open_checkpoint(options.run, BEST)
+    trained = TrainedModel(checkpoint, options.trust_code, encoding=options.encoding, views=options.views)
     notify(f"Wrote {write_masks(trained, inputs, options.out):,} masks to {options.out}")
 
 

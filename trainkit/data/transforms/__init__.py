@@ -7,6 +7,7 @@ from trainkit.data.transforms.composition import Compose, Lambda, RandomApply, R
 from trainkit.data.transforms.conversion import ConvertImageDtype, PILToTensor, ToPILImage, ToTensor
 from trainkit.data.transforms.erasing import RandomErasing
 from trainkit.data.transforms.geometry import (
+    AlternatingFlip,
     CenterCrop,
     Pad,
     RandomCrop,
@@ -29,6 +30,7 @@ from trainkit.data.transforms.retouching import (
 from trainkit.data.transforms.warping import RandomAffine, RandomPerspective
 
 __all__ = [
+    "AlternatingFlip",
     "CenterCrop",
     "ColorJitter",
     "Compose",

@@ -14,7 +14,6 @@ from trainkit.data.transforms.base import Move, Transform, recording_moves, scal
 from trainkit.data.transforms.colour import Normalize
 from trainkit.data.transforms.geometry import CenterCrop
 from trainkit.errors import InputError, brief
-from trainkit.kernels import random as random_kernels
 
 Transforms = Sequence[Callable[..., Any]]
 Rows = NDArray | list[NDArray]
@@ -29,21 +28,12 @@ def with_augmentation(transforms: Transforms, augment: Transforms) -> list[Any]:
     return [*transforms[:place], *augment, *transforms[place:]]
 
 
-def draws_for(transform: Transform, indices: NDArray, position: tuple[Any, ...]) -> NDArray:
-    """Return the transform's uniform numbers for each of these samples. They depend on no other sample."""
-    count = transform._draws
-    if not count:
-        return np.empty((len(indices), 0))
-    bits = random_kernels.bits(Generator(*position).stream(), indices[:, None] * count + np.arange(count))
-    return (bits >> np.uint64(11)) / float(1 << 53)
-
-
 def transform_images(
     transform: Any, images: Rows, indices: NDArray, position: tuple[Any, ...]
 ) -> tuple[Rows, Callable[[Rows, bool], Rows]]:
     """Transform a batch of images. Return them, and a function that moves their masks in the same way."""
     if isinstance(transform, Transform) and type(transform).__call__ is Transform.__call__:
-        draws = draws_for(transform, indices, position)
+        draws = transform._draws_for(indices, position)
         return _on_rows(transform._apply, images, draws), functools.partial(_move_masks, (transform, draws))
     results, moves_by_sample = [], []
     with guarding("the transform {}", transform):

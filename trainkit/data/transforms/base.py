@@ -10,10 +10,11 @@ import numpy as np
 from PIL import Image
 
 from trainkit.core.dtypes import FLOATS, DType, NDArray, as_array, float32, uint8
-from trainkit.core.random import rng
+from trainkit.core.random import Generator, rng
 from trainkit.core.tensor import Tensor, wrap
 from trainkit.data.transforms.pillow_images import values_of, with_values
 from trainkit.errors import InputError, ShapeError, brief
+from trainkit.kernels import random as random_kernels
 from trainkit.ops.autograd import Function
 from trainkit.support.arguments import NUMBER, Configured, either, several
 
@@ -106,6 +107,17 @@ class Transform(Configured):
     def _apply(self, batch: NDArray, draws: NDArray) -> NDArray:
         raise NotImplementedError
 
+    def _draws_for(self, indices: NDArray, position: tuple[Any, ...]) -> NDArray:
+        """Return the uniform numbers for each of these samples. They depend on no other sample."""
+        if not (count := self._draws):
+            return np.empty((len(indices), 0))
+        bits = random_kernels.bits(Generator(*position).stream(), indices[:, None] * count + np.arange(count))
+        return (bits >> np.uint64(11)) / float(1 << 53)
+
+    def _draws_for_call(self) -> NDArray:
+        """Return the uniform numbers for one call, as a row."""
+        return rng().random((1, self._draws)) if self._draws else np.empty((1, 0))
+
     def _apply_to_masks(self, masks: NDArray, draws: NDArray) -> NDArray:
         """Move masks as the same draws move their images. Labels are never mixed, and new pixels get 0."""
         twin = copy.copy(self)
@@ -123,7 +135,7 @@ class Transform(Configured):
 
         A Pillow image gives one of the same mode, and anything else a tensor.
         """
-        return self._with_draws(image, rng().random((1, self._draws)) if self._draws else np.empty((1, 0)))
+        return self._with_draws(image, self._draws_for_call())
 
     def _with_draws(self, image: Any, draws: NDArray) -> Any:
         if self._moves_pixels and _recorder.moves is not None:

@@ -9,7 +9,7 @@ from trainkit.core.dtypes import FLOATS, NDArray
 from trainkit.core.random import rng
 from trainkit.data.transforms.base import Size, Transform, size_of
 from trainkit.data.transforms.warping import Interpolation, RandomAffine
-from trainkit.errors import ShapeError
+from trainkit.errors import InputError, ShapeError
 from trainkit.support import arguments
 from trainkit.support.arguments import Flag, Number, Probability, SizePair, checked, either, one_of, several, whole
 from trainkit.support.registry import register
@@ -40,6 +40,31 @@ class RandomHorizontalFlip(_Flip):
     """Mirrors a share p of the images."""
 
     _axis = -1
+
+
+@register("transform")
+class AlternatingFlip(_Flip):
+    """Mirrors each image in every other epoch. Chance decides for each whether that begins with the first."""
+
+    _axis, p = -1, 0.5
+
+    def __init__(self) -> None:
+        pass
+
+    def _draws_for(self, indices: NDArray, position: tuple[Any, ...]) -> NDArray:
+        if position[2:3] != ("transform",):
+            raise InputError(
+                "AlternatingFlip needs the epoch and the sample's number, so it works in a Trainer's or a recipe's "
+                "`augment` alone; elsewhere use RandomHorizontalFlip"
+            )
+        seed, epoch = position[:2]
+        first = super()._draws_for(indices, (seed, "alternating flip"))
+        return np.where((first < self.p) == bool(epoch % 2), 1.0, 0.0)
+
+    def _draws_for_call(self) -> NDArray:
+        """Inside a Compose or a function of the user's, the loader's generator tells which sample this is."""
+        *position, index = rng().seed, *rng().position
+        return self._draws_for(np.array([index]), tuple(position))
 
 
 @register("transform")

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin, get_t
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from trainkit.data.kinds import all_kinds
+from trainkit.data.transforms.views import ViewsName
 from trainkit.errors import brief
 from trainkit.recipe.text.document import Document, in_yaml_words
 from trainkit.recipe.text.hints import nearest, respelling
@@ -33,6 +34,10 @@ class Data(Section):
     test: Location | None = Field(default=None, description="Scored once, when the run ends. Nothing else sees it.")
     transforms: list[Any] = Field(default=[], description="Applied to every input, and stored with the model.")
     augment: list[Any] = Field(default=[], description="Applied in training only, before `Normalize`.")
+    views: ViewsName | None = Field(
+        default=None,
+        description="`mirror`, `five_crop` or `ten_crop`: outside training, outputs are averaged over these.",
+    )
 
 
 class Fit(Section):
