@@ -29,6 +29,11 @@ data:
 optimizer: {type: SGD, lr: 0.02, momentum: 0.9}
 fit: {epochs: 3, batch_size: 16}
 """
+# Overrides that give the tiny recipe a layer that is fitted to the data, identity filters and Muon.
+WHITENED = (
+    "model.layers.0=[PatchWhitening, {type: Conv2d, out_channels: 12, kernel_size: 3, padding: 1, init: identity}]",
+    "optimizer={type: Muon, lr: 0.05, normalize_filters: true, adamw_lr_ratio: 0.1}",
+)
 
 
 def pictures(count, seed=0, size=8, classes=3):

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 from tests.loaders import sentences
-from tests.support import ROOT, pictures, start_trainkit, write_tiny_project
+from tests.support import ROOT, WHITENED, pictures, start_trainkit, write_tiny_project
 from tests.training import two_heads
 
 pytestmark = pytest.mark.slow
@@ -57,6 +57,13 @@ def test_any_number_of_ranks_gives_the_same_files(more, trainkit, tmp_path):
         _, errors = finish(start("-n", ranks, *TRAINKIT, *fit, "--out", ranks, cwd=tmp_path, TRAINKIT_OVERLAP=overlap))
         assert result(tmp_path / str(ranks)) == result(tmp_path / "1")
         assert errors.count("epoch 1/") == 1 and f"{ranks} ranks" in errors
+
+
+def test_whitening_and_muon_give_the_same_files(trainkit, tmp_path):
+    fit = "fit", write_tiny_project(tmp_path), *SETTINGS, *WHITENED, "fit.epochs=1"
+    trainkit(*fit, "--out", "1")
+    finish(start("-n", 2, *TRAINKIT, *fit, "--out", 2, cwd=tmp_path))
+    assert result(tmp_path / "2") == result(tmp_path / "1")
 
 
 def test_several_outputs_weights_and_masks_give_the_same_files(tmp_path):

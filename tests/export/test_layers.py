@@ -43,6 +43,7 @@ ON_IMAGES = [
         "Upsample(11, mode='bicubic')",
         "Upsample(4, mode='area')",
     ),
+    "PatchWhitening(4, 2, 2, 1).fit(tk.rand(9, 4, 9, 8))",
     "Residual([Conv2d(4, 2, 1), ReLU()], [Conv2d(4, 2, 3, padding=1)])",
     "Sequential(Conv2d(4, 4, 3), BatchNorm2d(4), ReLU(), Conv2d(4, 4, 1), ReLU(), MaxPool2d(2))",
     "Sequential(Flatten(), LazyLinear(5), ReLU(), BatchNorm1d(5))",
@@ -95,7 +96,7 @@ def test_every_registered_layer_has_a_case():
 
 @pytest.mark.parametrize(("text", "shape"), CASES)
 def test_layer(text, shape, tmp_path):
-    layer, rows = eval(text, dict(vars(nn))), 9 if text.startswith("Embedding") else None
+    layer, rows = eval(text, dict(vars(nn), tk=tk)), 9 if text.startswith("Embedding") else None
     layer(tk.zeros(2, *shape, dtype=tk.int64 if rows else tk.float32))
     assert_exports(with_used_weights(layer), shape, tmp_path, rows)
 

@@ -18,6 +18,7 @@ OPTIMIZERS = {
     "RAdam": {"lr": 0.1, "betas": (0.5, 0.9)},
     "NAdam": {"lr": 0.1, "foreach": True},
     "Adamax": {"lr": 0.1, "foreach": False},
+    "Muon": {"lr": 0.1, "ns_steps": 2, "normalize_filters": True, "adamw_lr_ratio": 0.5},
 }
 every_optimizer = pytest.mark.parametrize("name", OPTIMIZERS)
 

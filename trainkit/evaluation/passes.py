@@ -50,7 +50,7 @@ def validate(
     """Return the scores over all the data. Ranks share the batches. If one should leave, all raise StopRequested."""
     batches, own, totals = loader.ordering.batches(0, batch_size), [], Totals()
     measure = functools.partial(objective.measure, views=views)
-    with dry_run(objective.model):
+    with dry_run(objective.model, trial=False):
         for result in _over_batches(loader.for_views(views), own_turns(batches), measure):
             if should_leave():
                 break
@@ -70,7 +70,7 @@ def predict(objective: Objective, loader: Loader, batch_size: int, views: Views 
         return map_leaves(_as_rows, objective.predicted(objective.forward_on_views(batch.inputs, views)))
 
     batches = loader.ordering.batches(0, batch_size)
-    with dry_run(objective.model):
+    with dry_run(objective.model, trial=False):
         parts = list(_over_batches(loader.for_views(views), batches, outputs))
     return join_outputs(parts, batches, loader)
 

@@ -78,7 +78,7 @@ def to_onnx(
         "transforms": outside,
         "views": about.get("views"),
     }
-    with dry_run(model), autocast(enabled=False):
+    with dry_run(model, trial=False), autocast(enabled=False):
         pipeline.inputs = _accepted_inputs(pipeline)
         metadata = {key: json.dumps(value) for key, value in facts.items() if value}
         graph = _checked_graph(pipeline, lengths, metadata) if lengths else _freest_graph(pipeline, metadata)

@@ -99,7 +99,7 @@ def _destinations(sources: list[Source], folder: Path) -> list[Path]:
 def _scores(trained: TrainedModel, loader: Loader, index: int) -> NDArray:
     """Return one sample's scores (classes, H, W)."""
     objective, inputs = trained.objective, loader.for_views(trained.views).load(np.array([index])).inputs
-    with dry_run(objective.model):
+    with dry_run(objective.model, trial=False):
         output = objective.predicted(objective.forward_on_views(inputs, trained.views))
     if not isinstance(output, Tensor) or output.ndim not in (3, 4):
         raise InputError("the model's output is not a mask of two dimensions; write -o FILE.npy")

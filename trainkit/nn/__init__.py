@@ -33,6 +33,7 @@ from trainkit.nn.reshaping import *
 from trainkit.nn.sequence import *
 from trainkit.nn.transformer import *
 from trainkit.nn.upsampling import *
+from trainkit.nn.whitening import *
 from trainkit.support import registry
 
 for _layer in {*registry.classes_of("layer"), Transformer}:  # noqa: F405

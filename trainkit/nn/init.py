@@ -17,6 +17,7 @@ __all__ = [
     "constant_",
     "dirac_",
     "eye_",
+    "identity_filters_",
     "kaiming_normal_",
     "kaiming_uniform_",
     "normal_",
@@ -110,6 +111,22 @@ def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
         raise ShapeError(f"dirac_ takes the weight of a convolution with {groups} groups, got shape {tensor.shape}")
     identity = np.tile(np.eye(len(tensor) // groups, tensor.shape[1], dtype=np.float32), (groups, 1))
     tensor.zero_()[(..., *(size // 2 for size in tensor.shape[2:]))] = identity
+    return tensor
+
+
+@no_grad()
+def identity_filters_(tensor: Tensor, groups: int = 1) -> Tensor:
+    """Make a convolution's first filters pass on its input, as `dirac_` does, and leave the others as they are.
+
+    `dirac_` sets those others to zero, where a ReLU would keep them for good.
+    """
+    if tensor.ndim not in (3, 4, 5) or groups < 1 or len(tensor) % groups:
+        raise ShapeError(
+            f"identity_filters_ takes the weight of a convolution with {groups} groups, got shape {tensor.shape}"
+        )
+    filters = len(tensor) // groups
+    for first in range(0, len(tensor), filters):
+        dirac_(tensor[first : first + min(filters, tensor.shape[1])])
     return tensor
 
 

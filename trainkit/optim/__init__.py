@@ -4,6 +4,7 @@ from trainkit.optim import lr_scheduler
 from trainkit.optim.adaptive import Adagrad, Adamax, NAdam, RAdam
 from trainkit.optim.algorithms import SGD, Adadelta, Adam, AdamW, RMSprop
 from trainkit.optim.lr_scheduler import *  # noqa: F403
+from trainkit.optim.muon import Muon
 from trainkit.optim.optimizer import Optimizer
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "Adam",
     "AdamW",
     "Adamax",
+    "Muon",
     "NAdam",
     "Optimizer",
     "RAdam",

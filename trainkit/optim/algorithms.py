@@ -75,19 +75,24 @@ class Adam(Optimizer):
         super().__init__(params, {"lr": lr, **moments, "weight_decay": weight_decay, "maximize": maximize})
 
     def _update(self, update: Update, group: Group) -> None:
-        step, (beta1, beta2), lr, decay = update.count_step(), group["betas"], group["lr"], group["weight_decay"]
-        update.run(
-            kernels.adam,
-            0.0 if self._decoupled else decay,
-            lr / (1 - power(beta1, step)),
-            update.buffer("exp_avg"),
-            update.buffer("exp_avg_sq"),
-            update.buffer("max_exp_avg_sq", group["amsgrad"]),
-            *(beta1, 1 - beta1, beta2, 1 - beta2),
-            1 / math.sqrt(1 - power(beta2, step)),
-            group["eps"],
-            1 - lr * decay if self._decoupled else 1.0,
-        )
+        adam_update(update, group, self._decoupled)
+
+
+def adam_update(update: Update, group: Group, decoupled: bool) -> None:
+    """Take Adam's step for one parameter, or AdamW's if the weight decay is `decoupled`."""
+    step, (beta1, beta2), lr, decay = update.count_step(), group["betas"], group["lr"], group["weight_decay"]
+    update.run(
+        kernels.adam,
+        0.0 if decoupled else decay,
+        lr / (1 - power(beta1, step)),
+        update.buffer("exp_avg"),
+        update.buffer("exp_avg_sq"),
+        update.buffer("max_exp_avg_sq", group["amsgrad"]),
+        *(beta1, 1 - beta1, beta2, 1 - beta2),
+        1 / math.sqrt(1 - power(beta2, step)),
+        group["eps"],
+        1 - lr * decay if decoupled else 1.0,
+    )
 
 
 @register("optimizer")

@@ -140,7 +140,7 @@ class Update:
     """This lays out one parameter's weights, gradient and state in one memory order, for an optimizer's kernel."""
 
     def __init__(self, parameter: Any, state: dict[str, Any], group: Group) -> None:
-        self.parameter, self.state, self._sign = parameter, state, -1.0 if group["maximize"] else 1.0
+        self.parameter, self.state, self._sign = parameter, state, -1.0 if group.get("maximize") else 1.0
         stored = parameter._array
         self._weights = stored if stored.flags.forc else in_order(stored, order_of(stored))
 
@@ -162,12 +162,19 @@ class Update:
 
     def run(self, kernel: Callable[..., Any], *settings: Any) -> None:
         """Update the weights in place with a kernel, which gets `settings` after the weights and the gradient."""
+        size = self._weights.size
+        self.run_on_arrays(
+            lambda weights, grad: kernel(tasks_for(2 * size), weights, grad, size, self._sign, *settings)
+        )
+
+    def run_on_arrays(self, change: Callable[[NDArray, NDArray], Any]) -> None:
+        """Update the weights with a function that gets them and the gradient, and changes them in place."""
         stored = self.parameter._array
         if not stored.flags.writeable:
             raise InputError("a parameter's memory is read-only; make the parameter from a copy of the array")
         weights, grad = self._weights, self._fitted("gradient", self.parameter.grad._values())
         exact = cast(weights, float32) if weights.itemsize == 2 and weights.dtype == bfloat16 else weights
-        kernel(tasks_for(2 * weights.size), exact, grad, weights.size, self._sign, *settings)
+        change(exact, grad)
         if exact is not weights:
             round_stochastically(exact, weights, rng().stream())
         note_write(stored if weights is stored else copy_into(stored, weights))

@@ -25,6 +25,7 @@ from trainkit.nn.lazy import UninitializedParameter
 from trainkit.run.directions import tell_watchers
 from trainkit.run.record import Run, merge_scores, warn_of_missing_metrics
 from trainkit.run.settings import FitPlan
+from trainkit.run.whitening import fit_whitening
 from trainkit.support.arguments import is_real, is_whole
 from trainkit.support.notices import notify, warn
 from trainkit.tasks.metrics import Totals, explain_undefined
@@ -73,6 +74,7 @@ class TrainingLoop:
         with self._saver.open_run(resume, allow_changed), self._signals:
             self._first_step = run.state.step
             self._report_start()
+            fit_whitening(run.model, run.objectives.values(), self._train)  # a resumed run's is fitted already
             run.callbacks.call("on_fit_start", run.trainer, {})
             self._saver.check_storable()
             try:

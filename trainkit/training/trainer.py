@@ -36,6 +36,7 @@ from trainkit.run.callbacks import CallbackList
 from trainkit.run.record import RecipeOrigin, Run, merge_scores, warn_of_missing_metrics
 from trainkit.run.settings import Checkpointing, Deterministic, FitPlan, seconds_in
 from trainkit.run.state import RunState
+from trainkit.run.whitening import whitening_fitted
 from trainkit.support.arguments import (
     SEED,
     Count,
@@ -257,9 +258,9 @@ class Trainer:
         loader = self._loader_with_targets(data)
         refuse_other_batch_size(data, batch_size)
         batch = loader.load(loader.ordering.batches(0, batch_size or self._batch_size, shuffle=True)[0])
-        return float16_report.report(
-            self._objective, batch, loss_scale or (self.scaler or GradientScaler()).get_scale()
-        )
+        scale = loss_scale or (self.scaler or GradientScaler()).get_scale()
+        with whitening_fitted(self._objective, loader):
+            return float16_report.report(self._objective, batch, scale)
 
     @checked
     def find_lr(

@@ -80,6 +80,7 @@ def _layer() -> Schema:
     """Match a layer or a model. The keys that only one of the two takes are allowed on both."""
     extras: dict[str, Schema] = {key: {} for key in MODEL_KEYS}
     extras["repeat"] = {"type": "integer", "minimum": 1, "maximum": MOST_LAYERS}
+    extras["init"] = {"description": "`identity` starts each convolution in it by passing on its input."}
     listed = [*entries("layer"), *entries("model")]
     name = _one_of([*(entry.name for entry in listed), "Sequential", "Residual"], _OWN_CODE)
     is_block = {"properties": {"type": _any_case("Sequential", "Residual")}}

@@ -12,7 +12,9 @@ from trainkit.core.random import manual_seed
 from trainkit.core.tensor import Tensor
 from trainkit.errors import InputError, ShapeError, brief
 from trainkit.evaluation.memory import check_memory, count_parameters
+from trainkit.kernels.memory import dry_run as building_shapes
 from trainkit.nn.containers import input_for
+from trainkit.nn.conv import Conv, ConvTranspose
 from trainkit.nn.modes import dry_run
 from trainkit.recipe.components import Component, Components
 from trainkit.recipe.sections.sizes import inferred_sizes, with_n
@@ -87,12 +89,26 @@ def _read_layer(given: Any, key: Key, components: Components, kinds: tuple[str, 
             elif name == "layers" or listed not in (None, []):
                 document.report((*key, name), f"must be a list of one layer or more, got {brief(listed)}")
         extras = extras | dict.fromkeys(part_names)
+    # The user's own class may have an argument of this name.
+    if isinstance(entries, dict) and "init" in entries and ":" not in str(entries.get("type")):
+        extras = extras | {"init": None}
+        if entries["init"] not in ("identity", None):
+            document.report((*key, "init"), f"must be identity, got {brief(entries['init'])}")
     component = components.read(given, key, kinds, extras, supplied=extras)
     repeat = entries.get("repeat", 1) if isinstance(entries, dict) and "repeat" in extras else 1
     if not _REPEAT.accepts(repeat):
         document.report((*key, "repeat"), f"must be {_REPEAT.expected}, got {brief(repeat)}{respelling(repeat)}")
         return None
     return Layer(component, parts) if component else None
+
+
+def _start_as_identity(module: nn.Module) -> None:
+    layers = [layer for layer in module.modules() if isinstance(layer, Conv) and not isinstance(layer, ConvTranspose)]
+    if not layers:
+        raise InputError("is for a Conv1d, Conv2d or Conv3d, or a block or model that has one; leave it out")
+    if not building_shapes.active:
+        for layer in layers:
+            nn.init.identity_filters_(layer.weight, layer.groups)
 
 
 class ModelBuilder:
@@ -130,7 +146,16 @@ class ModelBuilder:
         return nn.Sequential(*modules), x
 
     def _one(self, layer: Layer, x: Any) -> tuple[nn.Module, Any]:
-        """Build one copy of an entry, and return it with its output for `x`."""
+        """Build one copy of an entry with its initial weights, and return it with its output for `x`."""
+        module, output = self._construct(layer, x)
+        if not layer.component.extras.get("init"):
+            return module, output
+        with self._document.blaming((*layer.component.key, "init")):
+            _start_as_identity(module)
+            return module, output
+        raise Reported
+
+    def _construct(self, layer: Layer, x: Any) -> tuple[nn.Module, Any]:
         component = layer.component
         if component.target is nn.Sequential:
             return self._chain(layer.parts["layers"], x)
