@@ -11,6 +11,7 @@ from tests.kernels.support import values
 from trainkit import nn
 from trainkit.kernels import activations, elementwise, random
 from trainkit.kernels.conv import Convolution
+from trainkit.kernels.epilogue import RELU, Epilogue
 from trainkit.kernels.geometry import Axis
 from trainkit.kernels.matmul import matmul
 from trainkit.kernels.memory import BFLOAT16, FLOAT16, FLOAT32
@@ -33,7 +34,7 @@ def _convolution(batch, inputs, outputs, groups, axis, dtype=FLOAT32):
     plan = Convolution(batch, inputs, outputs, groups, axis, axis, dtype)
     padded = plan.prepare(spread(batch, inputs, axis.size, axis.size).astype(dtype))
     weight = values(outputs, inputs // groups, axis.kernel, axis.kernel)
-    y = plan.forward(padded, weight, values(outputs), True)
+    y = plan.forward(padded, weight, Epilogue(values(outputs), rectifier=RELU))
     return digest(y, plan.input_gradient(y, weight), plan.weight_gradient(padded, y))
 
 
@@ -58,7 +59,7 @@ def _recurrent(kind):
 def digests():
     x = values(11, 37, 15, 17)
     return {
-        "matmul": digest(matmul(values(131, 601), values(601, 277, layout="reversed_axes"), values(277))),
+        "matmul": digest(matmul(values(131, 601), values(601, 277, layout="reversed_axes"), Epilogue(values(277)))),
         "split sum": digest(matmul(values(19, 5000), values(5000, 50), weight_gradient=True)),
         "convolution": _convolution(9, 35, 41, 1, Axis(17, 3, 1, 1, 1, 1)),
         "grouped": _convolution(5, 6, 38, 2, Axis(23, 5, 2, 2, 3, 2)),

@@ -7,6 +7,7 @@ from tests.kernels import twins
 from tests.kernels.support import assert_close, lengths, values, wide
 from trainkit.kernels import channel_norm, channel_statistics, row_norm
 from trainkit.kernels.channel_statistics import Grouping
+from trainkit.kernels.epilogue import RELU
 from trainkit.kernels.reduce import row_sums
 from trainkit.kernels.softmax import label_losses, label_losses_gradient, softmax, softmax_gradient
 
@@ -26,11 +27,11 @@ def test_channel_norm(outer, rows, groups, group_size):
     weight, bias = values(channels, seed=2), values(channels, seed=3)
     table = channel_statistics.coefficients(mean, variance, weight, bias, grouping, 0.5)
     normalized = twins.standardized(by_group, (1, 3), 0.5).reshape(x.shape)
-    for relu in False, True:
-        y = channel_norm.normalize(x, grouping, table, relu)
-        assert_close(y, np.maximum(normalized * weight + bias, 0 if relu else -np.inf))
-        gated = wide(grad) * (y > 0 if relu else 1)
-        sums = channel_norm.gradient_sums(x, grad, grouping, table, relu)
+    for rectifier in None, RELU:
+        y = channel_norm.normalize(x, grouping, table, rectifier)
+        assert_close(y, np.maximum(normalized * weight + bias, 0 if rectifier is RELU else -np.inf))
+        gated = wide(grad) * (y > 0 if rectifier is RELU else 1)
+        sums = channel_norm.gradient_sums(x, grad, grouping, table, rectifier)
         through_statistics = twins.standardized_gradient(
             by_group, (gated * weight).reshape(by_group.shape), (1, 3), 0.5
         )
@@ -39,7 +40,7 @@ def test_channel_norm(outer, rows, groups, group_size):
             slopes, *to_parameters = channel_statistics.gradients(sums, table, grouping, measured)
             found = np.reshape(to_parameters, (2, outer, channels))
             assert_close(found, [(gated * normalized).sum(1), gated.sum(1)], 2e-6)
-            assert_close(channel_norm.input_gradient(x, grad, grouping, table, slopes, relu), expected)
+            assert_close(channel_norm.input_gradient(x, grad, grouping, table, slopes, rectifier), expected)
 
 
 def test_a_group_of_more_channels_than_a_chunk_is_summed_as_a_row():

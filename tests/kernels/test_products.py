@@ -9,7 +9,9 @@ from tests.kernels import twins
 from tests.kernels.support import assert_close, assert_same_bits, layouts, lengths, values, wide
 from trainkit.kernels import folding
 from trainkit.kernels.conv import Convolution
+from trainkit.kernels.depthwise import Depthwise
 from trainkit.kernels.direct import Direct
+from trainkit.kernels.epilogue import BARE, RELU, Epilogue
 from trainkit.kernels.geometry import Axis
 from trainkit.kernels.matmul import matmul
 from trainkit.kernels.memory import FLOATS
@@ -29,7 +31,7 @@ def test_matmul(batch, rows, depth, columns, a_layout, b_layout, fused):
     a, b = values(*batch, rows, depth, layout=a_layout), values(*batch, depth, columns, layout=b_layout, seed=1)
     bias = values(columns) if fused else None
     expected = np.maximum(wide(a) @ wide(b) + bias, 0) if fused else wide(a) @ wide(b)
-    assert_close(matmul(a, b, bias, fused), expected, TOLERANCE)
+    assert_close(matmul(a, b, Epilogue(bias, rectifier=RELU if fused else None)), expected, TOLERANCE)
 
 
 @given(lengths, st.sampled_from([0, 1, 1023, 2048, 2049, 5000]), lengths, layouts)
@@ -59,7 +61,7 @@ def test_a_sum_is_chains_of_fused_multiply_adds_added_in_order():
 def test_a_nan_reaches_its_own_row_and_column_only():
     a, b = values(29, 7), values(7, 35)
     a[28, 3] = b[0, 34] = np.nan
-    assert np.array_equal(np.isnan(matmul(a, b, relu=True)), np.isnan(a @ b))
+    assert np.array_equal(np.isnan(matmul(a, b, Epilogue(rectifier=RELU))), np.isnan(a @ b))
 
 
 @st.composite
@@ -133,12 +135,29 @@ def test_folded_convolution_and_its_gradients(batch, inputs, outputs, down, acro
     check_passes(plan, x, weight, values(outputs) if batch % 2 else None, 1, down, across, layout, TOLERANCE)
 
 
+@settings(max_examples=100)
+@given(st.integers(1, 3), st.sampled_from([16, 17, 40]), axes(), axes())
+@example(9, 24, SAME_3, SAME_3)  # a split sum in the weight's gradient
+@example(1, 1030, Axis(4, 3, 1, 1, 1, 1), Axis(5, 3, 2, 1, 1, 1))  # several bands of channels
+def test_depthwise_convolution_has_the_bits_of_the_direct_one(batch, channels, down, across):
+    x, weight = values(batch, channels, down.size, across.size), values(channels, 1, down.kernel, across.kernel, seed=1)
+    plan, results = Convolution(batch, channels, channels, channels, down, across), []
+    grad, epilogue = values(*plan.output_shape, seed=2), Epilogue(values(channels), rectifier=RELU)
+    for algorithm in Depthwise(batch, channels, down, across), Direct(batch, 1, 1, channels, down, across, x.dtype):
+        plan.algorithm = algorithm
+        gradients = plan.input_gradient(grad, weight), plan.weight_gradient(plan.prepare(x), grad)
+        results.append((plan.forward(plan.prepare(x), weight, epilogue), *gradients))
+    for own, direct in zip(*results, strict=True):
+        assert_same_bits(own, direct)
+
+
 def test_winograd_is_chosen_by_shape_class():
     def algorithm(inputs, outputs, axis, groups=1):
         return {type(Convolution(n, inputs, outputs, groups, axis, axis).algorithm) for n in (1, 2, 77)}
 
     assert algorithm(64, 64, SAME_3) == algorithm(33, 95, Axis(13, 5, 1, 1, 2, 2)) == {Winograd}
-    assert algorithm(3, 64, SAME_3) == algorithm(64, 64, SAME_3, groups=64) == {Direct}
+    assert algorithm(3, 64, SAME_3) == algorithm(8, 8, SAME_3._replace(stride=2), groups=8) == {Direct}
+    assert algorithm(64, 64, SAME_3, groups=64) == {Depthwise}
     assert algorithm(64, 64, SAME_3._replace(stride=2)) == algorithm(64, 64, Axis(24, 1, 1, 1, 0, 0)) == {Direct}
 
 
@@ -147,7 +166,9 @@ def check_passes(plan, x, weight, bias, groups, down, across, layout, tolerance)
     expected = twins.conv(x, weight, groups, down, across)
     if fused:
         expected = np.maximum(expected + bias[:, None, None], 0)
-    assert_close(plan.forward(plan.prepare(x), weight, bias, fused), expected, tolerance)
+    assert_close(
+        plan.forward(plan.prepare(x), weight, Epilogue(bias, rectifier=RELU if fused else None)), expected, tolerance
+    )
 
     grad = values(*expected.shape, layout=layout, seed=2)
     to_input, to_weight = twins.conv_gradients(x, weight, grad, groups, down, across)
@@ -158,11 +179,13 @@ def check_passes(plan, x, weight, bias, groups, down, across, layout, tolerance)
 def test_a_sample_has_the_same_bits_in_any_batch():
     x, weight = values(7, 40, 24, 24), values(21, 40, 3, 3)
     whole, single = (Convolution(batch, 40, 21, 1, SAME_3, SAME_3) for batch in (7, 1))
-    in_batch = whole.forward(whole.prepare(x), weight, None, False)
-    assert_same_bits(single.forward(single.prepare(x[6:]), weight, None, False), in_batch[6:])
+    in_batch = whole.forward(whole.prepare(x), weight, BARE)
+    assert_same_bits(single.forward(single.prepare(x[6:]), weight, BARE), in_batch[6:])
     for dtype, depth, columns in itertools.product(FLOATS, (700, 513, 1), (37, 700, 4500)):  # wide ones are streamed
         a, b, bias = values(31, depth).astype(dtype), values(depth, columns), values(columns)
-        assert_same_bits(matmul(a[29:], b, bias, True), matmul(a, b, bias, True)[29:])
+        assert_same_bits(
+            matmul(a[29:], b, Epilogue(bias, rectifier=RELU)), matmul(a, b, Epilogue(bias, rectifier=RELU))[29:]
+        )
 
 
 @pytest.mark.parametrize("across", [Axis(24, 1, 2, 1, 0, 0), Axis(24, 2, 3, 1, 0, 0), Axis(24, 2, 2, 2, 2, 0)], ids=str)
@@ -172,8 +195,8 @@ def test_a_nan_that_no_window_reads_stays_out_of_a_folded_convolution(across):
     assert isinstance(plan.algorithm, folding.Folded)
     spoiled = x.copy()
     spoiled[..., 5] = np.nan
-    y = plan.forward(plan.prepare(x), weight, None, False)
-    assert_same_bits(plan.forward(plan.prepare(spoiled), weight, None, False), y)
+    y = plan.forward(plan.prepare(x), weight, BARE)
+    assert_same_bits(plan.forward(plan.prepare(spoiled), weight, BARE), y)
     assert_same_bits(plan.weight_gradient(plan.prepare(spoiled), y), plan.weight_gradient(plan.prepare(x), y))
 
 

@@ -19,6 +19,16 @@ MODELS = {
         *(nn.Conv2d(3, 18, 3), nn.BatchNorm2d(18), nn.ReLU(), nn.Flatten()),
         *(nn.Linear(18 * 7 * 8, 33), nn.BatchNorm1d(33), nn.ReLU(), nn.Linear(33, 4), nn.ReLU()),
     ),
+    "other rectifiers": lambda: nn.Sequential(
+        *(nn.Conv2d(3, 4, 3, padding=1), nn.BatchNorm2d(4), nn.ReLU6(), nn.Conv2d(4, 18, 1), nn.LeakyReLU(0.1)),
+        *(nn.Conv2d(18, 18, 3, 2, groups=18), nn.BatchNorm2d(18, affine=False), nn.LeakyReLU(0.3)),
+        *(nn.Conv2d(18, 8, 1, groups=2), nn.GroupNorm(2, 8), nn.ReLU6(), nn.Linear(4, 5), nn.ReLU6()),
+    ),
+    "residuals": lambda: nn.Sequential(
+        *(nn.Conv2d(3, 40, 1), nn.Residual([nn.Conv2d(40, 40, 3, padding=1), nn.BatchNorm2d(40)]), nn.ReLU()),
+        *(nn.Residual([nn.Conv2d(40, 40, 3, padding=1, groups=40)]), nn.Conv2d(40, 2, 1), nn.Flatten()),
+        nn.Residual([nn.Linear(180, 180), nn.BatchNorm1d(180)]),
+    ),
     "other layers": lambda: nn.Sequential(
         *(nn.Conv2d(3, 8, 3), nn.LocalResponseNorm(3), nn.GroupNorm(2, 8), nn.GELU(), nn.AvgPool2d(2, 1)),
         *(nn.Residual([nn.Linear(7, 7), nn.ReLU()]), nn.AdaptiveAvgPool2d(4), nn.LayerNorm(4), nn.Softmax(1)),
@@ -39,6 +49,37 @@ def test_fused_and_layer_by_layer(build, training):
         output.backward(tk.randn(output.shape, generator=tk.Generator(1)))
         outcomes.append([bits(output), bits(x.grad), gradient_bits(model), state_bits(model)])
     assert outcomes[0] == outcomes[1]
+
+
+def with_moved_statistics(model, images):
+    for parameter in model.parameters():
+        parameter.data += 0.1 * tk.randn(parameter.shape)
+    model(images)
+    return model.eval()
+
+
+def without_fusion(model):
+    model = copy.deepcopy(model)
+    for layer in model.modules():
+        layer.register_forward_hook(lambda *given: None)
+    return model
+
+
+@every_model
+@pytest.mark.parametrize("dtype", [None, tk.bfloat16])
+def test_fused_and_layer_by_layer_without_gradients(build, dtype):
+    images = 5 * tk.randn(5, 3, 9, 10)
+    fused = with_moved_statistics(build(), images)
+    with tk.no_grad(), tk.autocast("cpu", dtype=tk.bfloat16, enabled=dtype is not None):
+        assert bits(fused(images)) == bits(without_fusion(fused)(images))
+
+
+@pytest.mark.parametrize("build", [tk.models.ResNet18, tk.models.MobileNetV2])
+def test_built_in_models_give_the_same_bits_fused(build):
+    images = tk.randn(2, 3, 33, 33)
+    fused = with_moved_statistics(build(5), images)
+    with tk.no_grad():
+        assert bits(fused(images)) == bits(without_fusion(fused)(images))
 
 
 @pytest.mark.parametrize("watched", range(3))

@@ -9,6 +9,7 @@ import trainkit.nn.functional as F
 from tests.kernels import twins
 from trainkit.kernels.geometry import Axis
 from trainkit.ops.conv import fused_conv
+from trainkit.ops.epilogues import RELU, Epilogue
 from trainkit.ops.linear import fused_linear
 from trainkit.ops.normalization import fused_batch_norm
 from trainkit.ops.pooling import fused_max_pool
@@ -204,7 +205,13 @@ PRODUCTS = {
         for b in ((4,), (4, 2), (3, 4, 2))
     },
     "linear": (F.linear, lambda x, w, b: x @ w.T + b, BLOCK, (5, 4), (5,)),
-    "linear relu": (lambda *given: fused_linear(*given, True), lambda x, w, b: relu(x @ w.T + b), (4,), (5, 4), (5,)),
+    "linear relu": (
+        lambda *given: fused_linear(*given, Epilogue(rectifier=RELU)),
+        lambda x, w, b: relu(x @ w.T + b),
+        (4,),
+        (5, 4),
+        (5,),
+    ),
     "conv": (
         lambda x, w, b: F.conv2d(x, w, b, (2, 1), (1, 2), (1, 2), 2),
         lambda x, w, b: affine(twins.conv(x, w, 2, Axis(5, 3, 2, 1, 1, 1), Axis(6, 2, 1, 2, 2, 2)), 1, b),
@@ -228,7 +235,7 @@ PRODUCTS = {
         *(BLOCK, (2, 3, 2, 2)),
     ),
     "conv same, unbatched, relu": (
-        lambda x, w: fused_conv(2, x, w, None, (1, 1), "same", (1, 1), 1, True),
+        lambda x, w: fused_conv(2, x, w, None, (1, 1), "same", (1, 1), 1, Epilogue(rectifier=RELU)),
         lambda x, w: relu(twins.conv(x[None], w, 1, Axis(3, 2, 1, 1, 0, 1), Axis(4, 3, 1, 1, 1, 1)))[0],
         *(BLOCK, (3, 2, 2, 3)),
     ),
@@ -295,7 +302,7 @@ LAYERS = {
         *(IMAGES, (4,), (4,)),
     ),
     "batch_norm stored, relu": (
-        lambda x, w, b: fused_batch_norm(x, *tk.tensor(STORED), None, w, b, False, 0.1, 0.5, True),
+        lambda x, w, b: fused_batch_norm(x, *tk.tensor(STORED), None, w, b, False, 0.1, 0.5, RELU),
         lambda x, w, b: relu((x - STORED[0]) / np.sqrt(STORED[1] + 0.5) * w + b),
         *(MATRIX, (4,), (4,)),
     ),

@@ -25,7 +25,7 @@ class Observer:
     """
 
     needs_every_layer = True
-    """If this is true, a `Sequential` calls every layer. If not, it may fuse a ReLU with its neighbour, unseen."""
+    """If this is true, a `Sequential` calls every layer. If not, it may fuse neighbouring layers, unseen."""
 
     needs_writes_as_ops = False
     """If this is true, every change in place is computed by ops and reported. If not, most go straight to memory."""

@@ -109,10 +109,6 @@ class Graph:
             shape = [-1 if isinstance(size, Varying) else size for size in shape]
         return self.add("Reshape", operand, self.integers(shape), **({"allowzero": 1} if 0 in shape else {}))
 
-    def relu_if(self, wanted: bool, name: str) -> str:
-        """Apply the ReLU that an op had fused into it, if it had one."""
-        return self.add("Relu", name) if wanted else name
-
     def _number(self, number: Varying, dtype: DType) -> str:
         if number.terms is None:
             raise NotExportable(

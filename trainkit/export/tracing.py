@@ -78,7 +78,7 @@ class Recorder(Observer):
     `weights` has the ids of the arrays that need no copy, as they never change.
     """
 
-    needs_every_layer, needs_writes_as_ops = False, True
+    needs_writes_as_ops = True
 
     def __init__(self, inputs: Sequence[NDArray], weights: Mapping[int, str]) -> None:
         self._steps, self._weights = [Step(Op, (), x.shape, x.dtype) for x in inputs], weights

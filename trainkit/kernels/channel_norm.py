@@ -11,6 +11,7 @@ from trainkit.kernels.channel_statistics import (
     line_of,
     period_of,
 )
+from trainkit.kernels.epilogue import Rectifier, before_rectifier, rectified
 from trainkit.kernels.launch import kernel, share, tasks_for
 from trainkit.kernels.layout import empty_like
 from trainkit.kernels.memory import NDArray, empty
@@ -30,7 +31,7 @@ from trainkit.kernels.simd.formats import rounded_as
 from trainkit.kernels.simd.inlining import inline
 from trainkit.kernels.simd.pointer import Array
 from trainkit.kernels.simd.threads import Task
-from trainkit.kernels.simd.vector import LANES, Vector, fma, splat, where
+from trainkit.kernels.simd.vector import LANES, fma, splat
 
 _PIECE = 2048  # values of a block
 
@@ -42,32 +43,34 @@ def moments(x: NDArray, grouping: Grouping) -> tuple[NDArray, NDArray]:
     return mean, group_means(partial_sums(x, outer, rows, channels, squared_deviations, centers=mean), grouping)
 
 
-def normalize(x: NDArray, grouping: Grouping, table: NDArray, relu: bool) -> NDArray:
+def normalize(x: NDArray, grouping: Grouping, table: NDArray, rectifier: Rectifier | None) -> NDArray:
     """(x - mean) * scale + shift, by a table of `coefficients`."""
     out = empty_like(x)
-    _normalize(tasks_for(x.size), x, out, table, *grouping[:3], relu)
+    _normalize(tasks_for(x.size), x, out, table, *grouping[:3], rectifier)
     return out
 
 
-def gradient_sums(x: NDArray, grad: NDArray, grouping: Grouping, table: NDArray, relu: bool) -> NDArray:
+def gradient_sums(
+    x: NDArray, grad: NDArray, grouping: Grouping, table: NDArray, rectifier: Rectifier | None
+) -> NDArray:
     """Partial sums over rows: of grad for each block, then of grad * (x - mean).
 
-    Which values a ReLU let through is worked out again from x, as that is quicker than reading the output.
+    Which values a rectifier let through is worked out again from x, as that is quicker than reading the output.
     """
     outer, rows, channels, _ = grouping
     together = rows_together(rows, channels)
     sums = empty((2 * outer, partial_sum_count(rows, together), channels))
     sizes = outer, rows // together, together * channels, channels
-    _gradient_sums(tasks_for(2 * x.size), x, grad, table, sums, sums.size // 2, *sizes, relu)
+    _gradient_sums(tasks_for(2 * x.size), x, grad, table, sums, sums.size // 2, *sizes, rectifier)
     return few_rows(sums)
 
 
 def input_gradient(
-    x: NDArray, grad: NDArray, grouping: Grouping, table: NDArray, slopes: NDArray, relu: bool
+    x: NDArray, grad: NDArray, grouping: Grouping, table: NDArray, slopes: NDArray, rectifier: Rectifier | None
 ) -> NDArray:
     """grad * scale + (x - mean) * slope + offset."""
     out = empty_like(x)
-    _input_gradient(tasks_for(x.size), x, grad, out, table, slopes, *grouping[:3], relu)
+    _input_gradient(tasks_for(x.size), x, grad, out, table, slopes, *grouping[:3], rectifier)
     return out
 
 
@@ -94,14 +97,9 @@ def _affine_lines(table: Array, outer: int, channels: int, block: int) -> tuple[
     return means, scales, line_of(table, outer, channels, SHIFT, block)
 
 
-@inline
-def _before_relu(grad: Vector, output: Vector, like: Array) -> Vector:
-    return where(rounded_as(like, output) <= 0, 0, grad)
-
-
 @kernel
 def _normalize(
-    task: Task, x: Array, out: Array, table: Array, outer: int, rows: int, channels: int, relu: bool
+    task: Task, x: Array, out: Array, table: Array, outer: int, rows: int, channels: int, rectifier: Array
 ) -> None:
     size, period = rows * channels, period_of(channels)
     for item in share(task, _piece_count(outer, size)):
@@ -110,7 +108,7 @@ def _normalize(
         for at in range(block * size + first, block * size + end, LANES):
             count = block * size + end - at
             y = fma(load(x, at, count) - load(means, c, LANES), load(scales, c, LANES), load(shifts, c, LANES))
-            store(out, at, count, where(y <= 0, 0, y) if relu else y)
+            store(out, at, count, rectified(y, rectifier, out))
             c = _next_channel(c, period)
 
 
@@ -126,7 +124,7 @@ def _gradient_sums(
     rows: int,
     width: int,
     channels: int,
-    relu: bool,
+    rectifier: Array,
 ) -> None:
     held, period = task.scratch, period_of(channels)
     for item in share(task, patch_count(outer, rows, width)):
@@ -142,8 +140,8 @@ def _gradient_sums(
                 for i in range(top, min(top + BAND_ROWS, last)):
                     at = (block * rows + i) * width + j
                     deviation, incoming = load(x, at, width - j) - mean, load(grad, at, width - j)
-                    if relu:
-                        incoming = _before_relu(incoming, fma(deviation, scale, shift), x)
+                    if rectifier:
+                        incoming = before_rectifier(incoming, rounded_as(x, fma(deviation, scale, shift)), rectifier, x)
                     total, moment = total + incoming, fma(deviation, incoming, moment)
                 store(held, j - left, LANES, total)
                 store(held, BAND_COLUMNS + j - left, LANES, moment)
@@ -165,7 +163,7 @@ def _input_gradient(
     outer: int,
     rows: int,
     channels: int,
-    relu: bool,
+    rectifier: Array,
 ) -> None:
     size, period = rows * channels, period_of(channels)
     for item in share(task, _piece_count(outer, size)):
@@ -176,8 +174,9 @@ def _input_gradient(
         for at in range(block * size + first, block * size + end, LANES):
             count, scale = block * size + end - at, load(scales, c, LANES)
             deviation, incoming = load(x, at, count) - load(means, c, LANES), load(grad, at, count)
-            if relu:
-                incoming = _before_relu(incoming, fma(deviation, scale, load(shifts, c, LANES)), x)
+            if rectifier:
+                normalized = rounded_as(x, fma(deviation, scale, load(shifts, c, LANES)))
+                incoming = before_rectifier(incoming, normalized, rectifier, x)
             through_statistics = fma(deviation, load(slopes, c, LANES), load(offsets, c, LANES))
             store(out, at, count, fma(incoming, scale, through_statistics))
             c = _next_channel(c, period)

@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from trainkit.kernels.depthwise import Depthwise, suits_depthwise
 from trainkit.kernels.direct import Direct
+from trainkit.kernels.epilogue import BARE, Epilogue
 from trainkit.kernels.folding import Folded, choose_factor
 from trainkit.kernels.geometry import Axis
 from trainkit.kernels.layout import CHANNELS_LAST, empty_in_order, in_order, weight_order
@@ -32,14 +34,16 @@ class Convolution:
         dtype: np.dtype[Any] = FLOAT32,
     ) -> None:
         self._input_shape = batch, inputs, down.size, across.size
-        self._output_shape = batch, outputs, down.outputs, across.outputs
+        self.output_shape = batch, outputs, down.outputs, across.outputs
         self._weight_shape = outputs, inputs // groups, down.kernel, across.kernel
         self.dtype, channels = dtype, (inputs // groups, outputs // groups)
         # Only direct convolution can use the bfloat16 instruction. The choice is the same on CPUs without it.
         schemes = choose_schemes(*channels, down, across, direct_speed=2 if dtype == BFLOAT16 else 1)
-        self.algorithm: Direct | Folded | Winograd
+        self.algorithm: Depthwise | Direct | Folded | Winograd
         if schemes and batch:
             self.algorithm = Winograd(batch, *channels, groups, down, across, schemes)
+        elif channels == (1, 1) and suits_depthwise(groups, down, across, dtype):
+            self.algorithm = Depthwise(batch, groups, down, across)
         elif groups == 1 and (factor := choose_factor(inputs, outputs, down, across)) > 1:
             self.algorithm = Folded(batch, inputs, outputs, down, across, dtype, factor)
         else:
@@ -49,11 +53,11 @@ class Convolution:
         """The input as `forward` and `weight_gradient` take it."""
         return self.algorithm.prepare(x)
 
-    def forward(self, prepared: NDArray, weight: NDArray, bias: NDArray | None, relu: bool) -> NDArray:
-        out = empty_in_order(self._output_shape, CHANNELS_LAST, self.dtype)
+    def forward(self, prepared: NDArray, weight: NDArray, epilogue: Epilogue) -> NDArray:
+        out = empty_in_order(self.output_shape, CHANNELS_LAST, self.dtype)
         if not dry_run.active:  # the plans grow with the output
             _compile_every_algorithm(self.dtype)
-            self.algorithm.forward(prepared, weight, bias, relu, out)
+            self.algorithm.forward(prepared, weight, epilogue, out)
         return out
 
     def weight_gradient(self, prepared: NDArray, grad: NDArray) -> NDArray:
@@ -76,5 +80,5 @@ def _compile_every_algorithm(dtype: np.dtype[Any]) -> None:
         weight = np.zeros((3, 3, size, size), FLOAT32).transpose(3, 2, 0, 1)
         sizes = size, size, size, 1, axis, axis
         for algorithm in Direct(*sizes, dtype), Winograd(*sizes, (Scheme(2, 3),) * 2):
-            algorithm.forward(algorithm.prepare(images), weight, None, False, np.empty_like(images))
+            algorithm.forward(algorithm.prepare(images), weight, BARE, np.empty_like(images))
             algorithm.weight_gradient(algorithm.prepare(images), images, np.empty_like(weight))

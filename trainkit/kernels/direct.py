@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from trainkit.kernels.epilogue import Epilogue
 from trainkit.kernels.geometry import Axis
 from trainkit.kernels.launch import kernel, share, tasks_for
 from trainkit.kernels.layout import CHANNELS_LAST, empty_in_order, in_order, offsets, weight_order
@@ -47,8 +48,8 @@ class Direct:
         _pad(tasks_for(out.size), x, out, self._batch, *vertical, *horizontal)
         return out
 
-    def forward(self, padded: NDArray, weight: NDArray, bias: NDArray | None, relu: bool, out: NDArray) -> None:
-        self._forward(padded, in_order(weight, _WEIGHT_ORDER), out, bias, relu)
+    def forward(self, padded: NDArray, weight: NDArray, epilogue: Epilogue, out: NDArray) -> None:
+        self._forward(padded, in_order(weight, _WEIGHT_ORDER), out, epilogue)
 
     def weight_gradient(self, padded: NDArray, grad: NDArray, out: NDArray) -> None:
         self._weight_gradient(padded, grad, out)

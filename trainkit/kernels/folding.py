@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from trainkit.kernels.direct import Direct
+from trainkit.kernels.epilogue import Epilogue
 from trainkit.kernels.geometry import Axis
 from trainkit.kernels.layout import CHANNELS_LAST, clone, in_order, inverse, weight_order
 from trainkit.kernels.memory import FLOAT32, NDArray, dry_run, empty
@@ -93,9 +94,8 @@ class Folded:
         x = in_order(x, CHANNELS_LAST)
         return self._inner.prepare(self._view(x if dry_run.active else _cleared(x, self._skipped[0])))
 
-    def forward(self, prepared: NDArray, weight: NDArray, bias: NDArray | None, relu: bool, out: NDArray) -> None:
-        biases = None if bias is None else np.concatenate([bias] * self._factor)
-        self._inner.forward(prepared, self._spread(weight), biases, relu, self._view(out))
+    def forward(self, prepared: NDArray, weight: NDArray, epilogue: Epilogue, out: NDArray) -> None:
+        self._inner.forward(prepared, self._spread(weight), epilogue.repeated(self._factor), out)
 
     def input_gradient(self, grad: NDArray, weight: NDArray, out: NDArray) -> None:
         self._inner.input_gradient(_cleared(grad, self._skipped[1]), self._spread(weight), out)

@@ -4,16 +4,15 @@ import functools
 
 import numpy as np
 
+from trainkit.kernels.epilogue import BARE, Epilogue
 from trainkit.kernels.layout import contiguous, in_order, offsets, order_of
 from trainkit.kernels.memory import FLOAT32, NDArray, Shape, dry_run, empty
 from trainkit.kernels.product import Part, Product
 from trainkit.kernels.rounding import within_range_of
 
 
-def matmul(
-    a: NDArray, b: NDArray, bias: NDArray | None = None, relu: bool = False, weight_gradient: bool = False
-) -> NDArray:
-    """(..., m, k) @ (..., k, n) + bias, with equal leading axes and any strides. b is rounded to a's dtype.
+def matmul(a: NDArray, b: NDArray, epilogue: Epilogue = BARE, weight_gradient: bool = False) -> NDArray:
+    """(..., m, k) @ (..., k, n), with equal leading axes and any strides. b is rounded to a's dtype.
 
     A `weight_gradient` is float32, and as its k is the batch, threads share out the sum itself.
     """
@@ -23,7 +22,7 @@ def matmul(
         a = in_order(a, order_of(a))
     out = empty((*a.shape[:-1], b.shape[-1]), FLOAT32 if weight_gradient else a.dtype)
     if out.size and not dry_run.active:
-        _plan(a.shape, a.strides, b.shape[-1], b.strides, b.itemsize, weight_gradient, a.dtype)(a, b, out, bias, relu)
+        _plan(a.shape, a.strides, b.shape[-1], b.strides, b.itemsize, weight_gradient, a.dtype)(a, b, out, epilogue)
     return within_range_of(a, out) if weight_gradient else out
 
 

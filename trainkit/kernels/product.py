@@ -16,6 +16,7 @@ import numpy as np
 
 from trainkit.kernels import operands
 from trainkit.kernels import product_blocks as kernels
+from trainkit.kernels.epilogue import BARE, Epilogue
 from trainkit.kernels.geometry import ranges
 from trainkit.kernels.memory import FLOAT32, NDArray, empty
 from trainkit.kernels.precompile import compile_size_dependent_kernels
@@ -74,7 +75,7 @@ class Product:
         self._interleaved = interleaved
         self._starts = np.zeros((1, 4), np.int64) if starts is None else starts
         self._kernel = kernels.multiply_lanewise if lanewise else kernels.multiply
-        self._segments = _segment_count(self._sizes[0][1], split_size)
+        self._segments = segment_count(self._sizes[0][1], split_size)
         self._widens, self._pair_distance = dtype != FLOAT32 and not lanewise, 0
         may_pair = self._widens and not self._streams and all(t.start % 2 == len(t) % 2 == 0 for t in self._taps)
         if may_pair and (pairs := operands.in_pairs(dtype, a_rows, a_taps, self._starts[:, 0])):
@@ -82,11 +83,11 @@ class Product:
             self._starts = np.column_stack([a_starts, self._starts[:, 1:]])
         self._blocks: dict[int, tuple[int, NDArray]] = {}
 
-    def __call__(self, a: NDArray, b: NDArray, c: NDArray, bias: NDArray | None = None, relu: bool = False) -> None:
+    def __call__(self, a: NDArray, b: NDArray, c: NDArray, epilogue: Epilogue = BARE) -> None:
         tasks, blocks = self._blocks.get(pool.size) or self._blocks.setdefault(pool.size, self._cut(pool.size))
         out = c if self._segments == 1 else empty((self._segments, self._split_size))
         words = operands.as_words(a, self._pair_distance) if self._widens else a
-        self._kernel(tasks, blocks, len(blocks), words, a, b, out, bias, *self._tables, self._b_step, relu)
+        self._kernel(tasks, blocks, len(blocks), words, a, b, out, *epilogue, *self._tables, self._b_step)
         if out is not c:
             column_sums(out, 1, self._segments, self._split_size, out=c)
 
@@ -134,7 +135,7 @@ def _with_spare_rows(rows: NDArray) -> NDArray:
     return np.concatenate([rows, np.full(STRIP_HEIGHT, rows[-1] if len(rows) else 0)])
 
 
-def _segment_count(depth: int, outputs: int) -> int:
+def segment_count(depth: int, outputs: int) -> int:
     """Up to 64 segments of 1,024 terms or more, whose sums take no more than 8 MiB."""
     most = max(1, min(64, depth // 1024, (1 << 21) // outputs)) if outputs else 1
     return len(ranges(depth, 1 << (most.bit_length() - 1), CHUNK)) or 1

@@ -1,6 +1,7 @@
 """The kernels of `Product`. Each works through a table of blocks of outputs."""
 
 from trainkit.kernels import operands
+from trainkit.kernels.epilogue import Epilogue, channel_terms, finish
 from trainkit.kernels.launch import kernel, share
 from trainkit.kernels.simd.access import load, store, transpose_block
 from trainkit.kernels.simd.formats import as_operand, holds_pairs, is_narrow, rounded_as
@@ -12,9 +13,7 @@ from trainkit.kernels.simd.tile import (
     PANEL_WIDTH,
     SET,
     STRIP_HEIGHT,
-    bias_vector,
     multiply_panel,
-    rectified,
     whole_vectors,
 )
 from trainkit.kernels.simd.vector import LANES, fma, splat
@@ -77,12 +76,14 @@ def _stream_row(
 
 
 @inline
-def _write(sums: Array, rows: Array, height: int, columns: int, c: Array, bias: Array, first: int, relu: bool) -> None:
+def _write(
+    sums: Array, rows: Array, height: int, columns: int, c: Array, corner: int, epilogue: Epilogue, channel: int
+) -> None:
     width = whole_vectors(columns)
     for j in range(0, columns, LANES):
-        shift = bias_vector(bias, first + j, columns - j)
+        terms = channel_terms(epilogue, channel + j, columns - j)
         for i in range(height):
-            store(c, rows[i] + j, columns - j, rectified(load(sums, i * width + j, LANES) + shift, relu))
+            finish(epilogue, terms, load(sums, i * width + j, LANES), c, corner + rows[i] + j, columns - j)
 
 
 @kernel
@@ -95,13 +96,18 @@ def multiply(
     b: Array,
     c: Array,
     bias: Array,
+    means: Array,
+    scales: Array,
+    shifts: Array,
+    residual: Array,
+    rectifier: Array,
     a_rows: Array,
     c_rows: Array,
     a_taps: Array,
     b_taps: Array,
     b_step: int,
-    relu: bool,
 ) -> None:
+    epilogue = Epilogue(bias, means, scales, shifts, residual, rectifier)
     panels, all_sums = task.scratch, task.scratch + CHUNK * BLOCK_COLUMNS
     terms = 2 if holds_pairs(a) else 1
     for index in share(task, block_count):
@@ -110,7 +116,7 @@ def multiply(
             for i in range(first_row, first_row + rows):
                 left, right = a + (a0 + a_rows[i]), b + b0
                 _stream_row(left, a_taps + first_tap, right, b_taps + first_tap, like, taps, columns, all_sums)
-                _write(all_sums, c_rows + i, 1, columns, c + c0, bias, bias0, relu)
+                _write(all_sums, c_rows + i, 1, columns, c, c0, epilogue, bias0)
             continue
         for k in range(0, max(taps, 1), CHUNK):
             depth, chunk = min(CHUNK, taps - k), a_taps + (first_tap + k) // terms
@@ -125,7 +131,7 @@ def multiply(
                     words, how = depth // terms, ADD if k else SET
                     multiply_panel(a + a0, a_rows + strip, height, chunk, words, panel, count, sums, how, None)
                     if k + CHUNK >= taps:
-                        _write(sums, c_rows + strip, height, count, c + (c0 + j), bias, bias0 + j, relu)
+                        _write(sums, c_rows + strip, height, count, c, c0 + j, epilogue, bias0 + j)
 
 
 @kernel
@@ -138,13 +144,18 @@ def multiply_lanewise(
     b: Array,
     c: Array,
     bias: Array,
+    means: Array,
+    scales: Array,
+    shifts: Array,
+    residual: Array,
+    rectifier: Array,
     a_rows: Array,
     c_rows: Array,
     a_taps: Array,
     b_taps: Array,
     b_step: int,
-    relu: bool,
 ) -> None:
+    epilogue = Epilogue(bias, means, scales, shifts, residual, rectifier)
     for index in share(task, block_count):
         a0, b0, c0, bias0, first_row, rows, first_tap, taps, first_column, columns = _block(blocks, index)
         for k0 in range(0, max(taps, 1), CHUNK):
@@ -170,5 +181,5 @@ def multiply_lanewise(
                         if k0 + CHUNK < taps:
                             store(task.scratch, held, LANES, total)
                         else:
-                            row = c + (c0 + c_rows[first_row + top + i])
-                            store(row, j, count, rectified(total + bias_vector(bias, bias0 + j, count), relu))
+                            terms = channel_terms(epilogue, bias0 + j, count)
+                            finish(epilogue, terms, total, c, c0 + c_rows[first_row + top + i] + j, count)

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
+from trainkit.kernels.epilogue import Rectifier, before_rectifier
 from trainkit.kernels.launch import Kernel, kernel, share, tasks_for
 from trainkit.kernels.layout import canonical_order, empty_like, in_order, inverse
 from trainkit.kernels.memory import NDArray, Shape, empty
@@ -10,11 +12,22 @@ from trainkit.kernels.simd.access import load, store
 from trainkit.kernels.simd.inlining import inline
 from trainkit.kernels.simd.pointer import Array
 from trainkit.kernels.simd.threads import Task
-from trainkit.kernels.simd.vector import LANES, Vector, fma, keep_first, lane_sum, splat, where
+from trainkit.kernels.simd.vector import LANES, Vector, fma, keep_first, lane_sum, splat
 
 _COLUMN_CHUNK = 256
 _ROW_CHUNK = 4096
 BAND_ROWS, BAND_COLUMNS = 16, 1024  # read together, to use whole pages; they do not affect the order
+
+
+class _Gate(NamedTuple):
+    """The terms first go back through the rectifier that gave y, and are written to `gated` in that form."""
+
+    y: NDArray | None
+    rectifier: Rectifier | None
+    gated: NDArray | None
+
+
+_OPEN = _Gate(None, None, None)
 
 
 @inline
@@ -45,7 +58,16 @@ def _column_kernel(add_term: Callable[[Vector, Vector, Vector], Vector]) -> Kern
     add = inline(add_term)
 
     def body(
-        task: Task, x: Array, y: Array, centers: Array, out: Array, gated: Array, outer: int, rows: int, columns: int
+        task: Task,
+        x: Array,
+        centers: Array,
+        out: Array,
+        y: Array,
+        rectifier: Array,
+        gated: Array,
+        outer: int,
+        rows: int,
+        columns: int,
     ) -> None:
         for item in share(task, patch_count(outer, rows, columns)):
             matrix, chunk, first, last, left, right = patch_of(item, rows, columns)
@@ -58,7 +80,7 @@ def _column_kernel(add_term: Callable[[Vector, Vector, Vector], Vector]) -> Kern
                         at = (matrix * rows + i) * columns + j
                         value = load(x, at, count)
                         if gated:
-                            value = where(load(y, at, count) <= 0, 0, value)
+                            value = before_rectifier(value, load(y, at, count), rectifier, x)
                             store(gated, at, count, value)
                         total = add(total, value, center)
                     store(task.scratch, j - left, LANES, total)
@@ -84,15 +106,14 @@ def column_sums(
     rows: int,
     columns: int,
     out: NDArray | None = None,
-    y: NDArray | None = None,
-    gated: NDArray | None = None,
+    gate: _Gate = _OPEN,
 ) -> NDArray:
     """Read x's memory as (outer, rows, columns), and sum over the rows, giving (outer, columns)."""
     if rows > _COLUMN_CHUNK:
-        x, y, gated = partial_sums(x, outer, rows, columns, y=y, gated=gated), None, None
+        x, gate = partial_sums(x, outer, rows, columns, gate=gate), _OPEN
         rows = x.shape[1]
     sums = empty((outer, columns)) if out is None else out
-    _values(tasks_for(x.size), x, y, None, sums, gated, outer, rows, columns)
+    _values(tasks_for(x.size), x, None, sums, *gate, outer, rows, columns)
     return sums
 
 
@@ -108,17 +129,13 @@ def partial_sums(
     columns: int,
     term: Kernel = _values,
     centers: NDArray | None = None,
-    y: NDArray | None = None,
-    gated: NDArray | None = None,
+    gate: _Gate = _OPEN,
 ) -> NDArray:
-    """Sums of `term` over rows, but for the last step: (outer, a few rows to add in order, columns).
-
-    With `gated`, x counts as 0 wherever y is not above 0, and is written there in that form.
-    """
+    """Sums of `term` over rows, but for the last step: (outer, a few rows to add in order, columns)."""
     together = rows_together(rows, columns)
     sums = empty((outer, partial_sum_count(rows, together), columns))
     centers = centers if centers is None or together == 1 else centers.repeat(together, 0)
-    term(tasks_for(x.size), x, y, centers, sums, gated, outer, rows // together, together * columns)
+    term(tasks_for(x.size), x, centers, sums, *gate, outer, rows // together, together * columns)
     return few_rows(sums)
 
 
@@ -132,15 +149,17 @@ def rows_together(rows: int, columns: int) -> int:
     return math.gcd(rows, LANES) if columns < 3 * LANES and rows > _COLUMN_CHUNK else 1
 
 
-def through_relu(y: NDArray | None, grad: NDArray, columns: int, summed: bool) -> tuple[NDArray, NDArray | None]:
-    """The gradient before the ReLU that gave y, if there was one, and its column sums: a bias's gradient.
+def through_rectifier(
+    rectifier: Rectifier | None, y: NDArray | None, grad: NDArray, columns: int, summed: bool
+) -> tuple[NDArray, NDArray | None]:
+    """The gradient before the rectifier that gave y, if there was one, and its column sums: a bias's gradient.
 
     Both arrays have no gaps, and lie in one order.
     """
     if y is None and not summed:
         return grad, None
     gated = None if y is None else empty_like(grad)
-    to_bias = column_sums(grad, 1, grad.size // max(columns, 1), columns, empty((columns,)), y, gated)
+    to_bias = column_sums(grad, 1, grad.size // max(columns, 1), columns, empty((columns,)), _Gate(y, rectifier, gated))
     return grad if gated is None else gated, to_bias
 
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from trainkit.kernels import winograd_tiles as kernels
+from trainkit.kernels.epilogue import BARE, Epilogue
 from trainkit.kernels.geometry import Axis, ranges
 from trainkit.kernels.launch import tasks_for
 from trainkit.kernels.layout import CHANNELS_LAST, in_order, weight_order
@@ -81,19 +82,19 @@ class Winograd:
     def prepare(self, x: NDArray) -> NDArray:
         return in_order(x, CHANNELS_LAST)
 
-    def forward(self, x: NDArray, weight: NDArray, bias: NDArray | None, relu: bool, out: NDArray) -> None:
+    def forward(self, x: NDArray, weight: NDArray, epilogue: Epilogue, out: NDArray) -> None:
         weight = in_order(weight, _WEIGHT_ORDER)
         for group in range(self._groups):
             own = slice(group * self._outputs, None)
-            own_bias = None if bias is None else bias[own]
-            self._convolve(x[:, group * self._inputs :], weight[own], len(weight), own_bias, relu, out[:, own])
+            own_epilogue = epilogue.of_channels(own) if group else epilogue
+            self._convolve(x[:, group * self._inputs :], weight[own], len(weight), own_epilogue, out[:, own])
 
     def input_gradient(self, grad: NDArray, weight: NDArray, out: NDArray) -> None:
         """It is a convolution too, with each filter mirrored, and inputs and outputs swapped."""
         for group in range(self._groups):
             own = slice(group * self._outputs, (group + 1) * self._outputs)
             mirrored = in_order(weight[own, :, ::-1, ::-1].swapaxes(0, 1), _WEIGHT_ORDER)
-            self._reversed._convolve(grad[:, own], mirrored, self._inputs, None, False, out[:, group * self._inputs :])
+            self._reversed._convolve(grad[:, own], mirrored, self._inputs, BARE, out[:, group * self._inputs :])
 
     def weight_gradient(self, x: NDArray, grad: NDArray, out: NDArray) -> None:
         blocks, tile_offsets = self._cut(Winograd._cut_weight_gradient)
@@ -108,9 +109,7 @@ class Winograd:
         if sums is not out:
             column_sums(sums, 1, len(sums), out.size, out=out)
 
-    def _convolve(
-        self, x: NDArray, weight: NDArray, weight_row: int, bias: NDArray | None, relu: bool, out: NDArray
-    ) -> None:
+    def _convolve(self, x: NDArray, weight: NDArray, weight_row: int, epilogue: Epilogue, out: NDArray) -> None:
         inputs, outputs, (blocks, tile_offsets) = self._inputs, self._outputs, self._cut(Winograd._cut_forward)
         moved = None
         if self._tiles > _TILES_FOR_ONE_BLOCK:
@@ -120,7 +119,7 @@ class Winograd:
         kernels.transform_weights(tasks, weight, x, moved, self._table, inputs, outputs, weight_row)
         pixels = inputs * self._groups, outputs * self._groups
         kernels.convolve(
-            *(len(blocks), blocks, len(blocks), x, weight, weight_row, moved, out, bias, relu),
+            *(len(blocks), blocks, len(blocks), x, weight, weight_row, moved, out, *epilogue),
             *(self._table, inputs, *pixels, tile_offsets, self._counting),
         )
 

@@ -8,6 +8,7 @@ the convolution is a plain matrix product. Channels go in panels of the register
 from typing import Any, NamedTuple
 
 from trainkit.kernels.compiler import renamed
+from trainkit.kernels.epilogue import Epilogue, channel_terms, finish
 from trainkit.kernels.launch import kernel, share
 from trainkit.kernels.simd.access import load, store
 from trainkit.kernels.simd.formats import rounded_as
@@ -21,9 +22,7 @@ from trainkit.kernels.simd.tile import (
     PANEL_WIDTH,
     SET,
     STRIP_HEIGHT,
-    bias_vector,
     multiply_panel,
-    rectified,
     whole_vectors,
 )
 from trainkit.kernels.simd.vector import LANES, splat
@@ -155,7 +154,11 @@ def convolve(
     transformed: Array,
     y: Array,
     bias: Array,
-    relu: bool,
+    means: Array,
+    scales: Array,
+    shifts: Array,
+    residual: Array,
+    rectifier: Array,
     axes: Array,
     inputs: int,
     x_pixel: int,
@@ -167,6 +170,7 @@ def convolve(
 
     Unless the weights come `transformed`, a few of them at a time are transformed here.
     """
+    epilogue = Epilogue(bias, means, scales, shifts, residual, rectifier)
     down, across, staged = _along(axes), _along(axes + 8), task.scratch
     points, run = down.points * across.points, inputs if transformed else _CHANNELS_AT_A_TIME
     weight_plane = plane_size(run, PANEL_WIDTH)
@@ -201,12 +205,12 @@ def convolve(
                 _to_outputs(schemes, counts, moved, (staged, _STAGED_ROW, PANEL_WIDTH), staged + STAGING // 2, width)
                 image, top, side = _place(tile, down, across)
                 for c in range(0, columns, LANES):
-                    shift = bias_vector(bias, first + c, columns - c)
+                    terms = channel_terms(epilogue, first + c, columns - c)
                     for i in range(min(down.step, down.outputs - top)):
-                        row = y + (((image * down.outputs + top + i) * across.outputs + side) * y_pixel + first + c)
+                        row = ((image * down.outputs + top + i) * across.outputs + side) * y_pixel + first + c
                         for j in range(min(across.step, across.outputs - side)):
-                            total = load(staged, i * _STAGED_ROW + j * PANEL_WIDTH + c, LANES) + shift
-                            store(row, j * y_pixel, columns - c, rectified(total, relu))
+                            total = load(staged, i * _STAGED_ROW + j * PANEL_WIDTH + c, LANES)
+                            finish(epilogue, terms, total, y, row + j * y_pixel, columns - c)
 
 
 @kernel

@@ -1,8 +1,12 @@
 """This is MobileNetV2 (Sandler, Howard, Zhu, Zhmoginov and Chen, 2018)."""
 
+import operator
+
 from trainkit import nn
 from trainkit.core.tensor import Tensor
 from trainkit.models.base import ImageClassifier, Weights
+from trainkit.nn.containers import run_and_join
+from trainkit.nn.fusion import Join
 from trainkit.support.arguments import Count, Positive, Probability, checked
 from trainkit.support.registry import register
 
@@ -38,7 +42,9 @@ class InvertedResidual(nn.Module):
         self.conv.extend([nn.Conv2d(wide, out_channels, 1, bias=False), nn.BatchNorm2d(out_channels)])
 
     def forward(self, x: Tensor) -> Tensor:
-        return x + self.conv(x) if self.stride == 1 and self.in_channels == self.out_channels else self.conv(x)
+        if self.stride == 1 and self.in_channels == self.out_channels:
+            return run_and_join(self, "conv", x, Join(operator.add, lambda: x))
+        return self.conv(x)
 
 
 @register("model")

@@ -1,9 +1,12 @@
 """This is ResNet (He, Zhang, Ren and Sun, 2015), with a bottleneck's stride in its 3 x 3 convolution."""
 
+import operator
+
 from trainkit import nn
 from trainkit.core.tensor import Tensor
 from trainkit.models.base import ImageClassifier, Weights
 from trainkit.nn.containers import run_children
+from trainkit.nn.fusion import Join
 from trainkit.support.arguments import Count, Flag, checked
 from trainkit.support.registry import register
 
@@ -28,7 +31,8 @@ class _Block(nn.Module):
     _branch: tuple[str, ...]
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.relu(run_children(self, self._branch, x) + (x if self.downsample is None else self.downsample(x)))
+        join = Join(operator.add, lambda: x if self.downsample is None else self.downsample(x))
+        return run_children(self, (*self._branch, join, "relu"), x)
 
 
 @register("block")

@@ -6,20 +6,14 @@ from typing import Any, Self
 from trainkit.core import observers
 from trainkit.core.tensor import Parameter, Tensor
 from trainkit.errors import ShapeError
-from trainkit.nn.activation import ReLU
-from trainkit.nn.conv import Conv2d
 from trainkit.nn.functional_module import Functional
-from trainkit.nn.linear import Linear
+from trainkit.nn.fusion import Join, Row, fusable_kinds, is_plain, next_step
 from trainkit.nn.module import Module
-from trainkit.nn.normalization import BatchNorm1d, BatchNorm2d
-from trainkit.nn.pooling import MaxPool2d
 from trainkit.nn.reshaping import Identity
 from trainkit.nn.sequence import OutputAndMore, output_of
 from trainkit.support.registry import kind_of, register
 
 __all__ = ["ModuleDict", "ModuleList", "ParameterDict", "ParameterList", "Residual", "Sequential"]
-
-_CAN_APPLY_RELU = frozenset({Conv2d, Linear, BatchNorm1d, BatchNorm2d})
 
 
 class _Container(Module):
@@ -116,12 +110,20 @@ class Sequential(_Listing):
         return Sequential(*self, *other)
 
     def forward(self, x: Any) -> Any:
-        return _run(self._children(), x)
+        return run_row(self._children(), x)
 
 
-def run_children(module: Module, names: Iterable[str], x: Any) -> Any:
+def run_children(module: Module, names: Iterable[str | Join], x: Any) -> Any:
     """Run the children of those names as a `Sequential` would, for a model whose keys allow none."""
-    return _run([(name, getattr(module, name)) for name in names], x)
+    return run_row([(name, getattr(module, name)) if isinstance(name, str) else ("", name) for name in names], x)
+
+
+def run_and_join(module: Module, name: str, x: Any, join: Join) -> Tensor:
+    """Run the child of that name, then the join, which a `Sequential`'s last layers may take into their kernel."""
+    child = getattr(module, name)
+    if type(child) is not Sequential or observers.active or not is_plain(child):
+        return join(child(x))
+    return run_row([*((f"{name}.{inner}", layer) for inner, layer in child._children()), ("", join)], x)
 
 
 def input_for(kind: Any, result: Any) -> Any:
@@ -130,34 +132,21 @@ def input_for(kind: Any, result: Any) -> Any:
     return output_of(result) if takes_a_tensor else result
 
 
-def _is_plain(layer: Module) -> bool:
-    """Say whether calling the layer only runs its class's forward for one tensor, as fusing it would."""
-    is_watched = layer._hooks or layer._pre_hooks or "forward" in vars(layer)
-    return not (is_watched or layer.reparametrized or vars(layer).get("return_indices"))
-
-
-def _run(layers: list[tuple[str, Module]], x: Any) -> Any:
-    """Run the layers one by one, except that a neighbour's kernel applies a ReLU, which gives the same bits."""
-    kinds = [type(layer) if _is_plain(layer) else None for _, layer in layers]
-    if observers.active and not observers.may_fuse_layers():
-        kinds = [None] * len(layers)
-    kinds += None, None  # so that the last layers too can look two places ahead
-    place = 0
-    while place < len(layers):
-        kind, following, third = kinds[place : place + 3]
-        relu_then_pool = kind is ReLU and following is MaxPool2d and place > 0
-        then_relu = kind in _CAN_APPLY_RELU and following is ReLU and third is not MaxPool2d
-        fused = relu_then_pool or then_relu
-        name, layer = layers[place + 1 if relu_then_pool else place]
-        x = input_for(type(layer), x) if type(x) is OutputAndMore else x
+def run_row(row: Row, x: Any) -> Any:
+    """Give each layer the result of the one before it, and return the last result. Neighbours may run fused."""
+    kinds, place = fusable_kinds(row), 0
+    while place < len(row):
+        if type(x) is OutputAndMore:
+            x = input_for(type(row[place][1]), x)
+        leader, epilogue, place = next_step(row, kinds, place, x)
+        name, layer = row[leader]
         try:
-            x = layer.forward(x, True) if fused else layer(x)
+            x = layer(x) if epilogue is None else layer._forward_with(x, epilogue)
         except ShapeError as error:
-            # The place, and not the module, names a layer that is used twice.
-            vars(error).pop("_module_id", None)
-            error.inside(name)
+            if name:  # the place, and not the module, names a layer that is used twice
+                vars(error).pop("_module_id", None)
+                error.inside(name)
             raise
-        place += 2 if fused else 1
     return x
 
 
@@ -172,7 +161,7 @@ class Residual(Module):
 
     def forward(self, x: Tensor) -> Tensor:
         skipped = x if self.shortcut is None else self.shortcut(x)
-        return self.join(self.layers(x), skipped)
+        return run_and_join(self, "layers", x, Join(self.join, lambda: skipped))
 
     @staticmethod
     def join(main: Tensor, skipped: Tensor) -> Tensor:

@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from typing import Annotated, Any
 
+from trainkit.core.dtypes import Shape
 from trainkit.core.tensor import Tensor
 from trainkit.errors import ArgumentError, ShapeError
 from trainkit.nn.input_spec import InputSpec
 from trainkit.nn.lazy import Lazy, without_size
 from trainkit.nn.linear import Weighted
 from trainkit.nn.spatial import Margins, PerAxis, Sizes, Spatial
-from trainkit.ops.conv import fused_conv, padding_of
+from trainkit.ops.conv import fused_conv, output_shape, padding_of
 from trainkit.ops.conv_transpose import check_output_padding, conv_transpose1d, conv_transpose2d, smallest_output
+from trainkit.ops.epilogues import BARE, Epilogue
 from trainkit.ops.shape import pad
 from trainkit.ops.volumes import conv3d, conv_transpose3d
 from trainkit.support.arguments import Count, Flag, either, one_of, only, several, whole
@@ -70,7 +72,10 @@ class Conv(Weighted, Spatial):
             channels = f"in_channels ({self.in_channels}) and out_channels ({self.out_channels})"
             raise ArgumentError(type(self).__name__, {"groups": f"must divide both {channels}, got {self.groups}"})
 
-    def forward(self, x: Tensor, _relu: bool = False) -> Tensor:
+    def forward(self, x: Tensor) -> Tensor:
+        return self._forward_with(x, BARE)
+
+    def _forward_with(self, x: Tensor, epilogue: Epilogue) -> Tensor:
         padding = self.padding
         if self.padding_mode != "zeros":  # the op pads with zeros only
             margins = padding_of(padding, self.kernel_size, self.stride, self.dilation)
@@ -79,7 +84,10 @@ class Conv(Weighted, Spatial):
         settings = self.stride, padding, self.dilation, self.groups
         if self._spatial_axes == 3:
             return conv3d(x, self.weight, self.bias, *settings)
-        return fused_conv(self._spatial_axes, x, self.weight, self.bias, *settings, _relu)
+        return fused_conv(self._spatial_axes, x, self.weight, self.bias, *settings, epilogue)
+
+    def _output_shape(self, x: Tensor) -> Shape | None:
+        return output_shape(x, self.weight, self.stride, self.padding, self.dilation, self.groups)
 
 
 @register("layer")

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from trainkit.core.dtypes import Shape
 from trainkit.core.random import rng
 from trainkit.core.tensor import Parameter, Tensor
 from trainkit.nn import init
@@ -10,6 +11,7 @@ from trainkit.nn.input_spec import InputSpec
 from trainkit.nn.lazy import Lazy, without_size
 from trainkit.nn.module import Module
 from trainkit.ops import creation
+from trainkit.ops.epilogues import BARE, Epilogue
 from trainkit.ops.linear import bilinear, fused_linear
 from trainkit.support.arguments import Count, Flag, checked
 from trainkit.support.registry import register
@@ -52,8 +54,14 @@ class Linear(Weighted):
         self.in_features, self.out_features = in_features, out_features
         self._create((out_features, in_features), out_features if bias else None)
 
-    def forward(self, x: Tensor, _relu: bool = False) -> Tensor:
-        return fused_linear(x, self.weight, self.bias, _relu)
+    def forward(self, x: Tensor) -> Tensor:
+        return self._forward_with(x, BARE)
+
+    def _forward_with(self, x: Tensor, epilogue: Epilogue) -> Tensor:
+        return fused_linear(x, self.weight, self.bias, epilogue)
+
+    def _output_shape(self, x: Tensor) -> Shape:
+        return *x.shape[:-1], len(self.weight)
 
 
 @register("layer")

@@ -11,6 +11,7 @@ from trainkit.nn.lazy import Lazy, without_size
 from trainkit.nn.module import Module
 from trainkit.ops import normalization
 from trainkit.ops.creation import ones, zeros
+from trainkit.ops.epilogues import BARE, Epilogue
 from trainkit.ops.normalization import Momentum, NormalizedShape, OptionalEps
 from trainkit.support.arguments import Count, Flag, NonNegative, Number, checked
 from trainkit.support.registry import register
@@ -83,15 +84,30 @@ class BatchNorm(_Affine):
         super().reset_parameters()
         self.reset_running_stats()
 
-    def forward(self, x: Tensor, _relu: bool = False) -> Tensor:
+    def forward(self, x: Tensor) -> Tensor:
+        return self._forward_with(x, BARE)
+
+    def _forward_with(self, x: Tensor, epilogue: Epilogue) -> Tensor:
         self.input_spec.size_of(x, type(self).__name__)  # the op itself takes any rank
         mean, variance, batches = self.running_mean, self.running_var, self.num_batches_tracked
-        measure = (self.training and not self.frozen) or mean is None
         if self.training and not self.track_running_stats:
             mean = variance = batches = None
         return normalization.fused_batch_norm(
-            x, mean, variance, batches, self.weight, self.bias, measure, self.momentum, self.eps, _relu
+            x,
+            mean,
+            variance,
+            batches,
+            self.weight,
+            self.bias,
+            self._measures(),
+            self.momentum,
+            self.eps,
+            epilogue.rectifier,
         )
+
+    def _measures(self) -> bool:
+        """Say whether the layer now takes its statistics from its input."""
+        return (self.training and not self.frozen) or self.running_mean is None
 
 
 @register("layer")
@@ -194,7 +210,13 @@ class GroupNorm(_Affine):
         self._create(num_channels, affine, affine)
 
     def forward(self, x: Tensor) -> Tensor:
-        return normalization.group_norm(x, self.num_groups, self.weight, self.bias, self.eps)
+        return self._forward_with(x, BARE)
+
+    def _forward_with(self, x: Tensor, epilogue: Epilogue) -> Tensor:
+        return normalization.fused_group_norm(x, self.num_groups, self.weight, self.bias, self.eps, epilogue.rectifier)
+
+    def _measures(self) -> bool:
+        return True
 
 
 @register("layer")

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from trainkit.core.tensor import Tensor
 from trainkit.nn.spatial import IMAGES, SEQUENCES, VOLUMES, Margins, PerAxis, Sizes, Spatial
 from trainkit.ops import max_pooling, norm_pooling, pooling, volumes
+from trainkit.ops.epilogues import BARE, RELU, Epilogue
 from trainkit.ops.pooling import LONGEST_SIDE
 from trainkit.ops.windows import per_axis
 from trainkit.support.arguments import Flag, OptionalCount, Positive, several, whole
@@ -69,9 +70,13 @@ class MaxPool(Pool):
         """Return the constructor's arguments. As in stored runs, `return_indices` is left out unless it is on."""
         return {name: item for name, item in super().arguments().items() if item or name != "return_indices"}
 
-    def forward(self, x: Tensor, _relu: bool = False) -> Any:
+    def forward(self, x: Tensor) -> Any:
+        return self._forward_with(x, BARE)
+
+    def _forward_with(self, x: Tensor, epilogue: Epilogue) -> Any:
         window = self.kernel_size, self.stride, self.padding, self.dilation
-        return max_pooling.max_pool(self._spatial_axes, x, window, self.ceil_mode, self.return_indices, _relu)
+        relu = epilogue.rectifier is RELU
+        return max_pooling.max_pool(self._spatial_axes, x, window, self.ceil_mode, self.return_indices, relu)
 
 
 @register("layer")

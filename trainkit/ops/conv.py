@@ -4,15 +4,16 @@ import functools
 from typing import Annotated, Any
 
 from trainkit.core import strides
-from trainkit.core.dtypes import DType, NDArray, Shape, cast
+from trainkit.core.dtypes import DType, NDArray, Shape, cast, float32
 from trainkit.core.precision import product_dtype
 from trainkit.core.tape import Gradients, Op
 from trainkit.core.tensor import Tensor
 from trainkit.errors import ArgumentError, ShapeError
 from trainkit.kernels.conv import Convolution
+from trainkit.kernels.epilogue import BARE, Epilogue
 from trainkit.kernels.geometry import Axis
 from trainkit.kernels.layout import CHANNELS_LAST, in_order
-from trainkit.kernels.reduce import through_relu
+from trainkit.kernels.reduce import through_rectifier
 from trainkit.ops.declaration import public
 from trainkit.ops.inputs import check_shape, dense_floats, float_input
 from trainkit.ops.windows import SIDES, Length, apply_to_images, image_axes, per_axis, spatial_input
@@ -31,20 +32,28 @@ class Plan(Convolution):
 
 
 class Conv(Op):
-    """This op convolves images and adds the bias, then applies ReLU if asked."""
+    """This op convolves images and adds the bias, then applies the epilogue."""
 
     stride_rule = strides.like_images
 
-    def forward(self, x: NDArray, weight: NDArray, bias: NDArray | None, plan: Convolution, relu: bool) -> NDArray:
+    def forward(
+        self, x: NDArray, weight: NDArray, bias: NDArray | None, plan: Convolution, epilogue: Epilogue
+    ) -> NDArray:
         padded = plan.prepare(cast(x, plan.dtype))
-        y = plan.forward(padded, weight, dense_floats(bias), relu)
-        self.plan = plan
-        self.saved = padded if self.needs[1] else None, weight if self.needs[0] else None, y if relu else None
+        y = plan.forward(padded, weight, epilogue.with_bias(dense_floats(bias)))
+        self.plan, self.rectifier = plan, epilogue.rectifier
+        self.saved = (
+            padded if self.needs[1] else None,
+            weight if self.needs[0] else None,
+            None if self.rectifier is None else y,
+        )
         return y
 
     def backward(self, grad: NDArray) -> Gradients:
         padded, weight, y = self.saved
-        grad, to_bias = through_relu(y, in_order(grad, CHANNELS_LAST), grad.shape[1], self.needs[2])
+        grad, to_bias = through_rectifier(
+            self.rectifier, y, in_order(grad, CHANNELS_LAST), grad.shape[1], self.needs[2]
+        )
         return (
             self.plan.input_gradient(grad, weight) if self.needs[0] else None,
             self.plan.weight_gradient(padded, grad) if self.needs[1] else None,
@@ -77,7 +86,7 @@ def conv1d(
 
     `weight` is (out_channels, C / groups, length). The other arguments and the output's length are as in `conv2d`.
     """
-    return fused_conv(1, input, weight, bias, stride, padding, dilation, groups, False)
+    return fused_conv(1, input, weight, bias, stride, padding, dilation, groups)
 
 
 @public("F")
@@ -98,20 +107,37 @@ def conv2d(
 
         H' = (H + 2 * padding - dilation * (height - 1) - 1) // stride + 1
     """
-    return fused_conv(2, input, weight, bias, stride, padding, dilation, groups, False)
+    return fused_conv(2, input, weight, bias, stride, padding, dilation, groups)
 
 
 def fused_conv(
-    rank: int, input: Any, weight: Tensor, bias: Any, stride: Any, padding: Any, dilation: Any, groups: int, relu: bool
+    rank: int,
+    input: Any,
+    weight: Tensor,
+    bias: Any,
+    stride: Any,
+    padding: Any,
+    dilation: Any,
+    groups: int,
+    epilogue: Epilogue = BARE,
 ) -> Tensor:
-    """Convolve along `rank` axes, then apply ReLU in the same pass if asked. The settings must be valid already."""
+    """Convolve along `rank` axes, and apply the epilogue in the same pass. The settings must be valid already."""
     owner = f"Conv{rank}d"
     x = spatial_input(owner, input, rank)
     weight = float_input(f"{owner}'s weight", weight, rank + 2, layout="(out_channels, in_channels / groups, *kernel)")
     settings = per_axis(rank, stride, padding, dilation)
     plan = _plan(owner, x._array.shape, weight._array.shape, *settings, groups, product_dtype(x._array, weight._array))
     check_shape(owner, "bias", bias, weight._array.shape[:1])
-    return apply_to_images(Conv, rank, x, weight if rank == 2 else weight.unsqueeze(2), bias, plan, relu)
+    return apply_to_images(Conv, rank, x, weight if rank == 2 else weight.unsqueeze(2), bias, plan, epilogue)
+
+
+def output_shape(x: Tensor, weight: Tensor, stride: Any, padding: Any, dilation: Any, groups: int) -> Shape | None:
+    """Return the shape that convolving a batch of images will give, or None if the convolution will be refused."""
+    settings = per_axis(2, stride, padding, dilation)
+    try:
+        return _plan("Conv2d", x._array.shape, weight._array.shape, *settings, groups, float32).output_shape
+    except ShapeError:
+        return None
 
 
 @functools.lru_cache(256)

@@ -12,10 +12,11 @@ from trainkit.core.tape import Gradients, Op
 from trainkit.core.tensor import Tensor
 from trainkit.errors import ArgumentError, ShapeError
 from trainkit.kernels.conv import Convolution
+from trainkit.kernels.epilogue import BARE
 from trainkit.kernels.geometry import Axis
 from trainkit.kernels.layout import CHANNELS_LAST, empty_in_order, in_order
 from trainkit.kernels.memory import dry_run
-from trainkit.kernels.reduce import through_relu
+from trainkit.kernels.reduce import through_rectifier
 from trainkit.ops.declaration import public
 from trainkit.ops.inputs import check_shape, float_input, wide
 from trainkit.ops.shape import pad
@@ -48,10 +49,10 @@ class ConvTranspose(Op):
 
     def backward(self, grad: NDArray) -> Gradients:
         (x, weight), plan = self.saved, _convolution(*self.geometry, grad.dtype)
-        grad, to_bias = through_relu(None, in_order(grad, CHANNELS_LAST), grad.shape[1], self.needs[2])
+        grad, to_bias = through_rectifier(None, None, in_order(grad, CHANNELS_LAST), grad.shape[1], self.needs[2])
         padded = plan.prepare(grad)
         return (
-            plan.forward(padded, weight, None, False) if self.needs[0] else None,
+            plan.forward(padded, weight, BARE) if self.needs[0] else None,
             plan.weight_gradient(padded, x) if self.needs[1] else None,
             to_bias,
         )

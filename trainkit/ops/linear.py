@@ -11,8 +11,9 @@ from trainkit.core.tape import Gradients, Op
 from trainkit.core.tensor import Tensor, as_tensor
 from trainkit.errors import ShapeError
 from trainkit.kernels import matmul as kernels
+from trainkit.kernels.epilogue import BARE, Epilogue
 from trainkit.kernels.layout import contiguous
-from trainkit.kernels.reduce import through_relu
+from trainkit.kernels.reduce import through_rectifier
 from trainkit.ops.declaration import public
 from trainkit.ops.inputs import check_shape, dense_floats, float_input
 from trainkit.ops.shape import reshaped
@@ -24,18 +25,22 @@ def _as_rows(x: NDArray) -> NDArray:
 
 
 class Linear(Op):
-    """This op computes x @ weight.T + bias, then applies ReLU if asked."""
+    """This op computes x @ weight.T + bias, then applies the epilogue."""
 
-    def forward(self, x: NDArray, weight: NDArray, bias: NDArray | None, relu: bool) -> NDArray:
-        self.input_shape = x.shape
+    def forward(self, x: NDArray, weight: NDArray, bias: NDArray | None, epilogue: Epilogue) -> NDArray:
+        self.input_shape, self.rectifier = x.shape, epilogue.rectifier
         rows = cast(_as_rows(x), product_dtype(x, weight))
-        y = kernels.matmul(rows, weight.T, dense_floats(bias), relu)
-        self.saved = rows if self.needs[1] else None, weight if self.needs[0] else None, y if relu else None
+        y = kernels.matmul(rows, weight.T, epilogue.with_bias(dense_floats(bias)))
+        self.saved = (
+            rows if self.needs[1] else None,
+            weight if self.needs[0] else None,
+            None if self.rectifier is None else y,
+        )
         return y if x.ndim == 2 else y.reshape(*x.shape[:-1], len(weight))
 
     def backward(self, grad: NDArray) -> Gradients:
         rows, weight, y = self.saved
-        grad, to_bias = through_relu(y, _as_rows(contiguous(grad)), grad.shape[-1], self.needs[2])
+        grad, to_bias = through_rectifier(self.rectifier, y, _as_rows(contiguous(grad)), grad.shape[-1], self.needs[2])
         return (
             kernels.matmul(grad, weight).reshape(self.input_shape) if self.needs[0] else None,
             kernels.matmul(rows.T, grad, weight_gradient=True).T if self.needs[1] else None,
@@ -71,18 +76,18 @@ def linear(input: Any, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
     `weight` is (out_features, in_features), and `bias` is (out_features,).
     """
-    return fused_linear(input, weight, bias, False)
+    return fused_linear(input, weight, bias, BARE)
 
 
-def fused_linear(input: Any, weight: Tensor, bias: Tensor | None, relu: bool) -> Tensor:
-    """Compute `linear`, then apply ReLU in the same pass if asked."""
+def fused_linear(input: Any, weight: Tensor, bias: Tensor | None, epilogue: Epilogue) -> Tensor:
+    """Compute `linear`, and apply the epilogue in the same pass."""
     input, shape = float_input("Linear", input), weight._array.shape
     if len(shape) != 2 or input._array.shape[-1:] != shape[1:]:
         hint = "; put Flatten before it" if input.ndim > 2 else ""
         takes = f"Linear with a weight of shape {shape} takes an input of shape (..., {shape[-1]})"
         raise ShapeError(f"{takes}, got ", input.shape, hint)
     check_shape("Linear", "bias", bias, shape[:1])
-    return Linear.apply(input, weight if weight.dtype in FLOATS else weight.to(float32), bias, relu)
+    return Linear.apply(input, weight if weight.dtype in FLOATS else weight.to(float32), bias, epilogue)
 
 
 @public("tk", "Tensor", operator="matmul")

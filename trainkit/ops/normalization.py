@@ -11,10 +11,11 @@ from trainkit.core.running_statistics import RunningUpdate, submit
 from trainkit.core.tape import Gradients, Op, PassesGradient
 from trainkit.core.tensor import Tensor
 from trainkit.errors import InputError, ShapeError
-from trainkit.kernels import activations, channel_norm, channel_statistics, row_norm
+from trainkit.kernels import channel_norm, channel_statistics, row_norm
 from trainkit.kernels.channel_statistics import Grouping
+from trainkit.kernels.epilogue import Rectifier
 from trainkit.kernels.layout import channels_last, contiguous, in_order
-from trainkit.kernels.reduce import sum_of_rows
+from trainkit.kernels.reduce import sum_of_rows, through_rectifier
 from trainkit.ops.declaration import public
 from trainkit.ops.inputs import Dims, check_shape, dense_floats, float_input
 from trainkit.support.arguments import NON_NEGATIVE, PROBABILITY, Count, NonNegative, Number, several, whole
@@ -27,7 +28,7 @@ _WITH_CHANNELS = range(2, 33)
 
 
 class ChannelNorm(Op):
-    """This op computes (x - mean) / sqrt(variance + eps) * weight + bias, then applies ReLU if asked.
+    """This op computes (x - mean) / sqrt(variance + eps) * weight + bias, then applies the rectifier, if any.
 
     `statistics` is (mean, variance). If they are `measured` on x, the gradient goes through them too.
     """
@@ -43,27 +44,27 @@ class ChannelNorm(Op):
         statistics: tuple[NDArray, NDArray],
         measured: bool,
         eps: float,
-        relu: bool,
+        rectifier: Rectifier | None,
     ) -> NDArray:
-        self.grouping, self.measured, self.relu = grouping, measured, relu
+        self.grouping, self.measured, self.rectifier = grouping, measured, rectifier
         self.table = channel_statistics.coefficients(
             *statistics, dense_floats(weight), dense_floats(bias), grouping, eps
         )
-        y = channel_norm.normalize(x, grouping, self.table, relu)
-        self.saved = (x, None) if measured or self.needs[1] else (None, y if relu else None)
+        y = channel_norm.normalize(x, grouping, self.table, rectifier)
+        self.saved = (x, None) if measured or self.needs[1] else (None, None if rectifier is None else y)
         return y
 
     def backward(self, grad: NDArray) -> Gradients:
-        (x, y), grouping, table, relu = self.saved, self.grouping, self.table, self.relu
+        (x, y), grouping, table, rectifier = self.saved, self.grouping, self.table, self.rectifier
         grad = in_order(grad, channels_last(grad.ndim))
         if x is None:  # a frozen layer, whose input may have changed since: any array like it will do
-            x = grad = grad if y is None else activations.relu_gradient(y, grad)
-            relu = False
-        sums = channel_norm.gradient_sums(x, grad, grouping, table, relu)
+            x = grad = through_rectifier(rectifier, y, grad, grouping.channels, False)[0]
+            rectifier = None
+        sums = channel_norm.gradient_sums(x, grad, grouping, table, rectifier)
         slopes, *to_parameters = channel_statistics.gradients(sums, table, grouping, self.measured)
         if grouping.outer != 1:
             to_parameters = [sum_of_rows(each, each.shape[1:]) for each in to_parameters]
-        to_input = channel_norm.input_gradient(x, grad, grouping, table, slopes, relu) if self.needs[0] else None
+        to_input = channel_norm.input_gradient(x, grad, grouping, table, slopes, rectifier) if self.needs[0] else None
         return to_input, *to_parameters
 
 
@@ -102,7 +103,7 @@ def batch_norm(
     share `momentum`. Otherwise the running ones are used. All four tensors are (C,). A batch with one value for each
     channel has no variance, so it uses the running statistics and leaves them as they are.
     """
-    return fused_batch_norm(input, running_mean, running_var, None, weight, bias, training, momentum, eps, False)
+    return fused_batch_norm(input, running_mean, running_var, None, weight, bias, training, momentum, eps, None)
 
 
 def fused_batch_norm(
@@ -115,21 +116,21 @@ def fused_batch_norm(
     training: bool,
     momentum: float | None,
     eps: float,
-    relu: bool,
+    rectifier: Rectifier | None,
 ) -> Tensor:
-    """Compute `batch_norm`, counting the batch in `batches`, then apply ReLU in the same pass if asked."""
+    """Compute `batch_norm`, counting the batch in `batches`, and apply the rectifier in the same pass."""
     x = _channels_last("BatchNorm", input, weight=weight, bias=bias, running_mean=mean, running_var=variance)
     batch, channels, *sizes = x._array.shape
     grouping = Grouping(1, batch * math.prod(sizes), channels, 1)
     if mean is not None and variance is not None and not (training and grouping.rows > 1):
         stored = dense_floats(mean.numpy()), dense_floats(variance.numpy())
-        return ChannelNorm.apply(x, weight, bias, grouping, stored, False, eps, relu)
+        return ChannelNorm.apply(x, weight, bias, grouping, stored, False, eps, rectifier)
     if not training:
         raise InputError("batch_norm needs running_mean and running_var unless training=True")
     statistics = channel_norm.moments(x._array, grouping)
     if mean is not None and variance is not None:
         submit(RunningUpdate(mean, variance, batches, momentum, statistics, grouping.rows))
-    return ChannelNorm.apply(x, weight, bias, grouping, statistics, True, eps, relu)
+    return ChannelNorm.apply(x, weight, bias, grouping, statistics, True, eps, rectifier)
 
 
 @public("F")
@@ -140,12 +141,19 @@ def group_norm(
 
     `eps` is added to the variance. The result is then scaled by `weight` and shifted by `bias`, which are (C,).
     """
+    return fused_group_norm(input, num_groups, weight, bias, eps, None)
+
+
+def fused_group_norm(
+    input: Any, num_groups: int, weight: Tensor | None, bias: Tensor | None, eps: float, rectifier: Rectifier | None
+) -> Tensor:
+    """Compute `group_norm`, and apply the rectifier in the same pass."""
     x = _channels_last("GroupNorm", input, weight=weight, bias=bias)
     batch, channels, *sizes = x._array.shape
     if channels % num_groups or not channels:
         raise ShapeError(f"GroupNorm cannot divide the {channels} channels of ", x.shape, f" into {num_groups} groups")
     grouping = Grouping(batch, math.prod(sizes), channels, channels // num_groups)
-    return ChannelNorm.apply(x, weight, bias, grouping, channel_norm.moments(x._array, grouping), True, eps, False)
+    return ChannelNorm.apply(x, weight, bias, grouping, channel_norm.moments(x._array, grouping), True, eps, rectifier)
 
 
 @public("F")
@@ -176,7 +184,7 @@ def instance_norm(
     if running_mean is not None and running_var is not None and batch:
         mean, variance = (sum_of_rows(each.reshape(batch, channels), (channels,)) / batch for each in statistics)
         submit(RunningUpdate(running_mean, running_var, None, momentum, (mean, variance), grouping.rows))
-    return ChannelNorm.apply(x, weight, bias, grouping, statistics, True, eps, False)
+    return ChannelNorm.apply(x, weight, bias, grouping, statistics, True, eps, None)
 
 
 class LayerNorm(Op):

@@ -9,6 +9,7 @@ import numpy as np
 from trainkit.core.dtypes import DType, NDArray, Shape, cast, float32
 from trainkit.core.tape import Gradients, MultiOutputOp
 from trainkit.kernels import recurrence
+from trainkit.kernels.epilogue import Epilogue
 from trainkit.kernels.layout import contiguous, copy_into
 from trainkit.kernels.matmul import matmul
 from trainkit.kernels.memory import empty
@@ -45,7 +46,9 @@ class Recurrent(MultiOutputOp):
         first = [self._or_zeros(hidden), self._or_zeros(memory)][: 1 + (cell == "LSTM")]
 
         rows, input_weight = cast(reshaped(x, (math.prod(x.shape[:-1]), x.shape[-1])), float32), _joined(input_weights)
-        gates = matmul(rows, input_weight.T, _joined_biases(input_biases, width)).reshape(len(rows), directions, width)
+        gates = matmul(rows, input_weight.T, Epilogue(_joined_biases(input_biases, width))).reshape(
+            len(rows), directions, width
+        )
         hidden_bias = _joined_biases(hidden_biases, width)
         out, last, trace = recurrence.run(cell, self.steps, gates, hidden_weights, hidden_bias, first, any(self.needs))
         self.saved = rows, input_weight, *trace, *hidden_weights

@@ -59,7 +59,7 @@ def conv3d(
         stacked = cat([tap.unflatten(-4, (groups, weight.shape[1])) for tap in taps], -4).flatten(-5, -4)
     stacked._strides = None  # the taps' own are of no concern to the result
     filters, settings = weight.transpose(1, 2).flatten(1, 2), (stride[1:], (down.before, across.before), dilation[1:])
-    return by_planes(stacked, lambda planes: conv.fused_conv(2, planes, filters, bias, *settings, groups, False))
+    return by_planes(stacked, lambda planes: conv.fused_conv(2, planes, filters, bias, *settings, groups))
 
 
 @public("F")

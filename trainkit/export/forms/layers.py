@@ -18,11 +18,11 @@ Taps = tuple[int, NDArray, NDArray]
 
 
 @form_of(linear.Linear)
-def _linear(graph: Graph, dtype: DType, x: Any, weight: Any, bias: Any, relu: bool) -> str:
+def _linear(graph: Graph, dtype: DType, x: Any, weight: Any, bias: Any, _: Any) -> str:
     if len(x.shape) == 2:
-        return graph.relu_if(relu, graph.add("Gemm", x, weight, graph.floats(bias), transB=1))
+        return graph.add("Gemm", x, weight, graph.floats(bias), transB=1)
     y = graph.add("MatMul", x, graph.add("Transpose", weight, perm=[1, 0]))
-    return graph.relu_if(relu, y if bias is None else graph.add("Add", y, graph.floats(bias)))
+    return y if bias is None else graph.add("Add", y, graph.floats(bias))
 
 
 @form_of(linear.MatMul)
@@ -42,10 +42,10 @@ def _window(owner: str, axes: Sequence[Axis]) -> dict[str, Any]:
 
 
 @form_of(conv.Conv)
-def _conv(graph: Graph, dtype: DType, x: Any, weight: Any, bias: Any, plan: tuple[Any, ...], relu: bool) -> str:
+def _conv(graph: Graph, dtype: DType, x: Any, weight: Any, bias: Any, plan: tuple[Any, ...], _: Any) -> str:
     groups, *axes = plan
     check_fixed("Conv2d's groups", groups)
-    return graph.relu_if(relu, graph.add("Conv", x, weight, graph.floats(bias), group=groups, **_window("Conv", axes)))
+    return graph.add("Conv", x, weight, graph.floats(bias), group=groups, **_window("Conv", axes))
 
 
 @form_of(conv_transpose.ConvTranspose)
@@ -59,7 +59,7 @@ def _conv_transpose(
 
 
 @form_of(pooling.MaxPool)
-def _max_pool(graph: Graph, dtype: DType, x: Any, down: Axis, across: Axis, relu: bool) -> str:
+def _max_pool(graph: Graph, dtype: DType, x: Any, down: Axis, across: Axis, _: Any) -> str:
     check_fixed("MaxPool2d", down, across)
     # ceil_mode is padding at the end here, since runtimes disagree about its last window.
     axes = [
@@ -69,7 +69,7 @@ def _max_pool(graph: Graph, dtype: DType, x: Any, down: Axis, across: Axis, relu
     if any(axis.after >= axis.kernel for axis in axes):  # more than runtimes take
         x = graph.add("Pad", x, [0, 0, 0, 0, 0, 0, axes[0].after, axes[1].after], -math.inf)
         axes = [axis._replace(after=0) for axis in axes]
-    return graph.relu_if(relu, graph.add("MaxPool", x, **_window("MaxPool2d", axes)))
+    return graph.add("MaxPool", x, **_window("MaxPool2d", axes))
 
 
 def _even_average(inputs: int, positions: NDArray, weights: NDArray) -> tuple[int, int] | None:
@@ -108,15 +108,14 @@ def _standardized(graph: Graph, x: Any, axes: list[int], eps: float) -> str:
 
 @form_of(normalization.ChannelNorm)
 def _channel_norm(
-    graph: Graph, dtype: DType, x: Any, weight: Any, bias: Any, group: int | None, stored: Any, eps: float, relu: bool
+    graph: Graph, dtype: DType, x: Any, weight: Any, bias: Any, group: int | None, stored: Any, eps: float, _: Any
 ) -> str:
     channels, rank = x.shape[1], len(x.shape)
     check_fixed("a normalisation", channels, group, eps)
     if stored is not None:
         weight = graph.floats(np.ones(channels) if weight is None else weight)
         bias = graph.floats(np.zeros(channels) if bias is None else bias)
-        y = graph.add("BatchNormalization", x, weight, bias, *stored, epsilon=float(eps))
-        return graph.relu_if(relu, y)
+        return graph.add("BatchNormalization", x, weight, bias, *stored, epsilon=float(eps))
     if group is None:
         y = _standardized(graph, x, [0, *range(2, rank)], eps)
     else:
@@ -125,7 +124,7 @@ def _channel_norm(
     for kind, operand in ("Mul", weight), ("Add", bias):
         if operand is not None:
             y = graph.add(kind, y, graph.reshape(graph.floats(operand), [channels, *[1] * (rank - 2)]))
-    return graph.relu_if(relu, y)
+    return y
 
 
 @form_of(normalization.LayerNorm)

@@ -115,6 +115,18 @@ def store(typing: Any, pointer: Any, index: Any, count: Any, vector: Any) -> Any
     return types.void(pointer, _INT, _INT, VECTOR), emit
 
 
+def emit_prefetch(b: Any, address: Value) -> None:
+    for_reading, into_second_level, of_data = I32(0), I32(2), I32(1)
+    address = b.bitcast(address, FLOAT.as_pointer())
+    call_llvm(b, "llvm.prefetch.p0", ir.VoidType(), address, for_reading, into_second_level, of_data)
+
+
+@intrinsic
+def prefetch(typing: Any, pointer: Any, index: Any) -> Any:
+    """Start fetching pointer[index] into the cache, and go on meanwhile. It may lie outside the array."""
+    return types.void(pointer, _INT), lambda context, b, signature, args: emit_prefetch(b, b.gep(args[0], [args[1]]))
+
+
 @intrinsic
 def load_each(typing: Any, operands: Any, index: Any, count: Any) -> Any:
     """A vector for each item of a tuple: loaded if it is a pointer, repeated if it is a number."""

@@ -1,6 +1,5 @@
 """The register tile: the inner loop of every matrix product and convolution."""
 
-import math
 from typing import Any
 
 from llvmlite import ir
@@ -8,11 +7,11 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from trainkit.kernels.simd.access import load, vector_address
+from trainkit.kernels.simd.access import emit_prefetch, vector_address
 from trainkit.kernels.simd.cpu import HALF_TILE_HEIGHT, TILE_HEIGHTS
 from trainkit.kernels.simd.inlining import inline
-from trainkit.kernels.simd.pointer import FLOAT, I32, I64, Array, Value
-from trainkit.kernels.simd.vector import FLOATS, LANES, WORDS, Vector, broadcast, call_llvm, emit_fma, splat, where
+from trainkit.kernels.simd.pointer import FLOAT, I64, Value
+from trainkit.kernels.simd.vector import FLOATS, LANES, WORDS, broadcast, call_llvm, emit_fma
 
 PANEL_WIDTH = LANES * len(TILE_HEIGHTS)
 STRIP_HEIGHT = 24  # a multiple of every tile height
@@ -41,11 +40,6 @@ def _emit_pair_products(b: Any, left: Value, right: Value, total: Value) -> Valu
     return call_llvm(b, "llvm.x86.avx512bf16.dpbf16ps.512", FLOATS, total, *operands)
 
 
-def _emit_prefetch(b: Any, address: Value) -> None:
-    for_reading, into_second_level, of_data = I32(0), I32(2), I32(1)
-    call_llvm(b, "llvm.prefetch.p0", ir.VoidType(), address, for_reading, into_second_level, of_data)
-
-
 def _emit_tiles(b: Any, height: int, vectors: int, lanes: int, multiply_add: Any, args: list[Value]) -> None:
     a, rows, row_count, taps, depth, panel, _, c, how, ahead = args
     next_line, kind = cgutils.alloca_once_value(b, a if ahead is None else ahead), ir.VectorType(FLOAT, lanes)
@@ -67,7 +61,7 @@ def _emit_tiles(b: Any, height: int, vectors: int, lanes: int, multiply_add: Any
         with cgutils.for_range(b, depth) as loop:
             tap, panel_row = b.load(b.gep(taps, [loop.index])), b.gep(panel, [b.mul(loop.index, I64(vectors * LANES))])
             if ahead is not None:
-                _emit_prefetch(b, b.load(next_line))
+                emit_prefetch(b, b.load(next_line))
                 b.store(b.gep(b.load(next_line), [I64(LANES)]), next_line)
             right = [read(b.gep(panel_row, [I64(j * LANES)])) for j in range(vectors)]
             for i in range(height):
@@ -120,13 +114,3 @@ def multiply_panel(
 @inline
 def whole_vectors(count: int) -> int:
     return (count + LANES - 1) // LANES * LANES
-
-
-@inline
-def bias_vector(bias: Array, at: int, count: int) -> Vector:
-    return load(bias, at, count) if bias else splat(0)
-
-
-@inline
-def rectified(x: Vector, relu: bool) -> Vector:
-    return where(x <= (0 if relu else math.nan), 0, x)
