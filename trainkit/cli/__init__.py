@@ -25,6 +25,7 @@ COMMANDS = {  # each command's module in commands/, in the order of the help
     "summary": "examining.summary",
     "compare": "compare",
     "plot": "plot",
+    "report": "report",
     "inspect": "examining.inspect",
     "verify": "examining.verify",
     "find-lr": "examining.find_lr",

@@ -11,7 +11,7 @@ from trainkit.checkpoint.file import Checkpoint
 from trainkit.core.dtypes import NDArray
 from trainkit.core.tensor import wrap
 from trainkit.data.loader import Loader
-from trainkit.data.sources import Subset
+from trainkit.data.sources import Source, Subset
 from trainkit.data.transforms.views import Views
 from trainkit.distributed import world
 from trainkit.errors import InputError
@@ -88,19 +88,30 @@ def assess(
 ) -> Assessment:
     """Score a checkpoint on data, by default on the validation data that its recipe named."""
     trained = TrainedModel(checkpoint, trust_code, with_loss=True, encoding=encoding, views=views)
-    objective, head, confusion = trained.objective, trained.objective.heads[0], Confusion()
-    if checkpoint.metadata.get("about", {}).keys() & {"inputs", "outputs"}:
-        raise InputError("the model has several inputs or outputs, which no data file holds; use trainer.evaluate")
+    refuse_several_inputs_or_outputs(checkpoint)
     if data is None:
         source, role = validation_data(checkpoint, trained)
     else:
         source = trained.open(data)
         role = role_of(source, data, checkpoint)
+    return assess_source(trained, source, role)
+
+
+def refuse_several_inputs_or_outputs(checkpoint: Checkpoint) -> None:
+    """Raise if only a Python program can give the model its data."""
+    if checkpoint.metadata.get("about", {}).keys() & {"inputs", "outputs"}:
+        raise InputError("the model has several inputs or outputs, which no data file holds; use trainer.evaluate")
+
+
+def assess_source(trained: TrainedModel, source: Source, role: Role, watcher: Metric | None = None) -> Assessment:
+    """Score a model on data that is open. The tally of `watcher` sees each batch as a metric does, but is no score."""
+    objective, head, confusion = trained.objective, trained.objective.heads[0], Confusion()
     loader, names, label_counts = trained.loader(source), None, None
     assessment = functools.partial(Assessment, source.name, len(source), role, views=trained.views)
     trained.check_inputs(source)
     if trained.several_steps:
         return assessment(_scores_of_several_steps(trained, loader))
+    counters: list[Metric] = []
     if objective.step is None or head.metrics:  # else only the step may know how to call the model
         outputs = trained.outputs(Subset(source, np.arange(1)))
         if is_container(outputs):
@@ -115,15 +126,20 @@ def assess(
         head.metrics += [METRICS[name] for name in head.task.report_metrics() if METRICS[name] not in head.metrics]
         if isinstance(task, LabellingTask) and head.task.has_confusion_matrix:
             names = task.class_names
-            head.metrics.append(Metric("confusion", confusion.count, float, on_classes=True))
+            counters.append(Metric("confusion", confusion.count, float, on_classes=True))
         elif isinstance(task, Multilabel) and task.evidence.class_axis == 1 and isinstance(head.task, Multilabel):
             labels = task.classes_of(outputs)
             label_counts = LabelCounts(len(labels))
-            head.metrics.append(Metric("confusion", label_counts.count, float, on_classes=True))
+            counters.append(Metric("confusion", label_counts.count, float, on_classes=True))
+        if watcher is not None:
+            counters.append(watcher)
+    metrics, head.metrics = head.metrics, [*head.metrics, *counters]
     check_data(objective, loader)
     ranks.check_same_samples(source)
     scores = passes.evaluate(objective, loader, trained.batch_size, trained.views)
-    scores.pop("confusion", None)
+    head.metrics = metrics  # the counters count in place, so a later pass must not reach them
+    for counter in counters:
+        scores.pop(counter.name, None)
     if label_counts is not None:
         return assessment(scores, labels, label_counts.totals_of_all_ranks())
     confusion = Confusion.joined(world().gather(confusion))

@@ -34,9 +34,14 @@ def _latest_data(checkpoint: Checkpoint, fingerprint: str) -> dict[str, Any] | N
     return None
 
 
-def validation_data(checkpoint: Checkpoint, trained: TrainedModel) -> tuple[Source, Role]:
-    """Open the data that the run's recipe named for validation, or its share of the training data."""
-    remedy = "Name the data: trainkit evaluate RUN DATA"
+def validation_data(
+    checkpoint: Checkpoint, trained: TrainedModel, usage: str = "trainkit evaluate RUN DATA", whole: str | None = None
+) -> tuple[Source, Role]:
+    """Open the data that the run's recipe named for validation, or its share of the training data.
+
+    `usage` is the command that messages offer. `whole` is where the data that the share was taken from lies now.
+    """
+    remedy = f"Name the data: {usage}"
     with checkpoint.interpreting():
         parts = checkpoint.metadata.get("run", {}).get("data", {})
         if "val" not in parts:
@@ -47,21 +52,26 @@ def validation_data(checkpoint: Checkpoint, trained: TrainedModel) -> tuple[Sour
         rule = SplitRule.from_json(parts["val"].get("split", {}))
         share = location if isinstance(location, float) else None
         location = parts["train"]["location"] if share else location
+        if whole is not None:  # a run from Python has stored the sizes of its parts, and no share
+            held = parts["val"]["samples"]
+            location, share = whole, share or held / (held + parts["train"]["samples"])
     if not isinstance(location, str):
         raise InputError(f"{checkpoint.path} was started from Python, which supplied its data. {remedy}")
     if location not in BUILT_IN_NAMES and not os.path.exists(on_disk(Path(location))):
         if share:  # all of it, given as DATA, would be scored with the samples that were trained on
-            remedy = "Put it back to score its validation share, or name other data: trainkit evaluate RUN DATA"
+            remedy = f"Put it back to score its validation share, or name other data: {usage}"
         raise InputError(f"the run's data is no longer at {location}. {remedy}")
     source = trained.open(location)
     if share:
         source.split = with_keys(rule, source.cells, (trained.preprocessing or {}).get("decimal") or None)
-        source = source._subset(split_rows(source, share, trained.seed)[1])
+        rows, cells = split_rows(source, share, trained.seed)[1], source.cells
+        source = source._subset(rows)
+        source.cells = None if cells is None else cells.only(rows)
     if source.fingerprint() != fingerprint:
         if share:  # the share of other data would hold samples that were trained on
             raise InputError(f"{location} has changed since the run, so its validation share is unknown. {remedy}")
         warn(f"{location} has changed since the run.")
-    how = f": a share of {share}, {rule.describe()}" if share else ""
+    how = f": a share of {share:g}, {rule.describe()}" if share else ""
     return source, Role("validation", f"the run's validation data{how}")
 
 

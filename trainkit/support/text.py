@@ -9,6 +9,20 @@ from trainkit.errors import one_line, printable
 
 NOT_MATH = "tex2jax_ignore mathjax_ignore"
 """These HTML classes keep a notebook from typesetting the text between two dollar signs."""
+_UNSHOWN = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def legible(text: str) -> str:
+    """Spell out control codes, and the marks that reverse the text after them, for a page or a figure.
+
+    Unlike `printable`, this keeps the joiners and the spaces that Persian, Japanese and other scripts are written with.
+    """
+    return _UNSHOWN.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def shortened(text: str, longest: int) -> str:
+    """Cut the middle out of a text that is too long, as long names often differ at their ends."""
+    return text if len(text) <= longest else f"{text[: longest // 2]}…{text[1 - longest // 2 :]}"
 
 
 def format_score(name: str, value: object) -> str:
@@ -22,10 +36,10 @@ def format_score(name: str, value: object) -> str:
 def table(header: Sequence[object], rows: Iterable[Sequence[object]], left: int = 1) -> str:
     """Lay out a table as plain text. The first `left` columns are aligned to the left, and the others to the right."""
     cells = [[printable(str(cell)).replace("\n", "\\n").replace("\t", " ") for cell in row] for row in (header, *rows)]
-    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    widths = [max(map(width_of, column)) for column in zip(*cells, strict=True)]
 
     def aligned(place: int, cell: str) -> str:
-        gap = " " * (widths[place] - _width(cell))
+        gap = " " * (widths[place] - width_of(cell))
         return cell + gap if place < left else gap + cell
 
     return "\n".join("  ".join(aligned(*item) for item in enumerate(row)).rstrip() for row in cells)
@@ -49,7 +63,7 @@ def html_table(header: Sequence[object], rows: Iterable[Sequence[object]], left:
     return f'<div class="{NOT_MATH}">{whole}</div>'
 
 
-def _width(text: str) -> int:
+def width_of(text: str) -> int:
     """Return the places that `text` takes on a terminal, where a Chinese character takes two."""
     return sum(2 if east_asian_width(char) in ("W", "F") else 1 for char in text if not combining(char))
 

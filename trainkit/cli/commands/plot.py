@@ -41,7 +41,7 @@ def run(options: argparse.Namespace) -> None:
 def _confusion(run: Path, trust_code: bool) -> Any:
     """Return the confusion matrix of the run's best model on its validation data, or None if there is none."""
     from trainkit.checkpoint.folder import BEST, open_checkpoint
-    from trainkit.history.plots import ConfusionMatrix
+    from trainkit.figures.confusion import ConfusionMatrix
     from trainkit.inference.assessment import assess
 
     try:

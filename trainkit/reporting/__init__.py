@@ -1,0 +1,1 @@
+"""This package makes the page of `trainkit report`. See docs/reports.md."""
