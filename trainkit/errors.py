@@ -40,12 +40,24 @@ class ArgumentError(InputError):
         return type(self), (self.owner, self.problems)
 
 
+class FolderUnavailable(InputError):
+    """A run cannot begin, as its folder is in use or cannot be written."""
+
+
 class OtherSpelling(InputError, TypeError, AttributeError):
     """An argument or a method has Keras's name, and not ours. It is also the error that Python would have raised."""
 
 
 class RunError(RuntimeError):
     """A run that had started could not go on. Commands exit with 1."""
+
+
+class Diverged(RunError):
+    """A run's loss or weights became NaN or infinite."""
+
+
+class FolderError(RunError):
+    """A run could not write in its folder, which is no fault of its settings."""
 
 
 def closest(name: object, choices: Iterable[str]) -> str | None:

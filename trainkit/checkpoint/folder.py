@@ -11,6 +11,18 @@ from trainkit.support.notices import notify
 
 PathLike = str | os.PathLike[str]
 LAST, BEST = "last.safetensors", "best.safetensors"
+SWEEP, FOLDS = "sweep", "folds"
+PLANS = {SWEEP: "sweep.json", FOLDS: "folds.json"}  # each marks a folder that holds a group of runs
+
+
+def kind_of_group(folder: Path) -> str | None:
+    """Return SWEEP or FOLDS for the folder of one, and None for any other path."""
+    return next((kind for kind, plan in PLANS.items() if os.path.isfile(folder / plan)), None)
+
+
+def fold_folder(folds: Path, number: int) -> Path:
+    """Return the folder of one fold's run, counting from 1."""
+    return folds / f"fold-{number}"
 
 
 def step_file(step: int) -> str:
@@ -47,6 +59,13 @@ def open_checkpoint(run: PathLike, prefer: str = LAST) -> Checkpoint:
         raise InputError(f"{run} does not exist; give a run folder or a checkpoint file")
     if not run.is_dir():
         return Checkpoint(run)
+    if kind := kind_of_group(run):
+        contents = "a sweep, whose best.yaml names its best trial" if kind == SWEEP else "several folds"
+        example = run / "trial-001" if kind == SWEEP else fold_folder(run, 1)
+        raise InputError(
+            f"{run} holds {contents}. Name one run in it, such as {example}. "
+            f"To go on with the {kind}, give the first command again with --resume"
+        )
     refusals: list[InputError] = []
     for path in checkpoints_in(run, prefer):
         try:

@@ -19,6 +19,7 @@ COMMANDS = {  # each command's module in commands/, in the order of the help
     "init": "init",
     "fit": "fit",
     "resume": "resume",
+    "sweep": "sweep",
     "evaluate": "evaluate",
     "predict": "predict",
     "export": "export",

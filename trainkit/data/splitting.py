@@ -4,6 +4,7 @@ import numpy as np
 
 from trainkit.core.dtypes import NDArray
 from trainkit.core.random import Generator
+from trainkit.data.folds import fold_rows
 from trainkit.data.sources import Source
 from trainkit.data.sources.split_rule import SplitRule
 from trainkit.errors import InputError, brief, listing
@@ -77,6 +78,12 @@ def split_rows(source: Source, fraction: float, seed: int) -> tuple[NDArray, NDA
     """Return the numbers of the samples that `split` puts in each part. `seed` is for a rule that has none."""
     rule, labels = source.split or SplitRule(), source.targets if are_labels(source.targets) else None
     seed = seed if rule.seed is None else rule.seed
+    if rule.folds is not None:
+        if abs(fraction * rule.folds - 1) > 0.02:
+            raise InputError(
+                f"with {rule.folds} folds, the share for validation is {1 / rule.folds:.3g}; got {fraction}"
+            )
+        return fold_rows(source, rule, seed)
     if rule.keys is None:
         return split_indices(len(source), labels, fraction, seed)
     wanted = _number_to_hold(len(source), fraction)
@@ -102,7 +109,7 @@ def split(source: Source, fraction: float, seed: int) -> tuple[Source, Source]:
     if rule is not None and rule.column:
         notify(f"{len(val):,} of {len(source):,} rows are set aside for validation, {rule.describe()}.")
         if not fraction / 2 <= (share := len(val) / len(source)) <= fraction * 2:
-            warn(f"that is a share of {share:.2g} and not {fraction}, since rows with one value stay together.")
+            warn(f"that is a share of {share:.2g} and not {fraction:.3g}, since rows with one value stay together.")
         if rule.time and rule.seed is not None:
             warn("a split by time draws nothing, so its seed has no effect.")
     return train, val

@@ -13,9 +13,9 @@ from typing import Any
 import filelock
 
 from trainkit.checkpoint import file
-from trainkit.checkpoint.folder import BEST, LAST, checkpoints_in, step_file, step_files
+from trainkit.checkpoint.folder import BEST, LAST, PLANS, checkpoints_in, kind_of_group, step_file, step_files
 from trainkit.core.dtypes import NDArray
-from trainkit.errors import InputError, RunError
+from trainkit.errors import FolderError, FolderUnavailable, InputError
 from trainkit.history.log_file import LogFile
 from trainkit.support import files
 from trainkit.support.advice import advice
@@ -24,7 +24,7 @@ from trainkit.support.signatures import signature_of
 from trainkit.support.text import spreadsheet_text
 
 # Where the file system has no locks, newer filelocks turn to a marker file, which would outlive a killed run.
-_NO_MARKER_FILES: dict[str, Any] = dict.fromkeys(
+NO_MARKER_FILES: dict[str, Any] = dict.fromkeys(
     signature_of(filelock.FileLock.__init__).parameters.keys() & {"fallback_to_soft"}, False
 )
 _RECIPE_TITLE = "# This run's recipe, with every default filled in.\n"
@@ -78,6 +78,10 @@ class RunFolder:
     def _refuse_others_files(self) -> None:
         """Raise if a run would replace files that no run wrote, such as a project's own recipe.yaml."""
         out = advice(python="out=", command="--out")
+        if kind := kind_of_group(self.path):
+            raise InputError(
+                f"{self.name} holds a group of runs, as {PLANS[kind]} says; name another folder with {out}"
+            )
         if _is_link(self.checkpoints):
             raise InputError(
                 f"{self.name / 'checkpoints'} is a link, and a run writes only in its own folder. "
@@ -102,11 +106,11 @@ class RunFolder:
                 # While the file is open, no other can get its number, so that number tells whether this is our folder.
                 self._lock_file = held.enter_context(self._lock_path.open("ab"))
             except OSError as error:
-                raise InputError(f"cannot write to {self.name}: {error.strerror}; choose another folder") from None
+                raise FolderUnavailable(
+                    f"cannot write to {self.name}: {error.strerror}; choose another folder"
+                ) from None
             for folder in self.path, self.checkpoints:
-                for leftover in folder.glob(f".*{files.PARTIAL}"):
-                    with contextlib.suppress(OSError):
-                        leftover.unlink()
+                files.remove_partial_files(folder)
             yield
             for log in self._logs:
                 log.finish()
@@ -119,9 +123,11 @@ class RunFolder:
         if self._lock_path.is_symlink() or (self._lock_path.is_file() and self._lock_path.stat().st_size):
             self._lock_path.unlink()
         try:
-            held.enter_context(filelock.FileLock(self._lock_path, timeout=0, **_NO_MARKER_FILES))
+            held.enter_context(filelock.FileLock(self._lock_path, timeout=0, **NO_MARKER_FILES))
         except filelock.Timeout:
-            raise InputError(f"{self.name} is in use by another process; wait for it, or use another folder") from None
+            raise FolderUnavailable(
+                f"{self.name} is in use by another process; wait for it, or use another folder"
+            ) from None
         except (NotImplementedError, OSError) as error:
             if isinstance(error, OSError) and not _means_no_locks(error):
                 raise
@@ -134,7 +140,7 @@ class RunFolder:
         except OSError:
             is_held = False
         if not is_held or self.checkpoints.is_symlink():
-            raise RunError(
+            raise FolderError(
                 f"{self.name} was deleted, moved or replaced while this run was using it, so the run has stopped and "
                 "writes nothing more there. If the folder was moved, resume the run from its new place."
             )
@@ -161,7 +167,7 @@ class RunFolder:
         except OSError as error:
             earlier = checkpoints_in(self.name)
             safe = f"{earlier[0]} and the earlier checkpoints are whole" if earlier else "No checkpoint was saved yet"
-            raise RunError(
+            raise FolderError(
                 f"could not write {what} in {self.name}: {error.strerror or error}. {safe}. "
                 "Make room on the disk or mend the fault, then resume the run."
             ) from None
@@ -215,6 +221,10 @@ class RunFolder:
                         f"{self.name / 'checkpoints' / min(self._links_due)} cannot be replaced; another program may "
                         f"have it open. {path.name} is saved. The run goes on, and will try again at each save."
                     )
+        self.remove_old_steps(step, keep)
+
+    def remove_old_steps(self, step: int, keep: int | None) -> None:
+        """Delete all but the newest `keep` of the step files up to this step."""
         if keep:
             earlier = [old for number, old in step_files(self.checkpoints).items() if number <= step]
             for old in set(earlier[:-keep]) - set(self._links_due.values()):

@@ -82,6 +82,8 @@ class RunSaver:
                 if checkpoint is not None:
                     self._link_last_and_best(folder, checkpoint.path)
                     folder.read_timing()
+                    if checkpoint.path.name == LAST:  # a kill may have cut that save short, and no other need follow
+                        folder.remove_old_steps(run.state.step, self._settings.keep)
                 run.callbacks.share_folder(folder)
                 folder.write_metrics(run.state.rows, self._columns)
                 if run.origin is not None:
@@ -220,5 +222,7 @@ class RunSaver:
         origin = self._run.origin
         if self._folder is None or origin is None:
             return "To go on, call fit again with resume=True."
+        if origin.how_to_resume is not None:
+            return origin.how_to_resume
         trust = ["--trust-code"] if self._builder.holds_code else []
         return f"To go on: {command_line('trainkit', 'resume', self._folder.name, *trust)}"

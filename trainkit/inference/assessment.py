@@ -19,6 +19,7 @@ from trainkit.evaluation import passes
 from trainkit.evaluation.checks import check_data, try_model
 from trainkit.evaluation.evidence import infer_tasks
 from trainkit.inference.confusion import Confusion
+from trainkit.inference.known_outputs import score_known_outputs
 from trainkit.inference.label_counts import LabelCounts
 from trainkit.inference.trained_model import TrainedModel
 from trainkit.inference.validation_data import Role, role_of, validation_data
@@ -103,8 +104,17 @@ def refuse_several_inputs_or_outputs(checkpoint: Checkpoint) -> None:
         raise InputError("the model has several inputs or outputs, which no data file holds; use trainer.evaluate")
 
 
-def assess_source(trained: TrainedModel, source: Source, role: Role, watcher: Metric | None = None) -> Assessment:
-    """Score a model on data that is open. The tally of `watcher` sees each batch as a metric does, but is no score."""
+def assess_source(
+    trained: TrainedModel,
+    source: Source,
+    role: Role,
+    watcher: Metric | None = None,
+    known_outputs: NDArray | None = None,
+) -> Assessment:
+    """Score a model on data that is open. The tally of `watcher` sees each batch as a metric does, but is no score.
+
+    `known_outputs`, in the target's own units, are scored in place of the model's.
+    """
     objective, head, confusion = trained.objective, trained.objective.heads[0], Confusion()
     loader, names, label_counts = trained.loader(source), None, None
     assessment = functools.partial(Assessment, source.name, len(source), role, views=trained.views)
@@ -136,7 +146,10 @@ def assess_source(trained: TrainedModel, source: Source, role: Role, watcher: Me
     metrics, head.metrics = head.metrics, [*head.metrics, *counters]
     check_data(objective, loader)
     ranks.check_same_samples(source)
-    scores = passes.evaluate(objective, loader, trained.batch_size, trained.views)
+    if known_outputs is None:
+        scores = passes.evaluate(objective, loader, trained.batch_size, trained.views)
+    else:
+        scores = score_known_outputs(objective, loader, known_outputs, trained.batch_size)
     head.metrics = metrics  # the counters count in place, so a later pass must not reach them
     for counter in counters:
         scores.pop(counter.name, None)

@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,14 +21,18 @@ from trainkit.data.sources import Source
 from trainkit.data.transforms import Resize
 from trainkit.data.transforms.composition import unwrapped
 from trainkit.errors import InputError, listing
+from trainkit.inference.fold_models import mean_of_folds
 from trainkit.inference.trained_model import TrainedModel
 from trainkit.nn.modes import dry_run
 from trainkit.support.files import replacing
 from trainkit.tasks import Segmentation
 
 
-def write_masks(trained: TrainedModel, inputs: Any, folder: Path) -> int:
-    """Write STEM.png into `folder` for each input, and return their number. One image is in memory at a time."""
+def write_masks(trained: TrainedModel, inputs: Any, folder: Path, other_folds: Sequence[TrainedModel] = ()) -> int:
+    """Write STEM.png into `folder` for each input, and return their number. One image is in memory at a time.
+
+    `other_folds` are averaged with the model. They see the same inputs, as nothing is fitted to images.
+    """
     if not trained.gives_masks:
         raise InputError(f"-o takes a .csv or .npy file, got {folder}. A folder is for a model that gives masks")
     if (step := _reframing_step(trained)) is not None:
@@ -43,7 +48,7 @@ def write_masks(trained: TrainedModel, inputs: Any, folder: Path) -> int:
             trained.check_inputs(source)
         loader = trained.loader(source)
         for index in range(len(source)):
-            scores = _scores(trained, loader, index)
+            scores = _scores([trained, *other_folds], loader, index)
             picture = (legend or Legend(list(range(max(len(scores), 2))))).picture
             if legend and len(scores) > 1:
                 scores = scores[: len(legend.values)]  # a model may have outputs to spare
@@ -65,6 +70,11 @@ def masks_at_own_sizes(trained: TrainedModel, sources: list[Source], outputs: An
     sizes = (_own_size(source, index) for source in sources for index in range(len(source)))
     planes = (_planes(output, task)[: len(legend.values)] for output in outputs)
     return [_labels(scores, size).astype(int64) for scores, size in zip(planes, sizes, strict=True)]
+
+
+def sees_whole_images(trained: TrainedModel) -> bool:
+    """Say whether the model's masks cover all of each image, so that `write_masks` can write them."""
+    return _reframing_step(trained) is None
 
 
 def _reframing_step(trained: TrainedModel) -> Any:
@@ -96,17 +106,19 @@ def _destinations(sources: list[Source], folder: Path) -> list[Path]:
     return [folder / name for name in names]
 
 
-def _scores(trained: TrainedModel, loader: Loader, index: int) -> NDArray:
+def _scores(models: Sequence[TrainedModel], loader: Loader, index: int) -> NDArray:
     """Return one sample's scores (classes, H, W)."""
-    objective, inputs = trained.objective, loader.for_views(trained.views).load(np.array([index])).inputs
-    with dry_run(objective.model, trial=False):
-        output = objective.predicted(objective.forward_on_views(inputs, trained.views))
-    if not isinstance(output, Tensor) or output.ndim not in (3, 4):
-        raise InputError("the model's output is not a mask of two dimensions; write -o FILE.npy")
-    task = trained.task((), output.shape[1:])
+    inputs, outputs = loader.for_views(models[0].views).load(np.array([index])).inputs, []
+    for trained in models:
+        with dry_run(trained.objective.model, trial=False):
+            output = trained.objective.predicted(trained.objective.forward_on_views(inputs, trained.views))
+        if not isinstance(output, Tensor) or output.ndim not in (3, 4):
+            raise InputError("the model's output is not a mask of two dimensions; write -o FILE.npy")
+        outputs.append(output.numpy())
+    task = models[0].task((), outputs[0].shape[1:])
     if not isinstance(task, Segmentation) or task.evidence.class_axis != 1:
         raise InputError("the model's output does not have its classes first; write -o FILE.npy")
-    return _planes(output.numpy(), task)
+    return _planes(mean_of_folds(models, outputs), task)
 
 
 def _planes(output: NDArray, task: Segmentation) -> NDArray:

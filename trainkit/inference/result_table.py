@@ -16,6 +16,8 @@ from trainkit.support.nested import leaves_by_path
 from trainkit.support.notices import notify
 from trainkit.support.text import spreadsheet_text
 
+_MOST_VALUES_IN_A_CELL = 64
+
 
 def kept_columns(sources: Sequence[Source], names: Iterable[str]) -> dict[str, NDArray]:
     """Return these columns of the tables, as they are written there, with a text for each sample."""
@@ -32,6 +34,12 @@ def probability_columns(predictions: Predictions) -> dict[str, NDArray]:
     if not (columns := predictions._probability_columns()):
         raise InputError("--probabilities is for a model that gives each sample a class or labels; leave it out")
     return columns
+
+
+def oversized_label(predictions: Predictions) -> NDArray | None:
+    """Return a sample's answer if it is too much for a cell of a table, as a mask is."""
+    labels = () if predictions._quantities else by_output(predictions[0].label, predictions.outputs)
+    return next((item for item in labels if isinstance(item, np.ndarray) and item.size > _MOST_VALUES_IN_A_CELL), None)
 
 
 def write_csv(

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from trainkit.checkpoint.file import Checkpoint
 from trainkit.checkpoint.folder import LAST, open_checkpoint
+from trainkit.core.dtypes import NDArray
 from trainkit.data.archives import on_disk
 from trainkit.data.kinds.arrays.kind import BUILT_IN_NAMES
 from trainkit.data.kinds.tables.split_columns import with_keys
@@ -16,6 +17,8 @@ from trainkit.data.splitting import split_rows
 from trainkit.errors import InputError
 from trainkit.inference.trained_model import TrainedModel
 from trainkit.support.notices import warn
+
+_USAGE = "trainkit evaluate RUN DATA"
 
 
 class Role(NamedTuple):
@@ -35,12 +38,31 @@ def _latest_data(checkpoint: Checkpoint, fingerprint: str) -> dict[str, Any] | N
 
 
 def validation_data(
-    checkpoint: Checkpoint, trained: TrainedModel, usage: str = "trainkit evaluate RUN DATA", whole: str | None = None
+    checkpoint: Checkpoint, trained: TrainedModel, usage: str = _USAGE, whole: str | None = None
 ) -> tuple[Source, Role]:
     """Open the data that the run's recipe named for validation, or its share of the training data.
 
     `usage` is the command that messages offer. `whole` is where the data that the share was taken from lies now.
     """
+    source, rows, role = _find_validation_data(checkpoint, trained, usage, whole)
+    if rows is None:
+        return source, role
+    share = source._subset(rows)
+    share.cells = None if source.cells is None else source.cells.only(rows)
+    return share, role
+
+
+def validation_share(checkpoint: Checkpoint, trained: TrainedModel) -> tuple[Source, NDArray]:
+    """Open all the data of a run that set a share aside, and return it with the numbers of that share's samples."""
+    source, rows, _ = _find_validation_data(checkpoint, trained, _USAGE, None)
+    if rows is None:
+        raise InputError(f"{checkpoint.path} is no fold, as it set no share of its training data aside")
+    return source, rows
+
+
+def _find_validation_data(
+    checkpoint: Checkpoint, trained: TrainedModel, usage: str, whole: str | None
+) -> tuple[Source, NDArray | None, Role]:
     remedy = f"Name the data: {usage}"
     with checkpoint.interpreting():
         parts = checkpoint.metadata.get("run", {}).get("data", {})
@@ -61,18 +83,18 @@ def validation_data(
         if share:  # all of it, given as DATA, would be scored with the samples that were trained on
             remedy = f"Put it back to score its validation share, or name other data: {usage}"
         raise InputError(f"the run's data is no longer at {location}. {remedy}")
-    source = trained.open(location)
+    source, rows = trained.open(location), None
     if share:
         source.split = with_keys(rule, source.cells, (trained.preprocessing or {}).get("decimal") or None)
-        rows, cells = split_rows(source, share, trained.seed)[1], source.cells
-        source = source._subset(rows)
-        source.cells = None if cells is None else cells.only(rows)
-    if source.fingerprint() != fingerprint:
+        rows = split_rows(source, share, trained.seed)[1]
+    if (source if rows is None else source._subset(rows)).fingerprint() != fingerprint:
         if share:  # the share of other data would hold samples that were trained on
             raise InputError(f"{location} has changed since the run, so its validation share is unknown. {remedy}")
         warn(f"{location} has changed since the run.")
     how = f": a share of {share:g}, {rule.describe()}" if share else ""
-    return source, Role("validation", f"the run's validation data{how}")
+    if rule.fold:
+        how = f": {rule.describe()}"
+    return source, rows, Role("validation", f"the run's validation data{how}")
 
 
 def role_of(source: Source, given: Any, checkpoint: Checkpoint) -> Role:

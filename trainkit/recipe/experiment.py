@@ -122,7 +122,7 @@ def assemble(
     for objective in objectives.values():
         _try_out(objective, data, recipe, document)
     document.raise_problems()
-    if recipe.checkpoint.monitor == HELD_OUT_LOSS and (data.filled["split"] or {}).keys() - {"seed"}:
+    if recipe.checkpoint.monitor == HELD_OUT_LOSS and (data.filled["split"] or {}).keys() & {"group", "time"}:
         warn(f"{HELD_OUT_LOSS} is on rows drawn at random. For data.split to pick the best epoch, monitor val_loss.")
     assert model is not None
     filled |= {"data": data.filled, "precision": precision.arguments()}

@@ -1,7 +1,7 @@
 """`Run`, the plain record that the loop, the step and the saver work on."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -52,6 +52,9 @@ class RecipeOrigin:
     definitions: dict[str, Any]  # the user's classes and functions, by the names that the recipe gives them
     setup: dict[str, str]  # settings that a resume must compare, and that a Trainer does not see
     locations: dict[str, Any] = field(default_factory=dict)  # where the "train", "val" and "test" data are
+    how_to_resume: str | None = None  # the advice after a pause, if the run is a trial or a fold
+    # A sweep's say on whether the run pauses before its next epoch. Unlike a callback, it leaves no trace in the run.
+    should_pause: Callable[[RunState], bool] | None = None
 
 
 @dataclass

@@ -28,6 +28,13 @@ def is_leftover(name: str) -> bool:
     return name.startswith(".") or name.lower() in _LEFTOVERS
 
 
+def remove_partial_files(folder: Path) -> None:
+    """Remove the files that killed processes were writing. No other process may be writing in the folder."""
+    for leftover in folder.glob(f".*{PARTIAL}"):
+        with contextlib.suppress(OSError):
+            leftover.unlink()
+
+
 def patiently(action: Callable[[], object]) -> None:
     """Do `action`, and try again for five seconds while it is denied.
 

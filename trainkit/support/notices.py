@@ -5,8 +5,10 @@ Notices appear on standard error with no setup, since many of them explain a res
     logging.getLogger("trainkit").setLevel(logging.WARNING)
 """
 
+import contextlib
 import logging
 import sys
+from collections.abc import Iterator
 
 from trainkit.errors import as_given, lines, one_line
 from trainkit.support.notebooks import in_notebook
@@ -46,6 +48,23 @@ def print_progress(line: str) -> None:
     if not _is_silent:
         stream = sys.stdout if in_notebook() else sys.stderr  # a notebook paints standard error red
         print(one_line(line), file=stream, flush=True)
+
+
+@contextlib.contextmanager
+def without_repeats() -> Iterator[None]:
+    """Give each notice only once in this block, in which several runs or models read the same data."""
+    given: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        was_given = record.getMessage() in given
+        given.add(record.getMessage())
+        return not was_given
+
+    _logger.addFilter(is_new)
+    try:
+        yield
+    finally:
+        _logger.removeFilter(is_new)
 
 
 def silence(silent: bool) -> None:

@@ -144,6 +144,10 @@ class Task:
         """Undo any scaling that the targets were given for training."""
         return outputs
 
+    def in_training_units(self, outputs: NDArray) -> NDArray:
+        """Undo `in_own_units`."""
+        return outputs
+
 
 def are_zeros_and_ones(targets: NDArray) -> bool:
     """Say whether every target is 0 or 1, in whatever dtype."""

@@ -52,6 +52,10 @@ class Regression(Task):
         scale = self._scale
         return outputs if scale is None else outputs.astype(np.float64) * scale["std"] + scale["mean"]
 
+    def in_training_units(self, outputs: NDArray) -> NDArray:
+        scale = self._scale
+        return outputs if scale is None else (outputs - scale["mean"]) / scale["std"]
+
     def tally(self, metric: Metric, output: Tensor, target: Tensor) -> Any:
         if (scale := self._scale) is None:
             return metric.tally(output, target)

@@ -80,7 +80,7 @@ class TrainingLoop:
             try:
                 self._agree_on_stopping()
                 with self._watch.watching():
-                    while not self._is_finished() and not self._pause:
+                    while not self._is_finished() and not self._pause and not self._is_told_to_pause():
                         self._train_on_batches()
                         self._end_epoch()
             except StopRequested:
@@ -156,6 +156,10 @@ class TrainingLoop:
 
     def _is_finished(self) -> bool:
         return self._run.state.is_finished(self._plan.epochs)
+
+    def _is_told_to_pause(self) -> bool:
+        origin = self._run.origin
+        return origin is not None and origin.should_pause is not None and origin.should_pause(self._run.state)
 
     def _agree_on_stopping(self) -> None:
         """Work out whether to pause or stop. Whatever makes one rank do so does it for all."""

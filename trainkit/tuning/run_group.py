@@ -12,12 +12,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from trainkit.checkpoint.folder import FOLDS, PLANS, SWEEP, kind_of_group
 from trainkit.errors import InputError, brief
 from trainkit.recipe.text.yaml_text import scalar
 from trainkit.support.text import spreadsheet_text
 
-SWEEP, FOLDS = "sweep", "folds"
-PLANS = {SWEEP: "sweep.json", FOLDS: "folds.json"}
+__all__ = ["FOLDS", "SWEEP", "TABLES", "Member", "RunGroup", "kind_of_group", "read_group"]
+
 TABLES = {SWEEP: "trials.csv", FOLDS: "folds.csv"}
 COMPLETE, PRUNED, DIVERGED, FAILED, UNFINISHED = "complete", "pruned", "diverged", "failed", "unfinished"
 
@@ -45,7 +46,7 @@ class RunGroup:
 
     folder: Path
     kind: str
-    monitor: str  # the score that picks each run's best epoch, and a sweep's best trial
+    monitor: str  # the score by which the runs are compared
     mode: str  # "min" or "max"
     spaces: dict[str, str]  # each swept key's space as it was typed, such as "log:1e-4..1e-1"
     members: list[Member]
@@ -84,11 +85,6 @@ class RunGroup:
 
 def _as_in_yaml(value: Any) -> Any:
     return json.dumps(value) if isinstance(value, bool | None) else value
-
-
-def kind_of_group(folder: Path) -> str | None:
-    """Return SWEEP or FOLDS for the folder of one, and None for any other path."""
-    return next((kind for kind, plan in PLANS.items() if (folder / plan).is_file()), None)
 
 
 def read_group(folder: Path) -> RunGroup | None:

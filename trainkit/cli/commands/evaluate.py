@@ -27,12 +27,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from trainkit.checkpoint.folder import BEST, open_checkpoint
-    from trainkit.inference.assessment import assess
+    from trainkit.inference.fold_assessment import assess_all
+    from trainkit.inference.fold_models import best_checkpoints
 
     shared.use_threads(options)
-    checkpoint = world().from_first(lambda: open_checkpoint(options.run, BEST))
-    found = assess(checkpoint, options.data, options.trust_code, options.encoding, options.views)
+    checkpoints = world().from_first(lambda: best_checkpoints(options.run))
+    found = assess_all(checkpoints, options.data, options.trust_code, options.encoding, options.views)
     if world().rank:
         return
     if not options.json:

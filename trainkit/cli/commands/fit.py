@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from trainkit.cli import options as shared
+from trainkit.cli.output import print_text
+from trainkit.distributed import world
 
 _LONGEST_NAME = 100
 
@@ -17,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", metavar="DIR", type=Path, help="default: runs/ and the recipe's name and overrides")
     parser.add_argument("--resume", action="store_true", help="go on from the run in DIR, if there is one")
     parser.add_argument("--overwrite", action="store_true", help="replace the run in DIR, unless a process holds it")
+    parser.add_argument("--folds", metavar="K", type=shared.count, help="cross-validate, with a run for each fold")
     shared.add_training(parser)
 
 
@@ -34,6 +37,9 @@ def run(options: argparse.Namespace) -> None:
     from trainkit.recipe.text.document import Document
 
     shared.use_threads(options)
+    if options.folds is not None:
+        _cross_validate(options)
+        return
     document = Document.read(options.recipe, options.overrides)
     experiment = assemble(
         document, options.out or default_folder(options.recipe, options.overrides), resume=options.resume
@@ -45,3 +51,14 @@ def run(options: argparse.Namespace) -> None:
         **shared.pauses(options),
     )
     experiment.score_test_data()
+
+
+def _cross_validate(options: argparse.Namespace) -> None:
+    from trainkit.tuning.folds import CrossValidation, describe_folds
+    from trainkit.tuning.variants import RecipeVariants
+
+    folder = options.out or Path(f"{default_folder(options.recipe, options.overrides)}-{options.folds}-folds")
+    folds = CrossValidation(RecipeVariants.read(options.recipe, options.overrides), options.folds, folder)
+    finished = folds.train(options.resume, options.overwrite, options.allow_changed, lambda: shared.pauses(options))
+    if finished is not None and not world().rank:
+        print_text(describe_folds(finished))

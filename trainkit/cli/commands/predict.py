@@ -10,8 +10,6 @@ from trainkit.cli import options as shared
 from trainkit.errors import InputError
 from trainkit.support.notices import notify
 
-_MOST_VALUES_IN_A_CELL = 64
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_run(parser, "best")
@@ -39,7 +37,7 @@ def run(options: argparse.Namespace) -> None:
     from trainkit.data.inputs import expand_wildcards
     from trainkit.data.opening import as_location
     from trainkit.inference.prediction import Predictor
-    from trainkit.inference.result_table import by_output, kept_columns, probability_columns, write_csv
+    from trainkit.inference.result_table import kept_columns, oversized_label, probability_columns, write_csv
     from trainkit.support.files import replacing
 
     shared.use_threads(options)
@@ -52,17 +50,16 @@ def run(options: argparse.Namespace) -> None:
     if out is not None:
         _check_destination(out, inputs)
     predictor = Predictor(options.run, options.trust_code, encoding=options.encoding, views=options.views)
-    sources = predictor._open(list(map(as_location, inputs)))  # a model of text would take strings for texts
-    kept, predictions = kept_columns(sources, options.keep), predictor._predict(sources)
+    locations = list(map(as_location, inputs))  # a model of text would take strings for texts
+    sources = predictor._open(locations)
+    kept, predictions = kept_columns(sources, options.keep), predictor._predict(sources, locations)
     probabilities = probability_columns(predictions) if options.probabilities else {}
     is_raw = out is not None and out.suffix.lower() == ".npy"
     if is_raw and not isinstance(predictions.outputs, np.ndarray):
         raise InputError("the model has several outputs, and a .npy file holds one; write a .csv, or use tk.predict")
-    for label in by_output(predictions[0].label, predictions.outputs):
-        is_too_much = isinstance(label, np.ndarray) and label.size > _MOST_VALUES_IN_A_CELL
-        if is_too_much and not is_raw and not predictions._quantities:
-            masks = ", or -o FOLDER for masks as PNG files" if label.dtype.kind in "bi" else ""
-            raise InputError(f"each prediction has the shape {label.shape}, too much for a CSV; add -o FILE.npy{masks}")
+    if not is_raw and (label := oversized_label(predictions)) is not None:
+        masks = ", or -o FOLDER for masks as PNG files" if label.dtype.kind in "bi" else ""
+        raise InputError(f"each prediction has the shape {label.shape}, too much for a CSV; add -o FILE.npy{masks}")
     if out is None:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8")  # as in a file, whatever the locale
@@ -83,13 +80,15 @@ def run(options: argparse.Namespace) -> None:
 
 
 def _write_masks(options: argparse.Namespace, inputs: list[str]) -> None:
-    from trainkit.checkpoint.folder import BEST, open_checkpoint
+    from trainkit.inference.fold_models import best_checkpoints
     from trainkit.inference.mask_files import write_masks
     from trainkit.inference.trained_model import TrainedModel
 
-    checkpoint = open_checkpoint(options.run, BEST)
-    trained = TrainedModel(checkpoint, options.trust_code, encoding=options.encoding, views=options.views)
-    notify(f"Wrote {write_masks(trained, inputs, options.out):,} masks to {options.out}")
+    trained, *other_folds = (
+        TrainedModel(checkpoint, options.trust_code, encoding=options.encoding, views=options.views)
+        for checkpoint in best_checkpoints(options.run)
+    )
+    notify(f"Wrote {write_masks(trained, inputs, options.out, other_folds):,} masks to {options.out}")
 
 
 def _check_destination(out: Path, inputs: list[str]) -> None:

@@ -32,7 +32,8 @@ TASK_KEY = RecipeKey(
 SPLIT_KEY = RecipeKey(
     Annotated[dict[str, Any], "a mapping such as {group: patient}"] | None,
     None,
-    "How a share for `val` is chosen: a table's `{group: COLUMN}` or `{time: COLUMN}`, and a `seed` of its own.",
+    "How a share for `val` is chosen: a table's `{group: COLUMN}` or `{time: COLUMN}`, and a `seed` of its own. "
+    "`fit --folds` adds `fold` and `folds`.",
 )
 
 

@@ -45,12 +45,14 @@ class RecipeData:
     augment: list[Any] = field(default_factory=list)
     example: Tensor | None = None  # a small batch of training inputs
     test: Source | None = None  # only to be checked; the run never gets it
+    classes_in_all_folds: int = 0  # one fold's training part may lack the last of them
 
     @property
     def class_count(self) -> int | None:
         """This is the number of classes, or None if the targets are not classes."""
         train = self.sources.get("train")
-        return None if train is None else count_classes(train.targets, train.classes)
+        count = None if train is None else count_classes(train.targets, train.classes)
+        return count and max(count, self.classes_in_all_folds)
 
     def loader(self, part: str, seed: int) -> Loader:
         """Return the loader of "train" or "val"."""
@@ -80,6 +82,8 @@ def read_data(
     if document.is_sound("data", "val"):
         with document.blaming(("data", "split")):
             apply_split_rule(data.sources["train"], data.filled)
+    if (whole := data.sources["train"]).split is not None and whole.split.folds:
+        data.classes_in_all_folds = count_classes(whole.targets, whole.classes) or 0
     if isinstance(settings.val, float):
         with document.blaming(("data", "val")):
             data.sources["train"], data.sources["val"] = split(data.sources["train"], settings.val, seed)

@@ -36,6 +36,11 @@ def in_yaml_words(message: str) -> str:
     return re.sub(r"(?<!\w)'[^']*'|\w+", lambda word: _IN_YAML.get(word[0], word[0]), message)
 
 
+def parts_of_key(name: str) -> list[str]:
+    """Split an override's key, such as model.layers[0].bias, into its parts."""
+    return re.sub(r"\[(-?[0-9]+)\]", r".\1", name.strip()).split(".")
+
+
 class Document:
     """This holds a recipe's values in `data`, and collects mistakes so that they can be reported together.
 
@@ -44,7 +49,7 @@ class Document:
     """
 
     def __init__(self, text: str, name: str, folder: Path, overrides: Sequence[str] = ()) -> None:
-        self.name, self.folder = name, folder
+        self.text, self.name, self.folder = text, name, folder
         self.overridden: list[Key] = []
         self.runs_own_code = False
         self._problems: list[tuple[Key, int, str]] = []
@@ -82,7 +87,7 @@ class Document:
 
     def _override(self, override: str) -> None:
         name, equals, text = override.partition("=")
-        parts = re.sub(r"\[(-?[0-9]+)\]", r".\1", name.strip()).split(".")
+        parts = parts_of_key(name)
         if not equals or not all(parts) or len(parts) > yaml_text.DEEPEST_NESTING:
             raise RecipeError(f"{brief(override)} is not an override; write key.path=value, such as optimizer.lr=0.01")
         try:

@@ -223,3 +223,11 @@ _Dumper.add_representer(str, _Dumper.represent_text)
 def dump(value: Any) -> str:
     """Return `value` as YAML text that `Parsed` reads back to the same value."""
     return yaml.dump(value, Dumper=_Dumper, sort_keys=False, default_flow_style=None, allow_unicode=True, width=120)
+
+
+def on_one_line(value: Any) -> str:
+    """Return `value` as YAML text for the right side of an override."""
+    in_brackets = yaml.dump(
+        [value], Dumper=_Dumper, sort_keys=False, default_flow_style=True, allow_unicode=True, width=2**30
+    )
+    return in_brackets.strip()[1:-1]

@@ -82,6 +82,9 @@ class Table(Source):
 
     def parts(self, kept: NDArray, held: NDArray) -> tuple[Source, Source]:
         train = self.fitted(self.name, self._parsed, self._all_lines, self._rows[kept], self.preprocessing)
+        if train.classes != self.classes:  # a fold may hold out all of a rare class, and still needs its output
+            with_all_classes = train.preprocessing | {"target": self.preprocessing["target"]}
+            train = type(self)(self.name, self._parsed, self._all_lines, self._rows[kept], with_all_classes)
         return train, type(self)(self.name, self._parsed, self._all_lines, self._rows[held], train.preprocessing)
 
     def _subset(self, indices: NDArray) -> "Table":

@@ -1,0 +1,1 @@
+"""This package is `trainkit sweep`. Only `sampling`, `journal` and `trial` call Optuna."""
