@@ -1,4 +1,5 @@
 import itertools
+import re
 import shlex
 import shutil
 
@@ -10,6 +11,7 @@ import trainkit as tk
 from tests.recipe.support import assembled, on_table
 from tests.support import ROOT
 from trainkit import nn
+from trainkit.nn.modes import dry_run
 
 pytestmark = pytest.mark.usefixtures("project")
 
@@ -128,11 +130,12 @@ def test_shipped_recipes_assemble(project, hub, name):
     shutil.copytree(ROOT / "recipes", project, dirs_exist_ok=True)
     text = (ROOT / "recipes" / name).read_text().replace("fashion-mnist:", "fashion-mnist-mini:")
     (project / name).write_text(text)
-    for part, label in itertools.product(("train", "val"), "0123456789" * ("imagenet/train" in text)):
-        (folder := project / "imagenet" / part / label).mkdir(parents=True)
-        Image.new("RGB", (8, 8), "red").save(folder / "1.png")
+    for part, label in itertools.product(re.findall(r"(?:imagenet|cifar10)/\w+", text), "0123456789"):
+        (folder := project / part / label).mkdir(parents=True)
+        Image.new("RGB", (32, 32), "red").save(folder / "1.png")
     if "hf:timm/resnet18.a1_in1k" in text:
         hub.publish("timm/resnet18.a1_in1k", tk.models.ResNet18())
     experiment = assembled(recipe=name)
     shape = {"table.yaml": (2, 1), "autoencoder.yaml": (2, 1, 28, 28)}.get(name, (2, 10))
-    assert experiment.trainer.model(experiment.data.example).shape == shape
+    with dry_run(experiment.trainer.model):  # in which a whitening layer needs no filters yet
+        assert experiment.trainer.model(experiment.data.example).shape == shape

@@ -3,11 +3,13 @@
 import platform
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
 
 import trainkit as tk
-from tests.recipe.support import assembled, weights_of
-from tests.support import AVX2, WHITENED, start_trainkit
+from tests.recipe.support import assembled, rows_of, weights_of
+from tests.support import AVX2, ROOT, WHITENED, start_trainkit
 from trainkit import nn
 from trainkit.errors import ShapeError
 
@@ -60,3 +62,17 @@ def test_another_instruction_set_gives_the_same_bits(project, trainkit):
         errors = process.communicate()[1]
     assert process.returncode == 0, errors
     assert weights_of("there") == weights_of("here")
+
+
+def test_the_cifar10_recipe_trains_on_image_folders_and_keeps_to_its_budget(project, trainkit):
+    for label, pixels in enumerate(np.random.default_rng(0).integers(0, 256, (10, 2, 32, 32, 3), np.uint8)):
+        for part, image in zip(("train", "test"), pixels, strict=True):
+            Path(part, str(label)).mkdir(parents=True)
+            Image.fromarray(image).save(Path(part, str(label), "1.png"))
+    recipe, data = ROOT / "recipes/cifar10.yaml", ("data.train=train", "data.val=test")
+    experiment = assembled(*data, recipe=recipe)
+    flops = tk.summary(experiment.trainer.model, (3, 32, 32)).flops
+    assert 0.1e15 < 3 * flops * 50_000 * experiment.settings.fit.epochs <= 0.15e15
+    trainkit("fit", recipe, *data, "fit.epochs=5", "--out", "run")
+    first, *_, last = rows_of("run")
+    assert last["loss"] < first["loss"] / 2
