@@ -22,6 +22,7 @@ from trainkit.recipe.starter.locations import can_validate_on, find_data
 from trainkit.recipe.starter.networks import add_convolutional_network, add_dense_network, add_table_ensemble
 from trainkit.recipe.starter.pretrained import recommend_pretrained, use_pretrained
 from trainkit.recipe.starter.segmentation import add_unet
+from trainkit.recipe.starter.small_images import add_whitened_network, suits_whitened_network
 from trainkit.recipe.starter.text import add_text_model
 from trainkit.recipe.starter.transforms import add_augmentation, add_transforms
 from trainkit.support.notices import notify
@@ -63,7 +64,7 @@ def starter_recipe(
     stated = Regression.name if source.targets is None else (source.preprocessing or {}).get("task")
     task = infer_task(Evidence(source.targets, source.classes, source.preprocessing, shape, stated=stated))
     draft.about.append(starter.about or f"{len(source):,} samples of shape {shape}, {task.describe()}.")
-    _add_model_and_scores(draft, task, len(source))
+    _add_model_and_scores(draft, task, len(source), pretrained)
     if holds_text(source.preprocessing):
         add_text_model(draft, source, pretrained)
         return _finished(draft, destination, pretrained=False)  # the rest of that option is for images
@@ -90,14 +91,19 @@ def _settings(kind: DataKind, options: Settings, data: str) -> Settings:
     return kind.default_settings() | given
 
 
-def _add_model_and_scores(draft: Draft, task: Task, samples: int) -> None:
+def _add_model_and_scores(draft: Draft, task: Task, samples: int, pretrained: bool) -> None:
     shape, targets, target_size = task.evidence.input_shape, task.evidence.targets, 1.0
     is_image = len(shape) == 3 and min(shape[1:]) >= 4 and targets is not None
     draft.metrics = list(task.report_metrics())
     if isinstance(task, Classification):
-        _add_scores_for_classes(draft, [count for count in task.samples_by_class() if count])
+        counts = [count for count in task.samples_by_class() if count]
+        _add_scores_for_classes(draft, counts)
         if is_image:
             draft.monitor = "val_accuracy"
+            if not pretrained and suits_whitened_network(samples, shape, len(counts)):
+                # Smoothing would give a rare class more of its targets from other classes' images than from its own.
+                add_whitened_network(draft, shape, task.outputs_needed(), smooths_labels=not _has_rare_classes(counts))
+                return
             add_augmentation(draft, shape)
     elif isinstance(task, Multilabel) and is_image and draft.reads_image_files:
         add_augmentation(draft, shape)
@@ -119,9 +125,13 @@ def _add_model_and_scores(draft: Draft, task: Task, samples: int) -> None:
 def _add_scores_for_classes(draft: Draft, counts: list[int]) -> None:
     if len(counts) < 2:
         raise InputError(f"{draft.train} has one class only, so there is nothing to tell apart; it needs two")
-    if max(counts) >= _IMBALANCE * min(counts):
+    if _has_rare_classes(counts):
         draft.metrics.append("balanced_accuracy")
         draft.other.append("# loss: {weight: balanced}  # some classes are rare: this makes all count equally")
+
+
+def _has_rare_classes(counts: list[int]) -> bool:
+    return max(counts) >= _IMBALANCE * min(counts)
 
 
 def _add_loss_for_quantities(draft: Draft, targets: np.ndarray) -> float:

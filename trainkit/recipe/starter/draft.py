@@ -48,6 +48,7 @@ class Draft:
     model_comment: str = "each layer's input size is inferred; `trainkit summary THIS_FILE` shows the shapes"
     dropout_setting: str = "Dropout's p"
     betas: list[float] | None = None
+    optimizer: list[str] = field(default_factory=list)  # without any, AdamW gets `rate`, `weight_decay` and `betas`
     schedule: str = "OneCycleLR"
 
     def text(self, folder: Path) -> str:
@@ -65,7 +66,6 @@ class Draft:
             is_test = re.search(r"(^|:)test", Path(self.val).name.lower())
             note = "  # it picks the best epoch; write 0.1 to keep it unseen" if is_test else ""
             val = _location(self.val, folder) + note
-        betas = f", betas: {self.betas}" if self.betas else ""
         lines = [
             *(with_comment("", sentence) for sentence in self.about),
             "# Train with `trainkit fit THIS_FILE`. Overrides try other values: fit.epochs=50 optimizer.lr=1e-3",
@@ -81,13 +81,21 @@ class Draft:
             "",
             *self.other,
             f"metrics: [{', '.join(self.metrics)}]",
-            f"# If training scores are far better than validation's, raise weight_decay or {self.dropout_setting}.",
-            f"optimizer: {{type: AdamW, lr: {self.rate}, weight_decay: {self.weight_decay}{betas}}}",
+            *self._optimizer_section(),
             f"schedule: {self.schedule}  # the rate rises to lr, then falls to nearly 0 by the last epoch",
             f"fit: {{epochs: {self.epochs}, batch_size: {self.batch_size}}}",
             f"checkpoint: {{monitor: {self.monitor}}}  # picks the epoch that evaluate and predict use",
         ]
         return "\n".join(lines) + "\n"
+
+    def _optimizer_section(self) -> list[str]:
+        if self.optimizer:
+            return ["optimizer:", *_indented(self.optimizer)]
+        betas = f", betas: {self.betas}" if self.betas else ""
+        return [
+            f"# If training scores are far better than validation's, raise weight_decay or {self.dropout_setting}.",
+            f"optimizer: {{type: AdamW, lr: {self.rate}, weight_decay: {self.weight_decay}{betas}}}",
+        ]
 
 
 def _indented(lines: list[str]) -> list[str]:

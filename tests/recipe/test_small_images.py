@@ -1,0 +1,81 @@
+"""What `init` writes for many small images."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import trainkit as tk
+from tests.recipe.support import assembled
+from trainkit import nn, optim
+from trainkit.data import AlternatingFlip
+from trainkit.recipe.starter import small_images
+from trainkit.recipe.starter.small_images import suits_whitened_network
+
+
+@pytest.fixture
+def recipe_for(trainkit, monkeypatch):
+    """Run init on images whose brightness is their class. Forty of them count as many."""
+    monkeypatch.setattr(small_images, "_FEWEST_SAMPLES", 40)
+
+    def write(shape, *options, counts=(20, 20)):
+        y = np.repeat(np.arange(len(counts)), counts)
+        x = np.random.default_rng(0).integers(0, 100, (len(y), *shape)) + 150 * y[:, None, None, None]
+        np.savez("data", x=x.astype(np.uint8), y=y)
+        trainkit("init", "data.npz", *options)
+        return Path("recipe.yaml")
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("samples", "shape", "classes", "expected"),
+    [
+        (10_000, (1, 28, 28), 100, True),
+        (50_000, (3, 32, 64), 2, True),
+        (9_999, (3, 32, 32), 10, False),
+        (50_000, (3, 27, 32), 10, False),
+        (50_000, (3, 32, 65), 10, False),
+        (50_000, (13, 32, 32), 10, False),
+        (50_000, (3, 32, 32), 101, False),
+    ],
+)
+def test_the_number_size_and_kind_of_images_choose_the_network(samples, shape, classes, expected):
+    assert suits_whitened_network(samples, shape, classes) == expected
+
+
+def test_it_learns_as_written_and_mirrors_nothing(recipe_for, trainkit):
+    recipe_for((1, 28, 36))
+    trainer = assembled().trainer
+    assert isinstance(trainer.model[0], nn.PatchWhitening) and isinstance(trainer.optimizer, optim.Muon)
+    assert [type(step).__name__ for step in trainer.augment] == ["RandomCrop"] and trainer.views is None
+    trainkit("fit", "recipe.yaml", "fit.batch_size=8", "--out", "run")
+    assert re.search(r"accuracy +1\.0", trainkit("evaluate", "run").out)
+
+
+def test_it_takes_no_more_arithmetic_than_ten_epochs_of_the_plain_network(recipe_for):
+    def first_layer_and_flops(counts):
+        recipe = recipe_for((3, 32, 32), counts=counts)
+        experiment = assembled()
+        recipe.unlink()
+        model = experiment.trainer.model
+        return type(model[0]), tk.summary(model, (3, 32, 32)).flops, experiment.settings.fit.epochs
+
+    plain, plain_flops, _ = first_layer_and_flops((10, 10))
+    whitened, flops, epochs = first_layer_and_flops((20, 20))
+    assert (plain, whitened) == (nn.Conv2d, nn.PatchWhitening)
+    assert flops * epochs <= plain_flops * 10
+
+
+def test_the_lines_that_it_suggests_work_and_rare_classes_get_no_smoothing(recipe_for):
+    recipe = recipe_for((3, 32, 32), counts=(35, 10))
+    recipe.write_text(re.sub(r"# (- Alt|views:|loss:)", r"\1", recipe.read_text()))
+    trainer = assembled().trainer
+    assert isinstance(trainer.augment[-1], AlternatingFlip) and trainer.views == "mirror"
+    assert trainer.loss.weight is not None and trainer.loss.label_smoothing == 0
+
+
+def test_fine_tuning_keeps_its_own_settings(recipe_for):
+    text = recipe_for((3, 32, 32), "--pretrained").read_text()
+    assert "ResNet18" in text and "AdamW" in text and not re.search("Muon|smoothing|views", text)

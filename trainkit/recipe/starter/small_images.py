@@ -1,0 +1,56 @@
+"""This module gives a first recipe for many small images the methods of docs/fast-training.md."""
+
+from trainkit.data.kinds.images.kind import LARGEST_SMALL_SIDE
+from trainkit.recipe.starter.draft import Draft
+
+# Outside these limits the plain network stays, since the settings below were not chosen on such data.
+_FEWEST_SAMPLES, _MOST_CLASSES, _SHORTEST_SIDE = 10_000, 100, 28
+_POOL, _ACTIVATION = "{type: MaxPool2d, kernel_size: 2}", "GELU"
+
+
+def suits_whitened_network(samples: int, shape: tuple[int, ...], classes: int) -> bool:
+    """Say whether these are many small images, grey or in colour."""
+    channels, *sides = shape
+    is_small = all(_SHORTEST_SIDE <= side <= LARGEST_SMALL_SIDE for side in sides)
+    return is_small and channels in (1, 3) and samples >= _FEWEST_SAMPLES and classes <= _MOST_CLASSES
+
+
+def add_whitened_network(draft: Draft, shape: tuple[int, ...], outputs: int, smooths_labels: bool) -> None:
+    """Write a network that whitens its input and learns with Muon, for no more arithmetic than the plain one takes."""
+    layers = ["PatchWhitening  # fitted to the training images before the first step", _ACTIVATION]
+    for channels, pools in (32, True), (64, True), (96, False), (160, True), (160, False):
+        layers.append(f"{{type: Conv2d, out_channels: {channels}, kernel_size: 3, padding: 1, bias: false}}")
+        layers += [_POOL] * pools + ["{type: BatchNorm2d, momentum: 0.2}", _ACTIVATION]
+    layers += ["{type: AdaptiveMaxPool2d, output_size: 1}", "Flatten", f"{{type: Linear, out_features: {outputs}}}"]
+    draft.model = ["init: identity  # each convolution starts by passing on its input", "layers:"]
+    draft.model += [f"  - {layer}" for layer in layers]
+    _add_augmentation(draft, shape)
+    if smooths_labels:
+        draft.other.append("loss: {label_smoothing: 0.2}  # more accurate, but predict's confidence is then too low")
+    draft.optimizer = [
+        "type: Muon",
+        "lr: 0.08",
+        "momentum: 0.7",
+        "ns_steps: 3",
+        "weight_decay: 0",
+        "normalize_filters: true  # in place of weight decay",
+        "orthogonalize: filters  # AdamW takes the other parameters, at these shares of lr",
+        "adamw_lr_ratio: 0.04",
+        'groups: [{match: "*.bias", adamw_lr_ratio: 0.25}]',
+    ]
+    draft.schedule = (
+        "{type: OneCycleLR, pct_start: 0.05, div_factor: 5, anneal_strategy: linear, cycle_momentum: false}"
+    )
+    draft.epochs, draft.batch_size = 6, 200
+
+
+def _add_augmentation(draft: Draft, shape: tuple[int, ...]) -> None:
+    """Add small shifts. Mirroring is left to the user, since small images are often digits or letters."""
+    height, width = shape[1:]
+    size = height if height == width else [height, width]
+    padding = min(height, width) // 16
+    draft.augment = [
+        f"- {{type: RandomCrop, size: {size}, padding: {padding}, padding_mode: reflect}}  # small shifts",
+        "# - AlternatingFlip  # helps if a mirror image is of the same class",
+    ]
+    draft.data.append("# views: mirror  # with AlternatingFlip below: averages over an image and its mirror image")
