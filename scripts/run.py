@@ -48,13 +48,14 @@ TASKS = {
         ],
     ),
     "reference": Task(
-        "write the recipe reference, its schema, the ops' stubs and the list of missing names from the code",
+        "write the recipe reference, its schema, the ops' stubs, and the lists of missing names and usual kernels",
         (),
         [
             Command(("trainkit", "schema"), "docs/recipe.schema.json"),
             Command(("trainkit", "schema", "--markdown"), "docs/recipe-reference.md"),
             Command(("python", "scripts/write_stubs.py")),
             Command(("python", "scripts/write_missing_names.py")),
+            Command(("python", "scripts/write_usual_kernels.py")),
         ],
     ),
 }

@@ -15,7 +15,7 @@ sys.meta_path.append(LackingImporter())
 
 
 def _import_on_first_use(name: str) -> Any:
-    """Return a public name or a subpackage. Importing them late spares `trainkit --help` the wait for Numba."""
+    """Return a public name or a subpackage. Importing them late spares `trainkit --help` the wait for NumPy."""
     if name == "__all__":
         return sorted(key for key in vars(importlib.import_module("trainkit._api")) if not key.startswith("_"))
     if name.isidentifier() and not name.startswith("_"):

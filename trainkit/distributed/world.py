@@ -30,7 +30,7 @@ class World:
 
     def gradient_sum(self, parameters: list[Tensor], micro_batches: int) -> GradientSum:
         """Return an empty sum of these parameters' gradients over a batch's micro-batches."""
-        from trainkit.distributed.gradient_sum import GradientSum  # `trainkit --help` must not import Numba
+        from trainkit.distributed.gradient_sum import GradientSum  # `trainkit --help` must not import NumPy
 
         return GradientSum(parameters)
 

@@ -1,42 +1,33 @@
-"""Compiling on first use, with a cache on disk that is safe to share between processes.
-
-An entry is one file: a checksum, then what Numba makes of a compiled function. Machine code with a flipped bit would
-crash or give other numbers, and Numba's own cache would run it.
-"""
+"""Getting a kernel's machine code on its first use: from the cache, from another process, or by compiling it here."""
 
 import contextlib
 import functools
-import hashlib
 import os
-import pickle
-import sys
-from pathlib import Path
+import threading
+import time
+from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any
 
-import filelock
-import llvmlite
-import numba
-import platformdirs
-from numba.core import serialize
-from numba.core.compiler import CompileResult
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import cpu_target
+from trainkit.kernels import cache
+from trainkit.kernels.helper_processes import helpers
+from trainkit.kernels.jobs import Job, compile_into_cache, compile_unless_claimed, job_named
+from trainkit.kernels.lookahead import likely_with
+from trainkit.kernels.simd import machine
+from trainkit.support.notices import notify, shows_bars
 
-from trainkit.kernels.simd.cpu import TARGET
-from trainkit.support.notices import notify
+_SECONDS_BETWEEN_TRIES = 0.02
+_MOST_SECONDS_TO_WAIT = 15  # a process that holds a kernel for longer has probably been suspended
+_BAR = "Compiling kernels {percentage:3.0f}%|{bar:30}| {n}/{total}"
 
-_CHECKSUM_BYTES = hashlib.sha256().digest_size
-# Kernels allocate nothing and cannot raise, so they need neither Numba's runtime nor its division checks.
-_OPTIONS = {"error_model": "numpy", "_nrt": False}
+_lock = threading.RLock()
+_addresses: dict[str, int] = {}
+_wanted: dict[str, None] = {}  # in order, the names that the cache lacked when they were needed or guessed
 
 if hasattr(os, "register_at_fork"):
     # A child has only the thread that forked, and would wait for ever for the locks of one that was compiling.
-    os.register_at_fork(
-        before=global_compiler_lock.acquire,
-        after_in_parent=global_compiler_lock.release,
-        after_in_child=global_compiler_lock.release,
-    )
+    # Hooks run last to first, so filelock and logging must be imported before this: theirs hold what compiling needs.
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 def renamed(function: Any, name: str, **global_values: Any) -> Any:
@@ -46,67 +37,79 @@ def renamed(function: Any, name: str, **global_values: Any) -> Any:
     return copy
 
 
-@global_compiler_lock
-def compile_cached(function: Any, signature: Any, c_callable: bool = False) -> Any:
-    """Return Numba's result for `function`, from the cache if it is there and whole."""
-    folder, compiled = cache_folder(), None
-    if folder is not None:
-        entry = folder / f"{function.__qualname__}.kernel"
-        # The lock makes other processes wait for this one's result. A cache that fails only costs time.
-        with contextlib.suppress(OSError), filelock.FileLock(entry.with_suffix(".lock")):
-            compiled = _load(entry)
-            if compiled is None:
-                compiled = _compile(function, signature, c_callable)
-                _store(entry, compiled)
-    return compiled or _compile(function, signature, c_callable)
+def address_of(job: Job, spare_cores: int) -> int:
+    """Return where the job's function lies in memory. If it must be compiled, spare cores start on the next ones."""
+    with _lock:
+        if job.name not in _addresses:
+            code = cache.read(job.name) or _code_of_missing(job, spare_cores)
+            _addresses[job.name] = machine.load(code, job.name)
+        return _addresses[job.name]
+
+
+def names_in_use() -> list[str]:
+    """Return the names of the functions that this process has needed, in the order of their first use."""
+    return list(_addresses)
+
+
+def _code_of_missing(job: Job, spare_cores: int) -> bytes:
+    """Compile a job. If another process is at it, compile likely ones until that one has finished."""
+    is_kept = cache.is_writable()
+    _announce_once(is_kept)
+    _wanted[job.name] = None
+    if is_kept:
+        _wanted.update(dict.fromkeys(name for name in likely_with(job.name) if not cache.has(name)))
+        helpers.ask_for([name for name in _outstanding() if name != job.name], spare_cores)
+    deadline = time.monotonic() + _MOST_SECONDS_TO_WAIT
+    with _progress_bar() as show_progress:
+        while (code := compile_unless_claimed(job)) is None:
+            if time.monotonic() > deadline:
+                return compile_into_cache(job)
+            # With several ranks this is what shares out the work, since all of them need the same kernel at once.
+            if not _compile_a_guess():
+                time.sleep(_SECONDS_BETWEEN_TRIES)
+            show_progress()
+    return code
+
+
+def _outstanding() -> list[str]:
+    return [name for name in _wanted if name not in _addresses and not cache.has(name)]
+
+
+def _compile_a_guess() -> bool:
+    """Try the first outstanding kernel that no other process has claimed. Return whether there was one."""
+    for name in _outstanding():
+        with contextlib.suppress(Exception):  # a guess must not end the program; if it is needed, it fails again then
+            if (job := job_named(name)) and compile_unless_claimed(job) is None:
+                continue
+        if not cache.has(name):  # another try would be no better
+            del _wanted[name]
+        return True
+    return False
 
 
 @functools.cache
-def cache_folder() -> Path | None:
-    """A writable folder for these kernels on this CPU, or None."""
-    digest = hashlib.sha256(repr((TARGET, numba.__version__, llvmlite.__version__, sys.version)).encode())
-    for source in sorted(Path(__file__).parent.rglob("*.py")):
-        digest.update(source.read_bytes())
-    folder = cache_root() / "kernels" / digest.hexdigest()[:16]
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError:
-        return None
-    return folder if os.access(folder, os.W_OK) else None
-
-
-def cache_root() -> Path:
-    return Path(os.environ.get("TRAINKIT_CACHE") or platformdirs.user_cache_dir("trainkit"))
-
-
-def _load(entry: Path) -> Any:
-    content = entry.read_bytes() if entry.exists() else b""
-    checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
-    if checksum != _checksum(entry, payload):
-        return None
-    return CompileResult._rebuild(cpu_target.target_context, *pickle.loads(payload))
-
-
-def _store(entry: Path, compiled: Any) -> None:
-    payload = serialize.dumps(compiled._reduce())
-    entry.write_bytes(_checksum(entry, payload) + payload)
-
-
-def _checksum(entry: Path, payload: bytes) -> bytes:
-    """The name counts too, so that one kernel's file cannot pass for another's."""
-    return hashlib.sha256(entry.name.encode() + payload).digest()
-
-
-def _compile(function: Any, signature: Any, c_callable: bool) -> Any:
-    _announce_once(cache_folder())
-    dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=not c_callable, **_OPTIONS)(function)
-    dispatcher.compile(signature)
-    return dispatcher.overloads[signature.args]
-
-
-@functools.cache
-def _announce_once(folder: Path | None) -> None:
-    where = f"They are kept in {folder} for later runs."
-    if folder is None:
-        where = f"{cache_root()} is not writable; set TRAINKIT_CACHE to a folder that is, to keep them."
+def _announce_once(is_kept: bool) -> None:
+    where = f"They are kept in {cache.cache_folder()} for later runs."
+    if not is_kept:
+        where = f"{cache.cache_root()} is not writable; set TRAINKIT_CACHE to a folder that is, to keep them."
     notify(f"Compiling kernels for this CPU as they are first used. {where}")
+
+
+@contextlib.contextmanager
+def _progress_bar() -> Iterator[Callable[[], None]]:
+    """Yield a function that redraws the bar. The bar goes after each kernel, as the program may print in between."""
+    if not shows_bars():
+        yield lambda: None
+        return
+    from tqdm import tqdm
+
+    def finished() -> int:
+        return len(_wanted) - len(_outstanding())
+
+    def redraw() -> None:
+        bar.total, bar.n = len(_wanted), finished()
+        bar.refresh()
+
+    # Without a size, tqdm draws nothing on a terminal that does not report its own.
+    with tqdm(total=len(_wanted), initial=finished(), bar_format=_BAR, leave=False, ncols=70, nrows=24) as bar:
+        yield redraw

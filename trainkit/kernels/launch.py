@@ -17,41 +17,30 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
-from numba import types
 
-from trainkit.kernels.compiler import compile_cached, renamed
+from trainkit.errors import ShapeError
+from trainkit.kernels import arguments
+from trainkit.kernels.compiler import address_of
+from trainkit.kernels.jobs import Job, declare, job_for
 from trainkit.kernels.memory import dry_run
 from trainkit.kernels.simd.inlining import inline
-from trainkit.kernels.simd.pointer import Array, Pointer
-from trainkit.kernels.simd.threads import Task, fan_out
+from trainkit.kernels.simd.pointer import ELEMENTS, Array
+from trainkit.kernels.simd.threads import Task
 from trainkit.kernels.simd.vector import LANES
-from trainkit.kernels.workers import pool, this_thread
+from trainkit.kernels.workers import pool, spare_cores, this_thread
 
-_SCALARS = {int: types.int64, float: types.float32, bool: types.boolean}
 _VALUES_PER_TASK = 16384  # a few microseconds, which is what sharing out a task costs
 _TASKS_PER_THREAD = 8
-LAUNCH: Any = None  # each kernel's copy of `_entry` sees its own
-
-
-def _entry(launcher: int, team: int, tasks: int, args: Any) -> None:
-    if tasks:  # a call with none has only been compiled
-        LAUNCH(launcher, team, tasks, args)
-
-
-def _not_compiled(*args: Any) -> None:
-    """Stands in before the first call, and refuses as an entry does that was compiled for other dtypes."""
-    raise TypeError
 
 
 class Kernel:
     """Call it with the number of tasks, then the function's arguments after `task`. With 0 it only compiles."""
 
     def __init__(self, function: Callable[..., None], name: str, annotations: Sequence[Any]) -> None:
-        self._function, self._name, self._annotations = function, name, annotations
+        self._declaration = declare(name, function, annotations)
         self._is_array = [annotation is Array for annotation in annotations]
-        self._by_dtypes: dict[tuple[Any, ...], Callable[..., None]] = {}
-        self._by_name: dict[str, Any] = {}
-        self._latest: Callable[..., None] = _not_compiled
+        self._forms: dict[tuple[Any, ...], bytes] = {}
+        self._latest = arguments.FITS_NOTHING
 
     def __call__(self, tasks: int, *args: Any) -> None:
         if dry_run.active:
@@ -59,12 +48,9 @@ class Kernel:
         own = this_thread.pool
         with own.lock:
             team = own.team or own.start()
-            try:
-                self._latest(team.launcher, team.address, tasks, args)
-            except TypeError:  # the dtypes are not those of the last call, or an argument is no array
-                pass
-            else:
+            if team.run(team.address, self._latest, tasks, args):
                 return
+            # The dtypes are not those of the last call, or an argument is no array.
             # Arithmetic on an array with no axes gives a NumPy scalar, which has no memory to point to.
             args = tuple(
                 [
@@ -73,23 +59,20 @@ class Kernel:
                 ]
             )
             dtypes = tuple([None if array is None else array.dtype for array in compress(args, self._is_array)])
-            if dtypes not in self._by_dtypes:
-                with pool.lock:  # one thread compiles at a time
-                    self._by_dtypes[dtypes] = self._specialize(dtypes)
-            self._latest = entry = self._by_dtypes[dtypes]
-            entry(team.launcher, team.address, tasks, args)
+            if dtypes not in self._forms:
+                job = self.job_for_call(args)
+                self._forms[dtypes] = arguments.form_of(address_of(job, spare_cores()), job.parameters or ())
+            self._latest = form = self._forms[dtypes]
+            if not team.run(team.address, form, tasks, args):
+                raise TypeError(f"the kernel {self._declaration.name} cannot take arrays of {dtypes}")
 
-    def _specialize(self, dtypes: tuple[Any, ...]) -> Callable[..., None]:
-        names = ["float32" if dtype is None else dtype.name for dtype in dtypes]
-        name = "_".join([self._name, *(name[0] + name.lstrip("abcdefghijklmnopqrstuvwxyz") for name in names)])
-        if name not in self._by_name:
-            pointers = map(Pointer, names)
-            kinds = [next(pointers) if item is Array else _SCALARS[item] for item in self._annotations]
-            entry = renamed(_entry, name, LAUNCH=fan_out(renamed(self._function, f"{name}_body")))
-            signature = types.void(types.int64, types.int64, types.int64, types.Tuple(kinds))
-            self._by_name[name] = compile_cached(entry, signature)
-        entry_point: Callable[..., None] = self._by_name[name].entry_point
-        return entry_point
+    def job_for_call(self, args: Sequence[Any]) -> Job:
+        """Return what must be compiled for a call with these arguments."""
+        names = ["float32" if array is None else array.dtype.name for array in compress(args, self._is_array)]
+        for name in names:
+            if name not in ELEMENTS:
+                raise ShapeError(f"this operation has no kernel for {name}; convert its inputs with .float()")
+        return job_for(self._declaration, names)
 
 
 def kernel(function: Callable[..., None], named_after: Any = None) -> Kernel:

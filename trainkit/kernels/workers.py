@@ -7,17 +7,25 @@ started. So a sleeping or descheduled worker delays nobody. Idle workers poll br
 
 import atexit
 import ctypes
-import functools
 import os
 import threading
 
 import numpy as np
-from numba import types
-from numba.core.compiler_lock import global_compiler_lock
 
-from trainkit.kernels.compiler import compile_cached
+from trainkit.kernels import arguments
+from trainkit.kernels.compiler import address_of
+from trainkit.kernels.jobs import Job
 from trainkit.kernels.simd.inlining import inline
 from trainkit.kernels.simd.pointer import Array
+from trainkit.kernels.simd.python_api import (
+    as_builtin,
+    bytes_of,
+    has_failed,
+    python_bool,
+    release_gil,
+    stack_of,
+    take_gil,
+)
 from trainkit.kernels.simd.threads import (
     atomic_add,
     atomic_read,
@@ -39,6 +47,7 @@ _LINE = 16
 _SIZE, _FUNCTION, _ARGUMENTS, _TASKS, _STOP, _UNFINISHED = 0, 1, 2, 3, 4, _LINE
 _UNCLAIMED, _END, _ASLEEP, _LOCK, _SCRATCH = range(5)
 _POLLS_BEFORE_SLEEP, _POLLS_FOR_EACH_YIELD = 50_000, 256
+_room_for_arguments = stack_of(arguments.MOST_ARGUMENTS)
 
 
 @inline
@@ -67,14 +76,15 @@ def _rest(polls: int) -> None:
         yield_core()
 
 
-def _launch(address: int, function: int, arguments: int, tasks: int) -> None:
-    """Run function(task, tasks, scratch, arguments) for every task. With no function, dismiss the workers."""
+@inline
+def _launch(address: int, function: int, packed: int, tasks: int) -> None:
+    """Run function(task, tasks, scratch, packed) for every task. With no function, dismiss the workers."""
     team = words_at(address)
     size = team[_SIZE]
     if tasks == 1:
-        call_address(function, 0, 1, _line_of(team, 0)[_SCRATCH], arguments)
+        call_address(function, 0, 1, _line_of(team, 0)[_SCRATCH], packed)
         return
-    team[_FUNCTION], team[_ARGUMENTS], team[_TASKS] = function, arguments, tasks
+    team[_FUNCTION], team[_ARGUMENTS], team[_TASKS] = function, packed, tasks
     atomic_swap(team, _STOP, function == 0)
     atomic_swap(team, _UNFINISHED, tasks)
     for worker in range(size):
@@ -89,6 +99,22 @@ def _launch(address: int, function: int, arguments: int, tasks: int) -> None:
     while atomic_read(team, _UNFINISHED) > 0:
         polls += 1
         _rest(polls)
+
+
+def _run(module: int, given: int, count: int) -> int:
+    """This is the C function behind `Team.run`. Its arguments and its result are Python objects, by their addresses."""
+    objects, packed = words_at(given), _room_for_arguments()
+    address, form = arguments.as_integer(objects[0]), words_at(bytes_of(objects[1]))
+    tasks = arguments.as_integer(objects[2])
+    fits = not has_failed() and arguments.pack(form, objects[3], words_at(packed))
+    if has_failed():
+        return 0
+    is_dismissal = form[arguments.FUNCTION] == 0
+    if fits and (tasks or is_dismissal):  # a kernel with no tasks has only been compiled
+        thread_state = release_gil()
+        _launch(address, form[arguments.FUNCTION], packed, tasks)
+        take_gil(thread_state)
+    return python_bool(fits)
 
 
 def _serve(address: int, worker: int) -> None:
@@ -110,22 +136,21 @@ def _serve(address: int, worker: int) -> None:
             polls = 0
 
 
-@global_compiler_lock
-def _launcher_address(launch: Array) -> int:
-    return int(launch.library.get_pointer_to_function(launch.fndesc.llvm_cfunc_wrapper_name))
-
-
+_TWO_WORDS = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)
 _new_lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
 _take_lock = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(("PyThread_acquire_lock", ctypes.pythonapi))
 
 
 class Team:
-    """A running set of workers."""
+    """A running set of workers.
+
+    `run(address, form, tasks, args)` runs the kernel that `form` describes, unless the tuple `args` does not fit it.
+    It returns whether it did.
+    """
 
     def __init__(self, size: int) -> None:
-        word = types.int64
-        self._launch = compile_cached(_launch, types.void(word, word, word, word), c_callable=True)
-        self._serve = compile_cached(_serve, types.void(word, word))
+        self.run = as_builtin(address_of(Job("workers_run", _run), spare_cores()))
+        serve = _TWO_WORDS(address_of(Job("workers_serve", _serve), spare_cores())) if size > 1 else None
         self._words = np.zeros((2 + size, _LINE), np.int64)
         self._scratch = [np.empty(SCRATCH_FLOATS + 16, np.float32) for _ in range(size)]
         self._words[0, _SIZE] = size
@@ -134,12 +159,11 @@ class Team:
             line[_LOCK] = lock = _new_lock()
             _take_lock(lock, 1)
         self.address: int = self._words.ctypes.data
-        self.launcher = _launcher_address(self._launch)
         self._threads: list[threading.Thread] = []
         try:
             for worker in range(1, size):
-                serve = functools.partial(self._serve.entry_point, self.address, worker)
-                thread = threading.Thread(target=serve, name=f"trainkit-kernels-{worker}", daemon=True)
+                name = f"trainkit-kernels-{worker}"
+                thread = threading.Thread(target=serve, args=(self.address, worker), name=name, daemon=True)
                 thread.start()
                 self._threads.append(thread)
         except BaseException:
@@ -147,7 +171,7 @@ class Team:
             raise
 
     def dismiss(self) -> None:
-        self._launch.entry_point(self.address, 0, 0, 0)
+        self.run(self.address, arguments.form_of(0, ()), 0, ())
         for thread in self._threads:
             thread.join()
 
@@ -209,13 +233,17 @@ this_thread = _ThisThread()
 def work_alone() -> None:
     """From now on this thread runs its kernels itself, and so never waits for another thread's."""
     this_thread.pool = _Pool(1)
-    with pool.lock:  # as for all compiling
-        this_thread.pool.start()
+    this_thread.pool.start()
 
 
 def get_num_threads() -> int:
     """How many threads run kernels."""
     return pool.size
+
+
+def spare_cores() -> int:
+    """Return how many cores this process may use beside the one that it is on."""
+    return min(pool.size, _default_size()) - 1
 
 
 def set_num_threads(count: int) -> None:

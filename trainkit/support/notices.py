@@ -67,6 +67,11 @@ def without_repeats() -> Iterator[None]:
         _logger.removeFilter(is_new)
 
 
+def shows_bars() -> bool:
+    """Return whether a progress bar belongs on standard error: it is a terminal, and this process may speak."""
+    return not _is_silent and sys.stderr is not None and sys.stderr.isatty()
+
+
 def silence(silent: bool) -> None:
     """Turn all notices and progress lines off or on again. Every rank but the first turns them off."""
     global _is_silent

@@ -13,7 +13,7 @@ import xxhash
 
 from trainkit.data.archives.unpacking import unpack
 from trainkit.errors import InputError, stand_in_for
-from trainkit.kernels.compiler import cache_root
+from trainkit.kernels.cache import cache_root
 from trainkit.support.files import PARTIAL, SLAB_BYTES
 from trainkit.support.notices import notify
 

@@ -4,16 +4,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from trainkit.kernels.simd.cpu import INSTRUCTION_SET
+from trainkit.kernels.simd.deferred import cgutils, intrinsic, types
 from trainkit.kernels.simd.formats import FORMATS
-from trainkit.kernels.simd.pointer import FLOAT, I8, I16, I32, I64, Pointer, Value
-from trainkit.kernels.simd.vector import LANES, VECTOR, WORDS, as_vector, broadcast, call_llvm
-
-_INT = types.int64
+from trainkit.kernels.simd.pointer import FLOAT, I8, I16, I32, I64, Value
+from trainkit.kernels.simd.vector import LANES, WORDS, as_vector, broadcast, call_llvm
 
 # AVX2 masks only 32-bit values, and AMD's masked stores are slow. Without the instruction, LLVM goes lane by lane.
 _MASKS_ARE_FREE = INSTRUCTION_SET == "avx512"
@@ -78,7 +74,7 @@ def _whole_or_part(b: Any, count: Value, whole: Callable[[], Any], part: Callabl
             part()
 
 
-def emit_load(b: Any, kind: Pointer, pointer: Value, index: Value, count: Value) -> Value:
+def emit_load(b: Any, kind: Any, pointer: Value, index: Value, count: Value) -> Value:
     name, widen, _ = FORMATS[kind.element]
     address = vector_address(b, pointer, index)
     result = cgutils.alloca_once(b, address.type.pointee)
@@ -91,7 +87,7 @@ def emit_load(b: Any, kind: Pointer, pointer: Value, index: Value, count: Value)
     return widen(b, b.load(result))
 
 
-def emit_store(b: Any, kind: Pointer, pointer: Value, index: Value, count: Value, vector: Value) -> None:
+def emit_store(b: Any, kind: Any, pointer: Value, index: Value, count: Value, vector: Value) -> None:
     name, _, narrow = FORMATS[kind.element]
     address, value = vector_address(b, pointer, index), narrow(b, vector)
     _whole_or_part(
@@ -102,7 +98,11 @@ def emit_store(b: Any, kind: Pointer, pointer: Value, index: Value, count: Value
 @intrinsic
 def load(typing: Any, pointer: Any, index: Any, count: Any) -> Any:
     """The vector at pointer[index]. If `count` is under 16, only that many values are read; the rest are 0."""
-    return VECTOR(pointer, _INT, _INT), lambda context, builder, signature, args: emit_load(builder, pointer, *args)
+
+    def emit(context: Any, builder: Any, signature: Any, args: list[Value]) -> Value:
+        return emit_load(builder, pointer, *args)
+
+    return types.vector(pointer, types.int64, types.int64), emit
 
 
 @intrinsic
@@ -112,7 +112,7 @@ def store(typing: Any, pointer: Any, index: Any, count: Any, vector: Any) -> Any
     def emit(context: Any, builder: Any, signature: Any, args: list[Value]) -> None:
         emit_store(builder, pointer, args[0], args[1], args[2], args[3])
 
-    return types.void(pointer, _INT, _INT, VECTOR), emit
+    return types.void(pointer, types.int64, types.int64, types.vector), emit
 
 
 def emit_prefetch(b: Any, address: Value) -> None:
@@ -124,7 +124,11 @@ def emit_prefetch(b: Any, address: Value) -> None:
 @intrinsic
 def prefetch(typing: Any, pointer: Any, index: Any) -> Any:
     """Start fetching pointer[index] into the cache, and go on meanwhile. It may lie outside the array."""
-    return types.void(pointer, _INT), lambda context, b, signature, args: emit_prefetch(b, b.gep(args[0], [args[1]]))
+
+    def emit(context: Any, builder: Any, signature: Any, args: list[Value]) -> None:
+        emit_prefetch(builder, builder.gep(args[0], [args[1]]))
+
+    return types.void(pointer, types.int64), emit
 
 
 @intrinsic
@@ -134,13 +138,13 @@ def load_each(typing: Any, operands: Any, index: Any, count: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: list[Value]) -> Value:
         vectors = [
             emit_load(builder, kind, value, args[1], args[2])
-            if isinstance(kind, Pointer)
+            if isinstance(kind, types.Pointer)
             else as_vector(context, builder, value, kind)
             for kind, value in zip(operands, cgutils.unpack_tuple(builder, args[0]), strict=True)
         ]
         return context.make_tuple(builder, signature.return_type, vectors)
 
-    return types.UniTuple(VECTOR, len(operands))(operands, _INT, _INT), emit
+    return types.UniTuple(types.vector, len(operands))(operands, types.int64, types.int64), emit
 
 
 def _transposed(b: Any, rows: list[Value]) -> list[Value]:
@@ -176,4 +180,4 @@ def transpose_block(
         for j, vector in enumerate(_transposed(b, block)):
             emit_store(b, target, to_pointer, *line(j, column_count, to_step, to_count), vector)
 
-    return types.void(source, _INT, _INT, _INT, target, _INT, _INT), emit
+    return types.void(source, types.int64, types.int64, types.int64, target, types.int64, types.int64), emit

@@ -1,9 +1,22 @@
 """What the CPU that we compile for can do. Only speed depends on it, never a result."""
 
-from numba.core.registry import cpu_target
+import os
 
-# Numba's target, not the host, so that NUMBA_CPU_NAME and NUMBA_CPU_FEATURES select another path.
-TARGET: tuple[str, str, str] = cpu_target.target_context.codegen().magic_tuple()
+from llvmlite import binding as llvm
+
+
+def _target() -> tuple[str, str, str]:
+    """Return the triple, the CPU's name and its features. Numba's two variables for these select another path."""
+    name, features = os.environ.get("NUMBA_CPU_NAME"), os.environ.get("NUMBA_CPU_FEATURES")
+    if features is None:
+        try:
+            features = "" if name == "generic" else llvm.get_host_cpu_features().flatten()
+        except RuntimeError:  # LLVM cannot list them on every system, and then goes by the name
+            features = ""
+    return llvm.get_process_triple(), name or llvm.get_host_cpu_name(), features
+
+
+TARGET = _target()
 _FEATURES = set(TARGET[2].split(","))
 
 

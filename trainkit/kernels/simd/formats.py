@@ -4,12 +4,11 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from trainkit.kernels.simd.cpu import CONVERTS_FLOAT16
-from trainkit.kernels.simd.pointer import I8, I16, Pointer, Value
-from trainkit.kernels.simd.vector import FLOATS, LANES, VECTOR, WORDS, call_llvm
+from trainkit.kernels.simd.deferred import intrinsic, types
+from trainkit.kernels.simd.pointer import I8, I16, Value
+from trainkit.kernels.simd.vector import FLOATS, LANES, WORDS, call_llvm
 
 _BYTES, _SHORTS, _HALVES = (ir.VectorType(element, LANES) for element in (I8, I16, ir.HalfType()))
 
@@ -87,7 +86,7 @@ FORMATS = {
 }
 
 
-def _emit_rounded(b: Any, like: Pointer, x: Value) -> Value:
+def _emit_rounded(b: Any, like: Any, x: Value) -> Value:
     stored = FORMATS[like.element]
     return _round_bfloat16(b, x) if like.element == "bfloat16" else stored.widen(b, stored.narrow(b, x))
 
@@ -95,7 +94,7 @@ def _emit_rounded(b: Any, like: Pointer, x: Value) -> Value:
 @intrinsic
 def rounded_as(typing: Any, like: Any, x: Any) -> Any:
     """What x would be, had it been stored in the array `like`."""
-    return VECTOR(like, VECTOR), lambda context, builder, signature, args: _emit_rounded(builder, like, args[1])
+    return types.vector(like, types.vector), lambda context, b, signature, args: _emit_rounded(b, like, args[1])
 
 
 @intrinsic
@@ -107,7 +106,7 @@ def as_operand(typing: Any, like: Any, x: Any) -> Any:
             return args[1]
         return b.select(b.fcmp_ordered("<", _magnitude(b, args[1]), _floats(_SMALLEST_OPERAND)), _floats(0), args[1])
 
-    return VECTOR(like, VECTOR), emit
+    return types.vector(like, types.vector), emit
 
 
 @intrinsic
@@ -118,7 +117,7 @@ def paired(typing: Any, first: Any, second: Any) -> Any:
         upper, lower = (b.bitcast(arg, WORDS) for arg in args)
         return b.bitcast(b.or_(upper, b.lshr(lower, _words(16))), FLOATS)
 
-    return VECTOR(VECTOR, VECTOR), emit
+    return types.vector(types.vector, types.vector), emit
 
 
 @intrinsic
@@ -129,7 +128,7 @@ def evens_and_odds(typing: Any, low: Any, high: Any) -> Any:
         halves = [b.shuffle_vector(*args, WORDS(list(range(start, 2 * LANES, 2)))) for start in (0, 1)]
         return context.make_tuple(b, signature.return_type, halves)
 
-    return types.UniTuple(VECTOR, 2)(VECTOR, VECTOR), emit
+    return types.UniTuple(types.vector, 2)(types.vector, types.vector), emit
 
 
 @intrinsic
@@ -140,7 +139,7 @@ def round_at_random(typing: Any, x: Any, uniform: Any) -> Any:
         noise = b.fptosi(b.fmul(args[1], _floats(65536.0)), WORDS)
         return _upper_half(b, args[0], b.add(b.bitcast(args[0], WORDS), noise))
 
-    return VECTOR(VECTOR, VECTOR), emit
+    return types.vector(types.vector, types.vector), emit
 
 
 def _holds(*elements: str) -> Any:

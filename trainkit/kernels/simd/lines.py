@@ -4,11 +4,8 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
 
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
-
 from trainkit.kernels.simd.access import vector_address
+from trainkit.kernels.simd.deferred import cgutils, intrinsic, types
 from trainkit.kernels.simd.pointer import I64, Value
 from trainkit.kernels.simd.vector import FLOATS, LANES, emit_fma
 

@@ -3,11 +3,10 @@
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
+from trainkit.kernels.simd.deferred import intrinsic, types
 from trainkit.kernels.simd.pointer import I32, I64, Value
-from trainkit.kernels.simd.vector import FLOATS, LANES, VECTOR, WORDS, broadcast
+from trainkit.kernels.simd.vector import FLOATS, LANES, WORDS, broadcast
 
 _MULTIPLIERS = 0xD2511F53, 0xCD9E8D57
 _KEY_STEPS = 0x9E3779B9, 0xBB67AE85
@@ -55,4 +54,4 @@ def random_vectors(typing: Any, key: Any, stream: Any, position: Any) -> Any:
             vectors.append(b.fmul(b.sitofp(top_bits, FLOATS), FLOATS([2.0**-24] * LANES)))
         return context.make_tuple(b, signature.return_type, vectors)
 
-    return types.UniTuple(VECTOR, 4)(types.int64, types.int64, types.int64), emit
+    return types.UniTuple(types.vector, 4)(types.int64, types.int64, types.int64), emit

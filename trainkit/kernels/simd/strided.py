@@ -8,13 +8,11 @@ import itertools
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from trainkit.kernels.simd.access import vector_address
 from trainkit.kernels.simd.cpu import TILE_HEIGHTS
-from trainkit.kernels.simd.pointer import FLOAT, I64, Pointer, Value
+from trainkit.kernels.simd.deferred import cgutils, intrinsic, types
+from trainkit.kernels.simd.pointer import FLOAT, I64, Value
 from trainkit.kernels.simd.vector import FLOATS, LANES, broadcast, emit_fma
 
 BAND = 2 * LANES  # the most columns of one call
@@ -106,5 +104,5 @@ def multiply_band(
     def emit(context: Any, builder: Any, signature: Any, args: list[Value]) -> None:
         builder.call(_function_in(builder.module), args)
 
-    floats, size = Pointer("float32"), types.int64
+    floats, size = types.Pointer("float32"), types.int64
     return types.void(floats, size, size, size, size, floats, size, size, floats, size, types.boolean), emit

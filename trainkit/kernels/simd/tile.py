@@ -3,12 +3,10 @@
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from trainkit.kernels.simd.access import emit_prefetch, vector_address
 from trainkit.kernels.simd.cpu import HALF_TILE_HEIGHT, TILE_HEIGHTS
+from trainkit.kernels.simd.deferred import cgutils, intrinsic, types
 from trainkit.kernels.simd.inlining import inline
 from trainkit.kernels.simd.pointer import FLOAT, I64, Value
 from trainkit.kernels.simd.vector import FLOATS, LANES, WORDS, broadcast, call_llvm, emit_fma

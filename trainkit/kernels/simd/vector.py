@@ -11,10 +11,8 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import lower_builtin, models, register_model, type_callable
 
+from trainkit.kernels.simd.deferred import before_compiling, cgutils, extending, types
 from trainkit.kernels.simd.pointer import FLOAT, I32, Value
 
 LANES = 16
@@ -24,17 +22,12 @@ Vector: TypeAlias = Any
 """Sixteen float32 values."""
 
 
-class VectorType(types.Type):
-    """The Numba type of a vector, or of the flags that comparing two of them gives."""
-
-
-VECTOR, MASK = VectorType("vector"), VectorType("mask")
-
-
-@register_model(VectorType)
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: VectorType) -> None:
-        super().__init__(manager, kind, FLOATS if kind == VECTOR else FLAGS)
+@before_compiling
+def _define_vectors() -> None:
+    @extending.register_model(types.VectorType)
+    class VectorModel(extending.models.PrimitiveModel):  # type: ignore[name-defined]
+        def __init__(self, manager: Any, kind: Any) -> None:
+            super().__init__(manager, kind, FLOATS if kind == types.vector else FLAGS)
 
 
 def broadcast(builder: Any, scalar: Value, lanes: int = LANES) -> Value:
@@ -52,7 +45,7 @@ def emit_fma(builder: Any, a: Value, b: Value, c: Value) -> Value:
 
 
 def as_vector(context: Any, builder: Any, value: Value, kind: Any) -> Value:
-    if isinstance(kind, VectorType):
+    if isinstance(kind, types.VectorType):
         return value
     return broadcast(builder, context.cast(builder, value, kind, types.float32))
 
@@ -61,35 +54,34 @@ def _define(function: Any, emit: Callable[..., Value], result: Any, *argument_ty
     """Let kernels call `function` on vectors; `emit(builder, *vectors)` gives its LLVM form."""
 
     def typer(*kinds: Any) -> Any:
-        if inspect.isbuiltin(function) and not any(isinstance(kind, VectorType) for kind in kinds):
+        if inspect.isbuiltin(function) and not any(isinstance(kind, types.VectorType) for kind in kinds):
             return None
-        return result if all(isinstance(kind, VectorType | types.Number) for kind in kinds) else None
+        return result if all(isinstance(kind, types.VectorType | types.Number) for kind in kinds) else None
 
     typers = {1: lambda a: typer(a), 2: lambda a, b: typer(a, b), 3: lambda a, b, c: typer(a, b, c)}
-    type_callable(function)(lambda context: typers[len(argument_types[0])])
+    extending.type_callable(function)(lambda context: typers[len(argument_types[0])])
 
     def lower(context: Any, builder: Any, signature: Any, args: list[Value]) -> Value:
         return emit(builder, *(as_vector(context, builder, *item) for item in zip(args, signature.args, strict=True)))
 
     for kinds in argument_types:
-        lower_builtin(function, *kinds)(lower)
+        extending.lower_builtin(function, *kinds)(lower)
 
 
+@before_compiling
 def _define_operators() -> None:
-    pairs = (VectorType, VectorType), (VectorType, types.Number), (types.Number, VectorType)
+    vector, mask, single = types.vector, types.mask, (types.VectorType,)
+    pairs = single * 2, (types.VectorType, types.Number), (types.Number, types.VectorType)
     for name, instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
         for function in getattr(operator, name), getattr(operator, f"i{name}"):
-            _define(function, getattr(ir.IRBuilder, instruction), VECTOR, *pairs)
+            _define(function, getattr(ir.IRBuilder, instruction), vector, *pairs)
     for name, symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}.items():
-        _define(getattr(operator, name), lambda b, x, y, symbol=symbol: b.fcmp_ordered(symbol, x, y), MASK, *pairs)
-    _define(operator.ne, lambda b, x, y: b.fcmp_unordered("!=", x, y), MASK, *pairs)
-    _define(operator.and_, ir.IRBuilder.and_, MASK, pairs[0])
-    _define(operator.or_, ir.IRBuilder.or_, MASK, pairs[0])
-    _define(operator.neg, ir.IRBuilder.fneg, VECTOR, (VectorType,))
-    _define(abs, lambda b, x: call_llvm(b, "llvm.fabs.v16f32", FLOATS, x), VECTOR, (VectorType,))
-
-
-_define_operators()
+        _define(getattr(operator, name), lambda b, x, y, symbol=symbol: b.fcmp_ordered(symbol, x, y), mask, *pairs)
+    _define(operator.ne, lambda b, x, y: b.fcmp_unordered("!=", x, y), mask, *pairs)
+    _define(operator.and_, ir.IRBuilder.and_, mask, pairs[0])
+    _define(operator.or_, ir.IRBuilder.or_, mask, pairs[0])
+    _define(operator.neg, ir.IRBuilder.fneg, vector, single)
+    _define(abs, lambda b, x: call_llvm(b, "llvm.fabs.v16f32", FLOATS, x), vector, single)
 
 
 def _instruction(emit: Callable[..., Value]) -> Callable[..., Vector]:
@@ -99,7 +91,7 @@ def _instruction(emit: Callable[..., Value]) -> Callable[..., Vector]:
         raise TypeError(f"{emit.__name__} works only inside a kernel")
 
     function.__name__ = function.__qualname__ = emit.__name__
-    _define(function, emit, VECTOR, (types.Any,) * (emit.__code__.co_argcount - 1))
+    before_compiling(lambda: _define(function, emit, types.vector, (types.Any,) * (emit.__code__.co_argcount - 1)))
     return function
 
 

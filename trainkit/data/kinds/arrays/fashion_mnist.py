@@ -9,7 +9,7 @@ import numpy as np
 from trainkit.core.dtypes import int64
 from trainkit.data.kinds.arrays.idx import read_idx, unpacked
 from trainkit.data.sources import Arrays
-from trainkit.kernels.compiler import cache_root
+from trainkit.kernels.cache import cache_root
 from trainkit.support.files import write_bytes
 from trainkit.support.notices import notify
 from trainkit.support.web.downloads import download
