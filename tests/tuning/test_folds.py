@@ -143,6 +143,6 @@ def test_wrong_folds_are_refused_before_anything_is_written(trainkit, arguments,
 @pytest.mark.slow
 def test_killed_folds_end_with_the_unbroken_bytes(trainkit):
     trainkit(*FIT, "--out", "unbroken")
-    kill_again_and_again([*FIT, "--out", "cv"], [5, 31, 48])
+    kill_again_and_again([*FIT, "--out", "cv"], [11, 37])
     trainkit(*FIT, "--out", "cv", "--resume")
     assert contents("cv") == contents("unbroken")

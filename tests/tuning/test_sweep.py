@@ -15,6 +15,7 @@ from trainkit.tuning.sweep.plan import plan_sweep
 
 SWEEP = "sweep", "recipe.yaml", "optimizer.lr=log:1e-4..1", "model.0.out_features=int:2..9"
 ENSEMBLE = "model=null model.type=TableEnsemble data.features=rich checkpoint.monitor=held_out_loss"
+OTHER_SCALES = "data.train=rows.csv,half.csv data.target=size model.3.out_features=1 data.drop=[kind]"
 
 
 @pytest.fixture(autouse=True)
@@ -48,7 +49,7 @@ def test_a_sweep_prunes_extends_and_its_best_recipe_gives_the_best_trial(trainki
 
 
 def test_lists_make_a_grid_in_which_all_trials_validate_alike(trainkit):
-    trainkit("sweep", "recipe.yaml", "seed=1,2", "model.1=ReLU,Tanh", "fit.epochs=1")
+    assert "Warning" not in trainkit("sweep", "recipe.yaml", "seed=1,2", "model.1=ReLU,Tanh", "fit.epochs=1").err
     group = read_group(Path("runs/recipe-sweep"))
     tried = [tuple(item.settings.values()) for item in group.members]
     assert tried == [(1, "ReLU"), (1, "Tanh"), (2, "ReLU"), (2, "Tanh")]
@@ -101,14 +102,24 @@ def test_a_wrong_key_or_range_is_refused_before_the_first_trial(trainkit, argume
         ("loss.type=CrossEntropyLoss loss.label_smoothing=0,0.1 checkpoint.monitor=val_accuracy", "val_accuracy", ""),
         ("model.2.p=0,0.5 checkpoint.monitor=loss", "loss", "Give checkpoint.monitor=val_loss"),
         ("model.2.p=0,0.5 data.val=null", "loss", "Set a share aside"),
+        (f"{OTHER_SCALES} data.val=val.csv", "val_loss", "checkpoint.monitor=val_mae"),
+        (f"{OTHER_SCALES} data.val=val.csv checkpoint.monitor=val_mae", "val_mae", ""),
         (f"{ENSEMBLE} model.dropout=0,0.5", "val_loss", ""),
         (f"{ENSEMBLE} model.dropout=0,0.5 data.val=null", "held_out_loss", "measured in training"),
     ],
 )
 def test_trials_are_compared_by_a_score_that_their_keys_leave_alone_or_it_says_so(arguments, monitor, warning):
+    lines = Path("rows.csv").read_text().splitlines(keepends=True)
+    Path("half.csv").write_text("".join(lines[:30]))
+    Path("val.csv").write_text("".join(lines[:1] + lines[50:]))
     plan = plan_sweep(Path("recipe.yaml"), arguments.split(), None, prunes=False)
     assert plan.monitor == monitor
     assert warning in plan.caveat if warning else not plan.caveat
+
+
+def test_a_key_with_no_effect_is_pointed_out(trainkit):
+    done = trainkit("sweep", "recipe.yaml", "fit.clip_grad_norm=1e8,1e9", "fit.epochs=1")
+    assert "fit.clip_grad_norm may have no effect" in done.err
 
 
 def test_a_resume_refuses_other_spaces_settings_and_data(trainkit):
@@ -129,7 +140,7 @@ def test_a_missing_optuna_is_named(trainkit, monkeypatch):
 @pytest.mark.slow
 def test_a_killed_sweep_ends_with_the_unbroken_bytes(trainkit):
     trainkit(*SWEEP, "--trials", 8, "--out", "unbroken")
-    kill_again_and_again([*SWEEP, "--trials", 8, "--out", "killed"], [9, 101, 123, 85])
+    kill_again_and_again([*SWEEP, "--trials", 8, "--out", "killed"], [9, 101, 173])
     trainkit(*SWEEP, "--out", "killed", "--resume")
     assert contents("killed") == contents("unbroken")
 

@@ -51,13 +51,14 @@ class CrossValidation:
         earlier_steps = 0
         with without_repeats():
             for number in range(1, self._count + 1):
-                experiment = self._experiment(number, resume)
                 limits = pauses()
                 if limits["stop_after"] is not None:  # it counts the steps of all folds
                     limits["stop_after"] -= earlier_steps
                     if limits["stop_after"] < 1:
                         notify(f"Stopped after fold {number - 1}. {_HOW_TO_RESUME}")
                         return None
+                notify(f"Fold {number} of {self._count}.")
+                experiment = self._experiment(number, resume)
                 if number == 1:
                     self._monitor, self._mode = monitor_of(experiment)
                     world().from_first(lambda: self._begin(overwrite))
@@ -134,7 +135,6 @@ class CrossValidation:
         trainer, folder, epochs = experiment.trainer, fold_folder(self._folder, number), experiment.settings.fit.epochs
         assert trainer.recipe_origin is not None
         trainer.recipe_origin.how_to_resume = _HOW_TO_RESUME
-        notify(f"Fold {number} of {self._count}.")
         _warn_of_unseen_classes(experiment, number)
         experiment.fit(resume=True, allow_changed=allow_changed, **limits)
         if trainer.epoch > epochs and not allow_changed:

@@ -98,8 +98,13 @@ def _truths(source: Source) -> dict[str, NDArray]:
         names = [fitted["name"] for fitted in target_columns(source.preprocessing or {})]
         if set(names) <= set(source.cells.names):
             return {f"true_{name}" if len(names) > 1 else "true": source.cells[name] for name in names}
-    if isinstance(targets, np.ndarray) and targets.size == len(targets):
-        return {"true": targets.astype(str).reshape(-1)}
-    if isinstance(targets, np.ndarray) and source.classes and targets.shape[1:] == (len(source.classes),):
-        return {f"true_{name}": targets[:, place].astype(int).astype(str) for place, name in enumerate(source.classes)}
-    return {}
+    if not isinstance(targets, np.ndarray) or targets.ndim > 2:
+        return {}
+    columns = targets.reshape(len(targets), -1).T
+    if len(columns) == 1:
+        return {"true": columns[0].astype(str)}
+    if source.classes and len(source.classes) == len(columns):
+        return {
+            f"true_{name}": column.astype(int).astype(str) for name, column in zip(source.classes, columns, strict=True)
+        }
+    return {f"true_{place}": column.astype(str) for place, column in enumerate(columns)}

@@ -6,20 +6,29 @@ from typing import Any, NamedTuple
 import numpy as np
 import xxhash
 
+from trainkit.core.fingerprints import fingerprint
 from trainkit.data.kinds.tables.table import Table
 from trainkit.data.kinds.tables.targets import target_columns
-from trainkit.data.sources import Source, Subset
+from trainkit.data.sources import Subset
 from trainkit.errors import InputError, listing
 from trainkit.evaluation.objective import HELD_OUT_LOSS
 from trainkit.recipe.experiment import Experiment
 from trainkit.recipe.text.document import parts_of_key
+from trainkit.support.nested import leaves
 from trainkit.support.notices import notify
 from trainkit.tuning.sweep.spaces import Point, overrides_of
 from trainkit.tuning.variants import RecipeVariants, monitor_of
 
 _FIXED_KEYS = "data.val", "data.split", "data.test", "checkpoint.monitor", "checkpoint.mode"
-_KEYS_OF_THE_LOSS = "loss", "step", "data.task"
-_KEYS_OF_THE_TARGETS_SCALE = ("data.train",)
+_KEYS_OF_THE_LOSS = "loss", "step"
+
+
+class Comparison(NamedTuple):
+    """This is the score by which a sweep ranks its trials."""
+
+    monitor: str
+    mode: str  # "min" or "max"
+    caveat: str  # why that may not be fair, if there is a reason
 
 
 class _Yardstick(NamedTuple):
@@ -52,24 +61,27 @@ def with_fixed_split(recipe: RecipeVariants, seed: Any) -> RecipeVariants:
     return RecipeVariants(recipe.text, recipe.path, (*recipe.overrides, f"data.split.seed={seed}"))
 
 
-def common_score(first: Experiment, others: Iterable[tuple[Point, Experiment]]) -> tuple[str, str]:
-    """Return the name and the mode of the score that compares the runs, or raise if they measure different things."""
-    yardstick = _yardstick(first)
+def comparison_of(first: Experiment, others: Iterable[tuple[Point, Experiment]], keys: Collection[str]) -> Comparison:
+    """Choose the score that compares these runs, which differ in the `keys`. Raise if they measure different things."""
+    yardstick, answers, other_answers = _yardstick(first), _digest_of_answers(first), ""
     for point, experiment in others:
-        other = _yardstick(experiment)._asdict()
+        other, settings = _yardstick(experiment)._asdict(), " ".join(overrides_of(point))
         if differing := [name for name, value in yardstick._asdict().items() if other[name] != value]:
             raise InputError(
-                f"trials could not be compared, as {' '.join(overrides_of(point))} changes the "
-                f"{differing[0].replace('_', ' ')}. Give that key one value"
+                f"trials could not be compared, as {settings} changes the {differing[0].replace('_', ' ')}. "
+                "Give that key one value"
             )
+        if _digest_of_answers(experiment) != answers:
+            other_answers = other_answers or settings
+    monitor, mode = yardstick.score
     if yardstick.score != monitor_of(first):
-        notify(f"{HELD_OUT_LOSS} picks each trial's best epoch, and val_loss in that epoch compares the trials.")
-    return yardstick.score
+        notify(f"{HELD_OUT_LOSS} picks each trial's best epoch, and {monitor} in that epoch compares the trials.")
+    return Comparison(monitor, mode, _caveat(first, monitor, _under(_KEYS_OF_THE_LOSS, keys), other_answers))
 
 
 def _yardstick(experiment: Experiment) -> _Yardstick:
     score, val = monitor_of(experiment), experiment.data.sources.get("val")
-    target = [column["name"] for column in _target_columns(experiment.data.sources["train"])]
+    target = [column["name"] for column in _target_columns(experiment)]
     if val is None:
         return _Yardstick(score, target, "")
     if score[0] == HELD_OUT_LOSS:  # it is measured under dropout and on the members' own draws, so settings bias it
@@ -80,27 +92,31 @@ def _yardstick(experiment: Experiment) -> _Yardstick:
     return _Yardstick(score, (target, val.classes), f"{location} {digest}")
 
 
-def _target_columns(source: Source) -> list[dict[str, Any]]:
-    preprocessing = source.preprocessing or {}
+def _target_columns(experiment: Experiment) -> list[dict[str, Any]]:
+    preprocessing = experiment.data.sources["train"].preprocessing or {}
     return target_columns(preprocessing) if "target" in preprocessing else []
 
 
-def caveat(experiment: Experiment, keys: Collection[str], monitor: str) -> str:
-    """Return the reason why this score may not rank the trials by their merit, or an empty text."""
-    has_val = "val" in experiment.data.sources
-    if not monitor.startswith("val_") and (not has_val or f"val_{monitor}" in _score_names(experiment)):
+def _digest_of_answers(experiment: Experiment) -> str:
+    """Hash what the first validation outputs are held against. A mask's size or a target's scale can change that."""
+    if "val" not in experiment.data.sources:
+        return ""
+    batch = experiment.data.loader("val", seed=0).probe()
+    answers = leaves(batch.inputs if batch.targets is None else batch.targets)
+    return fingerprint({str(place): tensor.numpy() for place, tensor in enumerate(answers)})
+
+
+def _caveat(experiment: Experiment, monitor: str, keys_of_the_loss: list[str], other_answers: str) -> str:
+    """Return why the score may not rank trials by merit. `other_answers` are settings that change the targets."""
+    has_val, scores = "val" in experiment.data.sources, experiment.trainer._as_record().score_names(validated=True)
+    if monitor == HELD_OUT_LOSS or f"val_{monitor}" in scores:
         remedy = f"Give checkpoint.monitor=val_{monitor}." if has_val else "Set a share aside, as in data.val=0.2."
         return f"{monitor} is measured in training, so it favours trials with little dropout or augmentation. {remedy}"
-    is_scaled = any("std" in column for column in _target_columns(experiment.data.sources["train"]))
-    redefining = _under(_KEYS_OF_THE_LOSS + (_KEYS_OF_THE_TARGETS_SCALE if is_scaled else ()), keys)
-    if monitor.endswith("loss") and redefining:
-        metrics = [name for name in _score_names(experiment) if name.startswith("val_") and not name.endswith("loss")]
-        return (
-            f"{listing(redefining)} changes what {monitor} measures, so it does not compare the trials fairly. "
-            f"Watch one of the recipe's metrics instead{f', as in checkpoint.monitor={metrics[0]}' if metrics else ''}."
-        )
+    unfair = f"changes what {monitor} measures, so it does not compare the trials fairly."
+    if other_answers and not any("std" in column for column in _target_columns(experiment)):
+        return f"{other_answers} gives the model other targets, which {unfair}"
+    if monitor.endswith("loss") and (keys_of_the_loss or other_answers):  # metrics undo a target's scale
+        metrics = [name for name in scores if name.startswith("val_") and not name.endswith("loss")]
+        example = f", as in checkpoint.monitor={metrics[0]}" if metrics else ""
+        return f"sweeping {listing(keys_of_the_loss) or other_answers} {unfair} Watch a metric instead{example}."
     return ""
-
-
-def _score_names(experiment: Experiment) -> list[str]:
-    return experiment.trainer._as_record().score_names(validated=True)

@@ -92,8 +92,8 @@ def plan_sweep(path: Path, arguments: Sequence[str], trials: int | None, prunes:
         recipe = fairness.with_fixed_split(recipe, seed)
     experiments = tried_values(recipe, spaces)
     sound_point, first = next(experiments)
-    monitor, mode = fairness.common_score(first, experiments)
-    if caveat := fairness.caveat(first, spaces, monitor):
+    monitor, mode, caveat = fairness.comparison_of(first, experiments, spaces)
+    if caveat:
         warn(caveat)
     prunes = prunes and trials is not None
     setup = {key: text for key, text in changes.flattened(given).items() if key not in _PLACES}

@@ -6,8 +6,8 @@ import time
 
 from tqdm import tqdm
 
-from trainkit.errors import one_line
-from trainkit.support.notices import print_progress
+from trainkit.errors import listing
+from trainkit.support.notices import print_progress, warn
 from trainkit.support.text import format_score, table
 from trainkit.tuning.run_group import UNFINISHED, Member, RunGroup
 from trainkit.tuning.sweep.journal import Claim
@@ -48,7 +48,7 @@ class SweepProgress:
     def trial(self, claim: Claim, member: Member, group: RunGroup) -> None:
         """Show how a trial ended, the trials done, the best so far and the time left."""
         settings = " ".join(f"{key}={text}" for key, text in claim.point.items())
-        result = member.note or f"{_score(member, group)} in {member.epochs} epochs"
+        result = member.note or f"{_score(member, group)} by epoch {member.epochs}"
         self._say(f"{claim.folder.name}  {member.state}  {settings}  {result}")
         done, best = count_done(group), group.best
         status = f"  {done}/{max(self._count, len(group.members))} trials done"
@@ -77,7 +77,18 @@ def describe_sweep(group: RunGroup) -> str:
     ]
     states = collections.Counter(sorted(member.state for member in group.members))
     counts = ", ".join(f"{count} {state}" for state, count in states.items())
-    totals = (
-        f"{len(group.members)} trials, of {sum(member.epochs for member in group.members):,} epochs in all: {counts}."
-    )
-    return f"{table(('trial', *group.spaces, group.monitor), rows)}\n{one_line(totals)}"
+    totals = f"Trials: {counts}. Epochs in all: {sum(member.epochs for member in group.members):,}."
+    return f"{table(('trial', *group.spaces, group.monitor), rows)}\n{totals}"
+
+
+def warn_of_idle_keys(group: RunGroup) -> None:
+    """Say so if trials with different settings have the same scores, as when a schedule overrules a swept key."""
+    first_with: dict[str, Member] = {}
+    for member in group.complete:
+        twin = first_with.setdefault(repr(member.scores), member)
+        if keys := [key for key, value in member.settings.items() if twin.settings[key] != value]:
+            warn(
+                f"{twin.folder.name} and {member.folder.name} have the very same scores, "
+                f"so {listing(keys)} may have no effect in this recipe."
+            )
+            return

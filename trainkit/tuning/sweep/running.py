@@ -21,7 +21,7 @@ from trainkit.tuning import group_folder
 from trainkit.tuning.run_group import RunGroup
 from trainkit.tuning.sweep.journal import Journal, lock_in, try_to_take
 from trainkit.tuning.sweep.plan import SweepPlan, plan_sweep
-from trainkit.tuning.sweep.progress import SweepProgress, count_done
+from trainkit.tuning.sweep.progress import SweepProgress, count_done, warn_of_idle_keys
 from trainkit.tuning.sweep.trial import train_trial
 
 _SECONDS_BETWEEN_LOOKS = 0.25
@@ -44,6 +44,7 @@ def run_sweep(
             with _further_jobs(folder, plan, jobs):
                 _work(journal, plan, is_alone=jobs == 1)
             group = journal.group()
+    warn_of_idle_keys(group)
     if plan.caveat:  # once more, as the trials have pushed it off the screen
         warn(plan.caveat)
     return group
