@@ -18,6 +18,7 @@ from trainkit.kernels.memory import NDArray, empty
 from trainkit.kernels.reduce import (
     BAND_COLUMNS,
     BAND_ROWS,
+    bands_ahead,
     few_rows,
     partial_sum_count,
     partial_sums,
@@ -26,7 +27,7 @@ from trainkit.kernels.reduce import (
     rows_together,
     squared_deviations,
 )
-from trainkit.kernels.simd.access import load, store
+from trainkit.kernels.simd.access import AHEAD, load, prefetch, store, store_in_bulk
 from trainkit.kernels.simd.formats import rounded_as
 from trainkit.kernels.simd.inlining import inline
 from trainkit.kernels.simd.pointer import Array
@@ -108,7 +109,8 @@ def _normalize(
         for at in range(block * size + first, block * size + end, LANES):
             count = block * size + end - at
             y = fma(load(x, at, count) - load(means, c, LANES), load(scales, c, LANES), load(shifts, c, LANES))
-            store(out, at, count, rectified(y, rectifier, out))
+            prefetch(x, at + AHEAD)
+            store_in_bulk(out, at, count, rectified(y, rectifier, out), outer * size)
             c = _next_channel(c, period)
 
 
@@ -126,7 +128,7 @@ def _gradient_sums(
     channels: int,
     rectifier: Array,
 ) -> None:
-    held, period = task.scratch, period_of(channels)
+    held, period, ahead = task.scratch, period_of(channels), bands_ahead(width)
     for item in share(task, patch_count(outer, rows, width)):
         block, chunk, first, last, left, right = patch_of(item, rows, width)
         means, scales, shifts = _affine_lines(table, outer, channels, block)
@@ -139,6 +141,8 @@ def _gradient_sums(
                     total, moment = load(held, j - left, LANES), load(held, BAND_COLUMNS + j - left, LANES)
                 for i in range(top, min(top + BAND_ROWS, last)):
                     at = (block * rows + i) * width + j
+                    prefetch(x, at + ahead)
+                    prefetch(grad, at + ahead)
                     deviation, incoming = load(x, at, width - j) - mean, load(grad, at, width - j)
                     if rectifier:
                         incoming = before_rectifier(incoming, rounded_as(x, fma(deviation, scale, shift)), rectifier, x)
@@ -178,5 +182,7 @@ def _input_gradient(
                 normalized = rounded_as(x, fma(deviation, scale, load(shifts, c, LANES)))
                 incoming = before_rectifier(incoming, normalized, rectifier, x)
             through_statistics = fma(deviation, load(slopes, c, LANES), load(offsets, c, LANES))
-            store(out, at, count, fma(incoming, scale, through_statistics))
+            prefetch(x, at + AHEAD)
+            prefetch(grad, at + AHEAD)
+            store_in_bulk(out, at, count, fma(incoming, scale, through_statistics), outer * size)
             c = _next_channel(c, period)

@@ -20,7 +20,7 @@ from trainkit.kernels.memory import FLOAT32, NDArray, empty
 from trainkit.kernels.product import segment_count
 from trainkit.kernels.product_blocks import CHUNK
 from trainkit.kernels.reduce import column_sums
-from trainkit.kernels.simd.access import load, store
+from trainkit.kernels.simd.access import load, prefetch, store
 from trainkit.kernels.simd.inlining import inline
 from trainkit.kernels.simd.pointer import Array
 from trainkit.kernels.simd.threads import Task
@@ -141,6 +141,20 @@ def _read(line: Array, offset: int, zeros: Array) -> Vector:
     return load(zeros if offset == _NOWHERE else line + offset, 0, LANES)
 
 
+@inline
+def _pace(image_size: int, groups: int, channels: int) -> int:
+    """How many values to fetch for each group of pixels and vector of channels, so as to keep up with the reading."""
+    return image_size // (groups * ((channels + LANES - 1) // LANES)) + 1
+
+
+@inline
+def _fetch(x: Array, start: int, count: int) -> int:
+    """Prefetch a stretch, and return its end. Windows jump about too much for the CPU to see what comes next."""
+    for at in range(start, start + count, LANES):
+        prefetch(x, at)
+    return start + count
+
+
 # Where the channels do not fill their last vector, both kernels move it back, so that it overlaps the one before.
 
 
@@ -169,11 +183,14 @@ def _filter(
     column_step: int,
 ) -> None:
     epilogue, part = Epilogue(bias, means, scales, shifts, residual, rectifier), share(task, batch * row_count)
+    pace = _pace(in_size, row_count * column_count, channels)
     for item in part:
         image, row = item // row_count, rows + item % row_count * row_step
+        coming = (item + 2) * in_size // row_count
         for group in range(column_count):
             column = columns + group * column_step
             for first in range(0, channels, LANES):
+                coming = _fetch(x, coming, pace)
                 c = min(first, channels - LANES)
                 s0 = s1 = s2 = s3 = splat(0)
                 for i in range(row[0]):
@@ -187,18 +204,19 @@ def _filter(
                         s2 = fma(_read(line, entry[3], zeros), factor, s2)
                         s3 = fma(_read(line, entry[4], zeros), factor, s3)
                 terms, at = channel_terms(epilogue, c, LANES), image * out_size + row[1] + c
-                finish(epilogue, terms, s0, out, at + column[1], LANES)
+                finish(epilogue, terms, s0, out, at + column[1], LANES, batch * out_size)
                 if column[2] != _NOWHERE:
-                    finish(epilogue, terms, s1, out, at + column[2], LANES)
+                    finish(epilogue, terms, s1, out, at + column[2], LANES, batch * out_size)
                 if column[3] != _NOWHERE:
-                    finish(epilogue, terms, s2, out, at + column[3], LANES)
+                    finish(epilogue, terms, s2, out, at + column[3], LANES, batch * out_size)
                 if column[4] != _NOWHERE:
-                    finish(epilogue, terms, s3, out, at + column[4], LANES)
+                    finish(epilogue, terms, s3, out, at + column[4], LANES, batch * out_size)
 
 
 @inline
 def _gradient_at(grad: Array, channels: int, pixel: int, first: int, end: int) -> Vector:
     """A pixel outside the stretch that is being added up counts as 0."""
+    prefetch(grad, (pixel + 4 * _TOGETHER) * channels)
     return load(grad, pixel * channels, LANES) if first <= pixel < end else splat(0)
 
 
@@ -227,6 +245,7 @@ def _weight_gradient(
     chains, totals = task.scratch, task.scratch + size
     for at in range(0, 2 * size, LANES):
         store(chains, at, LANES, splat(0))
+    pace = _pace(in_size, row_count * column_count, channels) if block[3] - block[2] == channels else 0
     for chunk in range(block[0], block[1], CHUNK):
         pixel, end = chunk, min(chunk + CHUNK, block[1])
         while pixel < end:
@@ -234,8 +253,9 @@ def _weight_gradient(
             row, column = rows + number % row_count * row_step, columns + group * column_step
             start = number * width + group * _TOGETHER
             stop, image = min(start + _TOGETHER, (number + 1) * width, end), x + number // row_count * in_size
+            coming = ((number + 2) * column_count + group) * in_size // (row_count * column_count)
             for first in range(block[2], block[3], LANES):
-                c = min(first, block[3] - LANES)
+                c, coming = min(first, block[3] - LANES), _fetch(x, coming, pace)
                 g0 = _gradient_at(grad + c, channels, start, pixel, stop)
                 g1 = _gradient_at(grad + c, channels, start + 1, pixel, stop)
                 g2 = _gradient_at(grad + c, channels, start + 2, pixel, stop)

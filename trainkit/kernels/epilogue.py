@@ -10,7 +10,7 @@ import numpy as np
 
 from trainkit.kernels.launch import kernel
 from trainkit.kernels.memory import FLOAT32, NDArray
-from trainkit.kernels.simd.access import load, store
+from trainkit.kernels.simd.access import load, store, store_in_bulk
 from trainkit.kernels.simd.formats import rounded_as
 from trainkit.kernels.simd.inlining import inline
 from trainkit.kernels.simd.pointer import Array
@@ -52,12 +52,13 @@ class Epilogue(NamedTuple):
     def of_channels(self, channels: slice) -> "Epilogue":
         """For one group's part of images (N, C, H, W)."""
         by_channel = [None if values is None else values[channels] for values in self[:4]]
-        return Epilogue(*by_channel, None if self.residual is None else self.residual[:, channels], self.rectifier)
+        residual = None if self.residual is None else self.residual[:, channels]
+        return self._make([*by_channel, residual, self.rectifier])
 
     def repeated(self, times: int) -> "Epilogue":
         """For the same memory, with that many pixels read as one."""
         by_channel = [None if values is None else np.concatenate([values] * times) for values in self[:4]]
-        return Epilogue(*by_channel, self.residual, self.rectifier)
+        return self._make([*by_channel, self.residual, self.rectifier])
 
 
 BARE = Epilogue()
@@ -108,12 +109,12 @@ def channel_terms(epilogue: Epilogue, channel: int, count: int) -> tuple[Vector,
 
 
 @inline
-def finish(epilogue: Epilogue, terms: Any, total: Vector, out: Array, at: int, count: int) -> None:
-    """Take a vector of sums through the epilogue, and store it at out[at]."""
+def finish(epilogue: Epilogue, terms: Any, total: Vector, out: Array, at: int, count: int, size: int) -> None:
+    """Take a vector of sums through the epilogue, and store it at out[at]. `size` is that of `out`."""
     bias, mean, scale, shift = terms
     value = total + bias
     if epilogue.scales:
         value = fma(value - mean, scale, shift)
     if epilogue.residual:
         value += load(epilogue.residual, at, count)
-    store(out, at, count, rectified(value, epilogue.rectifier, out))
+    store_in_bulk(out, at, count, rectified(value, epilogue.rectifier, out), size)

@@ -12,7 +12,7 @@ import numpy as np
 from trainkit.kernels.launch import kernel, share, tasks_for
 from trainkit.kernels.layout import CHANNELS_LAST, empty_in_order, in_order
 from trainkit.kernels.memory import FLOAT32, NDArray, dry_run
-from trainkit.kernels.simd.access import load, store
+from trainkit.kernels.simd.access import AHEAD, load, prefetch, store, store_in_bulk
 from trainkit.kernels.simd.inlining import inline
 from trainkit.kernels.simd.pointer import Array
 from trainkit.kernels.simd.threads import Task
@@ -129,12 +129,14 @@ def _maxima(
     relu: bool,
 ) -> None:
     part, size = share(task, batch * out_pixels), batch * in_pixels * channels
+    ahead = max(AHEAD, 8 * channels)
     for image in _images(part, out_pixels):
         for pixel in _pixels(part, out_pixels, image):
             for c in range(0, channels, LANES):
                 best, winner = splat(0 if relu else -math.inf), splat(no_tap)
                 for tap in range(bounds[pixel], bounds[pixel + 1]):
                     at = (image * in_pixels + sources[tap]) * channels + c
+                    prefetch(x, at + ahead)
                     value = load(x, at, size - at)
                     better = (value > best) | (value != value)
                     best, winner = where(better, value, best), where(better, values[tap], winner)
@@ -171,4 +173,4 @@ def _gather(
                     at = first + sources[tap] * channels
                     total = fma(load(x, at, size - at), values[tap], total)
                 at = (image * out_pixels + pixel) * channels + c
-                store(out, at, part.stop * channels - at, total)
+                store_in_bulk(out, at, part.stop * channels - at, total, batch * out_pixels * channels)

@@ -87,7 +87,7 @@ class Product:
         tasks, blocks = self._blocks.get(pool.size) or self._blocks.setdefault(pool.size, self._cut(pool.size))
         out = c if self._segments == 1 else empty((self._segments, self._split_size))
         words = operands.as_words(a, self._pair_distance) if self._widens else a
-        self._kernel(tasks, blocks, len(blocks), words, a, b, out, *epilogue, *self._tables, self._b_step)
+        self._kernel(tasks, blocks, len(blocks), words, a, b, out, *epilogue, *self._tables, self._b_step, out.size)
         if out is not c:
             column_sums(out, 1, self._segments, self._split_size, out=c)
 

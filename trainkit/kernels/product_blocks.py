@@ -3,7 +3,7 @@
 from trainkit.kernels import operands
 from trainkit.kernels.epilogue import Epilogue, channel_terms, finish
 from trainkit.kernels.launch import kernel, share
-from trainkit.kernels.simd.access import load, store, transpose_block
+from trainkit.kernels.simd.access import load, prefetch, store, transpose_block
 from trainkit.kernels.simd.formats import as_operand, holds_pairs, is_narrow, rounded_as
 from trainkit.kernels.simd.inlining import inline
 from trainkit.kernels.simd.pointer import Array
@@ -14,6 +14,7 @@ from trainkit.kernels.simd.tile import (
     SET,
     STRIP_HEIGHT,
     multiply_panel,
+    tile_count,
     whole_vectors,
 )
 from trainkit.kernels.simd.vector import LANES, fma, splat
@@ -23,6 +24,7 @@ CHUNK = 256
 BLOCK_ROWS, BLOCK_COLUMNS = 384, min(256, 8 * PANEL_WIDTH)
 STREAMED_ROWS, STREAMED_COLUMNS = 2, 4096  # so few rows do not repay packing b
 FIELDS = 10
+_ROWS_PACKED_TOGETHER = 8
 
 
 @inline
@@ -33,23 +35,47 @@ def _block(blocks: Array, index: int) -> tuple[int, int, int, int, int, int, int
 
 
 @inline
-def _pack(b: Array, taps: Array, depth: int, step: int, columns: int, panels: Array) -> None:
+def _place_in_panels(row: int, column: int, depth: int, columns: int) -> tuple[int, int]:
+    """Return where a value of b lies once it is packed, and the width of its panel."""
+    left = column // PANEL_WIDTH * PANEL_WIDTH
+    width = min(PANEL_WIDTH, whole_vectors(columns - left))
+    return left * depth + row * width + column - left, width
+
+
+@inline
+def _pack(b: Array, taps: Array, depth: int, columns: int, panels: Array) -> None:
     """Lay a chunk of b out as panels: the one for column j starts at j * depth, with its rows adjacent."""
-    k = 0
-    while k < depth:
-        run = min(LANES, depth - k) if step == 1 else 1
-        while run < LANES and k + run < depth and taps[k + run] == taps[k] + run:
-            run += 1
+    for top in range(0, depth, _ROWS_PACKED_TOGETHER):
+        ahead = taps[min(top + _ROWS_PACKED_TOGETHER, depth - 1)] - taps[top]
         for j in range(0, columns, LANES):
-            left = j // PANEL_WIDTH * PANEL_WIDTH
-            width = min(PANEL_WIDTH, whole_vectors(columns - left))
-            target = panels + (left * depth + k * width + j - left)
-            if step == 1:
-                for i in range(run):
-                    store(target, i * width, LANES, load(b, taps[k + i] + j, columns - j))
-            else:
-                transpose_block(b + (taps[k] + j * step), step, columns - j, run, target, width, LANES)
-        k += run
+            at, width = _place_in_panels(0, j, depth, columns)
+            for k in range(top, min(top + _ROWS_PACKED_TOGETHER, depth)):
+                prefetch(b, taps[k] + j + ahead)
+                store(panels, at + k * width, LANES, load(b, taps[k] + j, columns - j))
+
+
+@inline
+def _pack_transposed(b: Array, taps: Array, depth: int, step: int, columns: int, panels: Array) -> None:
+    """Do as `_pack` does, where b's columns lie `step` apart. Runs of adjacent taps are transposed together."""
+    for j in range(0, columns, LANES):
+        k = 0
+        while k < depth:
+            run = 1
+            while run < LANES and k + run < depth and taps[k + run] == taps[k] + run:
+                run += 1
+            for later in range(j + LANES, min(j + 2 * LANES, columns)):
+                prefetch(b, taps[k] + later * step)
+            at, width = _place_in_panels(k, j, depth, columns)
+            transpose_block(b + (taps[k] + j * step), step, columns - j, run, panels + at, width, LANES)
+            k += run
+
+
+@inline
+def _fetching_step(span: int, rows: int, words: int, columns: int) -> int:
+    """Return the step at which tiles fetch as long a span of a as they read, or 0 if they read little of that span."""
+    turns = words * tile_count(rows, columns) * ((columns + PANEL_WIDTH - 1) // PANEL_WIDTH)
+    step = (span + span // 8) // max(turns, 1) + 1
+    return step if 0 < step <= 2 * LANES else 0
 
 
 @inline
@@ -64,7 +90,10 @@ def _stream_row(
     for k in range(0, taps, 2):
         after = min(k + 1, taps - 1)
         first, second = a[a_taps[k]], a[a_taps[after]]
+        ahead = b_taps[min(k + 2, taps - 1)] - b_taps[k]
         for j in range(0, columns, LANES):
+            prefetch(b, b_taps[k] + j + ahead)
+            prefetch(b, b_taps[after] + j + ahead)
             upper, lower = load(b, b_taps[k] + j, columns - j), load(b, b_taps[after] + j, columns - j)
             total = fma(first, as_operand(like, rounded_as(like, upper)), load(chain, j, LANES))
             store(
@@ -77,13 +106,21 @@ def _stream_row(
 
 @inline
 def _write(
-    sums: Array, rows: Array, height: int, columns: int, c: Array, corner: int, epilogue: Epilogue, channel: int
+    sums: Array,
+    rows: Array,
+    height: int,
+    columns: int,
+    c: Array,
+    size: int,
+    corner: int,
+    epilogue: Epilogue,
+    channel: int,
 ) -> None:
     width = whole_vectors(columns)
     for j in range(0, columns, LANES):
         terms = channel_terms(epilogue, channel + j, columns - j)
         for i in range(height):
-            finish(epilogue, terms, load(sums, i * width + j, LANES), c, corner + rows[i] + j, columns - j)
+            finish(epilogue, terms, load(sums, i * width + j, LANES), c, corner + rows[i] + j, columns - j, size)
 
 
 @kernel
@@ -106,6 +143,7 @@ def multiply(
     a_taps: Array,
     b_taps: Array,
     b_step: int,
+    c_size: int,
 ) -> None:
     epilogue = Epilogue(bias, means, scales, shifts, residual, rectifier)
     panels, all_sums = task.scratch, task.scratch + CHUNK * BLOCK_COLUMNS
@@ -116,22 +154,34 @@ def multiply(
             for i in range(first_row, first_row + rows):
                 left, right = a + (a0 + a_rows[i]), b + b0
                 _stream_row(left, a_taps + first_tap, right, b_taps + first_tap, like, taps, columns, all_sums)
-                _write(all_sums, c_rows + i, 1, columns, c, c0, epilogue, bias0)
+                _write(all_sums, c_rows + i, 1, columns, c, c_size, c0, epilogue, bias0)
             continue
         for k in range(0, max(taps, 1), CHUNK):
             depth, chunk = min(CHUNK, taps - k), a_taps + (first_tap + k) // terms
-            _pack(b + b0, b_taps + (first_tap + k), depth, b_step, columns, panels)
+            if b_step == 1:
+                _pack(b + b0, b_taps + (first_tap + k), depth, columns, panels)
+            else:
+                _pack_transposed(b + b0, b_taps + (first_tap + k), depth, b_step, columns, panels)
             if is_narrow(like):
                 operands.round_panels(panels, depth, whole_vectors(columns), like, terms)
+            words, how = depth // terms, ADD if k else SET
+            # What follows in memory is likely read next: a's next strip or, if a lies transposed, its next chunk.
+            is_transposed = a_rows[first_row + 1] - a_rows[first_row] <= 1
+            last_tap, span = (chunk[words - 1], chunk[words - 1] - chunk[0]) if words else (0, 0)
+            coming, step = a_rows[first_row + max(rows - 1, 0)] + last_tap, _fetching_step(span, rows, words, columns)
             for top in range(0, rows, STRIP_HEIGHT):
                 height, strip = min(STRIP_HEIGHT, rows - top), first_row + top
+                if not is_transposed:
+                    last_row = a_rows[strip + height - 1]
+                    coming, step = last_row + last_tap, _fetching_step(last_row - a_rows[strip], height, words, columns)
                 for j in range(0, columns, PANEL_WIDTH):
                     count, panel = min(PANEL_WIDTH, columns - j), panels + j * depth
                     sums = all_sums + (top * BLOCK_COLUMNS + j * STRIP_HEIGHT if taps > CHUNK else 0)
-                    words, how = depth // terms, ADD if k else SET
-                    multiply_panel(a + a0, a_rows + strip, height, chunk, words, panel, count, sums, how, None)
+                    ahead = a + (a0 + coming), step
+                    coming += step * words * tile_count(height, columns)
+                    multiply_panel(a + a0, a_rows + strip, height, chunk, words, panel, count, sums, how, ahead)
                     if k + CHUNK >= taps:
-                        _write(sums, c_rows + strip, height, count, c, c0 + j, epilogue, bias0 + j)
+                        _write(sums, c_rows + strip, height, count, c, c_size, c0 + j, epilogue, bias0 + j)
 
 
 @kernel
@@ -154,6 +204,7 @@ def multiply_lanewise(
     a_taps: Array,
     b_taps: Array,
     b_step: int,
+    c_size: int,
 ) -> None:
     epilogue = Epilogue(bias, means, scales, shifts, residual, rectifier)
     for index in share(task, block_count):
@@ -182,4 +233,4 @@ def multiply_lanewise(
                             store(task.scratch, held, LANES, total)
                         else:
                             terms = channel_terms(epilogue, bias0 + j, count)
-                            finish(epilogue, terms, total, c, c0 + c_rows[first_row + top + i] + j, count)
+                            finish(epilogue, terms, total, c, c0 + c_rows[first_row + top + i] + j, count, c_size)

@@ -8,7 +8,7 @@ from trainkit.kernels.epilogue import Rectifier, before_rectifier
 from trainkit.kernels.launch import Kernel, kernel, share, tasks_for
 from trainkit.kernels.layout import canonical_order, empty_like, in_order, inverse
 from trainkit.kernels.memory import NDArray, Shape, empty
-from trainkit.kernels.simd.access import load, store
+from trainkit.kernels.simd.access import AHEAD, load, prefetch, store, store_in_bulk
 from trainkit.kernels.simd.inlining import inline
 from trainkit.kernels.simd.pointer import Array
 from trainkit.kernels.simd.threads import Task
@@ -50,6 +50,12 @@ def patch_of(item: int, rows: int, columns: int) -> tuple[int, int, int, int, in
     return chunk // chunks, chunk, first, min(first + _COLUMN_CHUNK, rows), left, min(left + BAND_COLUMNS, columns)
 
 
+@inline
+def bands_ahead(columns: int) -> int:
+    """How far ahead to prefetch in a pass that goes band by band."""
+    return max(BAND_ROWS * columns, AHEAD)
+
+
 def partial_sum_count(rows: int, together: int) -> int:
     return (-(-rows // (together * _COLUMN_CHUNK)) or 1) * together
 
@@ -69,6 +75,7 @@ def _column_kernel(add_term: Callable[[Vector, Vector, Vector], Vector]) -> Kern
         rows: int,
         columns: int,
     ) -> None:
+        ahead = bands_ahead(columns)
         for item in share(task, patch_count(outer, rows, columns)):
             matrix, chunk, first, last, left, right = patch_of(item, rows, columns)
             for top in range(first, max(last, 1), BAND_ROWS):
@@ -79,9 +86,11 @@ def _column_kernel(add_term: Callable[[Vector, Vector, Vector], Vector]) -> Kern
                     for i in range(top, min(top + BAND_ROWS, last)):
                         at = (matrix * rows + i) * columns + j
                         value = load(x, at, count)
+                        prefetch(x, at + ahead)
                         if gated:
+                            prefetch(y, at + ahead)
                             value = before_rectifier(value, load(y, at, count), rectifier, x)
-                            store(gated, at, count, value)
+                            store_in_bulk(gated, at, count, value, outer * rows * columns)
                         total = add(total, value, center)
                     store(task.scratch, j - left, LANES, total)
             for j in range(left, right, LANES):

@@ -120,7 +120,7 @@ class Winograd:
         pixels = inputs * self._groups, outputs * self._groups
         kernels.convolve(
             *(len(blocks), blocks, len(blocks), x, weight, weight_row, moved, out, *epilogue),
-            *(self._table, inputs, *pixels, tile_offsets, self._counting),
+            *(self._table, inputs, *pixels, out.size, tile_offsets, self._counting),
         )
 
     @functools.cached_property

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from trainkit.kernels.compiler import renamed
 from trainkit.kernels.epilogue import Epilogue, channel_terms, finish
 from trainkit.kernels.launch import kernel, share
-from trainkit.kernels.simd.access import load, store
+from trainkit.kernels.simd.access import load, prefetch, store
 from trainkit.kernels.simd.formats import rounded_as
 from trainkit.kernels.simd.inlining import inline
 from trainkit.kernels.simd.lines import line_transform
@@ -30,6 +30,7 @@ from trainkit.kernels.winograd_matrices import SCHEMES, Scheme
 
 TILES_PER_CHUNK = 64  # of the weight gradient's sum
 _CHANNELS_AT_A_TIME = 24  # their transformed weights fit the second-level cache
+_CHANNELS_AHEAD = 4
 _STAGED_ROW = 8 * PANEL_WIDTH + LANES
 STAGING = 16 * _STAGED_ROW  # floats of scratch memory: a tile, and the tile half transformed
 
@@ -92,6 +93,7 @@ def _stage(images: Array, size: Any, pixel: int, corner: Any, extent: Any, count
             source = images + ((corner[0] * size[0] + row) * size[1] + column) * pixel
             if 0 <= row < size[0] and 0 <= column < size[1]:
                 for c in range(0, count, LANES):
+                    prefetch(source, c + extent[0] * size[1] * pixel)  # for the tile below
                     store(target, c, LANES, load(source, c, count - c))
             else:
                 for c in range(0, PANEL_WIDTH, LANES):
@@ -115,14 +117,16 @@ def _transform_inputs(x: Array, pixel: int, channels: int, tiles: Any, axes: Any
 
 @inline
 def _transform_filters(
-    weights: Array, tap_step: int, like: Array, columns: int, axes: Any, staged: Array, planes: Any
+    weights: Array, inputs: int, row: int, like: Array, columns: int, axes: Any, staged: Array, planes: Any
 ) -> None:
     """Those of one input channel and a panel of outputs, rounded to `like`'s dtype. `planes` is (address, step)."""
-    down, across = axes
+    (down, across), tap_step, ahead = axes, inputs * row, _CHANNELS_AHEAD * row
     for i in range(down.taps):
         for j in range(across.taps):
             for c in range(0, columns, LANES):
-                value = rounded_as(like, load(weights, (i * across.taps + j) * tap_step + c, columns - c))
+                at = (i * across.taps + j) * tap_step + c
+                prefetch(weights, at + ahead)
+                value = rounded_as(like, load(weights, at, columns - c))
                 store(staged, i * _STAGED_ROW + j * PANEL_WIDTH + c, LANES, value)
     schemes, counts = (down.scheme, across.scheme), (across.taps, down.points)
     source, target = (staged, _STAGED_ROW, PANEL_WIDTH), (planes[0], across.points * planes[1], planes[1])
@@ -140,7 +144,7 @@ def transform_weights(
         columns = min(PANEL_WIDTH, outputs - panel * PANEL_WIDTH)
         source = weights + (channel * weight_row + panel * PANEL_WIDTH)
         target = out + (panel * down.points * across.points * plane + channel * whole_vectors(columns))
-        _transform_filters(source, inputs * weight_row, like, columns, (down, across), task.scratch, (target, plane))
+        _transform_filters(source, inputs, weight_row, like, columns, (down, across), task.scratch, (target, plane))
 
 
 @kernel
@@ -163,6 +167,7 @@ def convolve(
     inputs: int,
     x_pixel: int,
     y_pixel: int,
+    y_size: int,
     tile_offsets: Array,
     counting: Array,
 ) -> None:
@@ -193,11 +198,11 @@ def convolve(
                 for channel in range(0 if transformed else depth):
                     source, target = weights + ((start + channel) * weight_row + first), own + channel * width
                     _transform_filters(
-                        source, inputs * weight_row, x, columns, (down, across), staged, (target, weight_plane)
+                        source, inputs, weight_row, x, columns, (down, across), staged, (target, weight_plane)
                     )
                 for point in range(points):
                     left, panel = planes + (point * in_plane + start), own + point * weight_plane
-                    sums, ahead = products + point * out_plane, panel + weight_plane
+                    sums, ahead = products + point * out_plane, (panel + weight_plane, LANES)
                     multiply_panel(left, tile_offsets, count, counting, depth, panel, columns, sums, how, ahead)
             for tile in tiles:
                 moved = products + (tile - block[0]) * width, across.points * out_plane, out_plane
@@ -210,7 +215,7 @@ def convolve(
                         row = ((image * down.outputs + top + i) * across.outputs + side) * y_pixel + first + c
                         for j in range(min(across.step, across.outputs - side)):
                             total = load(staged, i * _STAGED_ROW + j * PANEL_WIDTH + c, LANES)
-                            finish(epilogue, terms, total, y, row + j * y_pixel, columns - c)
+                            finish(epilogue, terms, total, y, row + j * y_pixel, columns - c, y_size)
 
 
 @kernel
@@ -254,7 +259,7 @@ def weight_gradient(
                 for point in range(points):
                     left, panel = planes + point * in_plane, gradients + point * grad_plane
                     sums = panel_sums + point * sum_plane
-                    ahead = left + in_plane
+                    ahead = left + in_plane, LANES
                     multiply_panel(
                         left, counting, rows, tile_offsets, depth, panel, columns, sums, ADD if later else SET, ahead
                     )

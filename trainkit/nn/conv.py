@@ -165,7 +165,7 @@ class ConvTranspose(Conv):
         check_output_padding(output_padding, stride, dilation)
         self._create((in_channels, out_channels // groups, *kernel_size), out_channels if bias else None)
 
-    def forward(self, x: Tensor, output_size: Sequence[int] | None = None) -> Tensor:  # type: ignore[override]
+    def forward(self, x: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
         """Several output sizes can fit one stride, and `output_size` chooses one in place of `output_padding`."""
         extra = self.output_padding if output_size is None else self._output_padding_for(x, output_size)
         spread = _TRANSPOSED[self._spatial_axes]

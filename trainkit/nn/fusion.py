@@ -77,7 +77,7 @@ def is_plain(layer: Module) -> bool:
 
 
 def _fusable_kind(layer: Any) -> type | None:
-    kind = type(layer)
+    kind: Any = type(layer)
     if kind in _OWN_FORWARD:
         return kind if kind.forward is _OWN_FORWARD[kind] and is_plain(layer) else None
     return Join if kind is Join else None

@@ -24,7 +24,7 @@ class InstanceNorm(BatchNorm):
     ) -> None:
         super().__init__(num_features, eps, momentum, affine, track_running_stats)
 
-    def forward(self, x: Tensor) -> Tensor:  # type: ignore[override]
+    def forward(self, x: Tensor) -> Tensor:
         self.input_spec.size_of(x, type(self).__name__)  # the op itself takes any rank
         if x.ndim not in self.input_spec.batch_ranks:
             return InstanceNorm.forward(self, x.unsqueeze(0)).squeeze(0)

@@ -18,6 +18,8 @@ SET, ADD, CONTINUE = range(3)  # an old sum is dropped, added to the new one, or
 # (rows, vectors, lanes of each), the narrowest first.
 _TILES = [(HALF_TILE_HEIGHT, 1, LANES // 2)] if HALF_TILE_HEIGHT else []
 _TILES += [(height, vectors, LANES) for vectors, height in enumerate(TILE_HEIGHTS, start=1)]
+_NARROWEST_HEIGHT, _WIDEST_HEIGHT = _TILES[0][0], _TILES[-1][0]
+_SHORT_HEIGHT = 4  # of a last tile of the full width, where the rows left over are so few
 
 
 class _BFloat(ir.Type):
@@ -38,16 +40,19 @@ def _emit_pair_products(b: Any, left: Value, right: Value, total: Value) -> Valu
     return call_llvm(b, "llvm.x86.avx512bf16.dpbf16ps.512", FLOATS, total, *operands)
 
 
-def _emit_tiles(b: Any, height: int, vectors: int, lanes: int, multiply_add: Any, args: list[Value]) -> None:
-    a, rows, row_count, taps, depth, panel, _, c, how, ahead = args
-    next_line, kind = cgutils.alloca_once_value(b, a if ahead is None else ahead), ir.VectorType(FLOAT, lanes)
+def _emit_tiles(b: Any, tile: tuple[int, int, int], span: tuple[Value, Value], multiply_add: Any, args: Any) -> None:
+    """Emit the tiles of this shape that cover a span of the rows."""
+    height, vectors, lanes = tile
+    a, rows, _, taps, depth, panel, _, c, how, ahead = args
+    first_fetched, fetch_step = cgutils.unpack_tuple(b, ahead)
+    next_line, kind = cgutils.alloca_once_value(b, first_fetched), ir.VectorType(FLOAT, lanes)
     cells = [(i, j) for i in range(height) for j in range(vectors)]
     sums = {cell: cgutils.alloca_once(b, kind) for cell in cells}
 
     def read(address: Value) -> Value:
         return b.load(b.bitcast(address, kind.as_pointer()), align=4)
 
-    with cgutils.for_range_slice(b, I64(0), row_count, I64(height)) as (top, _):
+    with cgutils.for_range_slice(b, *span, I64(height)) as (top, _):
         starts = [b.gep(a, [b.load(b.gep(b.gep(rows, [top]), [I64(i)]))]) for i in range(height)]
         for cell in cells:
             b.store(kind(None), sums[cell])
@@ -56,11 +61,12 @@ def _emit_tiles(b: Any, height: int, vectors: int, lanes: int, multiply_add: Any
         with b.if_then(b.icmp_signed("==", how, I64(CONTINUE))):
             for cell in cells:
                 b.store(read(out[cell]), sums[cell])
+        with b.if_then(b.icmp_signed("==", how, I64(ADD))), cgutils.for_range(b, I64(len(cells))) as cell:
+            emit_prefetch(b, b.gep(corner, [b.mul(cell.index, I64(LANES))]))
         with cgutils.for_range(b, depth) as loop:
             tap, panel_row = b.load(b.gep(taps, [loop.index])), b.gep(panel, [b.mul(loop.index, I64(vectors * LANES))])
-            if ahead is not None:
-                emit_prefetch(b, b.load(next_line))
-                b.store(b.gep(b.load(next_line), [I64(LANES)]), next_line)
+            emit_prefetch(b, b.load(next_line))
+            b.store(b.gep(b.load(next_line), [fetch_step]), next_line)
             right = [read(b.gep(panel_row, [I64(j * LANES)])) for j in range(vectors)]
             for i in range(height):
                 left = broadcast(b, b.load(b.gep(starts[i], [tap])), lanes)
@@ -91,22 +97,34 @@ def multiply_panel(
 
     Each sum is one chain of fused multiply-adds in the order of k. `how` says what becomes of c's old value.
     `width` is `columns`, at most PANEL_WIDTH, in whole vectors. `rows` and c go on to a multiple of STRIP_HEIGHT.
-    If `a` holds pairs of bfloat16, so does the panel. Meanwhile the memory from `ahead` on, unless it is
-    None, is fetched into the cache.
+    If `a` holds pairs of bfloat16, so does the panel. `ahead` is an address and a step: with each of its terms, each
+    tile fetches that address into the cache, and moves it on by the step.
     """
 
     def emit(context: Any, builder: Any, signature: Any, args: list[Value]) -> None:
-        args = [*args[:-1], None if ahead == types.none else args[-1]]
         multiply_add, fewest = _emit_pair_products if a.element == "uint32" else emit_fma, 0
         for height, vectors, lanes in _TILES:
             most = vectors * lanes
             fits = builder.icmp_signed(">", args[6], I64(fewest)), builder.icmp_signed("<=", args[6], I64(most))
             with builder.if_then(builder.and_(*fits)):
-                _emit_tiles(builder, height, vectors, lanes, multiply_add, args)
+                end = args[2]
+                if most == PANEL_WIDTH and height > _SHORT_HEIGHT:
+                    left_over = builder.urem(end, I64(height))
+                    is_short = builder.icmp_signed("<=", left_over, I64(_SHORT_HEIGHT))
+                    end = builder.sub(end, builder.select(is_short, left_over, I64(0)))
+                    _emit_tiles(builder, (_SHORT_HEIGHT, vectors, lanes), (end, args[2]), multiply_add, args)
+                _emit_tiles(builder, (height, vectors, lanes), (I64(0), end), multiply_add, args)
             fewest = most
 
     size = types.int64
     return types.void(a, rows, size, taps, size, panel, size, c, size, ahead), emit
+
+
+@inline
+def tile_count(rows: int, columns: int) -> int:
+    """About how many tiles `multiply_panel` takes for so many rows of the first panel."""
+    height = _WIDEST_HEIGHT if columns > PANEL_WIDTH - LANES else _NARROWEST_HEIGHT
+    return (rows + height - 1) // height
 
 
 @inline
