@@ -165,7 +165,7 @@ def trials_begun():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("commands", [[[], []], [["--jobs", 2]]], ids=["two commands", "two jobs"])
+@pytest.mark.parametrize("commands", [[[], []], [["--jobs", 2, "--threads", 2]]], ids=["two commands", "two jobs"])
 def test_two_processes_share_a_sweep_with_no_trial_lost_or_done_twice(trainkit, commands):
     Path("meeting.py").write_text(MEETING)
     for process in [start_trainkit(*GRID, "--out", "shared", *options) for options in commands]:

@@ -50,6 +50,7 @@ class RunGroup:
     mode: str  # "min" or "max"
     spaces: dict[str, str]  # each swept key's space as it was typed, such as "log:1e-4..1e-1"
     members: list[Member]
+    caveat: str = ""  # why the monitor may not compare a sweep's trials fairly
 
     @property
     def complete(self) -> list[Member]:
@@ -100,7 +101,7 @@ def read_group(folder: Path) -> RunGroup | None:
         members = [_member(folder, kind, list(spaces), header, row) for row in rows if row]
     except (OSError, ValueError, LookupError, TypeError, csv.Error) as error:
         raise InputError(f"{path} is damaged or was edited ({error}). Resume the {kind} to write it again") from None
-    return RunGroup(folder, kind, monitor, mode, spaces, members)
+    return RunGroup(folder, kind, monitor, mode, spaces, members, str(plan.get("caveat", "")))
 
 
 def _member(folder: Path, kind: str, keys: list[str], header: list[str], row: list[str]) -> Member:

@@ -144,8 +144,8 @@ class Journal:
         """Return the trials of all processes, as they stand."""
         with self._alone():
             members = list(map(self._as_member, self._trials()))
-        spaces = self._plan.as_json()["spaces"]
-        return RunGroup(self._folder, SWEEP, self._plan.monitor, self._plan.mode, spaces, members)
+        plan = self._plan
+        return RunGroup(self._folder, SWEEP, plan.monitor, plan.mode, plan.as_json()["spaces"], members, plan.caveat)
 
     def _as_member(self, trial: FrozenTrial) -> Member:
         settings = {key: scalar(text) for key, text in self._point_of(trial.params).items()}

@@ -40,7 +40,7 @@ def run_sweep(
         plan = plan_sweep(recipe, arguments, trials, prunes)
         with _taking_part(folder, plan):
             journal = Journal(folder, plan)
-            jobs = max(1, min(jobs, plan.count - count_done(journal.group())))
+            jobs = max(1, min(_that_fit(jobs), plan.count - count_done(journal.group())))
             with _further_jobs(folder, plan, jobs):
                 _work(journal, plan, is_alone=jobs == 1)
             group = journal.group()
@@ -48,6 +48,13 @@ def run_sweep(
     if plan.caveat:  # once more, as the trials have pushed it off the screen
         warn(plan.caveat)
     return group
+
+
+def _that_fit(jobs: int) -> int:
+    """Return how many of the jobs can have a core. More would be no faster, and each takes memory."""
+    if jobs > (most := max(os.cpu_count() or 1, get_num_threads())):
+        notify(f"This machine has cores for {most} of the {jobs:,} jobs, so only that many run.")
+    return min(jobs, most)
 
 
 def _stored_plan(folder: Path) -> dict[str, Any] | None:
