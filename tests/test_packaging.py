@@ -51,5 +51,6 @@ def test_an_install_runs_a_recipe_outside_the_checkout(make, tmp_path):
         next(target.glob("*/trainkit.exe"), target / "bin/trainkit"), "fit", "linear.yaml", **there
     )
     assert (tmp_path / "runs/linear/checkpoints/last.safetensors").is_file()
+    assert {path.suffix for path in target.glob("trainkit/reporting/page.*")} == {".py", ".html", ".css"}
     assert (target / "trainkit/py.typed").is_file() and (target / "trainkit/core/tensor_methods.pyi").is_file()
     assert "Zalando" in (target / "trainkit/data/kinds/arrays/fashion_mnist_mini/LICENSE").read_text()

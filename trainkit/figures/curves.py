@@ -26,12 +26,14 @@ def run_colour(place: int, count: int) -> str:
 def draw_curves(axes: Any, score: str, runs: Mapping[str, RunState]) -> None:
     """Draw one score by epoch for each run, with training dashed, validation solid and a dot at the best epoch."""
     drawn: list[float] = []
-    for place, state in enumerate(runs.values()):
-        colour, history = run_colour(place, len(runs)), state.history()
+    histories = [state.history() for state in runs.values()]
+    is_validated = any(f"val_{score}" in history for history in histories)
+    for place, (state, history) in enumerate(zip(runs.values(), histories, strict=True)):
+        colour = run_colour(place, len(runs))
         names = [name for name in (score, f"val_{score}") if name in history]
         for name in names:
             values = [value if is_real(value) and math.isfinite(value) else math.nan for value in history[name]]
-            look = {"linestyle": "--", "linewidth": 1, "alpha": 0.7} if len(names) == 2 and name == score else {}
+            look = {"linestyle": "--", "linewidth": 1, "alpha": 0.7} if is_validated and name == score else {}
             axes.plot(range(1, len(values) + 1), values, color=colour, marker="." if len(values) < 4 else "", **look)
             if state.best and state.best["monitor"] == name:
                 axes.plot(state.best["epoch"], state.best["score"], "o", color=colour, markeredgecolor="black")

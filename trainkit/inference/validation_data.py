@@ -38,11 +38,11 @@ def _latest_data(checkpoint: Checkpoint, fingerprint: str) -> dict[str, Any] | N
 
 
 def validation_data(
-    checkpoint: Checkpoint, trained: TrainedModel, usage: str = _USAGE, whole: str | None = None
+    checkpoint: Checkpoint, trained: TrainedModel, usage: str = _USAGE, whole: Source | None = None
 ) -> tuple[Source, Role]:
     """Open the data that the run's recipe named for validation, or its share of the training data.
 
-    `usage` is the command that messages offer. `whole` is where the data that the share was taken from lies now.
+    `usage` is the command that messages offer. `whole` is the data that the share was taken from, if it is open.
     """
     source, rows, role = _find_validation_data(checkpoint, trained, usage, whole)
     if rows is None:
@@ -61,7 +61,7 @@ def validation_share(checkpoint: Checkpoint, trained: TrainedModel) -> tuple[Sou
 
 
 def _find_validation_data(
-    checkpoint: Checkpoint, trained: TrainedModel, usage: str, whole: str | None
+    checkpoint: Checkpoint, trained: TrainedModel, usage: str, whole: Source | None
 ) -> tuple[Source, NDArray | None, Role]:
     remedy = f"Name the data: {usage}"
     with checkpoint.interpreting():
@@ -76,14 +76,14 @@ def _find_validation_data(
         location = parts["train"]["location"] if share else location
         if whole is not None:  # a run from Python has stored the sizes of its parts, and no share
             held = parts["val"]["samples"]
-            location, share = whole, share or held / (held + parts["train"]["samples"])
+            location, share = whole.name, share or held / (held + parts["train"]["samples"])
     if not isinstance(location, str):
         raise InputError(f"{checkpoint.path} was started from Python, which supplied its data. {remedy}")
-    if location not in BUILT_IN_NAMES and not os.path.exists(on_disk(Path(location))):
+    if whole is None and location not in BUILT_IN_NAMES and not os.path.exists(on_disk(Path(location))):
         if share:  # all of it, given as DATA, would be scored with the samples that were trained on
             remedy = f"Put it back to score its validation share, or name other data: {usage}"
         raise InputError(f"the run's data is no longer at {location}. {remedy}")
-    source, rows = trained.open(location), None
+    source, rows = trained.open(location) if whole is None else whole, None
     if share:
         source.split = with_keys(rule, source.cells, (trained.preprocessing or {}).get("decimal") or None)
         rows = split_rows(source, share, trained.seed)[1]

@@ -134,9 +134,14 @@ def number(value: Any) -> str:
         return "\N{EN DASH}"
     if not isinstance(value, float):
         return f"{value:,}" if type(value) is int else str(value)
-    if 1000 <= abs(value) < 1e12:
+    if 999.95 <= abs(value) < 1e12:
         return f"{value:,.0f}" if abs(value) >= 100_000 else f"{value:,.1f}"
     return f"{value:#.4g}" if value else "0"
+
+
+def counted(count: int, noun: str) -> str:
+    """Write a count with its noun, which gets an s unless there is one."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def percent(share: float) -> str:

@@ -14,8 +14,8 @@ from trainkit.tuning.run_group import COMPLETE, UNFINISHED, Member, RunGroup
 RUNS = "runs"
 
 
-def group_of_runs(paths: Sequence[Path]) -> tuple[RunGroup, bool]:
-    """Return runs that were named one by one as a group, and whether all had the same validation data."""
+def group_of_runs(paths: Sequence[Path]) -> tuple[RunGroup, list[str]]:
+    """Return runs that were named one by one as a group, and the reasons why their scores may not compare."""
     runs = [read_run(path) for path in paths if not has_saved_nothing(path)]
     header, rows = compare(runs) if runs else (["run", "monitor"], [])
     keys = header[1 : header.index("monitor")]
@@ -34,7 +34,12 @@ def group_of_runs(paths: Sequence[Path]) -> tuple[RunGroup, bool]:
         )
     monitor = _common_score(runs, list(members.values()))
     group = RunGroup(Path(), RUNS, monitor, _mode(runs, monitor), dict.fromkeys(keys, ""), list(members.values()))
-    return group, len({run.settings.get("data.val") for run in runs}) == 1
+    doubts = []
+    if len({run.settings.get("data.val") for run in runs}) > 1:
+        doubts.append("The runs were not validated on the same samples, so their scores may not be comparable.")
+    if monitor.endswith("loss") and any(key.partition(".")[0] in ("loss", "loss_weights", "step") for key in keys):
+        doubts.append(f"The runs differ in their loss, so their order by {monitor} may mean nothing.")
+    return group, doubts
 
 
 def _common_score(runs: Sequence[RunSummary], members: Sequence[Member]) -> str:

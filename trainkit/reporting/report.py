@@ -31,13 +31,10 @@ def make_report(paths: Sequence[Path], data: str | None, trust_code: bool) -> Pa
                 f"{folders[0]} holds a sweep or folds, which get a report of their own. "
                 "Name it alone, or name the runs inside it"
             )
-        group, has_same_data = group_of_runs(paths)
+        group, doubts = group_of_runs(paths)
         page = _page_of_group(f"{len(paths):,} runs", group, data, trust_code)
-        if not has_same_data:
-            warning = Notice("The runs were not validated on the same samples, so their scores may not be comparable.")
-            page = page._replace(opening=[*page.opening, warning])
-        return page
-    title = paths[0].absolute().name if paths[0].is_dir() else str(paths[0])
+        return page._replace(opening=[*page.opening, *map(Notice, doubts)])
+    title = paths[0].resolve().name if paths[0].is_dir() else str(paths[0])
     if (found := read_group(paths[0])) is not None:
         return _page_of_group(title, found, data, trust_code)
     if has_saved_nothing(paths[0]):
@@ -52,7 +49,7 @@ def _page_of_group(title: str, group: RunGroup, data: str | None, trust_code: bo
     if examined is None:
         return Page(title, [], [*sections, unexamined_section("no run has a checkpoint")])
     name = groups.name_of(examined, group)
-    which = "the first fold" if group.kind == FOLDS else "the best" if examined is group.best else "the first of them"
+    which = "the best" if group.kind != FOLDS and examined is group.best else "the first in the table"
     subject = {SWEEP: "the trials of a sweep", FOLDS: "the folds of a cross-validation"}.get(group.kind, "these runs")
     opening = [Paragraph(f"This page compares {subject}, and then examines {which}, {name}.")]
     about, details = _examine(examined.folder, data, trust_code)

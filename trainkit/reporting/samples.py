@@ -13,7 +13,7 @@ from trainkit.data.kinds.tables.targets import target_columns
 from trainkit.data.kinds.tables.text.table import TextTable
 from trainkit.data.sources import Subset
 from trainkit.errors import InputError
-from trainkit.reporting.blocks import Block, Card, Notice, Paragraph, Picture, sentence
+from trainkit.reporting.blocks import Block, Card, Notice, Paragraph, Picture, counted, sentence
 from trainkit.reporting.measuring.grad_cam import grad_cam
 from trainkit.reporting.measuring.scoring import Scored
 from trainkit.reporting.pictures import image_of, is_image, picture, with_heat
@@ -63,15 +63,14 @@ class Samples:
         if isinstance(source, Table):
             return card._replace(values=self._row(source, place))
         values = self._as_stored(place)
-        shown = ", ".join(f"{value:.4g}" for value in values.reshape(-1)[:_MOST_VALUES].tolist())
-        return card._replace(values=[(f"x {values.shape}", f"{shown}, …" if values.size > _MOST_VALUES else shown)])
+        return card._replace(values=[(f"x {values.shape}", first_values(values))])
 
     def _row(self, table: Table, place: int) -> list[tuple[str, str]]:
         """Return the cells that the model reads. Columns that it leaves out, such as names, stay off the page."""
         names = [fitted["name"] for fitted in table.preprocessing["columns"]]
         shown = set([*self._leading_columns, *names][:_MOST_VALUES]) if len(names) > _MOST_VALUES else set(names)
         pairs = [(name, shortened(str(table.cells[name][place]), _LONGEST_VALUE)) for name in names if name in shown]
-        return pairs if len(shown) == len(names) else [*pairs, ("…", f"and {len(names) - len(shown):,} more columns")]
+        return pairs if len(shown) == len(names) else [*pairs, ("…", counted(len(names) - len(shown), "more column"))]
 
     def backdrop(self, place: int) -> Image.Image:
         """Return the image that the model's output lines up with."""
@@ -99,6 +98,13 @@ _ABOUT_HEAT = (
     "Beside each image is the model's input, where Grad-CAM marks in red and yellow the places that speak most for the "
     "answer in its caption."
 )
+
+
+def first_values(values: NDArray) -> str:
+    """List the first of an array's numbers."""
+    first = values.reshape(-1)[:_MOST_VALUES].tolist()
+    shown = ", ".join(str(value) if isinstance(value, int) else f"{value:.4g}" for value in first)
+    return f"{shown}, …" if values.size > _MOST_VALUES else shown
 
 
 def target_names(scored: Scored, count: int) -> list[str]:

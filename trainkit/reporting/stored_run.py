@@ -28,6 +28,17 @@ class StoredRun:
         return cls(summary, checkpoint, describe(checkpoint))
 
     @property
+    def is_finished(self) -> bool:
+        """Whether the run has trained for all its epochs, or has stopped early."""
+        return self.summary.state.is_finished(int(self.summary.settings["fit.epochs"]))
+
+    @property
+    def is_at_its_best(self) -> bool:
+        """Whether the checkpoint is that of the run's best epoch."""
+        best = self.summary.state.best
+        return best is not None and best["step"] == self.facts["step"]
+
+    @property
     def recorded_scores(self) -> dict[str, Any]:
         """These are the scores of the epoch that the checkpoint ends. One from the middle of an epoch has none."""
         rows = self.facts["history"]
@@ -37,7 +48,7 @@ class StoredRun:
     def test_scores(self) -> dict[str, Any]:
         """These are the scores on the recipe's `data.test`, if the run has ended with them and this is their model."""
         folder, state = run_folder_of(self.checkpoint.path), self.summary.state
-        if folder is not None and state.best and state.best["step"] == self.facts["step"]:
+        if folder is not None and self.is_at_its_best:
             with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
                 stored = json.loads((folder / TEST_SCORES).read_bytes())
                 return stored if stored["run_steps"] == state.step else {}

@@ -100,4 +100,4 @@ def calibration_section(findings: ClassFindings) -> Section:
         f"{percent(findings.calibration.error())}."
     )
     draw = functools.partial(draw_calibration, stated=stated, observed=observed, counts=counts, labels=labels)
-    return Section("Calibration", [Paragraph(text), Figures([Figure("calibration", draw)])])
+    return Section("Calibration", [Paragraph(text), Figures([Figure("calibration", draw)])], is_narrow=True)

@@ -16,7 +16,7 @@ from trainkit.reporting.sections.scores import curves_section
 from trainkit.tuning.run_group import COMPLETE, FOLDS, SWEEP, Member, RunGroup
 
 _WORDS = {SWEEP: "trial", FOLDS: "fold", RUNS: "run"}
-_MOST_CURVES = 10
+_MOST_CURVES = {SWEEP: 5, FOLDS: 10, RUNS: 10}  # one poor trial can flatten all other curves
 _MOST_SETTINGS_DRAWN = 12
 
 
@@ -34,15 +34,20 @@ def _score(member: Member, group: RunGroup) -> float:
     return member.scores.get(group.monitor, math.nan)
 
 
-def ranked(group: RunGroup) -> list[Member]:
-    """Return the complete runs from the best down, and then the others. Folds keep their order, as none is better."""
+def _by_score(group: RunGroup) -> list[Member]:
+    """Return the runs from the best score down. Folds keep their order, as none is better."""
     sign = 1 if group.mode == "min" else -1
 
-    def rank(member: Member) -> tuple[bool, float]:
+    def rank(member: Member) -> float:
         score = _score(member, group)
-        return member.state != COMPLETE, math.inf if math.isnan(score) else sign * score
+        return math.inf if math.isnan(score) else sign * score
 
     return group.members if group.kind == FOLDS else sorted(group.members, key=rank)
+
+
+def ranked(group: RunGroup) -> list[Member]:
+    """Return the complete runs and then the others, each from the best down."""
+    return sorted(_by_score(group), key=lambda member: member.state != COMPLETE)
 
 
 def group_sections(group: RunGroup, examined: Member | None) -> list[Section]:
@@ -50,9 +55,10 @@ def group_sections(group: RunGroup, examined: Member | None) -> list[Section]:
     word = _WORDS[group.kind]
     if not group.members:
         return [Section(f"The {word}s", [Notice(f"There is nothing to show, because no {word} has ended yet.")])]
-    drawn = [member for member in ranked(group) if has_checkpoint(member)][:_MOST_CURVES]
+    drawn = [member for member in _by_score(group) if has_checkpoint(member)][: _MOST_CURVES[group.kind]]
     states = {name_of(member, group): read_run(member.folder).state for member in drawn}
-    remark = f"These are {len(drawn)} {word}s from the top of the table." if len(drawn) < len(group.members) else ""
+    which = "first" if group.kind == FOLDS else "best"
+    remark = f"These are the {which} {len(drawn)} of {len(group.members):,}." if len(drawn) < len(group.members) else ""
     sections = [
         _table_section(group, examined),
         _spread_section(group) if group.kind == FOLDS else _settings_section(group),
@@ -73,6 +79,8 @@ def _table_section(group: RunGroup, examined: Member | None) -> Section:
     text += "Scores are those of each one's best epoch."
     if group.kind != FOLDS:
         text += f" Complete {word}s come first, from the {'lowest' if group.mode == 'min' else 'highest'} {names[0]}."
+    if group.kind == SWEEP and group.monitor.startswith("val_"):
+        text += " The best one was picked on the validation data, so it may do a little worse on new data."
     # The score that ranks them comes first, where a phone shows it without scrolling.
     header = [word, names[0], *group.spaces, *names[1:], "best epoch", "epochs", "state"]
     rows = []
@@ -98,7 +106,7 @@ def _spread_section(group: RunGroup) -> Section:
             rows.append([name, *(number(how(values)) for how in (statistics.fmean, statistics.stdev, min, max))])
         else:
             rows.append([name, *[number(None)] * 4])
-    text = f"These are over the {len(complete)} complete folds, each scored on the samples that it left out."
+    text = f"These are over the {len(complete)} complete folds. Each one validates on the samples that it left out."
     return Section(title, [Paragraph(text), Table(("score", "mean", "std. dev.", "lowest", "highest"), rows)])
 
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from trainkit.core.dtypes import NDArray
-from trainkit.reporting.blocks import Block, Card, Cards, Legend, Notice, Paragraph, Section, percent
+from trainkit.reporting.blocks import Block, Card, Cards, Legend, Paragraph, Section, counted, percent
 from trainkit.reporting.measuring.findings import ClassFindings, Example, LabelFindings
 from trainkit.reporting.pictures import class_colours, picture, with_mask
-from trainkit.reporting.samples import Samples
+from trainkit.reporting.samples import Samples, first_values
 
 _MOST_LISTED = 6
 _MASKS_SHOWN = 6
@@ -21,9 +21,9 @@ def mistakes_section(findings: ClassFindings, samples: Samples) -> Section:
     names, shown = findings.task.class_names(len(findings.class_counts)), findings.worst[: findings.mistakes or None]
     cards = [make_card(example, names, findings, samples) for example in shown]
     if not findings.mistakes:
-        text = f"The model makes no mistake on these {findings.seen:,} samples. These answers came closest to one."
+        text = f"The model makes no mistake on {counted(findings.seen, 'sample')}. These answers came closest to one."
     else:
-        text = f"The model is wrong about {findings.mistakes:,} of {findings.seen:,} samples"
+        text = f"The model is wrong about {findings.mistakes:,} of {counted(findings.seen, 'sample')}"
         text += f", and surest of these {len(cards)}." if len(cards) < findings.mistakes else "."
         text += " A confident mistake can also be a wrong label."
     return Section("Most confident mistakes", [Paragraph(text), *samples.heat_notes(), Cards(cards)])
@@ -68,10 +68,7 @@ def masks_section(findings: ClassFindings, samples: Samples) -> Section:
     """Show the true and the predicted mask over the images with the most wrong pixels."""
     shown, names = findings.worst[:_MASKS_SHOWN], findings.task.class_names(len(findings.class_counts))
     if not samples.are_images or len(findings.output_shape) != 3 or findings.task.evidence.class_axis != 1:
-        cards = [samples.card(example.place, [("wrong", percent(example.severity))]) for example in shown]
-        notice = Notice("No mask is drawn, because the inputs and outputs are not flat images.")
-        text = Paragraph("These samples have the largest share of wrong positions.")
-        return Section("Worst samples", [notice, text, Cards(cards)])
+        return _positions_section(shown, samples)
     as_mask: Callable[[NDArray], NDArray] = np.asarray
     text_of_clear, clear = "The commonest class has no colour.", int(findings.class_counts.argmax())
     if isinstance(findings, LabelFindings):
@@ -84,11 +81,20 @@ def masks_section(findings: ClassFindings, samples: Samples) -> Section:
         pictures = [picture(image, "image"), picture(true, "true"), picture(predicted, "predicted")]
         cards.append(Card(samples.name(example.place), [("wrong pixels", percent(example.severity))], pictures))
     blocks: list[Block] = [
-        Paragraph(f"Of {findings.seen:,} images, these have the most wrong pixels. {text_of_clear}"),
+        Paragraph(f"Of {counted(findings.seen, 'image')}, these have the most wrong pixels. {text_of_clear}"),
         _legend(sorted(label for label in present if label >= 0), names, clear),
         Cards(cards),
     ]
     return Section("Masks", blocks)
+
+
+def _positions_section(shown: Sequence[Example], samples: Samples) -> Section:
+    """Show sequences or volumes, over which no mask can be drawn, by their first positions."""
+    cards = []
+    for example in shown:
+        answers = [("true", first_values(example.true)), ("predicted", first_values(example.predicted))]
+        cards.append(samples.card(example.place, [("wrong", percent(example.severity)), *answers]))
+    return Section("Worst samples", [Paragraph("These have the largest share of wrong positions."), Cards(cards)])
 
 
 def _strongest_label(answers: NDArray) -> NDArray:

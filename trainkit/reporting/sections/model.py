@@ -46,6 +46,7 @@ def model_sections(scored: Scored) -> list[Section]:
         if assessment.confusion is not None and assessment.classes is not None:
             sections.append(classes.confusion_section(assessment.confusion, assessment.classes, findings))
         sections += classes.precision_and_recall_section(assessment, findings), classes.calibration_section(findings)
+    sections += importance  # before the samples, which fill many screens of a phone
     if findings.seen != len(scored.source):
         sections.append(unexamined_section("the run's step does not return an output for each sample"))
     elif isinstance(findings, QuantityFindings):
@@ -53,7 +54,7 @@ def model_sections(scored: Scored) -> list[Section]:
     elif isinstance(findings, ClassFindings):
         section = mistakes.masks_section if findings.task.evidence.is_per_pixel else mistakes.mistakes_section
         sections.append(section(findings, samples))
-    return [*sections, *importance]
+    return sections
 
 
 def _importance_sections(scored: Scored) -> tuple[list[Section], list[str]]:
@@ -80,4 +81,4 @@ def _importance_sections(scored: Scored) -> tuple[list[Section], list[str]]:
         Figures([Figure("each column's importance", draw, (PANEL_INCHES[0], 0.7 + 0.22 * len(names[top])))]),
         Folded(f"All {len(names):,} columns, as numbers", Table(("column", label), rows)),
     ]
-    return [Section(title, blocks)], names
+    return [Section(title, blocks, is_narrow=True)], names

@@ -5,7 +5,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from trainkit.reporting.blocks import Block, Code, Facts, Folded, Notice, Paragraph, Section, number
+from trainkit.checkpoint.folder import BEST, LAST
+from trainkit.reporting.blocks import Block, Code, Facts, Folded, Notice, Paragraph, Section, counted, number
 from trainkit.reporting.stored_run import StoredRun
 from trainkit.support.shell import command_line
 
@@ -16,25 +17,21 @@ def progress_blocks(run: StoredRun) -> list[Block]:
     """Say which epoch's model the page is on, and warn if the run is unfinished or has diverged."""
     summary, facts = run.summary, run.facts
     state, planned = summary.state, int(summary.settings["fit.epochs"])
-    task = f" for {facts['task']}" if facts["task"] else ""
+    task = f"{facts['task']} " if facts["task"] else ""
     time = "" if summary.seconds is None or not state.epoch else f" in {_duration(summary.seconds)}"
-    text = f"This model{task} has {facts['values']:,} weights. It trained for {_epochs(state.epoch)}{time}. "
-    if state.best and state.best["step"] == facts["step"]:
+    text = f"This {task}model has {facts['values']:,} weights. It trained for {counted(state.epoch, 'epoch')}{time}. "
+    if state.best and run.is_at_its_best:
         text += f"The page is on epoch {facts['epoch']:,}, which had the best {state.best['monitor']}."
     else:
         text += f"The page is on the checkpoint of step {facts['step']:,}."
     blocks: list[Block] = [Paragraph(text)]
-    if not state.is_finished(planned):
-        text = f"The run is unfinished: its last checkpoint is after {state.epoch:,} of {_epochs(planned)}"
+    if not run.is_finished:
+        text = f"The run is unfinished: its last checkpoint is after {state.epoch:,} of {counted(planned, 'epoch')}"
         blocks.append(Notice(f"{text}. It may still be running, or it was stopped, or it diverged."))
     losses = ((epoch, row.get(name)) for epoch, row in enumerate(state.rows, 1) for name in ("loss", "val_loss"))
     if bad := [epoch for epoch, loss in losses if isinstance(loss, float) and not math.isfinite(loss)]:
         blocks.append(Notice(f"The run seems to have diverged: a loss was not finite in epoch {bad[0]:,}."))
     return blocks
-
-
-def _epochs(count: int) -> str:
-    return "1 epoch" if count == 1 else f"{count:,} epochs"
 
 
 def _duration(seconds: float) -> str:
@@ -65,15 +62,24 @@ def reproducing_section(run: StoredRun) -> Section:
             ("own code", ", ".join(facts["code_modules"]) or "none"),
             ("weights' fingerprint", facts["fingerprint"]),
         ]
-    file = run.checkpoint.path.name
-    check = command_line("trainkit", "inspect", Path("again", "checkpoints", file))
-    same = "With the same data, code and numerics version, any CPU and any number of threads give the same weights."
-    if facts["recipe"]:
-        text = "Save the recipe above as recipe.yaml, and check its paths. The second command prints the fingerprint."
-        again: list[Block] = [Paragraph(text), Code(f"trainkit fit recipe.yaml --out again\n{check}")]
-    else:
-        again = [Paragraph("Run the script again with out='again'. This command prints the fingerprint."), Code(check)]
-    return Section("Reproducing it", [Paragraph(same), Facts(pairs), *again])
+    same = (
+        "With the same data, code and numerics version, any CPU and any number of threads give the same weights, "
+        "unless this run was resumed with other settings or its own code does not reproduce."
+    )
+    return Section("Reproducing it", [Paragraph(same), Facts(pairs), *_steps_to_reproduce(run)])
+
+
+def _steps_to_reproduce(run: StoredRun) -> list[Block]:
+    """Say how to get the page's model again. A second run that went further than this one might find a better one."""
+    state, file = run.summary.state, Path("again", "checkpoints", BEST if run.is_at_its_best else LAST)
+    stop = None if run.is_finished else state.step
+    check = command_line("trainkit", "inspect", file)
+    if not run.facts["recipe"]:
+        arguments = "out='again'" if stop is None else f"out='again', and stop_after={stop} for fit"
+        return [Paragraph(f"Run the script again with {arguments}. This command prints the fingerprint."), Code(check)]
+    fit = "trainkit fit recipe.yaml --out again" + ("" if stop is None else f" --stop-after {stop}")
+    text = "Save the recipe above as recipe.yaml, and check its paths. The second command prints the fingerprint."
+    return [Paragraph(text), Code(f"{fit}\n{check}")]
 
 
 def _about_data(about: dict[str, Any]) -> str:

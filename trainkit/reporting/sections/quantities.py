@@ -30,7 +30,7 @@ def against_truth_section(scored: Scored, findings: QuantityFindings) -> Section
     if len(names) > 1:
         rows = [(name, *_scores(*values)) for name, *values in zip(names, true.T, predicted.T, strict=True)]
         blocks.append(Table(("target", "mae", "baseline's mae", "rmse", "r2"), rows))
-    return Section("Predicted against true", blocks)
+    return Section("Predicted against true", blocks, is_narrow=len(names) == 1)
 
 
 def _scores(true: NDArray, predicted: NDArray) -> list[str]:

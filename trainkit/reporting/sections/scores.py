@@ -1,6 +1,8 @@
 """These sections show a run's scores beside a baseline, and its curves."""
 
 import functools
+import math
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +17,7 @@ from trainkit.reporting.blocks import (
     Paragraph,
     Section,
     Table,
+    counted,
     number,
     sentence,
 )
@@ -41,13 +44,14 @@ def scores_section(run: StoredRun, scored: Scored | None) -> Section:
     else:
         found = scored.assessment
         views = f", averaged over the views {found.views.name!r}" if found.views else ""
-        blocks.append(Paragraph(f"The model was scored on {found.samples:,} samples, {found.role.description}{views}."))
+        samples = f"{counted(found.samples, 'sample')} of {os.path.basename(found.data)}"
+        blocks.append(Paragraph(f"The model was scored on {samples}, {found.role.description}{views}."))
         # The user's own metrics are not stored, so they keep the values that the run recorded.
         is_validation = found.role.split == "validation"
         columns = {"validation": validation | found.scores} if is_validation else {"model": found.scores}
         columns["baseline"], about_baseline = _baseline(scored)
         columns.setdefault("validation", validation)
-        blocks.append(about_baseline)
+        blocks += about_baseline, *(_disagreements(validation, found.scores) if is_validation else ())
     columns["training"] = training
     names = list(dict.fromkeys(name for scores in columns.values() for name in scores))
     if not names:
@@ -58,6 +62,21 @@ def scores_section(run: StoredRun, scored: Scored | None) -> Section:
     rows = [[name, *(number(scores.get(name)) for scores in columns.values())] for name in names]
     blocks.insert(1, Table(["score", *columns], rows))
     return Section("Scores", [*blocks, *_remarks(run, scored, columns)])
+
+
+def _disagreements(recorded: Mapping[str, float], measured: Mapping[str, float]) -> list[Block]:
+    """Warn if the validation data scores otherwise than in training, since the page is then on something else."""
+    pairs = ((name, recorded[name], score) for name, score in measured.items() if name in recorded)
+    differing = [
+        f"{name} {number(then)}"
+        for name, then, now in pairs
+        if math.isfinite(then) and not math.isclose(then, now, rel_tol=1e-3, abs_tol=1e-6)
+    ]
+    text = (
+        f"In training, validation gave other scores: {', '.join(differing)}. The data may have changed, or the run "
+        "used something that this checkpoint lacks, such as a script's step, sample weights or averaged weights."
+    )
+    return [Notice(text)] if differing else []
 
 
 def _baseline(scored: Scored) -> tuple[dict[str, float], Block]:
