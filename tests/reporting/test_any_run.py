@@ -81,6 +81,17 @@ def test_scores_that_training_did_not_give_are_pointed_out():
     assert f"other scores: accuracy {history['val_accuracy'][0]:.4f}" in Report("run", data="all.npz").notices
 
 
+def test_a_model_that_only_its_step_can_call(trainkit):
+    def step(model, batch):
+        return model["a"](batch[0]).mean()
+
+    x = np.ones((8, 2), np.float32)
+    np.savez("all.npz", x=x)
+    tk.Trainer(nn.ModuleDict({"a": nn.Linear(2, 1)}), optimizer="adam", step=step, out="run").fit(x, val=0.25)
+    assert Report("run").drawn("Curves")
+    assert "use trainer.evaluate" in trainkit("report", "run", "--data", "all.npz", code=2).err
+
+
 def test_stored_code_needs_trust(trainkit):
     Path("own.py").write_text(
         "import pathlib\nfrom trainkit import nn\n\nclass Own(nn.Module):\n"

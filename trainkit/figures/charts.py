@@ -66,7 +66,7 @@ def draw_score_against_setting(
         slant = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"} if len("".join(shown)) > 30 else {}
         axes.set_xticks(range(len(shown)), shown, **slant)
         axes.set_xlim(-0.5, len(choices) - 0.5)
-    looks = {
+    looks: dict[str, dict[str, Any]] = {
         "cut short": {"facecolors": "none", "edgecolors": "grey"},
         "whole": {"color": "C0", "alpha": 0.8},
         "best": {"color": "C1", "marker": "*", "s": 140, "edgecolors": "black", "linewidths": 0.5},

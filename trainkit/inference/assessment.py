@@ -123,7 +123,10 @@ def assess_source(
         return assessment(_scores_of_several_steps(trained, loader))
     counters: list[Metric] = []
     if objective.step is None or head.metrics:  # else only the step may know how to call the model
-        outputs = trained.outputs(Subset(source, np.arange(1)))
+        try:
+            outputs = trained.outputs(Subset(source, np.arange(1)))
+        except NotImplementedError as error:  # as from a GAN's ModuleDict, whose steps stayed in their script
+            raise InputError(f"only a step can call the model ({error}); use trainer.evaluate") from None
         if is_container(outputs):
             raise InputError("the model returns a dict, and no data file holds targets for one; use trainer.evaluate")
         task, batch = trained.task((), outputs.shape[1:]), loader.probe()

@@ -105,7 +105,7 @@ class ClassFindings(Findings):
         else:
             self.calibration.add(probabilities.max(1)[counted], (chosen == true)[counted])
         wrong = ((chosen != true) & counted).reshape(len(true), -1).sum(1)
-        self.mistakes += np.count_nonzero(wrong)
+        self.mistakes += int(np.count_nonzero(wrong))
         if true.ndim > 1:
             return wrong / np.maximum(counted.reshape(len(true), -1).sum(1), 1), true, chosen
         is_own = np.arange(classes) == true[:, None]
@@ -135,7 +135,7 @@ class LabelFindings(ClassFindings):
         self.questions = self.questions + counted.sum(others)
         self.calibration.add(probabilities[counted], true[counted] == 1)
         wrong = (((probabilities > 0.5) != (true == 1)) & counted).reshape(len(true), -1)
-        self.mistakes += np.count_nonzero(wrong.any(1))
+        self.mistakes += int(np.count_nonzero(wrong.any(1)))
         if true.ndim > 2:
             return wrong.sum(1) / np.maximum(counted.reshape(len(true), -1).sum(1), 1), true, probabilities
         return np.where(counted, np.abs(true - probabilities), -math.inf).max(1) - 0.5, true, probabilities
