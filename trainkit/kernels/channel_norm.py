@@ -27,7 +27,8 @@ from trainkit.kernels.reduce import (
     rows_together,
     squared_deviations,
 )
-from trainkit.kernels.simd.access import AHEAD, load, prefetch, store, store_in_bulk
+from trainkit.kernels.simd.access import AHEAD, load, prefetch, store
+from trainkit.kernels.simd.bulk import is_huge, store_output
 from trainkit.kernels.simd.formats import rounded_as
 from trainkit.kernels.simd.inlining import inline
 from trainkit.kernels.simd.pointer import Array
@@ -103,6 +104,7 @@ def _normalize(
     task: Task, x: Array, out: Array, table: Array, outer: int, rows: int, channels: int, rectifier: Array
 ) -> None:
     size, period = rows * channels, period_of(channels)
+    huge = is_huge(outer * size, size)
     for item in share(task, _piece_count(outer, size)):
         block, first, end = _piece(item, size)
         (means, scales, shifts), c = _affine_lines(table, outer, channels, block), first % period
@@ -110,7 +112,7 @@ def _normalize(
             count = block * size + end - at
             y = fma(load(x, at, count) - load(means, c, LANES), load(scales, c, LANES), load(shifts, c, LANES))
             prefetch(x, at + AHEAD)
-            store_in_bulk(out, at, count, rectified(y, rectifier, out), outer * size)
+            store_output(out, at, count, rectified(y, rectifier, out), huge)
             c = _next_channel(c, period)
 
 
@@ -170,6 +172,7 @@ def _input_gradient(
     rectifier: Array,
 ) -> None:
     size, period = rows * channels, period_of(channels)
+    huge = is_huge(outer * size, size)
     for item in share(task, _piece_count(outer, size)):
         block, first, end = _piece(item, size)
         (means, scales, shifts), c = _affine_lines(table, outer, channels, block), first % period
@@ -184,5 +187,5 @@ def _input_gradient(
             through_statistics = fma(deviation, load(slopes, c, LANES), load(offsets, c, LANES))
             prefetch(x, at + AHEAD)
             prefetch(grad, at + AHEAD)
-            store_in_bulk(out, at, count, fma(incoming, scale, through_statistics), outer * size)
+            store_output(out, at, count, fma(incoming, scale, through_statistics), huge)
             c = _next_channel(c, period)

@@ -21,6 +21,7 @@ from trainkit.kernels.product import segment_count
 from trainkit.kernels.product_blocks import CHUNK
 from trainkit.kernels.reduce import column_sums
 from trainkit.kernels.simd.access import load, prefetch, store
+from trainkit.kernels.simd.bulk import is_huge
 from trainkit.kernels.simd.inlining import inline
 from trainkit.kernels.simd.pointer import Array
 from trainkit.kernels.simd.threads import Task
@@ -183,7 +184,7 @@ def _filter(
     column_step: int,
 ) -> None:
     epilogue, part = Epilogue(bias, means, scales, shifts, residual, rectifier), share(task, batch * row_count)
-    pace = _pace(in_size, row_count * column_count, channels)
+    pace, huge = _pace(in_size, row_count * column_count, channels), is_huge(batch * out_size, channels)
     for item in part:
         image, row = item // row_count, rows + item % row_count * row_step
         coming = (item + 2) * in_size // row_count
@@ -204,13 +205,13 @@ def _filter(
                         s2 = fma(_read(line, entry[3], zeros), factor, s2)
                         s3 = fma(_read(line, entry[4], zeros), factor, s3)
                 terms, at = channel_terms(epilogue, c, LANES), image * out_size + row[1] + c
-                finish(epilogue, terms, s0, out, at + column[1], LANES, batch * out_size)
+                finish(epilogue, terms, s0, out, at + column[1], LANES, huge)
                 if column[2] != _NOWHERE:
-                    finish(epilogue, terms, s1, out, at + column[2], LANES, batch * out_size)
+                    finish(epilogue, terms, s1, out, at + column[2], LANES, huge)
                 if column[3] != _NOWHERE:
-                    finish(epilogue, terms, s2, out, at + column[3], LANES, batch * out_size)
+                    finish(epilogue, terms, s2, out, at + column[3], LANES, huge)
                 if column[4] != _NOWHERE:
-                    finish(epilogue, terms, s3, out, at + column[4], LANES, batch * out_size)
+                    finish(epilogue, terms, s3, out, at + column[4], LANES, huge)
 
 
 @inline

@@ -17,7 +17,7 @@ from trainkit.kernels.launch import kernel, share, tasks_for
 from trainkit.kernels.layout import CHANNELS_LAST, empty_in_order, in_order, offsets, weight_order
 from trainkit.kernels.memory import BFLOAT16, NDArray
 from trainkit.kernels.product import Part, Product
-from trainkit.kernels.simd.access import load, store
+from trainkit.kernels.simd.access import AHEAD, load, prefetch, store
 from trainkit.kernels.simd.pointer import Array
 from trainkit.kernels.simd.threads import Task
 from trainkit.kernels.simd.vector import LANES, splat
@@ -175,6 +175,8 @@ def _pad(
             for j in range(0, left, LANES):
                 store(target, j, left - j, splat(0))
             for j in range(0, line, LANES):
+                prefetch(source, j + AHEAD)
+                prefetch(target, j + AHEAD)
                 store(target, left + j, line - j, load(source, j, line - j))
         for j in range(filled, out_line, LANES):
             store(target, j, out_line - j, splat(0))

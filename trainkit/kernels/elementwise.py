@@ -8,11 +8,12 @@ from trainkit.kernels import elementary
 from trainkit.kernels.launch import Kernel, tasks_for, unique_name, vector_share
 from trainkit.kernels.layout import empty_in_order, in_order, order_of
 from trainkit.kernels.memory import NDArray
-from trainkit.kernels.simd.access import load_each, store
+from trainkit.kernels.simd.access import load_each
+from trainkit.kernels.simd.bulk import is_huge, store_output
 from trainkit.kernels.simd.inlining import inline
 from trainkit.kernels.simd.pointer import Array
 from trainkit.kernels.simd.threads import Task
-from trainkit.kernels.simd.vector import Vector, fma, where
+from trainkit.kernels.simd.vector import LANES, Vector, fma, where
 
 
 def elementwise(formula: Callable[..., Vector]) -> Callable[..., NDArray]:
@@ -23,19 +24,21 @@ def elementwise(formula: Callable[..., Vector]) -> Callable[..., NDArray]:
     is_array = [item.annotation is Vector for item in inspect.signature(formula).parameters.values()]
     compute = inline(formula)
 
-    def body(task: Task, out: Array, count: int, *operands: Any) -> None:
+    def body(task: Task, out: Array, count: int, is_new: bool, *operands: Any) -> None:
+        huge = is_new and is_huge(count, LANES)
         for at in vector_share(task, count):
-            store(out, at, count - at, compute(*load_each(operands, at, count - at)))
+            store_output(out, at, count - at, compute(*load_each(operands, at, count - at)), huge)
 
-    launch = Kernel(body, unique_name(formula), [Array, int, *(Array if flag else float for flag in is_array)])
+    launch = Kernel(body, unique_name(formula), [Array, int, bool, *(Array if flag else float for flag in is_array)])
     arrays = sum(is_array)
 
     def run(*operands: Any, out: NDArray | None = None, dtype: Any = None) -> NDArray:
         first = operands[0]
-        order = order_of(first if out is None else out)
+        order, is_new = order_of(first if out is None else out), out is None
         if out is None:
             out = empty_in_order(first.shape, order, dtype or first.dtype)
-        launch(tasks_for(out.size), out, out.size, *[in_order(x, order) for x in operands[:arrays]], *operands[arrays:])
+        ordered = [in_order(x, order) for x in operands[:arrays]]
+        launch(tasks_for(out.size), out, out.size, is_new, *ordered, *operands[arrays:])
         return out
 
     return run

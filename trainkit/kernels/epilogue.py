@@ -10,7 +10,8 @@ import numpy as np
 
 from trainkit.kernels.launch import kernel
 from trainkit.kernels.memory import FLOAT32, NDArray
-from trainkit.kernels.simd.access import load, store, store_in_bulk
+from trainkit.kernels.simd.access import load, store
+from trainkit.kernels.simd.bulk import store_output
 from trainkit.kernels.simd.formats import rounded_as
 from trainkit.kernels.simd.inlining import inline
 from trainkit.kernels.simd.pointer import Array
@@ -109,12 +110,12 @@ def channel_terms(epilogue: Epilogue, channel: int, count: int) -> tuple[Vector,
 
 
 @inline
-def finish(epilogue: Epilogue, terms: Any, total: Vector, out: Array, at: int, count: int, size: int) -> None:
-    """Take a vector of sums through the epilogue, and store it at out[at]. `size` is that of `out`."""
+def finish(epilogue: Epilogue, terms: Any, total: Vector, out: Array, at: int, count: int, huge: bool) -> None:
+    """Take a vector of sums through the epilogue, and store it at out[at]. `huge` is as for `store_output`."""
     bias, mean, scale, shift = terms
     value = total + bias
     if epilogue.scales:
         value = fma(value - mean, scale, shift)
     if epilogue.residual:
         value += load(epilogue.residual, at, count)
-    store_in_bulk(out, at, count, rectified(value, epilogue.rectifier, out), size)
+    store_output(out, at, count, rectified(value, epilogue.rectifier, out), huge)

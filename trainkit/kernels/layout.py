@@ -10,7 +10,7 @@ import numpy as np
 
 from trainkit.kernels.launch import kernel, share, tasks_for
 from trainkit.kernels.memory import FLOAT32, FLOATS, NDArray, Shape, dry_run, empty
-from trainkit.kernels.simd.access import load, store, transpose_block
+from trainkit.kernels.simd.access import AHEAD, load, prefetch, store, transpose_block
 from trainkit.kernels.simd.pointer import Array
 from trainkit.kernels.simd.threads import Task
 from trainkit.kernels.simd.vector import LANES
@@ -152,7 +152,7 @@ def _plan_copy(shape: Shape, target_steps: Shape, source_steps: Shape) -> _CopyP
     )
 
 
-_PIECE = 4096
+_PIECE, _ROWS_AHEAD = 4096, 4
 
 
 @kernel
@@ -174,6 +174,7 @@ def _copy_rows(
         to = target + (target_starts[matrix] + row * target_step)
         origin = source + (source_starts[matrix] + row * source_step)
         for j in range(first, min(first + _PIECE, columns), LANES):
+            prefetch(origin, j + AHEAD if columns > AHEAD else j + _ROWS_AHEAD * source_step)
             store(to, j, columns - j, load(origin, j, columns - j))
 
 
@@ -194,6 +195,9 @@ def _copy_transposed(
     for item in share(task, matrices * bands):
         matrix, i = item // bands, item % bands * LANES
         to, origin = target + (target_starts[matrix] + i * target_step), source + (source_starts[matrix] + i)
+        for j in range(columns if columns < LANES else 0):  # as from the planes of an image
+            prefetch(origin, j * source_step + AHEAD)
+            prefetch(to, j * LANES + AHEAD)
         for j in range(0, columns, LANES):
             left = columns - j
             transpose_block(origin + j * source_step, source_step, left, rows - i, to + j, target_step, left)

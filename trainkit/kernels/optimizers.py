@@ -5,7 +5,7 @@ State is flushed to zero when it becomes subnormal, as a dead unit's momentum do
 
 from trainkit.kernels.elementary import flush
 from trainkit.kernels.launch import kernel, vector_share
-from trainkit.kernels.simd.access import load, store
+from trainkit.kernels.simd.access import AHEAD, load, prefetch, store
 from trainkit.kernels.simd.inlining import inline
 from trainkit.kernels.simd.pointer import Array
 from trainkit.kernels.simd.threads import Task
@@ -13,9 +13,15 @@ from trainkit.kernels.simd.vector import Vector, fma, splat, sqrt, where
 
 
 @inline
+def _read(array: Array, at: int, count: int) -> Vector:
+    prefetch(array, at + AHEAD)
+    return load(array, at, count)
+
+
+@inline
 def _decay_towards(state: Array, at: int, count: int, keep: float, value: Vector, take: float) -> Vector:
     """state = state * keep + value * take."""
-    updated = flush(fma(load(state, at, count), keep, value * take))
+    updated = flush(fma(_read(state, at, count), keep, value * take))
     store(state, at, count, updated)
     return updated
 
@@ -36,8 +42,8 @@ def sgd(
 ) -> None:
     for at in vector_share(task, size):
         count = size - at
-        weight = load(weights, at, count)
-        step = fma(weight, weight_decay, load(grad, at, count) * sign)
+        weight = _read(weights, at, count)
+        step = fma(weight, weight_decay, _read(grad, at, count) * sign)
         if velocity:
             moving = _decay_towards(velocity, at, count, momentum, step, undamped)
             step = fma(moving, momentum, step) if nesterov else moving
@@ -66,8 +72,8 @@ def adam(
 ) -> None:
     for at in vector_share(task, size):
         count = size - at
-        weight = load(weights, at, count)
-        slope = fma(weight, weight_decay, load(grad, at, count) * sign)
+        weight = _read(weights, at, count)
+        slope = fma(weight, weight_decay, _read(grad, at, count) * sign)
         mean = _decay_towards(means, at, count, beta1, slope, rest1)
         square = _decay_towards(squares, at, count, beta2, slope * slope, rest2)
         if largest_squares:
@@ -96,8 +102,8 @@ def rmsprop(
 ) -> None:
     for at in vector_share(task, size):
         count = size - at
-        weight = load(weights, at, count)
-        slope = fma(weight, weight_decay, load(grad, at, count) * sign)
+        weight = _read(weights, at, count)
+        slope = fma(weight, weight_decay, _read(grad, at, count) * sign)
         square = _decay_towards(squares, at, count, alpha, slope * slope, rest)
         mean = _decay_towards(means, at, count, alpha, slope, rest) if means else splat(0)
         variance = fma(mean, -mean, square)
@@ -124,8 +130,8 @@ def adadelta(
 ) -> None:
     for at in vector_share(task, size):
         count = size - at
-        weight = load(weights, at, count)
-        slope = fma(weight, weight_decay, load(grad, at, count) * sign)
+        weight = _read(weights, at, count)
+        slope = fma(weight, weight_decay, _read(grad, at, count) * sign)
         square = _decay_towards(squares, at, count, rho, slope * slope, rest)
         step = sqrt(load(step_squares, at, count) + eps) / sqrt(square + eps) * slope
         _decay_towards(step_squares, at, count, rho, step * step, rest)

@@ -12,7 +12,8 @@ import numpy as np
 from trainkit.kernels.launch import kernel, share, tasks_for
 from trainkit.kernels.layout import CHANNELS_LAST, empty_in_order, in_order
 from trainkit.kernels.memory import FLOAT32, NDArray, dry_run
-from trainkit.kernels.simd.access import AHEAD, load, prefetch, store, store_in_bulk
+from trainkit.kernels.simd.access import AHEAD, load, prefetch, store
+from trainkit.kernels.simd.bulk import is_huge, store_output
 from trainkit.kernels.simd.inlining import inline
 from trainkit.kernels.simd.pointer import Array
 from trainkit.kernels.simd.threads import Task
@@ -161,6 +162,7 @@ def _gather(
     values: Array,
 ) -> None:
     """Sum each window: with weights or, given `winners`, only the values whose tap won."""
+    huge = is_huge(batch * out_pixels * channels, channels)
     part, size = share(task, batch * out_pixels), batch * in_pixels * channels
     for image in _images(part, out_pixels):
         for pixel in _pixels(part, out_pixels, image):
@@ -173,4 +175,4 @@ def _gather(
                     at = first + sources[tap] * channels
                     total = fma(load(x, at, size - at), values[tap], total)
                 at = (image * out_pixels + pixel) * channels + c
-                store_in_bulk(out, at, part.stop * channels - at, total, batch * out_pixels * channels)
+                store_output(out, at, part.stop * channels - at, total, huge)

@@ -22,6 +22,8 @@ from trainkit.kernels.memory import FLOAT32, NDArray, empty
 from trainkit.kernels.precompile import compile_size_dependent_kernels
 from trainkit.kernels.product_blocks import BLOCK_COLUMNS, BLOCK_ROWS, CHUNK, FIELDS, STREAMED_COLUMNS, STREAMED_ROWS
 from trainkit.kernels.reduce import column_sums
+from trainkit.kernels.simd.bulk import is_huge
+from trainkit.kernels.simd.inlining import in_python
 from trainkit.kernels.simd.tile import PANEL_WIDTH, STRIP_HEIGHT
 from trainkit.kernels.simd.vector import LANES
 from trainkit.kernels.workers import pool
@@ -87,7 +89,8 @@ class Product:
         tasks, blocks = self._blocks.get(pool.size) or self._blocks.setdefault(pool.size, self._cut(pool.size))
         out = c if self._segments == 1 else empty((self._segments, self._split_size))
         words = operands.as_words(a, self._pair_distance) if self._widens else a
-        self._kernel(tasks, blocks, len(blocks), words, a, b, out, *epilogue, *self._tables, self._b_step, out.size)
+        huge = in_python(is_huge)(out.size, self._columns)
+        self._kernel(tasks, blocks, len(blocks), words, a, b, out, *epilogue, *self._tables, self._b_step, huge)
         if out is not c:
             column_sums(out, 1, self._segments, self._split_size, out=c)
 

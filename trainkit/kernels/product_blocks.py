@@ -111,7 +111,7 @@ def _write(
     height: int,
     columns: int,
     c: Array,
-    size: int,
+    huge: bool,
     corner: int,
     epilogue: Epilogue,
     channel: int,
@@ -120,7 +120,7 @@ def _write(
     for j in range(0, columns, LANES):
         terms = channel_terms(epilogue, channel + j, columns - j)
         for i in range(height):
-            finish(epilogue, terms, load(sums, i * width + j, LANES), c, corner + rows[i] + j, columns - j, size)
+            finish(epilogue, terms, load(sums, i * width + j, LANES), c, corner + rows[i] + j, columns - j, huge)
 
 
 @kernel
@@ -143,7 +143,7 @@ def multiply(
     a_taps: Array,
     b_taps: Array,
     b_step: int,
-    c_size: int,
+    huge: bool,
 ) -> None:
     epilogue = Epilogue(bias, means, scales, shifts, residual, rectifier)
     panels, all_sums = task.scratch, task.scratch + CHUNK * BLOCK_COLUMNS
@@ -154,7 +154,7 @@ def multiply(
             for i in range(first_row, first_row + rows):
                 left, right = a + (a0 + a_rows[i]), b + b0
                 _stream_row(left, a_taps + first_tap, right, b_taps + first_tap, like, taps, columns, all_sums)
-                _write(all_sums, c_rows + i, 1, columns, c, c_size, c0, epilogue, bias0)
+                _write(all_sums, c_rows + i, 1, columns, c, huge, c0, epilogue, bias0)
             continue
         for k in range(0, max(taps, 1), CHUNK):
             depth, chunk = min(CHUNK, taps - k), a_taps + (first_tap + k) // terms
@@ -181,7 +181,7 @@ def multiply(
                     coming += step * words * tile_count(height, columns)
                     multiply_panel(a + a0, a_rows + strip, height, chunk, words, panel, count, sums, how, ahead)
                     if k + CHUNK >= taps:
-                        _write(sums, c_rows + strip, height, count, c, c_size, c0 + j, epilogue, bias0 + j)
+                        _write(sums, c_rows + strip, height, count, c, huge, c0 + j, epilogue, bias0 + j)
 
 
 @kernel
@@ -204,7 +204,7 @@ def multiply_lanewise(
     a_taps: Array,
     b_taps: Array,
     b_step: int,
-    c_size: int,
+    huge: bool,
 ) -> None:
     epilogue = Epilogue(bias, means, scales, shifts, residual, rectifier)
     for index in share(task, block_count):
@@ -233,4 +233,4 @@ def multiply_lanewise(
                             store(task.scratch, held, LANES, total)
                         else:
                             terms = channel_terms(epilogue, bias0 + j, count)
-                            finish(epilogue, terms, total, c, c0 + c_rows[first_row + top + i] + j, count, c_size)
+                            finish(epilogue, terms, total, c, c0 + c_rows[first_row + top + i] + j, count, huge)

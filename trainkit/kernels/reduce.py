@@ -8,7 +8,8 @@ from trainkit.kernels.epilogue import Rectifier, before_rectifier
 from trainkit.kernels.launch import Kernel, kernel, share, tasks_for
 from trainkit.kernels.layout import canonical_order, empty_like, in_order, inverse
 from trainkit.kernels.memory import NDArray, Shape, empty
-from trainkit.kernels.simd.access import AHEAD, load, prefetch, store, store_in_bulk
+from trainkit.kernels.simd.access import AHEAD, load, prefetch, store
+from trainkit.kernels.simd.bulk import is_huge, store_output
 from trainkit.kernels.simd.inlining import inline
 from trainkit.kernels.simd.pointer import Array
 from trainkit.kernels.simd.threads import Task
@@ -75,7 +76,7 @@ def _column_kernel(add_term: Callable[[Vector, Vector, Vector], Vector]) -> Kern
         rows: int,
         columns: int,
     ) -> None:
-        ahead = bands_ahead(columns)
+        ahead, huge = bands_ahead(columns), is_huge(outer * rows * columns, columns)
         for item in share(task, patch_count(outer, rows, columns)):
             matrix, chunk, first, last, left, right = patch_of(item, rows, columns)
             for top in range(first, max(last, 1), BAND_ROWS):
@@ -90,7 +91,7 @@ def _column_kernel(add_term: Callable[[Vector, Vector, Vector], Vector]) -> Kern
                         if gated:
                             prefetch(y, at + ahead)
                             value = before_rectifier(value, load(y, at, count), rectifier, x)
-                            store_in_bulk(gated, at, count, value, outer * rows * columns)
+                            store_output(gated, at, count, value, huge)
                         total = add(total, value, center)
                     store(task.scratch, j - left, LANES, total)
             for j in range(left, right, LANES):

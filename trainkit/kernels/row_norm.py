@@ -5,7 +5,7 @@ from trainkit.kernels.launch import kernel, share, tasks_for
 from trainkit.kernels.layout import empty_like
 from trainkit.kernels.memory import NDArray, empty
 from trainkit.kernels.reduce import sum_of_rows
-from trainkit.kernels.simd.access import load, store
+from trainkit.kernels.simd.access import AHEAD, load, prefetch, store
 from trainkit.kernels.simd.inlining import inline
 from trainkit.kernels.simd.pointer import Array
 from trainkit.kernels.simd.threads import Task
@@ -61,6 +61,8 @@ def _layer_norm(
         store(statistics, 2 * row, 2, keep_first(1, mean, scale))
         for j in range(0, length, LANES):
             count = length - j
+            prefetch(source, j + AHEAD)
+            prefetch(out, row * length + j + AHEAD)
             shift = load(bias, j, count) if bias else splat(0)
             store(
                 out,
@@ -95,6 +97,9 @@ def _layer_norm_gradient(
             for j in range(0, length, LANES):
                 at, count = row * length + j, length - j
                 value, incoming = (load(x, at, count) - mean) * scale, load(grad, at, count)
+                prefetch(x, at + AHEAD)
+                prefetch(grad, at + AHEAD)
+                prefetch(out, at + AHEAD)
                 store(to_weight, j, count, fma(value, incoming, load(to_weight, j, count)))
                 store(to_bias, j, count, load(to_bias, j, count) + incoming)
                 incoming *= load(weight, j, count)

@@ -14,6 +14,7 @@ from trainkit.kernels.launch import tasks_for
 from trainkit.kernels.layout import CHANNELS_LAST, in_order, weight_order
 from trainkit.kernels.memory import NDArray, empty
 from trainkit.kernels.reduce import column_sums
+from trainkit.kernels.simd.bulk import is_huge
 from trainkit.kernels.simd.inlining import in_python
 from trainkit.kernels.simd.tile import PANEL_WIDTH, STRIP_HEIGHT
 from trainkit.kernels.simd.vector import LANES
@@ -120,7 +121,7 @@ class Winograd:
         pixels = inputs * self._groups, outputs * self._groups
         kernels.convolve(
             *(len(blocks), blocks, len(blocks), x, weight, weight_row, moved, out, *epilogue),
-            *(self._table, inputs, *pixels, out.size, tile_offsets, self._counting),
+            *(self._table, inputs, *pixels, in_python(is_huge)(out.size, outputs), tile_offsets, self._counting),
         )
 
     @functools.cached_property

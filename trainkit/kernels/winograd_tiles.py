@@ -167,7 +167,7 @@ def convolve(
     inputs: int,
     x_pixel: int,
     y_pixel: int,
-    y_size: int,
+    huge: bool,
     tile_offsets: Array,
     counting: Array,
 ) -> None:
@@ -215,7 +215,7 @@ def convolve(
                         row = ((image * down.outputs + top + i) * across.outputs + side) * y_pixel + first + c
                         for j in range(min(across.step, across.outputs - side)):
                             total = load(staged, i * _STAGED_ROW + j * PANEL_WIDTH + c, LANES)
-                            finish(epilogue, terms, total, y, row + j * y_pixel, columns - c, y_size)
+                            finish(epilogue, terms, total, y, row + j * y_pixel, columns - c, huge)
 
 
 @kernel

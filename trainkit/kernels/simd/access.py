@@ -12,7 +12,6 @@ from trainkit.kernels.simd.pointer import FLOAT, I8, I16, I32, I64, Value
 from trainkit.kernels.simd.vector import LANES, WORDS, as_vector, broadcast, call_llvm
 
 AHEAD = 2048  # how many values ahead a pass over memory should `prefetch`
-_MOST_CACHED_VALUES = 1 << 21
 
 # AVX2 masks only 32-bit values, and AMD's masked stores are slow. Without the instruction, LLVM goes lane by lane.
 _MASKS_ARE_FREE = INSTRUCTION_SET == "avx512"
@@ -118,29 +117,6 @@ def store(typing: Any, pointer: Any, index: Any, count: Any, vector: Any) -> Any
     return types.void(pointer, types.int64, types.int64, types.vector), emit
 
 
-@intrinsic
-def store_in_bulk(typing: Any, pointer: Any, index: Any, count: Any, vector: Any, size: Any) -> Any:
-    """This is `store`, for a kernel that writes `size` values and reads none of them back.
-
-    If they are too many to stay in the cache, whole lines go straight to memory. That spares reading each line first.
-    """
-
-    def emit(context: Any, b: Any, signature: Any, args: list[Value]) -> None:
-        if pointer.element != "float32":
-            emit_store(b, pointer, *args[:4])
-            return
-        address = vector_address(b, args[0], args[1])
-        starts_a_line = b.icmp_signed("==", b.and_(b.ptrtoint(address, I64), I64(4 * LANES - 1)), I64(0))
-        is_a_line = b.and_(starts_a_line, b.icmp_signed(">=", args[2], I64(LANES)))
-        with b.if_else(b.and_(b.icmp_signed(">", args[4], I64(_MOST_CACHED_VALUES)), is_a_line)) as (direct, cached):
-            with direct:
-                b.store(args[3], address, align=4 * LANES).set_metadata("nontemporal", b.module.add_metadata([I32(1)]))
-            with cached:
-                emit_store(b, pointer, *args[:4])
-
-    return types.void(pointer, types.int64, types.int64, types.vector, types.int64), emit
-
-
 def emit_prefetch(b: Any, address: Value) -> None:
     for_reading, into_second_level, of_data = I32(0), I32(2), I32(1)
     address = b.bitcast(address, FLOAT.as_pointer())
@@ -159,9 +135,12 @@ def prefetch(typing: Any, pointer: Any, index: Any) -> Any:
 
 @intrinsic
 def load_each(typing: Any, operands: Any, index: Any, count: Any) -> Any:
-    """A vector for each item of a tuple: loaded if it is a pointer, repeated if it is a number."""
+    """A vector for each item of a tuple: loaded, and fetched ahead, if it is a pointer; repeated if it is a number."""
 
     def emit(context: Any, builder: Any, signature: Any, args: list[Value]) -> Value:
+        for kind, value in zip(operands, cgutils.unpack_tuple(builder, args[0]), strict=True):
+            if isinstance(kind, types.Pointer):
+                emit_prefetch(builder, builder.gep(value, [builder.add(args[1], I64(AHEAD))]))
         vectors = [
             emit_load(builder, kind, value, args[1], args[2])
             if isinstance(kind, types.Pointer)
