@@ -15,7 +15,7 @@ from typing import Any
 
 Job = Callable[[], Any]
 MPIEXEC = shutil.which("mpiexec", path=Path(sys.executable).parent) or "mpiexec"
-_SETTLING_SECONDS = 0.05  # for the idle threads of the contender before to stop spinning
+_SETTLING_SECONDS = 0.15  # for the idle threads of the contender before to stop spinning
 
 
 def _serve(pipe: Any) -> None:

@@ -69,6 +69,29 @@ def _resnet18(lib: Any) -> Any:
     return nn.Sequential(*stem, *blocks, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 1000))
 
 
+def _mobilenet(lib: Any) -> Any:
+    """A short MobileNetV2, whose blocks widen, filter each channel by itself, and narrow again."""
+    nn = lib.nn
+
+    def normalized(inputs: int, outputs: int, size: int = 1, stride: int = 1, groups: int = 1) -> list[Any]:
+        return [nn.Conv2d(inputs, outputs, size, stride, size // 2, 1, groups, False), nn.BatchNorm2d(outputs)]
+
+    class Block(nn.Module):
+        def __init__(self, inputs: int, outputs: int) -> None:
+            super().__init__()
+            wide, self.keeps_shape = 6 * inputs, inputs == outputs
+            filtering = normalized(wide, wide, 3, 1 if self.keeps_shape or outputs == 96 else 2, wide)
+            widening, narrowing = normalized(inputs, wide), normalized(wide, outputs)
+            self.branch = nn.Sequential(*widening, nn.ReLU6(True), *filtering, nn.ReLU6(True), *narrowing)
+
+        def forward(self, x: Any) -> Any:
+            return x + self.branch(x) if self.keeps_shape else self.branch(x)
+
+    blocks = itertools.starmap(Block, itertools.pairwise((16, 24, 24, 32, 32, 64, 64, 96, 160)))
+    head = nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(160, 10)
+    return nn.Sequential(*normalized(3, 16, 3, 2), nn.ReLU6(True), *blocks, *head)
+
+
 _ALEXNET = (
     (3, 64, 11, 4, 2),
     None,
@@ -96,6 +119,7 @@ MODELS = {
         (64, 3, 224, 224), _convolutions(*_ALEXNET, None, pool=(3, 2)) + _dense(9216, 4096, 4096, 1000, dropout=True)
     ),
     "resnet18": Workload((32, 3, 224, 224), _resnet18),
+    "mobilenet": Workload((16, 3, 160, 160), _mobilenet),
 }
 
 

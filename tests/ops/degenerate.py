@@ -172,8 +172,9 @@ def layer_calls():
             and layer not in (nn.Module, nn.RNNBase, *NOT_LAYERS)
         ):
             inputs = next(text for names, text in LAYER_INPUTS.items() if re.search(names, name))
+            fitting = ".fit(T.arange(72.0).reshape(4, 2, 3, 3))" if layer is nn.PatchWhitening else ""
             for mode in "train", "eval":
-                yield f"nn.{name}({', '.join(arguments_for(name, layer))}).{mode}()({inputs})"
+                yield f"nn.{name}({', '.join(arguments_for(name, layer))}){fitting}.{mode}()({inputs})"
 
 
 CALLS = [*op_calls(), *layer_calls()]
