@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 from PIL import Image, ImageOps
 
 import trainkit as tk
@@ -35,12 +36,18 @@ def save(path, image=COLOUR, **options):
     return path
 
 
-def photos(root, classes="ab", count=6):
+def photos(root, classes="ab", count=6, larger_by=0):
     numbers = np.random.default_rng(1)
     for name in classes:
         for i in range(count):
-            save(root / name / f"{i}.jpg", numbers.integers(0, 256, (20 + i, 30 - i, 3), np.uint8))
+            shape = larger_by + 20 + i, larger_by + 30 - i, 3
+            save(root / name / f"{i}.jpg", numbers.integers(0, 256, shape, np.uint8))
     return root
+
+
+def large_photos(root):
+    """These are too large to be cached as the folder is checked."""
+    return photos(root, larger_by=110)
 
 
 def read(path, mode):
@@ -212,7 +219,7 @@ def test_threads_and_the_cache_change_no_bit(tmp_path, transforms):
 
 
 def test_workers_decode_each_cached_image_once_and_then_end(tmp_path, monkeypatch):
-    loader, threads = Loader(ImageFolder(photos(tmp_path)), [Resize((8, 8))], 0), []
+    loader, threads = Loader(ImageFolder(large_photos(tmp_path)), [Resize((8, 8))], 0), []
     decode, batches = images.decode, pieces(np.arange(12), 4)
     monkeypatch.setattr(images, "decode", lambda *given: threads.append(threading.current_thread()) or decode(*given))
     for epoch in range(2):
@@ -223,7 +230,7 @@ def test_workers_decode_each_cached_image_once_and_then_end(tmp_path, monkeypatc
 
 
 def test_a_file_that_vanishes_during_the_run_is_named(tmp_path):
-    loader = Loader(ImageFolder(photos(tmp_path)), [Resize((8, 8))], 0)
+    loader = Loader(ImageFolder(large_photos(tmp_path)), [Resize((8, 8))], 0)
     (tmp_path / "a/1.jpg").unlink()
     with pytest.raises(tk.InputError, match=r"cannot read .*1\.jpg"), loader.reading_ahead([np.arange(4)]):
         loader.load(np.arange(4))
@@ -273,4 +280,6 @@ def test_the_imagenet_recipe_trains_on_a_small_folder(trainkit, tmp_path):
     header, row = (line.split(",") for line in Path("run/metrics.csv").read_text().splitlines())
     scores = dict(zip(header, map(float, row), strict=True))
     assert np.isfinite(scores["val_loss"]) and scores["lr"] == 0.01 and "val_top5_accuracy" in scores
+    data = yaml.safe_load(Path("run/recipe.yaml").read_text())["data"]
+    assert (data["views"], data["augment"][-1]["type"]) == ("ten_crop", "ColorNoise")
     shutil.rmtree("run")  # about a gigabyte

@@ -41,9 +41,11 @@ class Facts(NamedTuple):
 
     size: tuple[int, int]  # height and width, upright
     is_stored_grey: bool
-    looks_grey: bool
+    looks_grey: bool | None  # a colour JPEG is judged by its draft, so this is None if it was decoded in full
     digest: int
     levels: tuple[int, int] | None  # if it is stored with 16 bits: its darkest and brightest value, as bytes
+    pixels: NDArray | None  # as (C, H, W), if they were to be kept
+    stamp: int | None  # from before the file was read
 
 
 def _heic_plugin() -> ModuleType:
@@ -92,29 +94,49 @@ def reason_of(error: Exception) -> str:
     return getattr(error, "strerror", None) or str(error) or type(error).__name__
 
 
-def examine(path: Path) -> Facts | str | None:
-    """Decode a whole file. Return its facts, or what is wrong with it, or None if it is no image by name or content."""
+def stamp_of(file: str | Path) -> int | None:
+    """Return a number that changes when the file is written or replaced, or None if it cannot be found."""
+    try:
+        facts = os.stat(file)
+    except OSError:
+        return None
+    return hash((facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns))
+
+
+def examine(path: Path, bytes_to_keep: int = 0) -> Facts | str | None:
+    """Decode a whole file. Return its facts, or what is wrong with it, or None if it is no image by name or content.
+
+    The facts hold the pixels if those take at most `bytes_to_keep`, so that they need not be decoded again.
+    """
     is_named_image = path.suffix.lower() in image_suffixes()
     try:
         if not os.path.isfile(path):
             return "it is a broken link, or not a file" if is_named_image else None
+        stamp = stamp_of(path)
         with path.open("rb") as file, opened_image(file) as image:
             full_size, is_jpeg = image.size, image.format in ("JPEG", "MPO")
-            if is_jpeg:
+            is_kept = image.width * image.height * (1 if image.mode == "L" else 3) <= bytes_to_keep
+            if is_jpeg and not is_kept:
                 image.draft(None, (1, 1))  # reads all the data, in a fraction of the time
             is_turned = is_jpeg and _orientation(image) in _QUARTER_TURNS
             has_16_bits = _has_16_bits(image)
             plain = _plain(image)
             levels = (int((values := planes(plain)).min()), int(values.max())) if has_16_bits else None
             width, height = (full_size[::-1] if is_turned else full_size) if is_jpeg else plain.size
-            looks_grey = plain.mode == "L" or bool(((pixels := planes(plain)) == pixels[0]).all())
-            is_stored_grey = plain.mode == "L" or (image.mode in ("P", "PA") and looks_grey)
+            kept = planes(plain).copy() if is_kept else None  # the copy is one object, and so takes less memory
+            looks_grey = plain.mode == "L" or (None if is_jpeg and is_kept else _are_channels_equal(planes(plain)))
+            is_stored_grey = plain.mode == "L" or (image.mode in ("P", "PA") and bool(looks_grey))
             if image.format == "PNG":
                 opened_image(file).verify()  # decoding ignores the checksums
             file.seek(0)
-            return Facts((height, width), is_stored_grey, looks_grey, xxhash.xxh3_64_intdigest(file.read()), levels)
+            digest = xxhash.xxh3_64_intdigest(file.read())
+            return Facts((height, width), is_stored_grey, looks_grey, digest, levels, kept, stamp)
     except Exception as error:  # each of Pillow's decoders has errors of its own
         return None if isinstance(error, UnidentifiedImageError) and not is_named_image else reason_of(error)
+
+
+def _are_channels_equal(pixels: NDArray) -> bool:
+    return bool((pixels == pixels[0]).all())
 
 
 def _has_16_bits(image: Image.Image) -> bool:

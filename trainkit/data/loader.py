@@ -6,6 +6,7 @@ resume, nor the number of ranks can change them. What a collate_fn makes of them
 
 import contextlib
 import functools
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -22,8 +23,9 @@ from trainkit.data.read_ahead import Job, ReadAhead, WorkersPass
 from trainkit.data.sources.base import Column, Position, Source
 from trainkit.data.sources.collated import CollatedColumns
 from trainkit.data.sources.samples import Samples, steady_fingerprint
-from trainkit.data.transforms.applying import Rows, Transforms, transform_images
+from trainkit.data.transforms.applying import Rows, Transforms, transform_images, transform_whole_batch
 from trainkit.data.transforms.base import scaled
+from trainkit.data.transforms.fusing import takes_whole_batches
 from trainkit.data.transforms.views import Views
 from trainkit.errors import InputError
 from trainkit.kernels import elementwise
@@ -124,8 +126,9 @@ class Loader:
         with contextlib.ExitStack() as threads:
             if self._reader is not None:
                 self._reader.check_sizes()
-                count = min(get_num_threads(), _MOST_THREADS)
-                self._ahead = threads.enter_context(contextlib.closing(ReadAhead(plan, count, count + 1)))
+                if self._reader.gains_from_threads():
+                    count = min(get_num_threads(), _MOST_THREADS)
+                    self._ahead = threads.enter_context(contextlib.closing(ReadAhead(plan, count, count + 1)))
             elif self._batching.workers is not None:
                 self._workers = threads.enter_context(contextlib.closing(WorkersPass(self._batching.workers, plan)))
             try:
@@ -136,8 +139,7 @@ class Loader:
     def _job(self, indices: NDArray, epoch: int) -> Job:
         if self._reader is None:
             return functools.partial(self._from_source, indices, epoch)
-        steps = enumerate(self._reader.steps)
-        draws = [step._draws_for(indices, (self.seed, epoch, "transform", place)) for place, step in steps]
+        draws = self._draws(self._reader.steps, 0, indices, epoch)
         return functools.partial(self._reader.read, indices % len(self), draws)
 
     def _from_source(self, indices: NDArray, epoch: int) -> list[Column]:
@@ -162,12 +164,25 @@ class Loader:
         images, masks = images_and_masks(parts)
         if len(parts[images[0]]) != len(indices):  # a collate_fn has dropped samples, or made more
             indices = np.resize(indices, len(parts[images[0]]))
-        for place, transform in enumerate(self.transforms[done:], done):
-            position = self.seed, epoch, "transform", place
+        while done < len(self.transforms):
+            are_stacked = all(getattr(parts[path], "ndim", 0) == 4 for path in images)
+            fused = list(itertools.takewhile(takes_whole_batches, self.transforms[done:])) if are_stacked else []
+            draws, end = self._draws(fused, done, indices, epoch), done + max(len(fused), 1)
             for path in images:  # all get the same draws, so any one of them can tell how masks move
-                parts[path], move = transform_images(transform, parts[path], indices, position)
+                rows = parts[path]
+                if fused and isinstance(rows, np.ndarray):
+                    parts[path], move = transform_whole_batch(fused, rows, draws, end == len(self.transforms))
+                else:
+                    position = self.seed, epoch, "transform", done
+                    parts[path], move = transform_images(self.transforms[done], rows, indices, position)
             for path in masks:
                 parts[path] = move(parts[path], self.masks_keep_their_size)
+            done = end
+
+    def _draws(self, steps: Sequence[Any], first: int, indices: NDArray, epoch: int) -> list[NDArray]:
+        """Return the random numbers for some built-in transforms, which stand from place `first` on among all."""
+        places = enumerate(steps, first)
+        return [step._draws_for(indices, (self.seed, epoch, "transform", place)) for place, step in places]
 
     def _batch_of_collated(self, columns: CollatedColumns, parts: Parts, indices: NDArray) -> Batch:
         tensors = {}

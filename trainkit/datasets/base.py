@@ -13,6 +13,7 @@ from trainkit.data.sources import Arrays, Column, Position, Source
 from trainkit.data.transforms.base import Transform
 from trainkit.data.transforms.composition import Compose, Step
 from trainkit.data.transforms.conversion import ToTensor
+from trainkit.data.transforms.fusing import apply_fused
 from trainkit.errors import InputError
 from trainkit.support.files import write_bytes
 from trainkit.utils.data import Dataset
@@ -52,9 +53,8 @@ class _TransformedArrays(Arrays):
     def fetch(self, indices: NDArray, position: Position) -> list[Column]:
         """Return the transformed images (N, C, H, W) and the labels (N,) of these samples."""
         pixels, labels = (column[indices] for column in self.arrays)
-        for place, step in enumerate(self.steps):
-            pixels = step._apply(pixels, step._draws_for(indices, (*position, "sample", place)))
-        return [pixels, labels]
+        draws = [step._draws_for(indices, (*position, "sample", place)) for place, step in enumerate(self.steps)]
+        return [apply_fused(self.steps, pixels, draws, as_floats=False), labels]
 
     def fingerprint(self) -> str:
         """Return a hash of the arrays and the transforms, so that a resume notices a change in either."""

@@ -27,6 +27,9 @@ class Reader(Protocol):
     def check_sizes(self) -> None:
         """Refuse samples that would come out in different sizes."""
 
+    def gains_from_threads(self) -> bool:
+        """Say whether there is slow work to do. If not, threads would only keep the step waiting for Python's lock."""
+
     def read(self, indices: NDArray, draws: list[NDArray]) -> list[Column]:
         """Return these samples' columns. `draws` holds the random numbers for each of the steps."""
 

@@ -2,7 +2,7 @@
 
 from trainkit.data.transforms.base import Transform as Transform
 from trainkit.data.transforms.base import scaled as scaled
-from trainkit.data.transforms.colour import ColorJitter, Grayscale, Normalize
+from trainkit.data.transforms.colour import ColorJitter, ColorNoise, Grayscale, Normalize
 from trainkit.data.transforms.composition import Compose, Lambda, RandomApply, RandomChoice, RandomOrder
 from trainkit.data.transforms.conversion import ConvertImageDtype, PILToTensor, ToPILImage, ToTensor
 from trainkit.data.transforms.erasing import RandomErasing
@@ -33,6 +33,7 @@ __all__ = [
     "AlternatingFlip",
     "CenterCrop",
     "ColorJitter",
+    "ColorNoise",
     "Compose",
     "ConvertImageDtype",
     "GaussianBlur",

@@ -12,12 +12,15 @@ from trainkit.core.random import Generator, drawing_from
 from trainkit.core.tensor import wrap
 from trainkit.data.transforms.base import Move, Transform, recording_moves, scaled
 from trainkit.data.transforms.colour import Normalize
+from trainkit.data.transforms.fusing import apply_fused
 from trainkit.data.transforms.geometry import CenterCrop
 from trainkit.errors import InputError, brief
 
 Transforms = Sequence[Callable[..., Any]]
 Rows = NDArray | list[NDArray]
 """An array for each of some samples. They stay a list while their shapes may still differ."""
+MaskMover = Callable[[Rows, bool], Rows]
+"""It moves masks as their images were moved. If its second argument is true, it makes the random moves alone."""
 
 
 def with_augmentation(transforms: Transforms, augment: Transforms) -> list[Any]:
@@ -28,9 +31,22 @@ def with_augmentation(transforms: Transforms, augment: Transforms) -> list[Any]:
     return [*transforms[:place], *augment, *transforms[place:]]
 
 
+def transform_whole_batch(
+    steps: Sequence[Any], images: NDArray, draws: Sequence[NDArray], as_floats: bool
+) -> tuple[NDArray, MaskMover]:
+    """Do as `transform_images` for several transforms that all take whole batches, in as few passes as can be."""
+
+    def move(masks: Rows, only_random_moves: bool) -> Rows:
+        for one in zip(steps, draws, strict=True):
+            masks = _move_masks(one, masks, only_random_moves)
+        return masks
+
+    return apply_fused(steps, images, draws, as_floats), move
+
+
 def transform_images(
     transform: Any, images: Rows, indices: NDArray, position: tuple[Any, ...]
-) -> tuple[Rows, Callable[[Rows, bool], Rows]]:
+) -> tuple[Rows, MaskMover]:
     """Transform a batch of images. Return them, and a function that moves their masks in the same way."""
     if isinstance(transform, Transform) and type(transform).__call__ is Transform.__call__:
         draws = transform._draws_for(indices, position)

@@ -59,8 +59,8 @@ def size_of(image: Any) -> Size:
     return (image.height, image.width) if isinstance(image, Image.Image) else (image.shape[-2], image.shape[-1])
 
 
-def between(span: Any, draw: float) -> float:
-    """Return the number that a uniform draw picks from (least, most), or from -span to span."""
+def between(span: Any, draw: Any) -> Any:
+    """Return the number that each uniform draw picks from (least, most), or from -span to span."""
     least, most = span if isinstance(span, tuple) else (-span, span)
     return least + (most - least) * draw
 

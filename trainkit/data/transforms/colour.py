@@ -5,7 +5,8 @@ from typing import Annotated, Any
 import numpy as np
 from PIL import Image
 
-from trainkit.core.dtypes import FLOATS, NDArray, float32, uint8
+from trainkit.core.dtypes import FLOATS, NDArray, Shape, float32, uint8
+from trainkit.core.random import Generator
 from trainkit.core.tensor import Tensor, wrap
 from trainkit.data.image_decoding import pixels_of
 from trainkit.data.transforms.base import Transform, scaled
@@ -16,6 +17,7 @@ from trainkit.support.arguments import (
     NUMBER,
     POSITIVE,
     Flag,
+    NonNegative,
     Rule,
     checked,
     either,
@@ -26,6 +28,9 @@ from trainkit.support.arguments import (
 from trainkit.support.registry import register
 
 _FIXED_POINT = 1 << 20
+# The principal components of ImageNet's colours, for pixels from 0 to 1. Each column is one direction.
+_IMAGENET_SPREADS = 0.2175, 0.0188, 0.0045
+_IMAGENET_DIRECTIONS = (-0.5675, 0.7192, 0.4009), (-0.5808, -0.0045, -0.814), (-0.5836, -0.6948, 0.4203)
 
 
 def _spread_or_range(spread: Rule, bound: Rule) -> Rule:
@@ -146,6 +151,43 @@ class ColorJitter(Transform):
 
 
 @register("transform")
+class ColorNoise(Transform):
+    """Adds one random colour to each image, along the principal components of ImageNet's colours, as AlexNet did.
+
+    That is the sum of the columns of `eigenvectors`, each times its eigenvalue and a normal number with spread `std`.
+    Pixels are scaled to 0-1 first, and the result is not clipped.
+    """
+
+    _draws = 1
+
+    @checked
+    def __init__(
+        self,
+        std: NonNegative = 0.1,
+        eigenvalues: Annotated[Any, several(NON_NEGATIVE, 3, single=False)] = _IMAGENET_SPREADS,
+        eigenvectors: Annotated[Any, several(several(NUMBER, 3, single=False), 3, single=False)] = _IMAGENET_DIRECTIONS,
+    ) -> None:
+        self.std, self.eigenvalues, self.eigenvectors = std, eigenvalues, eigenvectors
+
+    def _noise_for(self, shape: Shape, draws: NDArray) -> NDArray:
+        """Return a colour for each image of this shape."""
+        if len(shape) != 3 or shape[0] != 3:
+            raise ShapeError(f"ColorNoise takes colour images of shape (3, H, W), got {shape}")
+        generators = (Generator(int(draw * (1 << 53)), "colour noise") for draw in draws[:, 0].tolist())
+        amounts = np.array([own.normal(scale=self.std, size=3) for own in generators], np.float64) * self.eigenvalues
+        first, second, third = (amounts[:, None] * self.eigenvectors).transpose(2, 0, 1)
+        return (first + second + third).astype(float32)
+
+    def _apply(self, batch: NDArray, draws: NDArray) -> NDArray:
+        if batch.dtype not in (uint8, *FLOATS):
+            raise ShapeError(f"ColorNoise takes uint8 or float images, got {batch.dtype}")
+        return np.add(scaled(batch), self._noise_for(batch.shape[1:], draws)[:, :, None, None], dtype=float32)
+
+    def _apply_to_pillow(self, image: Image.Image, draws: NDArray) -> Tensor:
+        return wrap(self._apply(values_of(image)[None], draws)[0])
+
+
+@register("transform")
 class Grayscale(Transform):
     """Turns images grey, in one channel or in three equal ones."""
 
@@ -206,14 +248,18 @@ class Normalize(Transform):
         channels = max(len(self.mean), len(self.std))
         return len(shape) > 3 and (shape[-3] == channels or shape[0] != channels)
 
-    def _apply(self, batch: NDArray, draws: NDArray) -> NDArray:
-        channels = batch.shape[1] if batch.ndim > 1 else 1
+    def _statistics_for(self, shape: Shape) -> tuple[NDArray, NDArray]:
+        """Return the means and the stds, if they suit a sample of this shape."""
+        channels = shape[0] if shape else 1
         if {len(self.mean), len(self.std)} - {1, channels}:
             raise ShapeError(
                 f"Normalize has {len(self.mean)} means and {len(self.std)} stds for samples of shape "
-                f"{batch.shape[1:]}; give one of each, or one for each of the {channels} channels"
+                f"{shape}; give one of each, or one for each of the {channels} channels"
             )
-        mean, std = (np.array(item, float32).reshape(-1, *[1] * (batch.ndim - 2)) for item in (self.mean, self.std))
+        return np.array(self.mean, float32), np.array(self.std, float32)
+
+    def _apply(self, batch: NDArray, draws: NDArray) -> NDArray:
+        mean, std = (item.reshape(-1, *[1] * (batch.ndim - 2)) for item in self._statistics_for(batch.shape[1:]))
         centered = np.subtract(scaled(batch), mean, dtype=float32)
         return np.divide(centered, std, out=centered)
 

@@ -1,8 +1,9 @@
 """`RandomErasing` paints over a rectangle (Zhong, Zheng, Kang, Li and Yang, 2020). An image's mask stays whole."""
 
 import functools
-import math
 from typing import Annotated, Any
+
+import numpy as np
 
 from trainkit.core import portable_math
 from trainkit.core.dtypes import FLOATS, NDArray
@@ -12,7 +13,26 @@ from trainkit.support.arguments import POSITIVE, PROBABILITY, Flag, Probability,
 from trainkit.support.registry import register
 
 _ATTEMPTS = 10
+_NEAR_A_TIE = 1e-6  # in pixels; far more than any exp's error makes of a side
 _log = functools.cache(portable_math.log)
+
+
+def _rounded_sides(areas: NDArray, log_ratios: NDArray) -> NDArray:
+    """Return the heights and widths of rectangles, on a new last axis.
+
+    NumPy's exp differs between CPUs in its last bit, and the portable one is slow. So that decides near ties alone.
+    """
+
+    def sides(ratios: NDArray) -> NDArray:
+        return np.sqrt(np.stack([areas * ratios, areas / ratios], -1))
+
+    ratios = np.exp(log_ratios)
+    found = sides(ratios)
+    if (are_close := np.abs(found - np.floor(found) - 0.5) < _NEAR_A_TIE).any():
+        doubtful = are_close.any(-1)
+        ratios[doubtful] = list(map(portable_math.exp, log_ratios[doubtful]))
+        found = sides(ratios)
+    return np.rint(found)
 
 
 @register("transform")
@@ -37,22 +57,22 @@ class RandomErasing(Transform):
 
     def _apply(self, batch: NDArray, draws: NDArray) -> NDArray:
         self._check_images(batch)
-        result = batch.copy()
-        for image, own in zip(result, draws.tolist(), strict=True):
-            if own[0] < self.p and (window := self._window((batch.shape[-2], batch.shape[-1]), own)):
-                patch = image[..., window[0], window[1]]
-                patch[...] = self._noise(patch, own[1]) if self.value == "random" else per_channel(self.value, image)
+        result, chosen = batch.copy(), np.flatnonzero(draws[:, 0] < self.p)
+        value = None if self.value == "random" or not len(chosen) else per_channel(self.value, batch[0])
+        windows = self._windows((batch.shape[-2], batch.shape[-1]), draws[chosen].astype(np.float64))
+        for place, (top, left, down, across) in zip(chosen.tolist(), windows.tolist(), strict=True):
+            if down and across:
+                patch = result[place, ..., top : top + down, left : left + across]
+                patch[...] = self._noise(patch, float(draws[place, 1])) if value is None else value
         return result
 
-    def _window(self, size: Size, draws: list[float]) -> tuple[slice, slice] | None:
-        for for_area, for_ratio in zip(draws[4::2], draws[5::2], strict=True):
-            area = size[0] * size[1] * between(self.scale, for_area)
-            ratio = portable_math.exp(between(tuple(map(_log, self.ratio)), for_ratio))
-            down, across = round(math.sqrt(area * ratio)), round(math.sqrt(area / ratio))
-            if down < size[0] and across < size[1]:
-                top, left = int(draws[2] * (size[0] - down + 1)), int(draws[3] * (size[1] - across + 1))
-                return slice(top, top + down), slice(left, left + across)
-        return None
+    def _windows(self, size: Size, draws: NDArray) -> NDArray:
+        """Return a row (top, left, height, width) for each image: its first attempt that fits, or else an empty one."""
+        areas = size[0] * size[1] * between(self.scale, draws[:, 4::2])
+        attempts = _rounded_sides(areas, between(tuple(map(_log, self.ratio)), draws[:, 5::2]))
+        fit = (attempts[..., 0] < size[0]) & (attempts[..., 1] < size[1])
+        sides = np.where(fit.any(1)[:, None], attempts[np.arange(len(draws)), fit.argmax(1)], 0)
+        return np.hstack([draws[:, 2:4] * (size - sides + 1), sides]).astype(np.int64)
 
     def _noise(self, patch: NDArray, draw: float) -> NDArray:
         generator = Generator(int(draw * (1 << 53)), "erasing")

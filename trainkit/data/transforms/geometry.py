@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import numpy as np
 from PIL import Image
 
-from trainkit.core.dtypes import FLOATS, NDArray
+from trainkit.core.dtypes import FLOATS, NDArray, Shape
 from trainkit.core.random import rng
 from trainkit.data.transforms.base import Size, Transform, size_of
 from trainkit.data.transforms.warping import Interpolation, RandomAffine
@@ -74,7 +74,7 @@ class RandomVerticalFlip(_Flip):
     _axis = -2
 
 
-def _four_sides(padding: tuple[int, ...] | None) -> tuple[int, ...]:
+def four_sides(padding: tuple[int, ...] | None) -> tuple[int, ...]:
     """Return the margins as (left, top, right, bottom)."""
     padding = padding or (0, 0)
     return padding if len(padding) == 4 else (*padding, *padding)
@@ -115,7 +115,7 @@ class RandomCrop(Transform):
         self.fill, self.padding_mode = fill, padding_mode
 
     def _size_after(self, size: Size) -> Size:
-        left, top, right, bottom = _four_sides(self.padding)
+        left, top, right, bottom = four_sides(self.padding)
         if not self.pad_if_needed and (size[0] + top + bottom < self.size[0] or size[1] + left + right < self.size[1]):
             raise self._too_small(size)
         return self.size
@@ -135,18 +135,24 @@ class RandomCrop(Transform):
 
     def _apply(self, batch: NDArray, draws: NDArray) -> NDArray:
         self._check_images(batch)
-        (height, width), shape = self.size, batch.shape[1:]
-        fill = _within_range(self.fill, batch)
-        batch = _padded(batch, _four_sides(self.padding), self.padding_mode, fill)
-        if self.pad_if_needed:
-            missing = max(width - batch.shape[-1], 0), max(height - batch.shape[-2], 0)
-            batch = _padded(batch, _four_sides(missing), self.padding_mode, fill)
-        room = np.array(batch.shape[-2:]) - self.size + 1
-        if room.min() < 1:
-            raise self._too_small(shape)
-        tops, lefts = (draws.astype(np.float64) * room).astype(np.int64).T
+        shape, fill = batch.shape[1:], _within_range(self.fill, batch)
+        batch = _padded(batch, four_sides(self.padding), self.padding_mode, fill)
+        batch = _padded(batch, self._missing_margins(batch.shape), self.padding_mode, fill)
+        tops, lefts = self._corners(batch.shape, draws, shape).T
         windows = np.lib.stride_tricks.sliding_window_view(batch, self.size, axis=(-2, -1))
         return windows[np.arange(len(batch)), ..., tops, lefts, :, :]
+
+    def _missing_margins(self, shape: Shape) -> tuple[int, ...]:
+        """Return the border that `pad_if_needed` gives an image of this shape."""
+        missing = max(self.size[1] - shape[-1], 0), max(self.size[0] - shape[-2], 0)
+        return four_sides(missing if self.pad_if_needed else None)
+
+    def _corners(self, padded: Shape, draws: NDArray, unpadded: Shape) -> NDArray:
+        """Return a row (top, left) for each image's window."""
+        room = padded[-2] - self.size[0] + 1, padded[-1] - self.size[1] + 1
+        if min(room) < 1:
+            raise self._too_small(unpadded)
+        return (draws.astype(np.float64) * room).astype(np.int64)
 
 
 @register("transform")
@@ -168,8 +174,11 @@ class CenterCrop(Transform):
         down, across = max(height - batch.shape[-2], 0), max(width - batch.shape[-1], 0)
         if down or across:
             batch = self._with_border(batch, (across // 2, down // 2, (across + 1) // 2, (down + 1) // 2))
-        top, left = round((batch.shape[-2] - height) / 2), round((batch.shape[-1] - width) / 2)
+        top, left = self._corner(batch.shape)
         return batch[..., top : top + height, left : left + width]
+
+    def _corner(self, shape: Shape) -> tuple[int, int]:
+        return round((shape[-2] - self.size[0]) / 2), round((shape[-1] - self.size[1]) / 2)
 
     def _with_border(self, batch: NDArray, margins: tuple[int, ...]) -> NDArray:
         fills = np.clip(self.fill, 0, 255) if batch.dtype == np.uint8 else np.asarray(self.fill)
@@ -198,12 +207,12 @@ class Pad(Transform):
         self.padding, self.fill, self.padding_mode = padding, fill, padding_mode
 
     def _size_after(self, size: Size) -> Size:
-        left, top, right, bottom = _four_sides(self.padding)
+        left, top, right, bottom = four_sides(self.padding)
         return size[0] + top + bottom, size[1] + left + right
 
     def _apply(self, batch: NDArray, draws: NDArray) -> NDArray:
         self._check_images(batch)
-        return _padded(batch, _four_sides(self.padding), self.padding_mode, self.fill)
+        return _padded(batch, four_sides(self.padding), self.padding_mode, self.fill)
 
 
 @register("transform")

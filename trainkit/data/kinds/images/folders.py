@@ -3,8 +3,7 @@
 import collections
 import functools
 import os
-import threading
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,7 +12,8 @@ import numpy as np
 from trainkit.core import fingerprints
 from trainkit.core.dtypes import NDArray, int64
 from trainkit.data.archives import on_disk
-from trainkit.data.image_decoding import Facts, decode, planes
+from trainkit.data.image_decoding import Facts, decode, examine, planes, stamp_of
+from trainkit.data.kinds.images.cache import Cached, ImageCache
 from trainkit.data.kinds.images.reading import ImageReader
 from trainkit.data.kinds.images.search import entries, files_under, plain_name, readable
 from trainkit.data.kinds.images.splits import check_classes, inside_repeats
@@ -32,27 +32,7 @@ CACHE_MB = 1024
 Location = str | os.PathLike[str]
 _Mode = Annotated[str | None, one_of("L", "RGB", None)]
 _DIM, _FEW_LEVELS = 64, 16  # of 256. Data of up to 14 bits stays below the first
-_BYTES_BESIDE_PIXELS = 400  # an entry's array object, key and place in the dict
 _NO_DRAWS = np.empty((1, 0))
-
-
-class ImageCache:
-    """Keeps resized images until it is full. Every epoch reads every image, so replacing one would gain nothing."""
-
-    def __init__(self, megabytes: float) -> None:
-        self.budget, self.used = int(megabytes * 2**20), 0
-        self._images: dict[Hashable, NDArray] = {}
-        self._lock = threading.Lock()
-
-    def get(self, key: Hashable) -> NDArray | None:
-        return self._images.get(key)
-
-    def offer(self, key: Hashable, image: NDArray) -> None:
-        size = image.nbytes + _BYTES_BESIDE_PIXELS
-        with self._lock:
-            if self.used + size <= self.budget and key not in self._images:
-                self._images[key] = image.copy()  # a crop would keep its whole image alive
-                self.used += size
 
 
 class ImageFiles(Source):
@@ -60,6 +40,8 @@ class ImageFiles(Source):
 
     `paths` has each sample's file, `mode` is "L" or "RGB", and `sizes` counts the images of each (height, width).
     """
+
+    _most_bytes_to_keep = 0  # of an image that has just been checked, so that it need not be decoded again
 
     @property
     def _remedy(self) -> str:
@@ -86,20 +68,23 @@ class ImageFiles(Source):
             raise InputError(f"these are not images that Pillow reads: {listing(others)}")
 
     def _take(self, candidates: list[Path], mode: str | None, skip_damaged: bool, cache_mb: float) -> None:
-        found = readable(candidates, self.name, skip_damaged, self._remedy)
+        self.cache, self._folder = ImageCache(cache_mb), Path.cwd()
+        bytes_to_keep = min(self.cache.room_for_each(len(candidates)), self._most_bytes_to_keep)
+        found = readable(candidates, self.name, skip_damaged, self._remedy, bytes_to_keep)
         if not found:
             raise InputError(f"{self.name} holds no images that can be read")
         self.paths = [path for path in candidates if path in found]
         facts = [found[path] for path in self.paths]
-        is_grey = all(item.looks_grey for item in facts) and any(item.is_stored_grey for item in facts)
-        self.mode = mode or ("L" if is_grey else "RGB")
+        self.mode = mode or ("L" if _are_grey(found) else "RGB")
+        how = self._way_of_reading([])
+        for path, item in found.items():
+            if item.pixels is not None and len(item.pixels) == len(self.mode):
+                self.cache.offer((how, path), Cached(item.pixels, os.path.join(self._folder, path), item.stamp))
         self.preprocessing = {"kind": "images", "mode": self.mode, "skip_damaged": skip_damaged}
         self.sizes = collections.Counter(item.size for item in facts)
         self.first_of_size = {found[path].size: path for path in reversed(self.paths)}
-        self.cache = ImageCache(cache_mb)
         self._digests = np.array([item.digest for item in facts], np.uint64)
         self._shapes = np.array([item.size for item in facts], int64)
-        self._folder = Path.cwd()
         _warn_of_lost_bits(facts, self.name)
 
     def __len__(self) -> int:
@@ -107,6 +92,10 @@ class ImageFiles(Source):
 
     def fetch(self, indices: NDArray, position: Position) -> list[Column]:
         return [[planes(decode(self._folder / self.paths[i], self.mode)) for i in indices], *self.labels(indices)]
+
+    def check(self) -> None:
+        """See to it that files which have changed since they were cached are read again."""
+        self.cache.drop_outdated()
 
     def read_in(self, mode: str) -> None:
         """Read the images in this mode from now on, which is the training set's."""
@@ -118,23 +107,41 @@ class ImageFiles(Source):
 
     def resized(self, indices: NDArray, steps: Sequence[Transform]) -> Iterable[NDArray]:
         """Yield each image after `steps`, which draw nothing. The arrays may be the cache's own: never change them."""
-        how = f"{self.mode} {steps} {self._folder}"
+        how = self._way_of_reading(steps)
         for index in indices.tolist():
             key = how, self.paths[index]
             if (image := self.cache.get(key)) is None:
-                image = self._read(self._folder / self.paths[index], steps)
-                self.cache.offer(key, image)
+                read = self._read(self.paths[index], steps)
+                self.cache.offer(key, read)
+                image = read.pixels
             yield image
 
-    def _read(self, path: Path, steps: Sequence[Transform]) -> NDArray:
-        decoded = decode(path, self.mode)
-        if steps and isinstance(steps[0], Resize):
-            image, steps = steps[0]._apply_to_decoded(decoded), steps[1:]
+    def are_cached(self, indices: NDArray, steps: Sequence[Transform]) -> bool:
+        """Say whether `resized` has nothing to read or compute for these samples."""
+        how = self._way_of_reading(steps)
+        return all(self.cache.get((how, self.paths[index])) is not None for index in indices.tolist())
+
+    def share_cache_of(self, other: "ImageFiles") -> None:
+        """Use the other data set's cache from now on, so that both have one budget."""
+        self.cache.offer_all_to(other.cache)
+        self.cache = other.cache
+
+    def _way_of_reading(self, steps: Sequence[Transform]) -> str:
+        return f"{self.mode} {list(steps)} {self._folder}"
+
+    def _read(self, path: Path, steps: Sequence[Transform]) -> Cached:
+        if whole := self.cache.take((self._way_of_reading([]), path)):  # the resized image gets its room
+            image, file, stamp = whole
         else:
-            image = planes(decoded)
+            file = os.path.join(self._folder, path)
+            stamp, decoded = stamp_of(file), decode(Path(file), self.mode)
+            if steps and isinstance(steps[0], Resize):
+                image, steps = steps[0]._apply_to_decoded(decoded), steps[1:]
+            else:
+                image = planes(decoded)
         for step in steps:
             image = step._apply(image[None], _NO_DRAWS)[0]
-        return image
+        return Cached(image, file, stamp)
 
     def sample_names(self) -> Iterator[str]:
         return (as_given(str(path)) for path in self.paths)
@@ -170,6 +177,7 @@ class ImageFolder(ImageFiles):
     """
 
     labels_are_names = True
+    _most_bytes_to_keep = 3 * 128 * 128  # larger images are likely to be shrunk
     classes: list[str]
     targets: NDArray
 
@@ -207,6 +215,17 @@ class ImageFolder(ImageFiles):
 
     def number_classes(self, classes: list[str]) -> None:
         self.targets, self.classes = renumbered(self.targets, self.classes, classes, self.name), list(classes)
+
+
+def _are_grey(found: dict[Path, Facts]) -> bool:
+    """Say whether every image looks grey, and one is stored so."""
+
+    def looks_grey(path: Path, facts: Facts | str | None) -> bool:
+        if isinstance(facts, Facts) and facts.looks_grey is None:
+            facts = examine(path)
+        return isinstance(facts, Facts) and bool(facts.looks_grey)
+
+    return any(item.is_stored_grey for item in found.values()) and all(map(looks_grey, found, found.values()))
 
 
 def _warn_of_lost_bits(facts: list[Facts], owner: str) -> None:

@@ -56,8 +56,8 @@ class ImageKind(DataKind):
     def open_validation(self, location: Location, settings: Settings, train: Source) -> Source:
         if not isinstance(train, ImageFolder):
             return self.open(location, settings)
-        folder = self.open(location, settings | {"image_mode": train.mode})
-        folder.cache = train.cache  # the run has one budget
+        folder = self.open(location, settings | {"image_mode": train.mode, "cache_mb": train.cache.free_megabytes})
+        folder.share_cache_of(train)
         return folder
 
     def open_to_predict(self, locations: Sequence[Location], preprocessing: Preprocessing) -> list[Source]:

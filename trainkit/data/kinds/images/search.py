@@ -45,9 +45,9 @@ def files_under(folder: Path, above: tuple[str, ...] = ()) -> Iterator[Path]:
             yield from files_under(path, (*above, real)) if os.path.isdir(path) else (path,)
 
 
-def readable(paths: list[Path], owner: str, skip_damaged: bool, remedy: str) -> dict[Path, Facts]:
+def readable(paths: list[Path], owner: str, skip_damaged: bool, remedy: str, bytes_to_keep: int) -> dict[Path, Facts]:
     """Return the facts of each image that can be read. Damaged ones are refused, or skipped with a notice."""
-    found = dict(zip(paths, _examined(paths), strict=True))
+    found = dict(zip(paths, _examined(paths, bytes_to_keep), strict=True))
     if damaged := ["\n  " + one_line(f"{path}: {facts}") for path, facts in found.items() if isinstance(facts, str)]:
         count = f"{len(damaged):,} images" if len(damaged) > 1 else "1 image"
         if not skip_damaged:
@@ -58,7 +58,7 @@ def readable(paths: list[Path], owner: str, skip_damaged: bool, remedy: str) -> 
     return {path: facts for path, facts in found.items() if isinstance(facts, Facts)}
 
 
-def _examined(paths: list[Path]) -> list[Facts | str | None]:
+def _examined(paths: list[Path], bytes_to_keep: int) -> list[Facts | str | None]:
     image_suffixes()  # loads Pillow's plugins before the threads start
     jobs = [paths[first : first + _FILES_PER_JOB] for first in range(0, len(paths), _FILES_PER_JOB)]
     results: list[Facts | str | None] = []
@@ -67,7 +67,7 @@ def _examined(paths: list[Path]) -> list[Facts | str | None]:
     with warnings.catch_warnings(), bar:
         warnings.filterwarnings("ignore", module="PIL")
         try:
-            for part in pool.map(lambda job: list(map(examine, job)), jobs):
+            for part in pool.map(lambda job: [examine(path, bytes_to_keep) for path in job], jobs):
                 results += part
                 bar.update(len(part))
         finally:

@@ -82,7 +82,7 @@ class ListedImageKind(DataKind):
     def open_validation(self, location: Location, settings: Settings, train: Source) -> Source:
         source = super().open_validation(location, settings, train)
         if isinstance(source, ListedImages) and isinstance(train, ListedImages):
-            source.cache = train.cache  # the run has one budget
+            source.share_cache_of(train)
         return source
 
     def open_to_predict(self, locations: Sequence[Location], preprocessing: Preprocessing) -> list[Source]:

@@ -11,6 +11,8 @@ import numpy as np
 
 from trainkit.core import fingerprints
 from trainkit.core.dtypes import NDArray
+from trainkit.data.image_decoding import stamp_of
+from trainkit.data.kinds.images.cache import Cached
 from trainkit.data.kinds.images.folders import CACHE_MB, ImageFiles
 from trainkit.data.kinds.images.reading import ImageReader
 from trainkit.data.kinds.masks.decoding import MaskFacts, examine_mask, name_of, read_mask
@@ -91,6 +93,7 @@ class MaskFolder(ImageFiles):
         path = self._folder / self._mask_of[self.paths[index]]
         key = "mask", str(steps), path
         if (labels := self.cache.get(key)) is None:
+            stamp = stamp_of(path)
             known, (pixels, _, _) = self._labels[index], read_mask(path, self.legend.threshold)
             values = np.array(sorted(known))
             places = np.searchsorted(values, pixels).clip(max=len(values) - 1)
@@ -99,7 +102,7 @@ class MaskFolder(ImageFiles):
             labels = np.array([known[value] for value in values.tolist()], np.int16)[places]
             for step in steps:
                 labels = step._apply_to_masks(labels[None], np.empty((1, 0)))[0]
-            self.cache.offer(key, labels)
+            self.cache.offer(key, Cached(labels, str(path), stamp))
         return labels
 
     def fetch(self, indices: NDArray, position: Position) -> list[Column]:
@@ -122,6 +125,9 @@ class _PairReader(ImageReader):
 
     _images: MaskFolder
 
+    def gains_from_threads(self) -> bool:
+        return True  # the masks may not all be in the cache, though their images are
+
     def read(self, indices: NDArray, draws: list[NDArray]) -> list[Column]:
         masks = []
         for row, index in enumerate((indices if self._rows is None else self._rows[indices]).tolist()):
@@ -129,7 +135,7 @@ class _PairReader(ImageReader):
             for step, drawn in zip(self.steps[self._cached :], draws[self._cached :], strict=True):
                 mask = step._apply_to_masks(mask[None], drawn[row : row + 1])[0] if step._moves_pixels else mask
             masks.append(mask)
-        return [*super().read(indices, draws), np.stack(masks) if self._does_all else masks]
+        return [*super().read(indices, draws), np.stack(masks) if self._stacks else masks]
 
 
 def _unknown_values(masks: dict[Path, MaskFacts], legend: Legend) -> list[str]:

@@ -74,7 +74,7 @@ class MaskKind(DataKind):
     def open_validation(self, location: Location, settings: Settings, train: Source) -> Source:
         folder = super().open_validation(location, settings, train)
         if isinstance(folder, MaskFolder) and isinstance(train, MaskFolder):
-            folder.cache = train.cache  # the run has one budget
+            folder.share_cache_of(train)
         return folder
 
     def open_to_predict(self, locations: Sequence[Location], preprocessing: Preprocessing) -> list[Source]:
