@@ -3,6 +3,7 @@
 import copy
 import os
 import re
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,8 +20,10 @@ from trainkit.evaluation.checks import check_batch_memory, check_data, check_sco
 from trainkit.evaluation.heads import is_built_in
 from trainkit.evaluation.objective import HELD_OUT_LOSS, Objective, holds_rows_out
 from trainkit.history.changes import Setup, flattened
+from trainkit.kernels.memory import shapes_only
 from trainkit.recipe.components import Component, Components
 from trainkit.recipe.final_test import score_once
+from trainkit.recipe.proofreading import has_typing_mistake
 from trainkit.recipe.sections.data import RecipeData, build_all, read_data
 from trainkit.recipe.sections.model import ModelBuilder, read_model
 from trainkit.recipe.sections.optimizer import build_optimizer, build_schedules, read_optimizers, state_copies
@@ -79,6 +82,16 @@ def assemble(
     first_callbacks: Sequence[Any] = (),
 ) -> Experiment:
     """Build all that a recipe describes, for a run in the folder `out`. Its mistakes are raised together."""
+    if stored is None and has_typing_mistake(document):
+        # This raises. The other mistakes show in shapes alone, so nobody waits for kernels that will never train.
+        with shapes_only(limit=sys.maxsize):
+            _assemble(document, out, stored, resume, first_callbacks)
+    return _assemble(document, out, stored, resume, first_callbacks)
+
+
+def _assemble(
+    document: Document, out: Path | None, stored: StoredCode | None, resume: bool, first_callbacks: Sequence[Any]
+) -> Experiment:
     recipe = read_section(recipe_section(), document.data, (), document)
     components = Components(document, stored.definitions if stored else None)
     start = StartingWeights(document, out if resume else None)

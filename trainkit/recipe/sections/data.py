@@ -102,6 +102,16 @@ def read_data(
     return data
 
 
+def proofread_data(settings: Data, components: Components) -> None:
+    """Report wrong transforms and missing files, without opening the data."""
+    for name in "transforms", "augment":
+        _read_transforms(getattr(settings, name), ("data", name), components, {})
+    for part in "train", "val", "test":
+        if isinstance(text := getattr(settings, part), str):
+            with components.document.blaming(("data", part)):
+                opening.as_location(_location(text, part, components.document))
+
+
 def _open_sources(data: RecipeData, document: Document, resumed: Checkpoint | Path | None) -> list[DataKind]:
     """Open `train` and `val` into `data.sources`, and return their kinds. If `train` has a mistake, neither is kept."""
     kinds, train = [], None

@@ -98,6 +98,15 @@ def read_metrics(
     return metrics, [filled for _, filled in found]
 
 
+def proofread_scoring(recipe: Recipe, components: Components) -> None:
+    """Report wrong names and arguments of the loss and the metrics, without trying the model."""
+    if isinstance(recipe.loss, str) or (isinstance(recipe.loss, dict) and "type" in recipe.loss):
+        components.read(recipe.loss, ("loss",), ("loss",), {})
+    for place, entry in enumerate(recipe.metrics or []):
+        with components.document.blaming(("metrics", place)):
+            _metric(entry, ("metrics", place), components)
+
+
 def _metric(given: Any, key: Key, components: Components) -> list[tuple[Metric, Any]]:
     """Return a list of the metric with its entry filled in, or an empty list if the entry has mistakes."""
     name = given.get("type") if isinstance(given, dict) else given
