@@ -1,6 +1,7 @@
-"""From the start of a process to its first finished step: with kernels cached, and with none beside torch.compile."""
+"""From the start of a process to its first finished step, beside PyTorch: with no kernel cached, and with all."""
 
 import argparse
+import compileall
 import os
 import statistics
 import subprocess
@@ -11,27 +12,37 @@ from pathlib import Path
 
 from harness import describe_machine
 
+import trainkit
 
-def seconds(side: str, model: str, cache: str, compiled: bool = False) -> float:
-    step = f"training_step({side!r}, MODELS[{model!r}], compiled={compiled})()"
-    code = f"from workloads import *; {step}; import time; print(time.time())"
-    environment = os.environ | {"TRAINKIT_CACHE": cache, "TORCHINDUCTOR_CACHE_DIR": cache, "TMPDIR": cache}
+
+def seconds(side: str, model: str, cache: str) -> float:
+    """Return how long a new process takes to the end of its first step."""
+    code = f"from workloads import *; training_step({side!r}, MODELS[{model!r}])(); import time; print(time.time())"
+    environment = os.environ | {"TRAINKIT_CACHE": cache}
     start = time.time()
-    return (
-        float(subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parent, env=environment)) - start
-    )
+    end = subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parent, env=environment)
+    return float(end) - start
+
+
+def one_round(model: str) -> tuple[float, float, float]:
+    """Return the seconds of trainkit with an empty cache, of PyTorch, and of trainkit again."""
+    with tempfile.TemporaryDirectory() as cache:
+        return seconds("trainkit", model, cache), seconds("torch", model, cache), seconds("trainkit", model, cache)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=["mlp", "lenet", "vgg"])
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
     print(describe_machine())
-    for model in parser.parse_args().models:
-        with tempfile.TemporaryDirectory() as cache:
-            cold = seconds("trainkit", model, cache), seconds("torch", model, cache, compiled=True)
-            rounds = [(seconds("trainkit", model, cache), seconds("torch", model, cache)) for _ in range(3)]
-        warm = [statistics.median(times) for times in zip(*rounds, strict=True)]
-        for label, (ours, theirs) in ("warm", warm), ("cold", cold):
+    compileall.compile_dir(Path(trainkit.__file__).parent, quiet=1)  # to bytecode, as pip has done for PyTorch
+    seconds("torch", "mlp", "")  # so that no round waits for the disk to read PyTorch
+    for model in options.models:
+        cold, theirs, warm = map(
+            statistics.median, zip(*(one_round(model) for _ in range(options.rounds)), strict=True)
+        )
+        for label, ours in ("warm", warm), ("cold", cold):
             print(
                 f"{model:10} {label} {ours:5.2f} s against {theirs:5.2f} s: {ours / theirs:.2f} of the time", flush=True
             )

@@ -15,6 +15,7 @@ import numpy as np
 from trainkit.kernels import cache, compiler, elementwise, workers
 
 workers.set_num_threads(1)
+compiler._MOST_SECONDS_TO_WAIT = 500  # however slow the machine is
 compiler.likely_with, write = lambda name: [], cache.write
 cache.write = lambda name, code: (compiled.append(name), write(name, code))
 for x in np.ones(5, np.float32), np.ones((7, 3, 9000), np.float32).T, np.broadcast_to(np.float32(1), ()):
@@ -42,8 +43,8 @@ def test_each_kernel_is_compiled_by_one_process_and_a_new_shape_compiles_nothing
 def test_compiling_is_announced_once(first_runs):
     folder, outputs = first_runs
     for out, errors in outputs:
-        has_waited = errors != ""
-        assert errors.count(ANNOUNCEMENT) == errors.count(str(folder)) == (has_waited or out.split() != NOTHING)
+        expected = (0, 1) if out.split() == NOTHING else (1,)  # one that has only waited for another says so too
+        assert errors.count(ANNOUNCEMENT) == errors.count(str(folder)) in expected
 
 
 def test_a_later_process_compiles_nothing_says_nothing_and_needs_no_numba(first_runs):

@@ -3,14 +3,14 @@ import os
 import signal
 import subprocess
 import sys
-import time
 
 import psutil
 import pytest
 
-from tests.kernels.support import ROOT, output_of, run_python
+from tests.kernels.support import ROOT, output_of, run_python, wait_until
 from trainkit.kernels import cache, jobs, lookahead
 from trainkit.kernels.helper_program import import_all_kernels
+from trainkit.kernels.workers import Team
 
 EXP, LOG, SCALE = (f"elementwise_{name}.f32.f32" for name in ("exp", "log", "scale"))
 # It needs one kernel, and foresees two more and one that no longer exists. It has no guard for `__main__`.
@@ -22,6 +22,7 @@ from trainkit.kernels import cache, compiler, elementwise, launch, workers
 print("started")
 workers.set_num_threads(1)
 workers.pool.start()
+compiler._MOST_SECONDS_TO_WAIT = 500  # however slow the machine is
 launch.spare_cores = lambda: int(sys.argv[1])
 compiler.likely_with = lambda name: ["gone.f32", {EXP!r}, {LOG!r}]
 x = np.ones(3, np.float32)
@@ -32,8 +33,6 @@ elementwise.scale(x, 2)
 @pytest.fixture
 def new_cache(tmp_path):
     """A cache with nothing but the function that launches kernels, and its folder of entries."""
-    from trainkit.kernels.workers import Team
-
     Team(1)
     entries = tmp_path / "cache" / "kernels" / cache.cache_folder().name
     entries.mkdir(parents=True)
@@ -47,13 +46,6 @@ def start(program, entries, spare_cores, **options):
     settings = {"PYTHONPATH": str(ROOT), "TRAINKIT_CACHE": str(entries.parents[1]), "PYTHONUNBUFFERED": "1"}
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
     return subprocess.Popen([sys.executable, script, str(spare_cores)], env=os.environ | settings, **options)
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 200
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def test_a_kernel_foretells_what_all_models_with_it_use(monkeypatch):
@@ -115,6 +107,14 @@ def test_a_program_that_is_stopped_while_it_waits_leaves_no_helper(new_cache, mo
             assert process.wait(100) == -number
     with contextlib.suppress(psutil.NoSuchProcess):
         wait_until(lambda: helper.status() == psutil.STATUS_ZOMBIE)
+
+
+@pytest.mark.slow
+def test_a_claim_that_is_never_given_up_only_costs_time(new_cache, monkeypatch):
+    monkeypatch.setattr(cache, "cache_folder", lambda: new_cache)
+    with cache.claiming(SCALE):
+        output_of(start(PROGRAM.replace("x = np", "compiler._MOST_SECONDS_TO_WAIT = 0\nx = np"), new_cache, 0))
+        assert cache.read(SCALE)
 
 
 @pytest.mark.slow

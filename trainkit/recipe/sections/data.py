@@ -14,6 +14,7 @@ import numpy as np
 from trainkit.checkpoint.file import Checkpoint
 from trainkit.core.tensor import Tensor
 from trainkit.data import opening
+from trainkit.data.archives import is_archive
 from trainkit.data.kinds import DataKind, all_kinds
 from trainkit.data.kinds.arrays.kind import BUILT_IN_NAMES
 from trainkit.data.loader import Loader
@@ -109,7 +110,9 @@ def proofread_data(settings: Data, components: Components) -> None:
     for part in "train", "val", "test":
         if isinstance(text := getattr(settings, part), str):
             with components.document.blaming(("data", part)):
-                opening.as_location(_location(text, part, components.document))
+                path = _location(text, part, components.document)
+                if isinstance(path, Path) and not any(map(is_archive, (path, *path.parents))):  # those are slow to open
+                    opening.as_location(path)
 
 
 def _open_sources(data: RecipeData, document: Document, resumed: Checkpoint | Path | None) -> list[DataKind]:
