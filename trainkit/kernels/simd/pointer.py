@@ -25,7 +25,7 @@ ELEMENTS = {"float32": FLOAT, "int64": I64, "uint8": I8, "float16": I16, "bfloat
 @before_compiling
 def _define_pointers() -> None:
     @extending.register_model(types.Pointer)
-    class PointerModel(extending.models.PrimitiveModel):  # type: ignore[name-defined]
+    class PointerModel(extending.models.PrimitiveModel):
         def __init__(self, manager: Any, kind: Any) -> None:
             super().__init__(manager, kind, ELEMENTS[kind.element].as_pointer())
 

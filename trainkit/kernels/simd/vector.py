@@ -25,7 +25,7 @@ Vector: TypeAlias = Any
 @before_compiling
 def _define_vectors() -> None:
     @extending.register_model(types.VectorType)
-    class VectorModel(extending.models.PrimitiveModel):  # type: ignore[name-defined]
+    class VectorModel(extending.models.PrimitiveModel):
         def __init__(self, manager: Any, kind: Any) -> None:
             super().__init__(manager, kind, FLOATS if kind == types.vector else FLAGS)
 
