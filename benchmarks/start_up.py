@@ -39,9 +39,8 @@ if __name__ == "__main__":
     compileall.compile_dir(Path(trainkit.__file__).parent, quiet=1)  # to bytecode, as pip has done for PyTorch
     seconds("torch", "mlp", "")  # so that no round waits for the disk to read PyTorch
     for model in options.models:
-        cold, theirs, warm = map(
-            statistics.median, zip(*(one_round(model) for _ in range(options.rounds)), strict=True)
-        )
+        rounds = [one_round(model) for _ in range(options.rounds)]
+        cold, theirs, warm = map(statistics.median, zip(*rounds, strict=True))
         for label, ours in ("warm", warm), ("cold", cold):
             print(
                 f"{model:10} {label} {ours:5.2f} s against {theirs:5.2f} s: {ours / theirs:.2f} of the time", flush=True

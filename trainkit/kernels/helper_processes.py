@@ -9,7 +9,6 @@ import contextlib
 import os
 import subprocess
 import sys
-import threading
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -20,7 +19,11 @@ _KERNELS_FOR_EACH_HELPER = 2  # starting one takes as long as compiling these
 
 
 class _Helpers:
-    """These processes read names of kernels from a pipe. Each gets all names, and skips what another has claimed."""
+    """These processes read names of kernels from a pipe. Each gets all names, and skips what another has claimed.
+
+    One that has ended is only reaped with the next request, or at exit. A thread that waited for it would count as
+    the user's in the check for draws from global generators.
+    """
 
     def __init__(self) -> None:
         self._processes: list[subprocess.Popen[bytes]] = []
@@ -38,12 +41,11 @@ class _Helpers:
             else:
                 self._end(process)
         wanted = min(spare_cores, _MOST_HELPERS, len(names) // _KERNELS_FOR_EACH_HELPER)
-        with contextlib.suppress(OSError, RuntimeError):  # the system has no more processes or threads to give
+        with contextlib.suppress(OSError):  # the system may have no more processes to give
             while len(self._processes) < wanted:
                 process = _start_helper()
                 self._processes.append(process)
                 _send(process, names)
-                threading.Thread(target=process.wait, daemon=True).start()  # or an idle one would end as a zombie
 
     def stop(self) -> None:
         """End all helpers. What they have half written is never loaded."""
