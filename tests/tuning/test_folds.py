@@ -68,6 +68,17 @@ def test_folds_are_scored_kept_out_of_fold_and_averaged(trainkit):
     assert tk.Predictor("cv").evaluate("rows.csv")["loss"] == pytest.approx(loss, rel=1e-4)
 
 
+@pytest.mark.parametrize(
+    "head", [["model.3.out_features=1", "data.target=b"], ["model.3.out_features=2", "data.target=[b, c]"]]
+)
+def test_yes_or_no_outputs_are_averaged_as_probabilities(trainkit, head):
+    Path("rows.csv").write_text("a,b,c\n" + "".join(f"{row * 0.37},{row % 2},{row % 3 % 2}\n" for row in range(20)))
+    trainkit("fit", "recipe.yaml", *head, "data.drop=[]", "optimizer.lr=5", "fit.epochs=1", "--folds", 2, "--out", "cv")
+    first, second = (tk.predict(f"cv/fold-{fold}", "rows.csv").probabilities for fold in (1, 2))
+    assert np.abs(first - second).max() > 0.05  # else a mean of raw scores would pass too
+    assert tk.predict("cv", "rows.csv").probabilities == pytest.approx((first + second) / 2, abs=1e-6)
+
+
 def test_each_fold_fits_its_own_scale_and_keeps_groups_whole(trainkit):
     trainkit(*FIT, *QUANTITY, "data.drop=[day, kind]", "data.split.group=shop", "--out", "cv")
     rows, folds = rows_of("rows.csv"), [row["fold"] for row in rows_of("cv/out-of-fold.csv")]

@@ -117,6 +117,14 @@ def test_trials_are_compared_by_a_score_that_their_keys_leave_alone_or_it_says_s
     assert warning in plan.caveat if warning else not plan.caveat
 
 
+@pytest.mark.slow
+def test_an_unfair_ranking_is_said_again_at_the_end_and_in_the_report(trainkit):
+    done = trainkit("sweep", "recipe.yaml", "model.2.p=0,0.5", "data.val=null", "fit.epochs=1", "--out", "unfair")
+    assert "measured in training" in done.err.rpartition("trials done")[2]
+    trainkit("report", "unfair")
+    assert "measured in training" in Path("unfair/report.html").read_text("utf-8")
+
+
 def test_a_key_with_no_effect_is_pointed_out(trainkit):
     done = trainkit("sweep", "recipe.yaml", "fit.clip_grad_norm=1e8,1e9", "fit.epochs=1")
     assert "fit.clip_grad_norm may have no effect" in done.err

@@ -90,6 +90,8 @@ def _table_section(group: RunGroup, examined: Member | None) -> Section:
         epochs = number(member.best_epoch), number(member.epochs)
         rows.append([name_of(member, group), scores[0], *settings, *scores[1:], *epochs, member.state])
     blocks: list[Block] = [Paragraph(text), Table(header, rows, marked=members.index(examined) if examined else None)]
+    if group.caveat:
+        blocks.insert(1, Notice(f"Read this ranking with care: {group.caveat}"))
     if notes := [(name_of(member, group), member.note) for member in members if member.note]:
         blocks += Paragraph(f"These {word}s did not end well."), Facts(notes[:100])
     return Section(f"The {word}s", blocks)

@@ -15,7 +15,7 @@ import optuna
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import FrozenTrial, TrialState
 
-from trainkit.checkpoint.folder import SWEEP
+from trainkit.checkpoint.folder import SWEEP, kind_of_group
 from trainkit.errors import FolderError, InputError, one_line
 from trainkit.history.run_folder import NO_MARKER_FILES
 from trainkit.recipe.text.yaml_text import scalar
@@ -63,10 +63,11 @@ class Journal:
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         self._folder, self._plan, self._path = folder, plan, folder / JOURNAL
         # Optuna's own lock is a file that outlives a killed process, and keeps the others waiting for half a minute.
-        self._lock: Any = lock_in(folder, "journal")
+        lock: Any = lock_in(folder, "journal")  # it has the two methods that Optuna asks of a lock
+        self._lock: filelock.BaseFileLock = lock
         with self._alone():
             try:
-                self._storage = JournalStorage(JournalFileBackend(str(self._path), self._lock))
+                self._storage = JournalStorage(JournalFileBackend(str(self._path), lock))
             except (ValueError, LookupError, TypeError, AssertionError) as error:
                 raise InputError(f"{self._path} is damaged ({error}); name another folder with --out") from None
             self._study = optuna.create_study(
@@ -79,7 +80,7 @@ class Journal:
     @contextlib.contextmanager
     def _alone(self) -> Iterator[None]:
         """Keep other processes from the journal, and drop a last line that a crash or a full disk has torn."""
-        if not group_folder.kind_of_group(self._folder):
+        if not kind_of_group(self._folder):
             raise FolderError(f"{self._folder} was deleted or moved while the sweep was using it, so it has stopped.")
         with group_folder.writing_in(self._folder), self._lock:
             with self._path.open("a+b") as file:

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from trainkit.tuning.sweep.plan import SweepPlan
 from trainkit.tuning.sweep.spaces import Choices, Range, Space, size_of
 
-DIRECTIONS = {"min": "minimize", "max": "maximize"}
+DIRECTIONS = {"min": StudyDirection.MINIMIZE, "max": StudyDirection.MAXIMIZE}
 
 _RANDOM_TRIALS = 6  # Optuna's own 10 would leave a small sweep little to learn from
 _GUIDED_DRAWS = 4  # if all of them repeat an earlier trial, the draws go on at random

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import optuna
 
@@ -56,7 +57,7 @@ def train_trial(plan: SweepPlan, claim: Claim, journal: Journal, on_epoch: Calla
 def _curve(state: RunState, epochs: int, monitor: str) -> dict[int, float]:
     """Return the score at each stage that the run has reached, which is that of the epoch in which the stage ends."""
     epoch_by_stage = {stage: math.ceil(stage * epochs / _STAGES) for stage in range(1, _STAGES + 1)}
-    scores = {
+    scores: dict[int, Any] = {
         stage: state.rows[epoch - 1].get(monitor) for stage, epoch in epoch_by_stage.items() if epoch <= state.epoch
     }
     # The pruner passes over NaN, while an infinity would spoil its percentiles.
