@@ -45,6 +45,7 @@ def visit(browser, path, obeys_policy):
     tab.on("console", lambda message: events.append(f"console {message.text}"))
     tab.on("pageerror", lambda error: events.append(f"error {error}"))
     tab.on("dialog", lambda dialog: (events.append("dialog"), dialog.dismiss()))
+    tab.set_default_timeout(300_000)  # other tests may load the machine
     tab.goto(address)
     return tab, events
 

@@ -100,7 +100,7 @@ def _remarks(run: StoredRun, scored: Scored | None, columns: Mapping[str, Any]) 
     if "test" in columns:
         remarks.append(f"The {number(run.test_scores.get('samples'))} test samples were scored once, at the run's end.")
     if scored and isinstance(scored.findings, QuantityFindings) and "target" in (scored.trained.preprocessing or {}):
-        remarks.append("The loss is of standardized targets, and the other scores are in their own units.")
+        remarks.append("Losses are of standardized targets, and the other scores are in their own units.")
     return [Paragraph(" ".join(remarks))] if remarks else []
 
 
