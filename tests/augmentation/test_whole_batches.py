@@ -147,10 +147,11 @@ def test_the_cache_has_no_say_in_whether_images_are_grey(tmp_path):
         assert ImageFolder(tmp_path).mode == ImageFolder(tmp_path, cache_mb=0).mode == mode
 
 
+@pytest.mark.parametrize("wrap", [lambda folder: folder, tk.utils.data.DataLoader], ids=["folder", "DataLoader"])
 @pytest.mark.parametrize(("before", "after"), [(8, 8), (8, 12), (12, 12)])
-def test_files_that_change_are_read_again(tmp_path, before, after):
+def test_files_that_change_are_read_again(tmp_path, before, after, wrap):
     save_folder(tmp_path, pixels(6, before, before))
-    folder, trainer = ImageFolder(tmp_path), tk.Trainer(classifier(), transforms=[T.Resize((8, 8))])
+    folder, trainer = wrap(ImageFolder(tmp_path)), tk.Trainer(classifier(), transforms=[T.Resize((8, 8))])
     old = trainer.predict(folder)
     images, _ = save_folder(tmp_path, pixels(6, after, after, seed=1))
     new = trainer.predict(folder)

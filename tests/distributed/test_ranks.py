@@ -66,6 +66,14 @@ def test_whitening_and_muon_give_the_same_files(trainkit, tmp_path):
     assert result(tmp_path / "2") == result(tmp_path / "1")
 
 
+def test_blends_give_the_same_files(trainkit, tmp_path):
+    mixing = "data.augment=[RandomHorizontalFlip, {type: RandomChoice, transforms: [MixUp, CutMix]}]"
+    fit = "fit", write_tiny_project(tmp_path), *SETTINGS, mixing, "fit.epochs=1"
+    trainkit(*fit, "--out", "1")
+    finish(start("-n", 2, *TRAINKIT, *fit, "--out", 2, cwd=tmp_path))
+    assert result(tmp_path / "2") == result(tmp_path / "1")
+
+
 def test_several_outputs_weights_and_masks_give_the_same_files(tmp_path):
     two_heads.run(tmp_path / "1")
     finish(start("-n", 3, sys.executable, two_heads.__file__, "3", cwd=tmp_path, TRAINKIT_OVERLAP="1"))

@@ -8,6 +8,14 @@ from trainkit.errors import InputError
 from trainkit.support.nested import Nested, leaves
 
 
+class MinorLabels(NamedTuple):
+    """In blends of two samples, these are the targets and weights of the one with the smaller share."""
+
+    share: float
+    targets: Nested
+    weights: Tensor | None
+
+
 class Batch(NamedTuple):
     """The inputs and targets of some samples. Each is a tensor with a row for each, or a dict or tuple of them."""
 
@@ -18,6 +26,7 @@ class Batch(NamedTuple):
     samples: int | None = None  # their number, where a collate_fn need not have made a row for each
     collated: tuple[Any, ...] = ()  # for a step, it holds the one thing that a collate_fn returned
     only_step_can_read: bool = False  # then `inputs` are a guess, for the transforms alone
+    minor: MinorLabels | None = None  # if the inputs are blends. The metrics see `targets` alone
 
     @classmethod
     def from_columns(cls, columns: Sequence[Nested]) -> "Batch":
@@ -37,6 +46,13 @@ class Batch(NamedTuple):
     def columns(self) -> tuple[Nested, ...]:
         """Return the columns as the data gave them."""
         return tuple(part for part in (self.inputs, self.targets, self.weights, *self.extras) if part is not None)
+
+    def by_share(self) -> list[tuple[float, "Batch"]]:
+        """Return the batch with each set of labels that it has, and their share in the loss."""
+        if self.minor is None:
+            return [(1.0, self)]
+        share, targets, weights = self.minor
+        return [(1 - share, self), (share, self._replace(targets=targets, weights=weights))]
 
     def inputs_for_metrics(self) -> Nested:
         """Return the inputs with which to call the model, for a step that does not say what its output was."""

@@ -45,7 +45,7 @@ def as_source(data: Any, form: BatchForm | None = None) -> Source:
             "arguments: from trainkit.utils.data import DataLoader"
         )
     elif isinstance(data, str | os.PathLike):
-        source = load(data)
+        return load(data)
     elif is_frame(data):
         source = read_table(data)
         target = brief(source.preprocessing["target"]["name"])
@@ -63,6 +63,7 @@ def as_source(data: Any, form: BatchForm | None = None) -> Source:
             "data is (x, y), x alone, a path, a DataFrame, a DataLoader, or an object with __len__ and __getitem__; "
             f"got {type(data).__name__}"
         )
+    source._drop_outdated()
     return not_empty(source)
 
 

@@ -44,6 +44,16 @@ def call_loss(loss: Any, output: Nested, target: Nested, weights: Tensor | None)
     return (total if is_sum(loss) else total / (count or 1)), count
 
 
+def blend_losses(parts: list[tuple[float, Tensor, float]], is_summed: bool) -> tuple[Tensor, float]:
+    """Join what `call_loss` gave for several sets of labels, each with its share in front, into one such result.
+
+    The sums and the denominators are blended apart, so that micro-batches add up to what the whole batch gives.
+    """
+    whole = math.fsum(share * count for share, _, count in parts)
+    terms = [loss * (share if is_summed else share * count / whole) for share, loss, count in parts if share * count]
+    return (sum(terms[1:], terms[0]) if terms else parts[0][1]), whole
+
+
 def _apply(loss: Any, output: Nested, target: Nested) -> Any:
     if type(loss) in SIGN_LOSSES:
         check_signs(name_of(loss), target)

@@ -25,7 +25,14 @@ from trainkit.errors import InputError, listing
 from trainkit.evaluation import float32_outputs
 from trainkit.evaluation.activations import ActivationWatch, last_layer
 from trainkit.evaluation.heads import Head, is_built_in, main_output, make_heads
-from trainkit.evaluation.losses import call_loss, call_loss_on_members, denominator, is_sum, outputs_of_members
+from trainkit.evaluation.losses import (
+    blend_losses,
+    call_loss,
+    call_loss_on_members,
+    denominator,
+    is_sum,
+    outputs_of_members,
+)
 from trainkit.evaluation.own_step import StepResult, looks_like_a_score, read_step_result
 from trainkit.evaluation.training_inputs import Inputs
 from trainkit.nn.margin_losses import TripletLoss
@@ -192,9 +199,7 @@ class Objective:
         weight, terms, tallies = 0.0, [], {}
         for place, head in enumerate(self.heads):
             if head.loss is not None:
-                loss, weight = call_loss(
-                    head.loss, head.output_for_loss(output), self._target(head, batch), batch.weights
-                )
+                loss, weight = self._call_loss(head, head.output_for_loss(output), batch)
                 tallies[head.score_name("loss")] = _loss_tally(loss, weight, is_sum(head.loss))
                 if self.has_several_losses and weight:
                     share = 1.0 if denominators is None or is_sum(head.loss) else weight / denominators[place]
@@ -202,6 +207,13 @@ class Objective:
         if terms:
             loss, weight = sum(terms[1:], terms[0]), 1.0
         return BatchResult(loss, weight, tallies | self._tally_metrics(output, batch))
+
+    def _call_loss(self, head: Head, output: Nested, batch: Batch) -> tuple[Tensor, float]:
+        parts = [
+            (share, *call_loss(head.loss, output, self._target(head, labelled), labelled.weights))
+            for share, labelled in batch.by_share()
+        ]
+        return parts[0][1:] if len(parts) == 1 else blend_losses(parts, is_sum(head.loss))
 
     @functools.cached_property
     def _trains_each_member(self) -> bool:
@@ -232,10 +244,13 @@ class Objective:
 
     def denominators(self, batch: Batch) -> list[float]:
         """Return what this batch counts for in the mean of each head's loss."""
-        return [
-            0.0 if head.loss is None else denominator(head.loss, self._target(head, batch), batch.weights)
-            for head in self.heads
-        ]
+        return [0.0 if head.loss is None else self._denominator(head, batch) for head in self.heads]
+
+    def _denominator(self, head: Head, batch: Batch) -> float:
+        return math.fsum(
+            share * denominator(head.loss, self._target(head, labelled), labelled.weights)
+            for share, labelled in batch.by_share()
+        )
 
     def score_names(self, validated: bool) -> list[str]:
         """Return the names of the scores that a run with this objective reports."""

@@ -34,6 +34,7 @@ from trainkit.recipe.text import yaml_text
 from trainkit.recipe.text.document import Document
 from trainkit.recipe.text.yaml_text import Key
 from trainkit.run.callbacks import CallbackList
+from trainkit.run.mixing import check_mixing
 from trainkit.run.record import RecipeOrigin
 from trainkit.run.settings import watched_score
 from trainkit.support.nested import is_container
@@ -205,6 +206,7 @@ def _try_out(objective: Objective, data: RecipeData, recipe: Recipe, document: D
         ("data", "train"): check_model,
         ("step" if objective.step else "loss",): check_loss,
         ("metrics",): lambda: check_scoring(objective, train),
+        ("data", "augment"): lambda: check_mixing(objective, train, data.augment),
         ("fit", "batch_size"): lambda: check_batch_memory(objective, check_data(objective, train), train, samples),
     }
     if "val" in data.sources:

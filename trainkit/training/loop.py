@@ -11,7 +11,6 @@ import numpy as np
 from trainkit.core.dtypes import NDArray
 from trainkit.core.tensor import Tensor
 from trainkit.data.loader import Loader
-from trainkit.data.order import pieces
 from trainkit.data.sources import Source
 from trainkit.data.transforms.applying import with_augmentation
 from trainkit.distributed import world
@@ -23,6 +22,7 @@ from trainkit.history.saver import RunSaver
 from trainkit.kernels.workers import get_num_threads
 from trainkit.nn.lazy import UninitializedParameter
 from trainkit.run.directions import tell_watchers
+from trainkit.run.mixing import check_mixing
 from trainkit.run.record import Run, merge_scores, warn_of_missing_metrics
 from trainkit.run.settings import FitPlan
 from trainkit.run.whitening import fit_whitening
@@ -44,6 +44,7 @@ class TrainingLoop:
         self._val = None if val is None else Loader(val, run.transforms, run.seed)
         for objective in run.objectives.values():
             preflight(objective, [self._train, self._val] if self._val else [self._train], plan.micro_batch_size)
+            check_mixing(objective, self._train, run.augment)
             if run.views is not None:
                 check_views(objective, self._val or Loader(train, run.transforms, run.seed), run.views)
         compare_splits(run.objectives.values(), self._train, self._val)
@@ -105,7 +106,7 @@ class TrainingLoop:
         self._progress.begin_epoch(state.epoch, state.position, list(itertools.accumulate(map(len, whole))))
         if state.stopped:
             return
-        own_parts = (part for batch in batches for part in own_turns(pieces(batch, plan.micro_batch_size)))
+        own_parts = (part for batch in batches for part in own_turns(self._training_step.parts_to_load(batch)))
         with self._train.reading_ahead(own_parts, state.epoch):
             for batch in batches:
                 self._step(batch)
@@ -207,6 +208,11 @@ class TrainingLoop:
             self._progress.say(state.describe_finish())
         elif state.step:
             self._progress.say(f"Resuming after step {state.step}, in epoch {state.epoch + 1}.")
+        if (mixing := self._training_step.mixing) and not self._is_finished():
+            self._progress.say(
+                f"With {mixing.name}, the training scores are those of blends, and look worse than the model is. "
+                "Judge it by validation data."
+            )
 
     def _report_end(self) -> None:
         run, state = self._run, self._run.state

@@ -15,6 +15,7 @@ from trainkit.core.tensor import Tensor
 from trainkit.data.batch import Batch
 from trainkit.data.loader import Loader
 from trainkit.data.order import pieces
+from trainkit.data.transforms.mixing.in_training import mixing_in
 from trainkit.diagnostics import non_finite
 from trainkit.diagnostics.layer_values import Watch
 from trainkit.distributed import world
@@ -61,11 +62,18 @@ class TrainingStep:
 
     def __init__(self, run: Run, loader: Loader, plan: FitPlan) -> None:
         self._run, self._loader, self._plan = run, loader, plan
+        self.mixing = mixing_in(run.augment)
         self._model_parameters = list(run.model.parameters())
         self._scaler = run.scaler  # the one in use, which is a copy during a closure
         self._parts: list[NDArray] = []  # the sample numbers of each micro-batch of the current step
+        self._parts_to_load: list[NDArray] = []
         self._loaded: dict[int, Batch] = {}  # the micro-batches that this step will need again
         self._denominators: list[float] | None = None  # of the whole batch, if the update has several losses
+
+    def parts_to_load(self, indices: NDArray) -> list[NDArray]:
+        """Return the numbers of the samples that each micro-batch of this batch needs."""
+        size = self._plan.micro_batch_size
+        return pieces(indices, size) if self.mixing is None else self.mixing.with_partners(indices, size)
 
     def take(self, indices: NDArray) -> Totals | None:
         """Train on the samples with these numbers, and return the tallies of the scores.
@@ -74,6 +82,7 @@ class TrainingStep:
         """
         run, totals = self._run, Totals()
         self._parts, self._loaded, self._scaler = pieces(indices, self._plan.micro_batch_size), {}, run.scaler
+        self._parts_to_load = self.parts_to_load(indices)
         for name, objective in run.objectives.items():
             updates = [update for update in run.updates if update.objective is objective]
             if not self._apply(Stage(name, objective, updates), totals):
@@ -169,8 +178,14 @@ class TrainingStep:
     def _micro_batch(self, number: int) -> Batch:
         if number in self._loaded:
             return self._loaded.pop(number)
-        batch, weights = self._loader.load(self._parts[number], self._run.state.epoch), self._plan.class_weights
-        return batch if weights is None else with_class_weights(batch, weights)
+        indices, state = self._parts_to_load[number], self._run.state
+        batch = self._loader.load(indices, state.epoch)
+        if self._plan.class_weights is not None:
+            batch = with_class_weights(batch, self._plan.class_weights)
+        if self.mixing is None:
+            return batch
+        with drawing_from(Generator(self._run.seed, "mixing", state.step)):  # the same for all micro-batches
+            return self.mixing.blend(batch, len(indices))
 
     def _gather_from_ranks(self, stage: Stage, own: list[MicroBatchResult]) -> list[MicroBatchResult]:
         """Return the results of every rank's micro-batches, in the batch's order."""

@@ -1,4 +1,4 @@
-"""The transforms under torchvision's newer names. Each takes one image, and no boxes, masks or labels beside it."""
+"""The transforms under torchvision's newer names. None takes boxes or masks; MixUp and CutMix take labels."""
 
 from typing import Any
 

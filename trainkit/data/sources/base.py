@@ -64,6 +64,9 @@ class Source:
     def check(self) -> None:
         """Refuse data that cannot be trained on."""
 
+    def _drop_outdated(self) -> None:
+        """Forget what is cached of files that have changed since, so that they are read again."""
+
     def extremes(self, place: int) -> NDArray:
         """Return the numbers of the samples with a column's lowest and highest values, if those are cheap to find."""
         return np.arange(0)
@@ -125,6 +128,9 @@ class Subset(Source):
 
     def check(self) -> None:
         self.source.check()
+
+    def _drop_outdated(self) -> None:
+        self.source._drop_outdated()
 
     def extremes(self, place: int) -> NDArray:
         return np.flatnonzero(np.isin(self.indices, self.source.extremes(place)))

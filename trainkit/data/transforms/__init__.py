@@ -15,6 +15,7 @@ from trainkit.data.transforms.geometry import (
     RandomRotation,
     RandomVerticalFlip,
 )
+from trainkit.data.transforms.mixing.mixers import CutMix, MixUp
 from trainkit.data.transforms.policies import RandAugment, TrivialAugmentWide
 from trainkit.data.transforms.resizing import InterpolationMode, RandomResizedCrop, Resize
 from trainkit.data.transforms.retouching import (
@@ -36,10 +37,12 @@ __all__ = [
     "ColorNoise",
     "Compose",
     "ConvertImageDtype",
+    "CutMix",
     "GaussianBlur",
     "Grayscale",
     "InterpolationMode",
     "Lambda",
+    "MixUp",
     "Normalize",
     "PILToTensor",
     "Pad",

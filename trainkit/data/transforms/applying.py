@@ -14,6 +14,7 @@ from trainkit.data.transforms.base import Move, Transform, recording_moves, scal
 from trainkit.data.transforms.colour import Normalize
 from trainkit.data.transforms.fusing import apply_fused
 from trainkit.data.transforms.geometry import CenterCrop
+from trainkit.data.transforms.mixing.in_training import mixers_in
 from trainkit.errors import InputError, brief
 
 Transforms = Sequence[Callable[..., Any]]
@@ -24,7 +25,11 @@ MaskMover = Callable[[Rows, bool], Rows]
 
 
 def with_augmentation(transforms: Transforms, augment: Transforms) -> list[Any]:
-    """Return the transforms for training: augmentation goes before Normalize, and a random crop replaces CenterCrop."""
+    """Return the transforms for training: augmentation goes before Normalize, and a random crop replaces CenterCrop.
+
+    MixUp and CutMix are left out, since the step applies them.
+    """
+    augment = [item for item in augment if not mixers_in([item])]
     if any(getattr(item, "_is_crop", False) for item in augment):
         transforms = [item for item in transforms if not isinstance(item, CenterCrop)]
     place = next((i for i, item in enumerate(transforms) if isinstance(item, Normalize)), len(transforms))

@@ -1,4 +1,7 @@
-"""Transforms that are made of other transforms. They take one image at a time."""
+"""Transforms that are made of other transforms. They take one image at a time.
+
+Around MixUp and CutMix they take a batch and its labels instead, and decide once for all of it.
+"""
 
 from collections.abc import Callable, Iterable
 from typing import Annotated, Any
@@ -10,7 +13,7 @@ from trainkit.errors import ArgumentError
 from trainkit.support.arguments import NON_NEGATIVE, Configured, Probability, checked, several
 from trainkit.support.registry import register
 
-Step = Callable[[Any], Any]
+Step = Callable[..., Any]
 
 
 @register("transform")
@@ -20,10 +23,8 @@ class Compose(Configured):
     def __init__(self, transforms: Iterable[Step]) -> None:
         self.transforms = checked_transforms(transforms, type(self).__name__)
 
-    def __call__(self, image: Any) -> Any:
-        for transform in self.transforms:
-            image = transform(image)
-        return image
+    def __call__(self, image: Any, *labels: Any) -> Any:
+        return _in_turn(self.transforms, image, *labels)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.transforms})"
@@ -38,8 +39,8 @@ class RandomApply(Compose):
         super().__init__(transforms)
         self.p = p
 
-    def __call__(self, image: Any) -> Any:
-        return super().__call__(image) if rng().random() < self.p else image
+    def __call__(self, image: Any, *labels: Any) -> Any:
+        return _in_turn(self.transforms if rng().random() < self.p else [], image, *labels)
 
 
 @register("transform")
@@ -55,18 +56,19 @@ class RandomChoice(Compose):
             raise ArgumentError("RandomChoice", {"p": "must have a chance for each transform, and one above 0"})
         self.p = p
 
-    def __call__(self, image: Any) -> Any:
-        return self.transforms[Tensor(self.p or [1] * len(self.transforms)).multinomial(1).item()](image)
+    def __call__(self, image: Any, *labels: Any) -> Any:
+        return self._choose()(image, *labels)
+
+    def _choose(self) -> Step:
+        return self.transforms[Tensor(self.p or [1] * len(self.transforms)).multinomial(1).item()]
 
 
 @register("transform")
 class RandomOrder(Compose):
     """Applies all of the transforms, in another order for each image."""
 
-    def __call__(self, image: Any) -> Any:
-        for place in rng().permutation(len(self.transforms)):
-            image = self.transforms[place](image)
-        return image
+    def __call__(self, image: Any, *labels: Any) -> Any:
+        return _in_turn([self.transforms[place] for place in rng().permutation(len(self.transforms))], image, *labels)
 
 
 class Lambda(Compose):
@@ -74,6 +76,13 @@ class Lambda(Compose):
 
     def __init__(self, lambd: Step) -> None:
         super().__init__([lambd])
+
+
+def _in_turn(transforms: Iterable[Step], image: Any, *labels: Any) -> Any:
+    result = (image, *labels) if labels else image
+    for transform in transforms:
+        result = transform(*result) if labels else transform(result)
+    return result
 
 
 def unwrapped(transforms: Iterable[Step]) -> list[Step]:

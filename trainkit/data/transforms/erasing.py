@@ -71,7 +71,7 @@ class RandomErasing(Transform):
         areas = size[0] * size[1] * between(self.scale, draws[:, 4::2])
         attempts = _rounded_sides(areas, between(tuple(map(_log, self.ratio)), draws[:, 5::2]))
         fit = (attempts[..., 0] < size[0]) & (attempts[..., 1] < size[1])
-        sides = np.where(fit.any(1)[:, None], attempts[np.arange(len(draws)), fit.argmax(1)], 0)
+        sides = np.where(fit.any(1, keepdims=True), attempts[np.arange(len(draws)), fit.argmax(1)], 0)
         return np.hstack([draws[:, 2:4] * (size - sides + 1), sides]).astype(np.int64)
 
     def _noise(self, patch: NDArray, draw: float) -> NDArray:

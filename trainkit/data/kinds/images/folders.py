@@ -93,8 +93,7 @@ class ImageFiles(Source):
     def fetch(self, indices: NDArray, position: Position) -> list[Column]:
         return [[planes(decode(self._folder / self.paths[i], self.mode)) for i in indices], *self.labels(indices)]
 
-    def check(self) -> None:
-        """See to it that files which have changed since they were cached are read again."""
+    def _drop_outdated(self) -> None:
         self.cache.drop_outdated()
 
     def read_in(self, mode: str) -> None:
