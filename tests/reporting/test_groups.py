@@ -9,7 +9,7 @@ import pytest
 
 from tests.release.command import output_of
 
-from .support import Report, fit, linear, write_plants
+from .support import PHOTO_MODEL, Report, fit, linear, write_photos, write_plants
 
 DATA = "{train: plants.csv, val: 0.25, target: kind}"
 
@@ -47,9 +47,55 @@ def test_folds(trainkit):
     assert list(report.table("The folds")) == ["fold-1", "fold-2", "fold-3"]
     spread = [float(cell) for cell in report.table("Mean and spread")["val_loss"].values()]
     assert spread == pytest.approx([how(losses) for how in (statistics.mean, statistics.stdev, min, max)], 1e-3)
-    assert "40 samples of plants.csv, the run's validation data: fold 1 of 3" in report.text("Scores")
     assert report.notices == ""
     assert "Name it alone" in trainkit("report", "run", "run/fold-1", code=2).err
+
+    answers = rows_in("run/out-of-fold.csv")
+    wrong = sorted((row for row in answers if row["true"] != row["label"]), key=lambda row: -float(row["confidence"]))
+    assert report.score("accuracy", "out of fold") == pytest.approx(1 - len(wrong) / 120, 1e-3)
+    cards, heights = report.cards("Most confident mistakes"), [row["height"] for row in rows_in("plants.csv")]
+    lines = [int(row["input"].partition(":")[2]) for row in wrong[:12]]
+    assert len({row["fold"] for row in wrong[:12]}) == 3
+    assert [card.name for card in cards] == [f"plants.csv, row {line}" for line in lines]
+    assert [dict(card.values)["height"] for card in cards] == [heights[line - 2] for line in lines]
+
+
+@pytest.mark.slow
+def test_the_importance_of_folds_is_the_mean_of_their_own():
+    write_plants("plants.csv", 120, "price")
+    fit(linear(1), "{train: plants.csv, target: price, split: {time: luck}}", "--folds", 2)
+    title = "Importance of each column"
+
+    def rise(run, data=None):
+        return float(Report(run, data=data).table(title)["height"]["rise in mae"])
+
+    second = rise("run/fold-2")
+    assert rise("run") == pytest.approx((rise("run/fold-1") + second) / 2, 2e-3)
+
+    Path("plants.csv").rename("moved.csv")
+    assert "80 samples of moved.csv, out of fold" in Report("run", data="moved.csv").text("Scores")
+    assert "40 samples of moved.csv, the run's validation" in Report("run/fold-1", data="moved.csv").text("Scores")
+    write_plants("new.csv", 30, "price", seed=1)
+    report = Report("run", data="new.csv")
+    assert "new.csv is not the data that the folds were made from" in report.notices
+    assert "In detail: fold-1" in report.sections
+
+
+@pytest.mark.slow
+def test_each_photo_of_folds_has_the_grad_cam_of_its_own_fold():
+    write_photos("photos")
+    fit(PHOTO_MODEL, "{train: photos}", "--folds", 2, "optimizer.lr=0.001")
+    title = "Most confident mistakes"
+    by_fold = [{card.name: card for card in Report(f"run/fold-{number}").cards(title)} for number in (1, 2)]
+    cards = Report("run").cards(title)
+    assert all(any(card.name in own for card in cards) for own in by_fold)
+    assert cards == [(by_fold[0] | by_fold[1])[card.name] for card in cards]
+
+
+def test_unfinished_folds_are_examined_by_the_first():
+    fit(linear(3), "{train: plants.csv, target: kind}", "--folds", 2, "--stop-after", 7)
+    report = Report("run")
+    assert "not all folds are finished" in report.notices and "fold 1 of 2" in report.text("Scores")
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 """`trainkit fit --folds`, and predicting with the folder that it leaves."""
 
 import json
+import shutil
 import statistics
 from pathlib import Path
 
@@ -149,6 +150,25 @@ def test_paused_folds_are_not_averaged_and_resume_to_the_same_bytes(trainkit):
 def test_wrong_folds_are_refused_before_anything_is_written(trainkit, arguments, message):
     assert message in trainkit("fit", "recipe.yaml", *arguments, "--out", "cv", code=2).err
     assert not Path("cv").exists()
+
+
+@pytest.mark.slow
+def test_folds_go_on_after_their_data_has_moved(trainkit):
+    trainkit("fit", "recipe.yaml", "--folds", 2, "--out", "whole")
+    trainkit("fit", "recipe.yaml", "--folds", 2, "--out", "run", "--stop-after", 10)
+    Path("moved").mkdir()
+    Path("rows.csv").rename("moved/rows.csv")
+    trainkit("fit", "recipe.yaml", "data.train=moved/rows.csv", "--folds", 2, "--out", "run", "--resume")
+    assert rows_of("run/out-of-fold.csv") == rows_of("whole/out-of-fold.csv")
+
+
+@pytest.mark.slow
+def test_folds_that_were_not_dealt_together_are_not_pooled(trainkit):
+    for seed in 0, 1:
+        trainkit("fit", "recipe.yaml", f"seed={seed}", "fit.epochs=1", "--folds", 2, "--out", seed)
+    shutil.rmtree("0/fold-2")
+    Path("1/fold-2").rename("0/fold-2")
+    assert "some of the same samples" in trainkit("evaluate", "0", code=2).err
 
 
 @pytest.mark.slow

@@ -25,7 +25,7 @@ from trainkit.inference.trained_model import TrainedModel
 from trainkit.inference.validation_data import Role, role_of, validation_data
 from trainkit.run.record import merge_scores
 from trainkit.support.nested import is_container, map_leaves
-from trainkit.tasks import Multilabel
+from trainkit.tasks import Multilabel, Task
 from trainkit.tasks.labelling import LabellingTask
 from trainkit.tasks.metrics import METRICS, Metric
 from trainkit.training import ranks
@@ -123,19 +123,7 @@ def assess_source(
         return assessment(_scores_of_several_steps(trained, loader))
     counters: list[Metric] = []
     if objective.step is None or head.metrics:  # else only the step may know how to call the model
-        try:
-            outputs = trained.outputs(Subset(source, np.arange(1)))
-        except NotImplementedError as error:  # as from a GAN's ModuleDict, whose steps stayed in their script
-            raise InputError(f"only a step can call the model ({error}); use trainer.evaluate") from None
-        if is_container(outputs):
-            raise InputError("the model returns a dict, and no data file holds targets for one; use trainer.evaluate")
-        task, batch = trained.task((), outputs.shape[1:]), loader.probe()
-        if isinstance(task, LabellingTask) and batch.targets is None:
-            raise InputError(f"{source.name} has no labels to compare with; use `trainkit predict`")
-        head.stated_task = task.name
-        if task.evidence.class_axis == -1:
-            head.class_axis = -1
-        infer_tasks(objective, source, batch, wrap(outputs))
+        task, outputs = settle_task(trained, loader)
         head.metrics += [METRICS[name] for name in head.task.report_metrics() if METRICS[name] not in head.metrics]
         if isinstance(task, LabellingTask) and head.task.has_confusion_matrix:
             names = task.class_names
@@ -162,6 +150,25 @@ def assess_source(
     if names is None or not confusion.class_count:
         return assessment(scores)
     return assessment(scores, names(confusion.class_count), confusion.totals(), confusion, trained.gives_masks)
+
+
+def settle_task(trained: TrainedModel, loader: Loader) -> tuple[Task, NDArray]:
+    """Give the objective the task that it needs to score anything. Return the stored task, and one sample's output."""
+    objective, head, source = trained.objective, trained.objective.heads[0], loader.source
+    try:
+        outputs = trained.outputs(Subset(source, np.arange(1)))
+    except NotImplementedError as error:  # as from a GAN's ModuleDict, whose steps stayed in their script
+        raise InputError(f"only a step can call the model ({error}); use trainer.evaluate") from None
+    if is_container(outputs):
+        raise InputError("the model returns a dict, and no data file holds targets for one; use trainer.evaluate")
+    task, batch = trained.task((), outputs.shape[1:]), loader.probe()
+    if isinstance(task, LabellingTask) and batch.targets is None:
+        raise InputError(f"{source.name} has no labels to compare with; use `trainkit predict`")
+    head.stated_task = task.name
+    if task.evidence.class_axis == -1:
+        head.class_axis = -1
+    infer_tasks(objective, source, batch, wrap(outputs))
+    return task, outputs
 
 
 def _scores_of_several_steps(trained: TrainedModel, loader: Loader) -> dict[str, float]:

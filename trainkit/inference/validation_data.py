@@ -45,16 +45,22 @@ def validation_data(
     `usage` is the command that messages offer. `whole` is the data that the share was taken from, if it is open.
     """
     source, rows, role = _find_validation_data(checkpoint, trained, usage, whole)
-    if rows is None:
-        return source, role
+    return source if rows is None else share_of(source, rows), role
+
+
+def share_of(source: Source, rows: NDArray) -> Source:
+    """Return some of a source's samples, with their cells if it is a table."""
     share = source._subset(rows)
     share.cells = None if source.cells is None else source.cells.only(rows)
-    return share, role
+    return share
 
 
-def validation_share(checkpoint: Checkpoint, trained: TrainedModel) -> tuple[Source, NDArray]:
-    """Open all the data of a run that set a share aside, and return it with the numbers of that share's samples."""
-    source, rows, _ = _find_validation_data(checkpoint, trained, _USAGE, None)
+def validation_share(checkpoint: Checkpoint, trained: TrainedModel, place: str | None = None) -> tuple[Source, NDArray]:
+    """Open all the data of a run that set a share aside, and return it with the numbers of that share's samples.
+
+    `place` is where that data is now, which may not be where the run read it.
+    """
+    source, rows, _ = _find_validation_data(checkpoint, trained, _USAGE, None if place is None else trained.open(place))
     if rows is None:
         raise InputError(f"{checkpoint.path} is no fold, as it set no share of its training data aside")
     return source, rows

@@ -9,12 +9,13 @@ from pathlib import Path
 
 from trainkit.checkpoint.objects.trust import UntrustedCode
 from trainkit.errors import InputError
-from trainkit.reporting.blocks import Block, Notice, Page, Paragraph, Section
-from trainkit.reporting.measuring.scoring import score
+from trainkit.inference.fold_models import best_checkpoints
+from trainkit.reporting.blocks import Block, Notice, Page, Paragraph, Section, sentence
+from trainkit.reporting.measuring.scoring import score, score_folds
 from trainkit.reporting.named_runs import group_of_runs
 from trainkit.reporting.sections import groups, provenance
 from trainkit.reporting.sections.model import model_sections, unexamined_section
-from trainkit.reporting.sections.scores import curves_section, scores_section
+from trainkit.reporting.sections.scores import curves_section, out_of_fold_scores_section, scores_section
 from trainkit.reporting.stored_run import StoredRun, has_saved_nothing
 from trainkit.support.notices import notify
 from trainkit.tuning.run_group import FOLDS, SWEEP, RunGroup, kind_of_group, read_group
@@ -36,10 +37,31 @@ def make_report(paths: Sequence[Path], data: str | None, trust_code: bool) -> Pa
         return page._replace(opening=[*page.opening, *map(Notice, doubts)])
     title = paths[0].resolve().name if paths[0].is_dir() else str(paths[0])
     if (found := read_group(paths[0])) is not None:
-        return _page_of_group(title, found, data, trust_code)
+        return (_page_of_folds if found.kind == FOLDS else _page_of_group)(title, found, data, trust_code)
     if has_saved_nothing(paths[0]):
         return Page(title, [], provenance.unsaved_run_sections(paths[0]))
     return Page(title, *_examine(paths[0], data, trust_code))
+
+
+def _page_of_folds(title: str, folds: RunGroup, data: str | None, trust_code: bool) -> Page:
+    """Compare the folds, and examine all their out-of-fold answers together, or else the first fold's alone."""
+    try:
+        if len(folds.complete) < len(folds.members):
+            raise InputError("not all folds are finished")
+        with _recording_warnings() as warnings:
+            scored = score_folds(best_checkpoints(folds.folder), data, trust_code)
+    except InputError as error:
+        page = _page_of_group(title, folds, data, trust_code)
+        reason = Notice(f"The folds' answers could not be examined together: {sentence(error)}")
+        return page._replace(opening=[*page.opening, reason])
+    first = StoredRun.read(folds.members[0].folder)
+    opening = Paragraph(
+        "This page compares the folds of a cross-validation, and then examines their out-of-fold answers together. "
+        "The recipe and the fingerprints at its end are the first fold's."
+    )
+    on_models = [out_of_fold_scores_section(scored), *model_sections(scored)]
+    on_first = [provenance.recipe_section(first), provenance.reproducing_section(first)]
+    return Page(title, [opening, *_as_notices(warnings)], [*groups.group_sections(folds, None), *on_models, *on_first])
 
 
 def _page_of_group(title: str, group: RunGroup, data: str | None, trust_code: bool) -> Page:
@@ -69,10 +91,14 @@ def _examine(path: Path, data: str | None, trust_code: bool) -> tuple[list[Block
             scored, on_model = None, [unexamined_section(error)]
     if scored is not None:
         on_model = model_sections(scored)
-    messages = list(dict.fromkeys(record.getMessage() for record in warnings))[:_MOST_WARNINGS]
-    opening = [*provenance.progress_blocks(run), *(Notice(f"Warning: {message}") for message in messages)]
+    opening = [*provenance.progress_blocks(run), *_as_notices(warnings)]
     on_run = [scores_section(run, scored), curves_section({"": run.summary.state})]
     return opening, [*on_run, *on_model, provenance.recipe_section(run), provenance.reproducing_section(run)]
+
+
+def _as_notices(warnings: Sequence[logging.LogRecord]) -> list[Block]:
+    messages = list(dict.fromkeys(record.getMessage() for record in warnings))[:_MOST_WARNINGS]
+    return [Notice(f"Warning: {message}") for message in messages]
 
 
 @contextlib.contextmanager

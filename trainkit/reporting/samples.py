@@ -81,7 +81,7 @@ class Samples:
         if not self.are_images:
             return []
         try:
-            heat = grad_cam(self._scored.trained.objective.model, self.as_input(place), direction)
+            heat = grad_cam(self._scored.model_for(place).objective.model, self.as_input(place), direction)
         except InputError as error:
             self._heat_notes = [Notice(f"There is no Grad-CAM, because {sentence(error)}")]
             return []

@@ -65,7 +65,7 @@ class CrossValidation:
                 if not self._train_fold(number, experiment, allow_changed, limits):
                     return None
                 earlier_steps += experiment.trainer.step
-            write_out_of_fold(self._folder)
+            write_out_of_fold(self._folder, experiment.data.filled["train"])
         return self._group()
 
     def _check_folder(self, resume: bool, overwrite: bool) -> None:

@@ -18,6 +18,7 @@ from trainkit.data.splitting import are_labels
 from trainkit.distributed import world
 from trainkit.errors import InputError, as_given
 from trainkit.inference import result_table
+from trainkit.inference.fold_assessment import refuse_overlap
 from trainkit.inference.fold_models import best_checkpoints
 from trainkit.inference.mask_files import sees_whole_images, write_masks
 from trainkit.inference.prediction import as_predictions, outputs_for
@@ -36,15 +37,18 @@ class _Fold(NamedTuple):
     outputs: Nested  # for those, or None if they are too large for the table
 
 
-def write_out_of_fold(folder: Path) -> None:
-    """Write out-of-fold.csv for finished folds, in the data's order. Larger outputs go into each fold's folder."""
+def write_out_of_fold(folder: Path, data: str) -> None:
+    """Write out-of-fold.csv for finished folds, in the data's order. Larger outputs go into each fold's folder.
+
+    `data` is where the training data is now, since a fold that ended before it was moved still names the old place.
+    """
     folds = []
     for number, checkpoint in enumerate(best_checkpoints(folder), start=1):
         trained = TrainedModel(checkpoint, trust_code=True, with_loss=True)  # this process has run that recipe's code
         if trained.several_steps or (trained.objective.step is not None and not trained.objective.heads[0].metrics):
             notify("There are no out-of-fold predictions, as only the recipe's step may know how to call the model.")
             return
-        whole, rows = validation_share(checkpoint, trained)
+        whole, rows = validation_share(checkpoint, trained, data)
         if world().rank:  # it has only helped to open the data, which ranks do together
             continue
         try:
@@ -53,6 +57,7 @@ def write_out_of_fold(folder: Path) -> None:
             warn(f"there are no out-of-fold predictions: {error}")
             return
     if folds:
+        refuse_overlap([fold.rows for fold in folds])
         with writing_in(folder):
             files.write_bytes(folder / f"{OUT_OF_FOLD}.csv", _as_csv(trained, whole, folds))
         where = "" if folds[0].outputs is not None else ", which names the fold whose folder has each"

@@ -34,7 +34,9 @@ def examined_data(checkpoint: Checkpoint, trained: TrainedModel, data: str | Non
         parts = checkpoint.metadata["run"]["data"]
         may_be_share = "val" in parts and not isinstance(parts["val"]["location"], str)
         may_be_whole = may_be_share and len(source) == parts["train"]["samples"] + parts["val"]["samples"]
-    for whole in _as_python_may_have_had_it(source) if may_be_whole else ():
+        # Such a fold uses none of the later rows, so its size says nothing of the whole data's.
+        is_fold_of_time = may_be_share and parts["val"].get("split", {}).keys() >= {"time", "fold"}
+    for whole in _as_python_may_have_had_it(source) if may_be_whole or is_fold_of_time else ():
         with contextlib.suppress(InputError):  # the share's fingerprint differs
             return validation_data(checkpoint, trained, whole=whole)
     role = role_of(source, data, checkpoint)

@@ -16,7 +16,7 @@ from trainkit.data.sources import Arrays
 from trainkit.errors import InputError
 from trainkit.evaluation import passes
 from trainkit.reporting.measuring.findings import QuantityFindings
-from trainkit.reporting.measuring.scoring import Scored
+from trainkit.reporting.measuring.scoring import Part, Scored
 from trainkit.tasks.metrics import METRICS
 
 MOST_COLUMNS = 1000
@@ -35,34 +35,50 @@ class Importance(NamedTuple):
     rows: int
 
 
-def input_columns(scored: Scored) -> dict[str, slice]:
+def _input_columns(loader: Loader) -> dict[str, slice]:
     """Return the inputs that each column of a table or of a flat array becomes. Other data has no columns."""
-    source = scored.source
+    source = loader.source
     if isinstance(source, TextTable):
         return {}
     if isinstance(source, Table):
         columns = source.preprocessing["columns"]
         edges = itertools.accumulate((sum(part.width for part in parts_of(fitted)) for fitted in columns), initial=0)
         return {fitted["name"]: slice(*ends) for fitted, ends in zip(columns, itertools.pairwise(edges), strict=True)}
-    inputs = scored.loader.probe().inputs
+    inputs = loader.probe().inputs
     if inputs.ndim != 2 or not inputs.is_floating_point():
         return {}
     return {f"x[:, {place}]": slice(place, place + 1) for place in range(inputs.shape[1])}
 
 
-def permutation_importance(scored: Scored, columns: dict[str, slice]) -> Importance:
-    """Shuffle each column in turn, in a sample of the rows. An InputError says why that cannot be done."""
+def permutation_importance(scored: Scored) -> Importance | None:
+    """Shuffle each column in turn, in a sample of the rows. Return None for data that has no columns.
+
+    Each fold's model gets its own rows, and counts by their number. An InputError says why it cannot be done.
+    """
+    if not (columns := _input_columns(scored.loader)):
+        return None
     if len(columns) > MOST_COLUMNS:
         raise InputError(f"the data has {len(columns):,} columns, and a report shuffles at most {MOST_COLUMNS:,}")
-    width, seed = max(inputs.stop for inputs in columns.values()), scored.trained.seed
+    width, samples = max(inputs.stop for inputs in columns.values()), len(scored.source)
     count = int(np.clip(_ROWS_IN_ALL_PASSES // (len(columns) * _MOST_SHUFFLES), _FEWEST_ROWS, _MOST_ROWS))
-    count = min(count, len(scored.source), _MOST_VALUES // width)
+    count = min(count, samples, _MOST_VALUES // width)
     shuffles = int(np.clip(_ROWS_IN_ALL_PASSES // (len(columns) * count), 1, _MOST_SHUFFLES))
-    batch = scored.loader.load(np.sort(Generator(seed, "report", "rows").permutation(len(scored.source))[:count]))
-    if count < 2 or batch.targets is None:
-        raise InputError("shuffling needs two rows or more, and targets other than the inputs themselves")
+    counts, score = [count * len(part.loader.source) // samples for part in scored.parts], _score_to_watch(scored)
+    rises = [_rises(part, rows, shuffles, score) for part, rows in zip(scored.parts, counts, strict=True)]
+    name = "error rate" if score == "accuracy" else score
+    return Importance(list(columns), np.average(rises, 0, counts), name, sum(counts))
+
+
+def _rises(part: Part, count: int, shuffles: int, score: str) -> NDArray:
+    """Return how much one model's error rises on `count` of its rows, for each column and shuffle."""
+    if count < 2:
+        raise InputError("shuffling needs two rows or more for each model")
+    columns, seed = _input_columns(part.loader), part.trained.seed
+    batch = part.loader.load(np.sort(Generator(seed, "report", "rows").permutation(len(part.loader.source))[:count]))
+    if batch.targets is None:
+        raise InputError("shuffling needs targets other than the inputs themselves")
     x, *others = (np.array(column.numpy()) for column in batch.columns())
-    objective, score = copy.copy(scored.trained.objective), _score_to_watch(scored)
+    objective = copy.copy(part.trained.objective)
     metrics = [] if score == "loss" else [METRICS[score]]
     objective.heads = [dataclasses.replace(objective.heads[0], metrics=metrics)]
 
@@ -78,7 +94,7 @@ def permutation_importance(scored: Scored, columns: dict[str, slice]) -> Importa
             x[:, inputs] = original[order]
             rises[place, turn] = measured() - unshuffled
         x[:, inputs] = original
-    return Importance(list(columns), rises, "error rate" if score == "accuracy" else score, count)
+    return rises
 
 
 def _score_to_watch(scored: Scored) -> str:

@@ -20,7 +20,7 @@ from trainkit.reporting.blocks import (
     sentence,
 )
 from trainkit.reporting.measuring.findings import ClassFindings, QuantityFindings
-from trainkit.reporting.measuring.importance import input_columns, permutation_importance
+from trainkit.reporting.measuring.importance import permutation_importance
 from trainkit.reporting.measuring.scoring import Scored
 from trainkit.reporting.samples import Samples
 from trainkit.reporting.sections import classes, mistakes, quantities
@@ -60,18 +60,20 @@ def model_sections(scored: Scored) -> list[Section]:
 def _importance_sections(scored: Scored) -> tuple[list[Section], list[str]]:
     """Return the section on the data's columns, if it has any, and their names with the most important first."""
     title = "Importance of each column"
-    if not (columns := input_columns(scored)):
-        return [], []
     try:
-        found = permutation_importance(scored, columns)
+        found = permutation_importance(scored)
     except InputError as error:
         return [Section(title, [Notice(f"The importance was not measured: {sentence(error)}")])], []
+    if found is None:
+        return [], []
     order = np.argsort(-found.rises.mean(1), kind="stable")
     names, label = [found.columns[place] for place in order], f"rise in {found.score}"
     means, spreads, shuffles = found.rises[order].mean(1), found.rises[order].std(1), found.rises.shape[1]
     top = slice(_MOST_BARS)
     draw = functools.partial(draw_importance, names=names[top], means=means[top], spreads=spreads[top], label=label)
     text = f"This is the importance by permutation: the {label} when one column is shuffled among {found.rows:,} rows."
+    if len(scored.parts) > 1:
+        text += " Each fold's model is tried on the rows that it left out."
     if shuffles > 1:
         text += f" A bar is the mean of {shuffles} shuffles, and its line their standard deviation."
     text += " Columns that say the same can stand in for each other, and then each looks less important."

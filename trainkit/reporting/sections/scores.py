@@ -3,11 +3,12 @@
 import functools
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from trainkit.errors import InputError
 from trainkit.figures.curves import draw_curves, run_colour, score_names
+from trainkit.inference.assessment import Assessment
 from trainkit.reporting.blocks import (
     Block,
     Figure,
@@ -43,9 +44,7 @@ def scores_section(run: StoredRun, scored: Scored | None) -> Section:
         blocks.append(Paragraph("These scores were recorded in training. There is no baseline, which needs the data."))
     else:
         found = scored.assessment
-        views = f", averaged over the views {found.views.name!r}" if found.views else ""
-        samples = f"{counted(found.samples, 'sample')} of {os.path.basename(found.data)}"
-        blocks.append(Paragraph(f"The model was scored on {samples}, {found.role.description}{views}."))
+        blocks.append(Paragraph(f"The model was scored on {_about_samples(found)}."))
         # The user's own metrics are not stored, so they keep the values that the run recorded.
         is_validation = found.role.split == "validation"
         columns = {"validation": validation | found.scores} if is_validation else {"model": found.scores}
@@ -59,9 +58,33 @@ def scores_section(run: StoredRun, scored: Scored | None) -> Section:
     test = run.test_scores
     columns["test"] = {name: test[name] for name in names if name in test}
     columns = {heading: scores for heading, scores in columns.items() if scores}
-    rows = [[name, *(number(scores.get(name)) for scores in columns.values())] for name in names]
-    blocks.insert(1, Table(["score", *columns], rows))
+    blocks.insert(1, _table(names, columns))
     return Section("Scores", [*blocks, *_remarks(run, scored, columns)])
+
+
+def out_of_fold_scores_section(scored: Scored) -> Section:
+    """List the scores of all folds' answers together."""
+    found, (baseline, about_baseline) = scored.assessment, _baseline(scored)
+    table = _table(list(found.scores), {"out of fold": found.scores} | ({"baseline": baseline} if baseline else {}))
+    remark = "These scores pool the answers, so they can differ from the means of the folds' scores."
+    if _has_standardized_targets(scored):
+        remark += " The loss is of targets that are standardized as in the first fold."
+    opening = Paragraph(f"The models were scored on {_about_samples(found)}.")
+    return Section("Scores", [opening, table, about_baseline, Paragraph(remark)])
+
+
+def _about_samples(found: Assessment) -> str:
+    views = f", averaged over the views {found.views.name!r}" if found.views else ""
+    return f"{counted(found.samples, 'sample')} of {os.path.basename(found.data)}, {found.role.description}{views}"
+
+
+def _table(names: Sequence[str], columns: Mapping[str, Mapping[str, Any]]) -> Table:
+    rows = [[name, *(number(scores.get(name)) for scores in columns.values())] for name in names]
+    return Table(["score", *columns], rows)
+
+
+def _has_standardized_targets(scored: Scored) -> bool:
+    return isinstance(scored.findings, QuantityFindings) and "target" in (scored.trained.preprocessing or {})
 
 
 def _disagreements(recorded: Mapping[str, float], measured: Mapping[str, float]) -> list[Block]:
@@ -99,7 +122,7 @@ def _remarks(run: StoredRun, scored: Scored | None, columns: Mapping[str, Any]) 
         remarks.append("The validation data chose the epoch, so its scores may be a little better than on new data.")
     if "test" in columns:
         remarks.append(f"The {number(run.test_scores.get('samples'))} test samples were scored once, at the run's end.")
-    if scored and isinstance(scored.findings, QuantityFindings) and "target" in (scored.trained.preprocessing or {}):
+    if scored and _has_standardized_targets(scored):
         remarks.append("Losses are of standardized targets, and the other scores are in their own units.")
     return [Paragraph(" ".join(remarks))] if remarks else []
 
