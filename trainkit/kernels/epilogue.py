@@ -52,14 +52,14 @@ class Epilogue(NamedTuple):
 
     def of_channels(self, channels: slice) -> "Epilogue":
         """For one group's part of images (N, C, H, W)."""
-        by_channel = [None if values is None else values[channels] for values in self[:4]]
+        bias, means, scales, shifts = (None if values is None else values[channels] for values in self[:4])
         residual = None if self.residual is None else self.residual[:, channels]
-        return self._make([*by_channel, residual, self.rectifier])
+        return Epilogue(bias, means, scales, shifts, residual, self.rectifier)
 
     def repeated(self, times: int) -> "Epilogue":
         """For the same memory, with that many pixels read as one."""
-        by_channel = [None if values is None else np.concatenate([values] * times) for values in self[:4]]
-        return self._make([*by_channel, self.residual, self.rectifier])
+        bias, means, scales, shifts = (None if each is None else np.concatenate([each] * times) for each in self[:4])
+        return Epilogue(bias, means, scales, shifts, self.residual, self.rectifier)
 
 
 BARE = Epilogue()

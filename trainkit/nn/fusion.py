@@ -47,7 +47,8 @@ Row = Sequence[tuple[str, Any]]
 _NORMS = frozenset({BatchNorm1d, BatchNorm2d, BatchNorm3d, GroupNorm})
 _WITH_EPILOGUE = _NORMS | {Conv1d, Conv2d, Linear}
 _NORM_AND_RANK: dict[Any, tuple[type, int]] = {Conv2d: (BatchNorm2d, 4), Linear: (BatchNorm1d, 2)}
-_OWN_FORWARD: dict[type, Any] = {kind: kind.forward for kind in (*_WITH_EPILOGUE, ReLU, ReLU6, LeakyReLU, MaxPool2d)}
+_FUSABLE: list[type[Module]] = [*_WITH_EPILOGUE, ReLU, ReLU6, LeakyReLU, MaxPool2d]
+_OWN_FORWARD: dict[type, Any] = {kind: kind.forward for kind in _FUSABLE}
 _LOOKAHEAD = 2
 
 
