@@ -167,3 +167,20 @@ def test_any_value_at_any_key_assembles_or_raises_a_recipe_error(project):
         except RecipeError:
             refused += 1
     assert 200 < refused < 300
+
+
+@pytest.mark.parametrize(
+    ("override", "key"),
+    [
+        ("model.1.p=7", "model.layers.1.p"),
+        ("model.layers.1.p=7", "model.layers.1.p"),
+        ("model.2.0=Rleu", "model.layers.2.layers.0"),
+        ("model.layers.2.layers.0=Rleu", "model.layers.2.layers.0"),
+        ("model.layers=[Rleu]", "model.layers.0"),
+        ("callbacks.patience=-1", "callbacks.0.patience"),
+    ],
+)
+def test_an_override_in_a_short_form_is_blamed_on_the_command_line(refusal, override, key):
+    model = "model: [Flatten, Dropout, [ReLU], {type: Linear, out_features: 3}]\ncallbacks: EarlyStopping\n"
+    said = refusal(override, recipe=model + TINY_RECIPE[TINY_RECIPE.index("data:") :])
+    assert said.startswith(f"error: command line: {key}: "), said

@@ -96,11 +96,13 @@ class Document:
             raise RecipeError(f"command line: {name}: {error.problem}") from None
         holder: Any = self.data
         key: Key = ()
-        for depth, part in enumerate(parts, start=1):
-            slot: Any = self._slot(holder, part, name)
+        while parts:
+            slot: Any = self._slot(holder, parts.pop(0), name)
             key += (slot,)
-            if depth < len(parts):
-                inner = holder[slot] if isinstance(holder, list) else holder.get(slot)
+            inner = holder[slot] if isinstance(holder, list) else holder.get(slot)
+            if key[0] == "model" and slot != "layers" and isinstance(inner, list) and parts[:1] == ["layers"]:
+                del parts[0]  # the list stands for `layers`, which is what messages and stored recipes call it
+            if parts:
                 if not isinstance(inner, dict | list):  # a bare name, such as `optimizer: SGD`, takes arguments too
                     named = {"policy" if key == ("precision",) else "type": inner} if isinstance(inner, str) else {}
                     holder[slot] = named
@@ -119,7 +121,22 @@ class Document:
 
     def is_overridden(self, key: Key) -> bool:
         """Return whether the value at `key` comes from an override."""
-        return any(key[: len(given)] == given for given in self.overridden)
+        written = self._as_written(key)
+        return any(written[: len(given)] == given for given in self.overridden)
+
+    def _as_written(self, key: Key) -> Key:
+        """Leave out the parts of `key` that are only implied: `layers` before a list, and 0 for a lone item."""
+        holder: Any = self.data
+        written: Key = ()
+        for part in key:
+            if part == ("layers" if isinstance(holder, list) else 0):
+                continue
+            written += (part,)
+            if isinstance(holder, list):
+                holder = holder[part] if isinstance(part, int) and part < len(holder) else None
+            else:
+                holder = holder.get(part) if isinstance(holder, dict) else None
+        return written
 
     def path(self, text: str, key: Key) -> Path:
         """Return the path `text`, relative to the recipe. One from an override is tried in the current folder first."""
@@ -130,14 +147,13 @@ class Document:
 
     def _line_of(self, key: Key) -> int:
         """Return the line of `key`, or of the nearest key above it that is written. The command line is 0."""
-        written: Key = ()
-        for part in key:
-            if (*written, part) in self._lines:
-                written += (part,)
-            elif part not in ("layers", 0):  # a list may stand for `layers`, and one item for a list
+        in_file: Key = ()
+        for part in (written := self._as_written(key)):
+            if (*in_file, part) not in self._lines:
                 break
-        is_implied = written != key and any(given[: len(key)] == key for given in self.overridden)
-        return 0 if self.is_overridden(key) or is_implied else self._lines[written]
+            in_file += (part,)
+        is_implied = in_file != written and any(given[: len(written)] == written for given in self.overridden)
+        return 0 if self.is_overridden(key) or is_implied else self._lines[in_file]
 
     def report(self, key: Key, message: str) -> None:
         """Record a mistake at `key`, for `raise_problems` to show."""
