@@ -41,6 +41,16 @@ def test_several_runs_are_ranked_and_the_best_is_examined():
 
 
 @pytest.mark.slow
+def test_runs_are_not_ranked_by_a_score_that_dropout_biases_or_it_says_so():
+    for name, dropout in ("none", 0), ("much", 0.5):
+        model = f"{{type: TableEnsemble, members: 2, dropout: {dropout}}}"
+        fit(model, DATA, "checkpoint.monitor=held_out_loss", "fit.epochs=1", out=name)
+        fit(model, "{train: plants.csv, target: kind}", "fit.epochs=1", out=f"{name}-unvalidated")
+    assert "from the lowest val_loss" in Report("none", "much").text("The runs")
+    assert "is measured in training" in Report("none-unvalidated", "much-unvalidated").notices
+
+
+@pytest.mark.slow
 def test_folds(trainkit):
     fit(linear(3), "{train: plants.csv, target: kind}", "--folds", 3)
     report, losses = Report("run"), [float(row["val_loss"]) for row in rows_in("run/folds.csv")]

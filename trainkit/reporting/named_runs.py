@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
+from trainkit.evaluation.objective import HELD_OUT_LOSS
 from trainkit.recipe.comparison import RunSummary, compare, read_run
 from trainkit.recipe.text.yaml_text import scalar
 from trainkit.reporting.stored_run import has_saved_nothing
@@ -39,13 +40,19 @@ def group_of_runs(paths: Sequence[Path]) -> tuple[RunGroup, list[str]]:
         doubts.append("The runs were not validated on the same samples, so their scores may not be comparable.")
     if monitor.endswith("loss") and any(key.partition(".")[0] in ("loss", "loss_weights", "step") for key in keys):
         doubts.append(f"The runs differ in their loss, so their order by {monitor} may mean nothing.")
+    if not monitor.startswith("val_") and group.best is not None:
+        doubts.append(f"{monitor} is measured in training, so it favours runs with little dropout or augmentation.")
     return group, doubts
 
 
 def _common_score(runs: Sequence[RunSummary], members: Sequence[Member]) -> str:
-    """Return the first monitor, or else the first score, that all runs with scores have."""
+    """Return the first monitor, or else the first score, that all runs with scores have.
+
+    The table model's held-out loss comes last, as in a sweep: it is measured under dropout, so settings bias it.
+    """
     monitors = [run.state.best["monitor"] for run in runs if run.state.best]
     names = [*monitors, *(name for member in members for name in member.scores)]
+    names.sort(key=lambda name: name == HELD_OUT_LOSS)
     common = (name for name in names if all(name in member.scores for member in members if member.scores))
     return next(common, names[0] if names else "val_loss")
 
