@@ -140,6 +140,24 @@ def test_a_resume_refuses_other_spaces_settings_and_data(trainkit):
     assert "Name one run in it" in trainkit("evaluate", "runs/recipe-sweep", code=2).err
 
 
+@pytest.mark.slow
+def test_the_best_recipe_follows_data_that_has_moved(trainkit):
+    sweep = "sweep", "recipe.yaml", "optimizer.lr=0.1,0.01", "fit.epochs=1", "--out", "tried", "--resume"
+    trainkit(*sweep)
+    before = Path("tried/best.yaml").read_text()
+    Path("rows.csv").rename("moved.csv")
+    trainkit(*sweep, "data.train=moved.csv")
+    assert "rows.csv" in before and Path("tried/best.yaml").read_text() == before.replace("rows.csv", "moved.csv")
+
+
+def test_whole_numbers_are_offered_only_where_they_help(trainkit):
+    def refusal(space):
+        return trainkit("sweep", "recipe.yaml", space, "--trials", 2, code=2).err
+
+    assert "write log:int:4..16" in refusal("model.0.out_features=log:4..16")
+    assert "whole numbers" not in refusal("model.2.p=0..7")
+
+
 def test_a_missing_optuna_is_named(trainkit, monkeypatch):
     monkeypatch.setitem(sys.modules, "optuna", None)
     assert "python -m pip install optuna" in trainkit(*SWEEP, "--trials", 2, code=2).err

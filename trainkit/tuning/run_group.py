@@ -75,7 +75,7 @@ class RunGroup:
         headings = (_BESIDE_A_SETTING + name if name in self.spaces else name for name in names)
         rows: list[list[Any]] = [[_MEMBERS[self.kind], "state", *self.spaces, *headings, *_LAST_COLUMNS]]
         for member in self.members:
-            settings = (_as_in_yaml(member.settings[key]) for key in self.spaces)
+            settings = (as_in_yaml(member.settings[key]) for key in self.spaces)
             results = *map(member.scores.get, names), member.best_epoch, member.epochs, member.note
             rows.append([member.folder.name, member.state, *settings, *results])
         text = io.StringIO()
@@ -84,7 +84,8 @@ class RunGroup:
         return text.getvalue().encode()
 
 
-def _as_in_yaml(value: Any) -> Any:
+def as_in_yaml(value: Any) -> Any:
+    """Spell True, False and None as a recipe does. Any other setting stays as it is."""
     return json.dumps(value) if isinstance(value, bool | None) else value
 
 

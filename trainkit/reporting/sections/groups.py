@@ -2,7 +2,6 @@
 
 import collections
 import functools
-import json
 import math
 import statistics
 from typing import Any
@@ -13,7 +12,7 @@ from trainkit.recipe.comparison import read_run
 from trainkit.reporting.blocks import Block, Facts, Figure, Figures, Notice, Paragraph, Section, Table, number
 from trainkit.reporting.named_runs import RUNS
 from trainkit.reporting.sections.scores import curves_section
-from trainkit.tuning.run_group import COMPLETE, FOLDS, SWEEP, Member, RunGroup
+from trainkit.tuning.run_group import COMPLETE, FOLDS, SWEEP, Member, RunGroup, as_in_yaml
 
 _WORDS = {SWEEP: "trial", FOLDS: "fold", RUNS: "run"}
 _MOST_CURVES = {SWEEP: 5, FOLDS: 10, RUNS: 10}  # one poor trial can flatten all other curves
@@ -67,9 +66,7 @@ def group_sections(group: RunGroup, examined: Member | None) -> list[Section]:
 
 
 def _as_text(setting: Any) -> str:
-    if isinstance(setting, float):
-        return f"{setting:.4g}"
-    return json.dumps(setting) if isinstance(setting, bool | None) else str(setting)
+    return f"{setting:.10g}" if isinstance(setting, float) else str(as_in_yaml(setting))
 
 
 def _table_section(group: RunGroup, examined: Member | None) -> Section:

@@ -26,7 +26,7 @@ from trainkit.tuning.group_folder import BEST_RECIPE, JOURNAL
 from trainkit.tuning.run_group import COMPLETE, PRUNED, UNFINISHED, Member, RunGroup
 from trainkit.tuning.sweep.plan import SweepPlan
 from trainkit.tuning.sweep.sampling import DIRECTIONS, distributions_of, next_values
-from trainkit.tuning.sweep.spaces import Point
+from trainkit.tuning.sweep.spaces import Point, overrides_of
 
 _LOCKS = ".locks"
 _STATES = {COMPLETE: TrialState.COMPLETE, PRUNED: TrialState.PRUNED}  # any other end is Optuna's FAIL
@@ -156,7 +156,19 @@ class Journal:
     def _write_results(self) -> None:
         group_folder.write_table(group := self.group())
         if (best := group.best) is not None:
-            score = f"{group.monitor} {format_score(group.monitor, best.scores[group.monitor])}"
-            heading = one_line(f"# The recipe of {best.folder.name}, the sweep's best trial, with {score}.")
-            recipe = self._trials()[group.members.index(best)].user_attrs["recipe"]
-            files.write_bytes(self._folder / BEST_RECIPE, f"{heading}\n{recipe}".encode(errors="backslashreplace"))
+            self._write_best_recipe(best, self._trials()[group.members.index(best)].user_attrs["recipe"])
+
+    def _write_best_recipe(self, best: Member, recipe: str) -> None:
+        monitor = self._plan.monitor
+        score = f"{monitor} {format_score(monitor, best.scores[monitor])}"
+        heading = one_line(f"# The recipe of {best.folder.name}, the sweep's best trial, with {score}.")
+        files.write_bytes(self._folder / BEST_RECIPE, f"{heading}\n{recipe}".encode(errors="backslashreplace"))
+
+    def renew_best_recipe(self) -> None:
+        """Write best.yaml with this process's paths, as the data or the code may have moved since that trial."""
+        with self._alone():
+            if (best := (group := self.group()).best) is not None:
+                point = self._point_of(self._trials()[group.members.index(best)].params)
+                origin = self._plan.recipe.experiment(overrides_of(point), None).trainer.recipe_origin
+                assert origin is not None
+                self._write_best_recipe(best, origin.recipe)

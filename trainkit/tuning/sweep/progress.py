@@ -9,7 +9,7 @@ from tqdm import tqdm
 from trainkit.errors import listing
 from trainkit.support.notices import print_progress, warn
 from trainkit.support.text import format_score, table
-from trainkit.tuning.run_group import UNFINISHED, Member, RunGroup
+from trainkit.tuning.run_group import UNFINISHED, Member, RunGroup, as_in_yaml
 from trainkit.tuning.sweep.journal import Claim
 
 _SECONDS_BETWEEN_LINES = 30.0
@@ -72,7 +72,11 @@ def describe_sweep(group: RunGroup) -> str:
     """Return a table of the best trials, and a line that counts how the trials ended."""
     ranked = sorted(group.complete, key=lambda member: member.scores[group.monitor], reverse=group.mode == "max")
     rows = [
-        (member.folder.name, *member.settings.values(), format_score(group.monitor, member.scores[group.monitor]))
+        (
+            member.folder.name,
+            *map(as_in_yaml, member.settings.values()),
+            format_score(group.monitor, member.scores[group.monitor]),
+        )
         for member in ranked[:_BEST_TRIALS_SHOWN]
     ]
     states = collections.Counter(sorted(member.state for member in group.members))

@@ -43,6 +43,8 @@ def run_sweep(
             jobs = max(1, min(_that_fit(jobs), plan.count - count_done(journal.group())))
             with _further_jobs(folder, plan, jobs):
                 _work(journal, plan, is_alone=jobs == 1)
+            if earlier is not None:
+                journal.renew_best_recipe()
             group = journal.group()
     warn_of_idle_keys(group)
     if plan.caveat:  # once more, as the trials have pushed it off the screen

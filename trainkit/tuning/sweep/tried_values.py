@@ -52,10 +52,21 @@ def _first_that_builds(
             return point, recipe.experiment(overrides_of(point), None)
         except RecipeError as error:
             errors.append(error)
-    fractions = (space for space in spaces.values() if isinstance(space, Range) and not space.is_whole)
-    hints = [
-        f"For whole numbers alone, write int:{space.low:.0f}..{space.high:.0f}."
-        for space in fractions
-        if space.low.is_integer() and space.high.is_integer() and space.high > 1
-    ]
-    raise RecipeError(lines(errors[0].args[0], *hints))
+    raise RecipeError(lines(errors[0].args[0], *_hints_at_whole_numbers(recipe, points[0], spaces)))
+
+
+def _hints_at_whole_numbers(recipe: RecipeVariants, point: Point, spaces: Mapping[str, Space]) -> list[str]:
+    """Offer int: for ranges such as 1..4, if the recipe takes the refused point once its numbers are whole."""
+    ranges = {
+        key: space
+        for key, space in spaces.items()
+        if isinstance(space, Range) and not space.is_whole and space.low.is_integer() and space.high.is_integer()
+    }
+    if not ranges:
+        return []
+    try:
+        recipe.experiment(overrides_of(point | {key: f"{float(point[key]):.0f}" for key in ranges}), None)
+    except RecipeError:
+        return []
+    whole = (Range(int(space.low), int(space.high), space.is_log, is_whole=True) for space in ranges.values())
+    return [f"For whole numbers alone, write {space}." for space in whole if space.high > 1]
