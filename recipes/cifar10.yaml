@@ -6,25 +6,29 @@ model:
   layers:
     - PatchWhitening
     - GELU
-    # Each stage pools before it normalises, which leaves BatchNorm and GELU a quarter of the values.
+
+    # The pools overlap, so they leave out no edge of the odd sides 31, 15 and 7.
     - {type: Conv2d, out_channels: 48, kernel_size: 3, padding: 1, bias: false}
-    - {type: MaxPool2d, kernel_size: 2}
+    - {type: MaxPool2d, kernel_size: 3, stride: 2}
+    - {type: BatchNorm2d, momentum: 0.2}
+    - GELU
+    - {type: Conv2d, out_channels: 48, kernel_size: 3, padding: 1, bias: false}
     - {type: BatchNorm2d, momentum: 0.2}
     - GELU
 
-    - {type: Conv2d, out_channels: 112, kernel_size: 3, padding: 1, bias: false}
-    - {type: MaxPool2d, kernel_size: 2}
+    - {type: Conv2d, out_channels: 128, kernel_size: 3, padding: 1, bias: false}
+    - {type: MaxPool2d, kernel_size: 3, stride: 2}
     - {type: BatchNorm2d, momentum: 0.2}
     - GELU
-    - {type: Conv2d, out_channels: 160, kernel_size: 3, padding: 1, bias: false}
+    - {type: Conv2d, out_channels: 128, kernel_size: 3, padding: 1, bias: false}
     - {type: BatchNorm2d, momentum: 0.2}
     - GELU
 
-    - {type: Conv2d, out_channels: 224, kernel_size: 3, padding: 1, bias: false}
-    - {type: MaxPool2d, kernel_size: 2}
+    - {type: Conv2d, out_channels: 256, kernel_size: 3, padding: 1, bias: false}
+    - {type: MaxPool2d, kernel_size: 3, stride: 2}
     - {type: BatchNorm2d, momentum: 0.2}
     - GELU
-    - {type: Conv2d, out_channels: 224, kernel_size: 3, padding: 1, bias: false}
+    - {type: Conv2d, out_channels: 256, kernel_size: 3, padding: 1, bias: false}
     - {type: BatchNorm2d, momentum: 0.2}
     - GELU
 
@@ -49,4 +53,4 @@ optimizer:
   adamw_lr_ratio: 0.04
   groups: [{match: "*.bias", adamw_lr_ratio: 0.25}]
 schedule: {type: OneCycleLR, pct_start: 0.05, div_factor: 5, anneal_strategy: linear, cycle_momentum: false}
-fit: {epochs: 10, batch_size: 200}
+fit: {epochs: 9, batch_size: 250}

@@ -1,4 +1,4 @@
-"""What `init` writes for many small images."""
+"""What `init` writes for many small colour images."""
 
 import re
 from pathlib import Path
@@ -32,12 +32,12 @@ def recipe_for(trainkit, monkeypatch):
 @pytest.mark.parametrize(
     ("samples", "shape", "classes", "expected"),
     [
-        (10_000, (1, 28, 28), 100, True),
+        (10_000, (3, 32, 32), 100, True),
         (50_000, (3, 32, 64), 2, True),
         (9_999, (3, 32, 32), 10, False),
-        (50_000, (3, 27, 32), 10, False),
+        (50_000, (3, 31, 32), 10, False),
         (50_000, (3, 32, 65), 10, False),
-        (50_000, (13, 32, 32), 10, False),
+        (50_000, (1, 32, 32), 10, False),
         (50_000, (3, 32, 32), 101, False),
     ],
 )
@@ -46,7 +46,7 @@ def test_the_number_size_and_kind_of_images_choose_the_network(samples, shape, c
 
 
 def test_it_learns_as_written_and_mirrors_nothing(recipe_for, trainkit):
-    recipe_for((1, 28, 36))
+    recipe_for((3, 32, 36))
     trainer = assembled().trainer
     assert isinstance(trainer.model[0], nn.PatchWhitening) and isinstance(trainer.optimizer, optim.Muon)
     assert [type(step).__name__ for step in trainer.augment] == ["RandomCrop"] and trainer.views is None

@@ -1,24 +1,24 @@
-"""This module gives a first recipe for many small images the methods of docs/fast-training.md."""
+"""This module gives a first recipe for many small colour images the methods of docs/fast-training.md."""
 
 from trainkit.data.kinds.images.kind import LARGEST_SMALL_SIDE
 from trainkit.recipe.starter.draft import Draft
 
 # Outside these limits the plain network stays, since the settings below were not chosen on such data.
-_FEWEST_SAMPLES, _MOST_CLASSES, _SHORTEST_SIDE = 10_000, 100, 28
-_POOL, _ACTIVATION = "{type: MaxPool2d, kernel_size: 2}", "GELU"
+_FEWEST_SAMPLES, _MOST_CLASSES, _SHORTEST_SIDE = 10_000, 100, 32
+_POOL, _ACTIVATION = "{type: MaxPool2d, kernel_size: 3, stride: 2}", "GELU"
 
 
 def suits_whitened_network(samples: int, shape: tuple[int, ...], classes: int) -> bool:
-    """Say whether these are many small images, grey or in colour."""
+    """Say whether these are many small colour images."""
     channels, *sides = shape
     is_small = all(_SHORTEST_SIDE <= side <= LARGEST_SMALL_SIDE for side in sides)
-    return is_small and channels in (1, 3) and samples >= _FEWEST_SAMPLES and classes <= _MOST_CLASSES
+    return is_small and channels == 3 and samples >= _FEWEST_SAMPLES and classes <= _MOST_CLASSES
 
 
 def add_whitened_network(draft: Draft, shape: tuple[int, ...], outputs: int, smooths_labels: bool) -> None:
     """Write a network that whitens its input and learns with Muon, for no more arithmetic than the plain one takes."""
     layers = ["PatchWhitening  # fitted to the training images before the first step", _ACTIVATION]
-    for channels, pools in (32, True), (64, True), (96, False), (160, True), (160, False):
+    for channels, pools in (32, True), (80, True), (96, False), (160, True), (160, False):
         layers.append(f"{{type: Conv2d, out_channels: {channels}, kernel_size: 3, padding: 1, bias: false}}")
         layers += [_POOL] * pools + ["{type: BatchNorm2d, momentum: 0.2}", _ACTIVATION]
     layers += ["{type: AdaptiveMaxPool2d, output_size: 1}", "Flatten", f"{{type: Linear, out_features: {outputs}}}"]
