@@ -34,14 +34,15 @@ class Direct:
         self._batch, self._inputs, self._outputs, self._groups = batch, inputs * groups, outputs * groups, groups
         self._down, self._across, self._dtype = down, across, dtype
         self._group_inputs, self._group_outputs = inputs, outputs
+        self._is_padded = (down.padded, across.padded) != (down.size, across.size)
         self._depthwise = inputs == outputs == 1 < groups
 
     def prepare(self, x: NDArray) -> NDArray:
         """The input as `forward` and `weight_gradient` take it."""
-        down, across, channels = self._down, self._across, self._inputs
         x = in_order(x, CHANNELS_LAST)
-        if (down.padded, across.padded) == (down.size, across.size):
+        if not self._is_padded:
             return x
+        down, across, channels = self._down, self._across, self._inputs
         out = empty_in_order((self._batch, channels, down.padded, across.padded), CHANNELS_LAST, x.dtype)
         vertical = down.before, down.size, down.padded
         horizontal = across.before * channels, across.size * channels, across.padded * channels

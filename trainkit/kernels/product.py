@@ -29,6 +29,7 @@ from trainkit.kernels.simd.vector import LANES
 from trainkit.kernels.workers import pool
 
 _PRODUCTS_PER_TASK, _LONG_PRODUCT = 400_000, 50_000_000
+_is_huge = in_python(is_huge)
 
 
 class Part(NamedTuple):
@@ -89,7 +90,7 @@ class Product:
         tasks, blocks = self._blocks.get(pool.size) or self._blocks.setdefault(pool.size, self._cut(pool.size))
         out = c if self._segments == 1 else empty((self._segments, self._split_size))
         words = operands.as_words(a, self._pair_distance) if self._widens else a
-        huge = in_python(is_huge)(out.size, self._columns)
+        huge = _is_huge(out.size, self._columns)
         self._kernel(tasks, blocks, len(blocks), words, a, b, out, *epilogue, *self._tables, self._b_step, huge)
         if out is not c:
             column_sums(out, 1, self._segments, self._split_size, out=c)

@@ -111,10 +111,7 @@ def _is_bare_product(layer: Any, x: Any, rank: int) -> bool:
 def _stored_norm(norm: Any, channels: int) -> Epilogue | None:
     if norm._measures() or not epilogues.is_unrecorded(norm.weight, norm.bias) or norm.running_var is None:
         return None
-    tensors = norm.running_mean, norm.running_var, norm.weight, norm.bias
-    if any(tensor is not None and tensor._array.shape != (channels,) for tensor in tensors):
-        return None  # the layer itself will say what is wrong
-    return epilogues.stored_norm(*tensors, norm.eps)
+    return epilogues.stored_norm((norm.running_mean, norm.running_var, norm.weight, norm.bias), norm.eps, channels)
 
 
 def _is_addable(skipped: Any, shape: Shape | None) -> bool:

@@ -3,6 +3,9 @@
 Of its steps, only the rectifier has a gradient. The others are for passes that record nothing.
 """
 
+from collections.abc import Sequence
+from typing import Any
+
 from trainkit.core import observers
 from trainkit.core.dtypes import float32
 from trainkit.core.precision import product_dtype
@@ -27,12 +30,17 @@ def multiplies_in_float32(x: Tensor, weight: Tensor) -> bool:
     return product_dtype(x._array, weight._array) == float32
 
 
-def stored_norm(mean: Tensor, variance: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float) -> Epilogue:
-    """Return the epilogue that does what `batch_norm` does with these running statistics."""
-    means, variances, weights, shifts = (
-        None if tensor is None else dense_floats(tensor._values()) for tensor in (mean, variance, weight, bias)
-    )
-    assert variances is not None
+def stored_norm(tensors: Sequence[Tensor | None], eps: float, channels: int) -> Epilogue | None:
+    """Return the epilogue that does what `batch_norm` does with this running mean and variance, weight and bias.
+
+    There is none if they do not fit the channels, so that the layer itself can say what is wrong.
+    """
+    arrays: list[Any] = []
+    for tensor in tensors:
+        if tensor is not None and tensor._array.shape != (channels,):
+            return None
+        arrays.append(None if tensor is None else dense_floats(tensor._values()))
+    means, variances, weights, shifts = arrays
     return Epilogue(None, means, scales_of(variances, weights, eps), shifts)
 
 
