@@ -29,8 +29,8 @@ from trainkit.kernels.simd.vector import LANES, splat
 from trainkit.kernels.winograd_matrices import SCHEMES, Scheme
 
 TILES_PER_CHUNK = 64  # of the weight gradient's sum
-_CHANNELS_AT_A_TIME = 24  # their transformed weights fit the second-level cache
-_CHANNELS_AHEAD = 4
+_RUN = 16  # input channels whose weights are transformed together; a row of their points fits the first-level cache
+_RUN_PLANE = _RUN * PANEL_WIDTH + LANES
 _STAGED_ROW = 8 * PANEL_WIDTH + LANES
 STAGING = 16 * _STAGED_ROW  # floats of scratch memory: a tile, and the tile half transformed
 
@@ -72,7 +72,7 @@ def _both_axes(matrix_of: Any) -> Any:
     return inline(renamed(transform, f"transform_{matrix_of.__name__}"))
 
 
-_of_inputs, _of_weights = _both_axes(Scheme.of_inputs), _both_axes(Scheme.of_weights)
+_of_inputs, _of_weights = _both_axes(Scheme.of_inputs), line_transform([scheme.of_weights() for scheme in SCHEMES])
 _of_gradient, _to_outputs = _both_axes(Scheme.of_output_gradient), _both_axes(Scheme.to_outputs)
 _to_weight_gradient = _both_axes(Scheme.to_weight_gradient)
 
@@ -116,21 +116,31 @@ def _transform_inputs(x: Array, pixel: int, channels: int, tiles: Any, axes: Any
 
 
 @inline
-def _transform_filters(
-    weights: Array, inputs: int, row: int, like: Array, columns: int, axes: Any, staged: Array, planes: Any
-) -> None:
-    """Those of one input channel and a panel of outputs, rounded to `like`'s dtype. `planes` is (address, step)."""
-    (down, across), tap_step, ahead = axes, inputs * row, _CHANNELS_AHEAD * row
-    for i in range(down.taps):
-        for j in range(across.taps):
-            for c in range(0, columns, LANES):
-                at = (i * across.taps + j) * tap_step + c
-                prefetch(weights, at + ahead)
-                value = rounded_as(like, load(weights, at, columns - c))
-                store(staged, i * _STAGED_ROW + j * PANEL_WIDTH + c, LANES, value)
-    schemes, counts = (down.scheme, across.scheme), (across.taps, down.points)
-    source, target = (staged, _STAGED_ROW, PANEL_WIDTH), (planes[0], across.points * planes[1], planes[1])
-    _of_weights(schemes, counts, source, target, staged + STAGING // 2, whole_vectors(columns))
+def _filters_down(weights: Array, inputs: int, row: int, like: Array, size: Any, axes: Any, halves: Array) -> None:
+    """Round a run of filters to `like`'s dtype, and transform them along the height.
+
+    `size` is (input channels, a panel's output channels). `halves` gets a plane for each row of points and column
+    of taps, and the scratch memory after those is used too.
+    """
+    (down, across), (depth, columns) = axes, size
+    width, staged = whole_vectors(columns), halves + down.points * across.taps * _RUN_PLANE
+    for j in range(across.taps):
+        for i in range(down.taps):
+            source = weights + (i * across.taps + j) * inputs * row
+            for channel in range(depth):
+                for c in range(0, columns, LANES):
+                    prefetch(source, (channel + _RUN) * row + c)
+                    value = rounded_as(like, load(source, channel * row + c, columns - c))
+                    store(staged, i * _RUN_PLANE + channel * width + c, LANES, value)
+        target = halves + j * _RUN_PLANE
+        _of_weights(down.scheme, staged, _RUN_PLANE, 0, target, across.taps * _RUN_PLANE, 0, 1, depth * width)
+
+
+@inline
+def _filters_across(halves: Array, point_row: int, size: Any, across: Along, planes: Array, plane: int) -> None:
+    """Finish what `_filters_down` began, for one row of points."""
+    source, length = halves + point_row * across.taps * _RUN_PLANE, size[0] * whole_vectors(size[1])
+    _of_weights(across.scheme, source, _RUN_PLANE, 0, planes, plane, 0, 1, length)
 
 
 @kernel
@@ -139,12 +149,15 @@ def transform_weights(
 ) -> None:
     """To (panel, point, input channel, the panel's output channels)."""
     down, across, plane = _along(axes), _along(axes + 8), plane_size(inputs, PANEL_WIDTH)
-    for item in share(task, (outputs + PANEL_WIDTH - 1) // PANEL_WIDTH * inputs):
-        panel, channel = item // inputs, item % inputs
-        columns = min(PANEL_WIDTH, outputs - panel * PANEL_WIDTH)
-        source = weights + (channel * weight_row + panel * PANEL_WIDTH)
-        target = out + (panel * down.points * across.points * plane + channel * whole_vectors(columns))
-        _transform_filters(source, inputs, weight_row, like, columns, (down, across), task.scratch, (target, plane))
+    runs = (inputs + _RUN - 1) // _RUN
+    for item in share(task, (outputs + PANEL_WIDTH - 1) // PANEL_WIDTH * runs):
+        panel, start = item // runs, item % runs * _RUN
+        size = min(_RUN, inputs - start), min(PANEL_WIDTH, outputs - panel * PANEL_WIDTH)
+        source = weights + (start * weight_row + panel * PANEL_WIDTH)
+        _filters_down(source, inputs, weight_row, like, size, (down, across), task.scratch)
+        for i in range(down.points):
+            target = out + ((panel * down.points + i) * across.points * plane + start * whole_vectors(size[1]))
+            _filters_across(task.scratch, i, size, across, target, plane)
 
 
 @kernel
@@ -177,33 +190,35 @@ def convolve(
     """
     epilogue = Epilogue(bias, means, scales, shifts, residual, rectifier)
     down, across, staged = _along(axes), _along(axes + 8), task.scratch
-    points, run = down.points * across.points, inputs if transformed else _CHANNELS_AT_A_TIME
-    weight_plane = plane_size(run, PANEL_WIDTH)
+    points, run = down.points * across.points, inputs if transformed else _RUN
+    weight_plane = plane_size(inputs, PANEL_WIDTH) if transformed else _RUN_PLANE
     for index in share(task, block_count):
         block = blocks + 4 * index
         tiles, count = range(block[0], block[1]), block[1] - block[0]
         in_plane, out_plane = plane_size(count, tile_offsets[1]), plane_size(count, PANEL_WIDTH)
         products, planes = staged + STAGING, staged + (STAGING + points * out_plane)
+        point_row = planes + points * in_plane
+        halves = point_row + across.points * _RUN_PLANE
         _transform_inputs(x, x_pixel, inputs, tiles, (down, across), staged, (planes, in_plane, tile_offsets[1]))
         for first in range(block[2], block[3], PANEL_WIDTH):
             columns = min(PANEL_WIDTH, block[3] - first)
             width = whole_vectors(columns)
-            own = (
-                transformed + first // PANEL_WIDTH * points * weight_plane
-                if transformed
-                else planes + points * in_plane
-            )
             for start in range(0, inputs, run):
-                depth, how = min(run, inputs - start), CONTINUE if start else SET
-                for channel in range(0 if transformed else depth):
-                    source, target = weights + ((start + channel) * weight_row + first), own + channel * width
-                    _transform_filters(
-                        source, inputs, weight_row, x, columns, (down, across), staged, (target, weight_plane)
-                    )
-                for point in range(points):
-                    left, panel = planes + (point * in_plane + start), own + point * weight_plane
-                    sums, ahead = products + point * out_plane, (panel + weight_plane, LANES)
-                    multiply_panel(left, tile_offsets, count, counting, depth, panel, columns, sums, how, ahead)
+                size, how = (min(run, inputs - start), columns), CONTINUE if start else SET
+                if not transformed:
+                    source = weights + (start * weight_row + first)
+                    _filters_down(source, inputs, weight_row, x, size, (down, across), halves)
+                for i in range(down.points):
+                    if transformed:
+                        panels = transformed + (first // PANEL_WIDTH * points + i * across.points) * weight_plane
+                    else:
+                        panels = point_row
+                        _filters_across(halves, i, size, across, panels, weight_plane)
+                    for j in range(across.points):
+                        point, panel = i * across.points + j, panels + j * weight_plane
+                        left, sums = planes + (point * in_plane + start), products + point * out_plane
+                        ahead = panel + weight_plane, LANES if transformed else 0
+                        multiply_panel(left, tile_offsets, count, counting, size[0], panel, columns, sums, how, ahead)
             for tile in tiles:
                 moved = products + (tile - block[0]) * width, across.points * out_plane, out_plane
                 schemes, counts = (down.scheme, across.scheme), (across.points, down.step)
