@@ -29,7 +29,24 @@ def test_a_table_reads_back_and_the_best_trial_is_a_complete_one(tmp_path, mode,
     assert read_group(tmp_path).best.folder == tmp_path / best
 
 
-@pytest.mark.parametrize("old, new", [("trial-002", "../other"), (",0.7,", ",high,"), (",", ";")])
+def test_a_table_that_a_spreadsheet_has_sorted_and_saved_reads_alike(tmp_path):
+    group = written_sweep(tmp_path)
+    header, *rows = (tmp_path / "trials.csv").read_text().splitlines()
+    (tmp_path / "trials.csv").write_bytes("\r\n".join([header, *reversed(rows), ",,,,,,,,"]).encode("utf-8-sig"))
+    assert read_group(tmp_path) == group
+
+
+@pytest.mark.parametrize(
+    "old, new",
+    [
+        ("trial-002", "../other"),
+        (",0.7,", ",high,"),
+        (",", ";"),
+        ("optimizer.lr,loss", "loss,optimizer.lr"),
+        ("score:loss", "Loss"),
+        ("complete", "Complete"),
+    ],
+)
 def test_a_damaged_table_is_named(tmp_path, old, new):
     written_sweep(tmp_path)
     (tmp_path / "trials.csv").write_text((tmp_path / "trials.csv").read_text().replace(old, new))

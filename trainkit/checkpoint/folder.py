@@ -60,8 +60,8 @@ def open_checkpoint(run: PathLike, prefer: str = LAST) -> Checkpoint:
     if not run.is_dir():
         return Checkpoint(run)
     if kind := kind_of_group(run):
-        contents = "a sweep, whose best.yaml names its best trial" if kind == SWEEP else "several folds"
-        example = run / "trial-001" if kind == SWEEP else fold_folder(run, 1)
+        contents = "a sweep" if kind == SWEEP else "several folds"
+        example = "the best, which the first line of best.yaml names" if kind == SWEEP else fold_folder(run, 1)
         raise InputError(
             f"{run} holds {contents}. Name one run in it, such as {example}. "
             f"To go on with the {kind}, give the first command again with --resume"

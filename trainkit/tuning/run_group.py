@@ -98,17 +98,31 @@ def read_group(folder: Path) -> RunGroup | None:
         plan = json.loads(path.read_bytes())
         monitor, mode, spaces = str(plan["monitor"]), str(plan["mode"]), dict(plan.get("spaces", {}))
         path = folder / TABLES[kind]
-        header, *rows = csv.reader(io.StringIO(path.read_text("utf-8-sig"))) if path.exists() else [[]]
-        members = [_member(folder, kind, list(spaces), header, row) for row in rows if row]
+        members = _members(path, kind, list(spaces), monitor) if path.exists() else []
     except (OSError, ValueError, LookupError, TypeError, csv.Error) as error:
         raise InputError(f"{path} is damaged or was edited ({error}). Resume the {kind} to write it again") from None
     return RunGroup(folder, kind, monitor, mode, spaces, members, str(plan.get("caveat", "")))
 
 
+def _members(table: Path, kind: str, keys: list[str], monitor: str) -> list[Member]:
+    """Read a table that a spreadsheet may have sorted or saved. Cells go by their place, so the header is checked."""
+    lines = csv.reader(io.StringIO(table.read_text("utf-8-sig")))
+    header, first = next(lines, []), [_MEMBERS[kind], "state", *keys, monitor]
+    found = [heading.removeprefix(_BESIDE_A_SETTING) for heading in header[: len(first)]]
+    if found != list(map(spreadsheet_text, first)) or tuple(header[-len(_LAST_COLUMNS) :]) != _LAST_COLUMNS:
+        raise ValueError(f"its first line is no longer {','.join([*first, '...', *_LAST_COLUMNS])}")
+    members = [_member(table.parent, kind, keys, header, row) for row in lines if any(map(str.strip, row))]
+    return sorted(members, key=lambda member: int(member.folder.name.partition("-")[2]))
+
+
 def _member(folder: Path, kind: str, keys: list[str], header: list[str], row: list[str]) -> Member:
+    if len(row) != len(header):
+        raise ValueError(f"the row of {brief(row[0])} has {len(row)} cells for {len(header)} columns")
     name, state, *cells, best_epoch, epochs, note = row
     if not re.fullmatch(f"{_MEMBERS[kind]}-[0-9]+", name):
         raise ValueError(f"{brief(name)} names no {_MEMBERS[kind]}")
+    if state not in (COMPLETE, PRUNED, DIVERGED, FAILED, UNFINISHED):
+        raise ValueError(f"{brief(state)} is no state of a {_MEMBERS[kind]}")
     settings = dict(zip(keys, map(scalar, cells[: len(keys)]), strict=True))
     named = zip(header[2 + len(keys) : -len(_LAST_COLUMNS)], cells[len(keys) :], strict=True)
     scores = {heading.removeprefix(_BESIDE_A_SETTING): float(cell) for heading, cell in named if cell}
