@@ -1,10 +1,12 @@
 import copy
+import operator
 
 import pytest
 
 import trainkit as tk
 from tests.nn.same import bits, gradient_bits, state_bits
 from trainkit import nn
+from trainkit.utils.checkpoint import checkpoint
 
 MODELS = {
     "convolutions": lambda: nn.Sequential(
@@ -102,6 +104,39 @@ def test_the_input_of_a_frozen_batch_norm_may_change_before_backward():
         hidden.sum().backward()
         found.append(bits(leaf.grad))
     assert found[0] == found[1]
+
+
+def added_in_place(block, hidden):
+    hidden += block(hidden)
+    return hidden
+
+
+def overwritten_afterwards(block, hidden):
+    result = block(hidden) + block(hidden[:1])
+    hidden[:, 0] = 7
+    return result + hidden.relu_()
+
+
+@pytest.mark.parametrize("use", [added_in_place, overwritten_afterwards])
+@pytest.mark.parametrize("call", [operator.call, checkpoint])
+def test_the_input_of_a_depthwise_layer_may_change_before_backward(use, call):
+    model = nn.Sequential(nn.Conv2d(3, 16, 1), nn.Conv2d(16, 16, 3, padding=1, groups=16))
+    x, found = tk.randn(2, 3, 5, 5), []
+    for block in model[1], lambda hidden: model[1](hidden.clone()):
+        model.zero_grad()
+        call(lambda block=block: use(block, model[0](x))).square().sum().backward()
+        found.append([bits(parameter.grad) for parameter in model[1].parameters()])
+    assert found[0] == found[1]
+
+
+def test_a_residual_that_joins_in_its_own_way_is_not_fused():
+    class Gated(nn.Residual):
+        def join(self, main, skipped):
+            return main * skipped
+
+    block, x = Gated([nn.Linear(3, 3)]), tk.randn(4, 3)
+    with tk.no_grad():
+        assert bits(block(x)) == bits(block.layers(x) * x)
 
 
 def test_a_subclass_is_not_fused_away():

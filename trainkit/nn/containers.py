@@ -161,6 +161,8 @@ class Residual(Module):
 
     def forward(self, x: Tensor) -> Tensor:
         skipped = x if self.shortcut is None else self.shortcut(x)
+        if self.join is not Residual.join:  # a kernel can only add, and a subclass may join in another way
+            return self.join(self.layers(x), skipped)
         return run_and_join(self, "layers", x, Join(self.join, lambda: skipped))
 
     @staticmethod

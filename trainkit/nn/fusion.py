@@ -27,7 +27,10 @@ from trainkit.ops.epilogues import BARE, RELU, RELU6, Epilogue, Rectifier
 
 
 class Join:
-    """This stands among layers for a residual: it calls `add(x, shortcut())`. The shortcut runs once, when needed."""
+    """This stands among layers for a residual: it calls `add(x, shortcut())`. The shortcut runs once, when needed.
+
+    `add` must only add two tensors of one shape, since a kernel may do that in its place.
+    """
 
     def __init__(self, add: Callable[[Any, Any], Tensor], shortcut: Callable[[], Any]) -> None:
         self._add, self._shortcut = add, shortcut

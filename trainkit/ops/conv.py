@@ -10,10 +10,12 @@ from trainkit.core.tape import Gradients, Op
 from trainkit.core.tensor import Tensor
 from trainkit.errors import ArgumentError, ShapeError
 from trainkit.kernels.conv import Convolution
+from trainkit.kernels.depthwise import Depthwise
 from trainkit.kernels.epilogue import BARE, Epilogue
 from trainkit.kernels.geometry import Axis
 from trainkit.kernels.layout import CHANNELS_LAST, in_order
 from trainkit.kernels.reduce import through_rectifier
+from trainkit.ops.borrowing import borrow
 from trainkit.ops.declaration import public
 from trainkit.ops.inputs import check_shape, dense_floats, float_input
 from trainkit.ops.windows import SIDES, Length, apply_to_images, image_axes, per_axis, spatial_input
@@ -47,6 +49,8 @@ class Conv(Op):
             weight if self.needs[0] else None,
             None if self.rectifier is None else y,
         )
+        if self.needs[1] and isinstance(plan.algorithm, Depthwise):  # it makes no padded copy, yet x may change
+            self.loan = borrow(self, padded)
         return y
 
     def backward(self, grad: NDArray) -> Gradients:

@@ -20,6 +20,7 @@ from trainkit.core.writes import note_write, share_memory, tick
 from trainkit.errors import ShapeError
 from trainkit.kernels.layout import clone, copy_into
 from trainkit.kernels.memory import buffers
+from trainkit.ops.borrowing import end_loans
 
 
 def tied(
@@ -85,6 +86,7 @@ def writable(target: Tensor) -> np.ndarray:
     array = target._values()
     if not array.flags.writeable:
         refuse_write()
+    end_loans(array)
     note_write(array)
     note_change(_root_of(target)._array)
     return array
