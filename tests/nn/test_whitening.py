@@ -118,3 +118,9 @@ def test_two_layers_are_fitted_in_turn_under_a_step_of_the_users_own():
         data := labelled(40)
     )
     assert model[0].is_fitted and 0.8 < model[:3](tk.tensor(data[0])).std() < 1.2
+
+
+def test_it_is_fitted_to_the_images_of_a_data_loader_with_labels():
+    images = tk.rand(8, 3, 6, 6)
+    batches = DataLoader(TensorDataset(images, tk.arange(8)), batch_size=4)
+    assert tk.equal(nn.PatchWhitening(3).fit(batches).weight, nn.PatchWhitening(3).fit(images.split(4)).weight)

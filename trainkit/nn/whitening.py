@@ -84,7 +84,10 @@ class PatchWhitening(Module):
             buffer.zero_()
 
     def fit(self, images: Any) -> Self:
-        """Find the filters from a batch of images as the layer will get them, or from an iterable of such batches."""
+        """Find the filters from a batch of images as the layer will get them, or from an iterable of such batches.
+
+        A batch may also be a tuple or a list that starts with the images, as a `DataLoader` gives it.
+        """
         with no_grad(), autocast(enabled=False):
             count, mean, covariance = self._patch_statistics(
                 [images] if isinstance(images, Tensor | np.ndarray) else images
@@ -120,7 +123,7 @@ class PatchWhitening(Module):
 
     def _patches(self, batches: Iterable[Any]) -> Iterator[Tensor]:
         """Yield the patches of a few images at a time, as (images, values, patches). None of them holds padding."""
-        for batch in map(as_tensor, batches):
+        for batch in map(_images_of, batches):
             if self.input_spec.size_of(batch, "PatchWhitening") != self.in_channels or not batch.is_floating_point():
                 raise ShapeError(
                     f"PatchWhitening takes floats of shape (N, {self.in_channels}, H, W), "
@@ -139,3 +142,8 @@ class PatchWhitening(Module):
             error.layer, error.images = self, x
             raise error
         return conv2d(x, self.weight, self.bias, self.stride, self.padding)
+
+
+def _images_of(batch: Any) -> Tensor:
+    has_labels = isinstance(batch, tuple | list) and len(batch) > 0 and getattr(batch[0], "ndim", 0) == 4
+    return as_tensor(batch[0] if has_labels else batch)
