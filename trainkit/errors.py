@@ -110,6 +110,11 @@ def lines(*parts: str) -> Lines:
     return Lines("\n".join(shown))
 
 
+def has_lines(error: BaseException) -> bool:
+    """Say whether the line breaks in the error's message are meant."""
+    return bool(error.args) and isinstance(error.args[0], Lines)
+
+
 def place_in_user_code(error: BaseException) -> str:
     """Return " (at file:line, in function)" for the user's innermost line in the traceback, or "" if it has none."""
     libraries = os.path.dirname(__file__) + os.sep, os.path.dirname(os.__file__) + os.sep, "<frozen"

@@ -60,6 +60,7 @@ def test_a_sound_recipe_reproduces_and_leaves_nothing(project, trainkit, tmp_pat
         ("callbacks=[own.py:Forgetful]", 1, "at step 7, in 0.weight after the update"),
         ("model.layers.2=own.py:Global", 1, "Global.forward drew from NumPy's"),
         ("optimizer.lrr=1", 2, "Did you mean 'lr'"),
+        ("optimizer={type: SGD, lrr: 1, momentumm: 1}", 2, "2 mistakes\ncommand line: optimizer."),
     ],
 )
 def test_it_names_the_first_difference(project, trainkit, monkeypatch, override, code, message):

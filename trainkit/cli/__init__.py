@@ -12,7 +12,17 @@ from collections.abc import Sequence
 
 from trainkit._version import __version__
 from trainkit.distributed import fail, work_alone, world
-from trainkit.errors import InputError, Lines, RunError, as_given, lines, one_line, place_in_user_code, suggestion
+from trainkit.errors import (
+    InputError,
+    Lines,
+    RunError,
+    as_given,
+    has_lines,
+    lines,
+    one_line,
+    place_in_user_code,
+    suggestion,
+)
 from trainkit.support.advice import advising_commands
 
 COMMANDS = {  # each command's module in commands/, in the order of the help
@@ -69,7 +79,7 @@ def _describe(error: Exception, arguments: Sequence[str]) -> Lines:
     for argument in arguments:
         if "\n" in argument.strip():
             message = message.replace(argument, one_line(argument))
-    return Lines(message) if error.args and isinstance(error.args[0], Lines) else lines(message)
+    return Lines(message) if has_lines(error) else lines(message)
 
 
 def _dispatch(arguments: list[str]) -> int:

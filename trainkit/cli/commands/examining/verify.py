@@ -13,7 +13,7 @@ from typing import Any
 
 from trainkit.cli import options as shared
 from trainkit.cli.output import print_text
-from trainkit.errors import InputError, RunError, place_in_user_code
+from trainkit.errors import InputError, Lines, RunError, has_lines, one_line, place_in_user_code
 from trainkit.support.advice import advising_commands
 
 
@@ -70,5 +70,6 @@ def _hash_steps(options: argparse.Namespace, out: Path, threads: int, stop_after
             experiment.fit(resume=True, allow_changed=True, stop_after=stop_after)
     except (InputError, RunError) as error:  # the traceback does not reach the parent
         kind = InputError if isinstance(error, InputError) else RunError
-        raise kind(f"{error}{place_in_user_code(error)}") from None
+        message = f"{error}{one_line(place_in_user_code(error))}"
+        raise kind(Lines(message) if has_lines(error) else message) from None
     return hashes.entries
