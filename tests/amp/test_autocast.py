@@ -11,6 +11,7 @@ from tests.kernels.test_products import axes, groupings
 from trainkit import nn, optim
 from trainkit.evaluation.memory import saved_bytes
 from trainkit.kernels.conv import Convolution
+from trainkit.kernels.epilogue import Epilogue
 from trainkit.kernels.geometry import Axis
 
 dtypes = pytest.mark.parametrize("dtype", [tk.float16, tk.bfloat16], ids=str)
@@ -26,7 +27,7 @@ def check_convolution(dtype, batch, grouping, down, across):
     x = values(batch, groups * inputs, down.size, across.size).astype(dtype)
     weight, bias = values(groups * outputs, inputs, down.kernel, across.kernel, seed=1), values(groups * outputs)
     plan = Convolution(batch, groups * inputs, groups * outputs, groups, down, across, dtype)
-    y = plan.forward(plan.prepare(x), weight, bias, False)
+    y = plan.forward(plan.prepare(x), weight, Epilogue(bias))
     assert y.dtype == dtype
     assert_rounded_once(y, twins.conv(x, weight.astype(dtype), groups, down, across) + bias[:, None, None], dtype)
     grad = values(*y.shape, seed=2).astype(dtype)

@@ -415,3 +415,8 @@ class Trainer:
             for objective in self._objectives.values():
                 checks.try_model(objective, loader, decides_tasks=True)
         return loader
+
+
+def record_of(trainer: Trainer) -> Run:
+    """Return the plain record that the trainer would now give its loop."""
+    return trainer._as_record()

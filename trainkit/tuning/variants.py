@@ -8,6 +8,7 @@ from trainkit.recipe.experiment import Experiment, assemble
 from trainkit.recipe.text.document import Document
 from trainkit.run.directions import directions_of
 from trainkit.run.settings import watched_score
+from trainkit.training.trainer import record_of
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,6 @@ class RecipeVariants:
 
 def monitor_of(experiment: Experiment) -> tuple[str, str]:
     """Return the name of the score that picks the run's best epoch, and "min" or "max" for the way it should go."""
-    run, settings = experiment.trainer._as_record(), experiment.settings.checkpoint
+    run, settings = record_of(experiment.trainer), experiment.settings.checkpoint
     monitor = settings.monitor or watched_score("", None, run.score_names(validated="val" in experiment.data.sources))
     return monitor, settings.mode or directions_of(run).mode(monitor, "checkpoint.monitor")

@@ -16,6 +16,7 @@ from trainkit.recipe.experiment import Experiment
 from trainkit.recipe.text.document import parts_of_key
 from trainkit.support.nested import leaves
 from trainkit.support.notices import notify
+from trainkit.training.trainer import record_of
 from trainkit.tuning.sweep.spaces import Point, overrides_of
 from trainkit.tuning.variants import RecipeVariants, monitor_of
 
@@ -108,7 +109,7 @@ def _digest_of_answers(experiment: Experiment) -> str:
 
 def _caveat(experiment: Experiment, monitor: str, keys_of_the_loss: list[str], other_answers: str) -> str:
     """Return why the score may not rank trials by merit. `other_answers` are settings that change the targets."""
-    has_val, scores = "val" in experiment.data.sources, experiment.trainer._as_record().score_names(validated=True)
+    has_val, scores = "val" in experiment.data.sources, record_of(experiment.trainer).score_names(validated=True)
     if monitor == HELD_OUT_LOSS or f"val_{monitor}" in scores:
         remedy = f"Give checkpoint.monitor=val_{monitor}." if has_val else "Set a share aside, as in data.val=0.2."
         return f"{monitor} is measured in training, so it favours trials with little dropout or augmentation. {remedy}"
