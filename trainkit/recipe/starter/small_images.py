@@ -16,12 +16,12 @@ def suits_whitened_network(samples: int, shape: tuple[int, ...], classes: int) -
 
 
 def add_whitened_network(draft: Draft, shape: tuple[int, ...], outputs: int, smooths_labels: bool) -> None:
-    """Write a network that whitens its input and learns with Muon, for no more arithmetic than the plain one takes."""
+    """Write a network that whitens its input and learns with Muon, for about as much arithmetic as the plain one."""
     layers = ["PatchWhitening  # fitted to the training images before the first step", _ACTIVATION]
     for channels, pools in (32, True), (80, True), (96, False), (160, True), (160, False):
         layers.append(f"{{type: Conv2d, out_channels: {channels}, kernel_size: 3, padding: 1, bias: false}}")
         layers += [_POOL] * pools + ["{type: BatchNorm2d, momentum: 0.2}", _ACTIVATION]
-    layers += ["{type: AdaptiveMaxPool2d, output_size: 1}", "Flatten", f"{{type: Linear, out_features: {outputs}}}"]
+    layers += ["{type: AdaptiveAvgPool2d, output_size: 1}", "Flatten", f"{{type: Linear, out_features: {outputs}}}"]
     draft.model = ["init: identity  # each convolution starts by passing on its input", "layers:"]
     draft.model += [f"  - {layer}" for layer in layers]
     _add_augmentation(draft, shape)
@@ -29,13 +29,13 @@ def add_whitened_network(draft: Draft, shape: tuple[int, ...], outputs: int, smo
         draft.other.append("loss: {label_smoothing: 0.2}  # more accurate, but predict's confidence is then too low")
     draft.optimizer = [
         "type: Muon",
-        "lr: 0.08",
+        "lr: 0.06",
         "momentum: 0.7",
         "ns_steps: 3",
         "weight_decay: 0",
         "normalize_filters: true  # in place of weight decay",
         "orthogonalize: filters  # AdamW takes the other parameters, at these shares of lr",
-        "adamw_lr_ratio: 0.04",
+        "adamw_lr_ratio: 0.1",
         'groups: [{match: "*.bias", adamw_lr_ratio: 0.25}]',
     ]
     draft.schedule = (
@@ -48,7 +48,7 @@ def _add_augmentation(draft: Draft, shape: tuple[int, ...]) -> None:
     """Add small shifts. Mirroring is left to the user, since small images are often digits or letters."""
     height, width = shape[1:]
     size = height if height == width else [height, width]
-    padding = min(height, width) // 16
+    padding = min(height, width) // 10
     draft.augment = [
         f"- {{type: RandomCrop, size: {size}, padding: {padding}, padding_mode: reflect}}  # small shifts",
         "# - AlternatingFlip  # helps if a mirror image is of the same class",
