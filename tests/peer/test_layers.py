@@ -221,9 +221,16 @@ def shared_callables():
                 yield pytest.param(*pair, id=f"{path}.{name}")
 
 
+# Muon also takes filters, and steps all else as AdamW does, which PyTorch's leaves to a second optimizer.
+OWN_KEYWORDS = {"Muon": ["orthogonalize", "normalize_filters", "adamw_lr_ratio", "adamw_betas", "adamw_eps"]}
+
+
 @pytest.mark.parametrize(("ours", "theirs"), list(shared_callables()))
 def test_arguments_have_pytorchs_names_places_and_defaults(ours, theirs):
-    ours, theirs = (inspect.signature(item).parameters for item in (ours, theirs))
+    own_keywords = OWN_KEYWORDS.get(ours.__name__, [])
+    ours, theirs = (dict(inspect.signature(item).parameters) for item in (ours, theirs))
+    for name in own_keywords:
+        assert name not in theirs and ours.pop(name).kind is inspect.Parameter.KEYWORD_ONLY
     positional = [name for name, item in ours.items() if item.kind is item.POSITIONAL_OR_KEYWORD]
     assert positional == [name for name in theirs if not name.startswith("_")][: len(positional)]
     for name, item in ours.items():
