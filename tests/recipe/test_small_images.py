@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image, ImageDraw, ImageFont
 
 import trainkit as tk
 from tests.recipe.support import assembled
@@ -45,7 +46,7 @@ def test_the_number_size_and_kind_of_images_choose_the_network(samples, shape, c
     assert suits_whitened_network(samples, shape, classes) == expected
 
 
-def test_it_learns_as_written_and_mirrors_nothing(recipe_for, trainkit):
+def test_it_learns_as_written_and_mirrors_no_class_that_is_too_small_to_judge(recipe_for, trainkit):
     recipe_for((3, 32, 36))
     trainer = assembled().trainer
     assert isinstance(trainer.model[0], nn.PatchWhitening) and isinstance(trainer.optimizer, optim.Muon)
@@ -74,6 +75,31 @@ def test_the_lines_that_it_suggests_work_and_rare_classes_get_no_smoothing(recip
     trainer = assembled().trainer
     assert isinstance(trainer.augment[-1], AlternatingFlip) and trainer.views == "mirror"
     assert trainer.loss.weight is not None and trainer.loss.label_smoothing == 0
+
+
+def test_it_mirrors_where_no_class_has_a_direction(recipe_for):
+    recipe_for((3, 32, 32), counts=(60, 60))
+    trainer = assembled().trainer
+    assert isinstance(trainer.augment[-1], AlternatingFlip) and trainer.views == "mirror"
+
+
+def drawn(character, count):
+    """Return pictures of a character in any two colours, of several sizes, off centre and noisy."""
+    numbers, pictures = np.random.default_rng(ord(character)), []
+    for _ in range(count):
+        picture = Image.new("RGB", (32, 32), tuple(numbers.integers(0, 256, 3).tolist()))
+        font, ink = ImageFont.load_default(int(numbers.integers(18, 30))), tuple(numbers.integers(0, 256, 3).tolist())
+        ImageDraw.Draw(picture).text(tuple(numbers.integers(12, 21, 2).tolist()), character, ink, font, "mm")
+        pictures.append(np.clip(np.asarray(picture) + numbers.normal(0, 8, (32, 32, 3)), 0, 255))
+    return np.stack(pictures).astype(np.uint8).transpose(0, 3, 1, 2)
+
+
+@pytest.mark.parametrize(("characters", "mirrors"), [("OX", True), ("O3", False), ("25", False), ("<>", False)])
+def test_one_class_with_a_direction_turns_mirroring_off(characters, mirrors, trainkit, monkeypatch):
+    monkeypatch.setattr(small_images, "_FEWEST_SAMPLES", 40)
+    np.savez("data", x=np.concatenate([drawn(each, 100) for each in characters]), y=np.repeat([0, 1], 100))
+    trainkit("init", "data.npz")
+    assert (assembled().trainer.views == "mirror") == mirrors
 
 
 def test_fine_tuning_keeps_its_own_settings(recipe_for):

@@ -56,9 +56,11 @@ class Classification(LabellingTask):
 
     def samples_by_class(self) -> list[int]:
         """Count the samples of each class."""
+        return np.bincount(self._sample_labels()).tolist()
+
+    def _sample_labels(self) -> NDArray:
         targets = np.asarray(self.evidence.targets)
-        labels = targets.reshape(-1) if targets.size == len(targets) else targets.argmax(1)
-        return np.bincount(labels.astype(np.int64)).tolist()
+        return (targets.reshape(-1) if targets.size == len(targets) else targets.argmax(1)).astype(np.int64)
 
     def check_targets(self, owner: str, sample_numbers: NDArray | None) -> None:
         targets, loss, classes = self.evidence.targets, self.evidence.loss, self.evidence.classes or ()

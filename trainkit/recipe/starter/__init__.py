@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from trainkit.data.kinds import DataKind, ImageKind, MaskKind, all_kinds
-from trainkit.data.kinds.base import Settings
+from trainkit.data.kinds.base import Settings, Starter
 from trainkit.data.kinds.images.folders import ImageFiles
 from trainkit.data.kinds.masks.folder import MaskFolder
 from trainkit.data.kinds.tables.text.table import holds_text
@@ -19,12 +19,13 @@ from trainkit.errors import InputError
 from trainkit.recipe.starter.draft import Draft, as_yaml, with_comment
 from trainkit.recipe.starter.held_out import add_held_out, usual_share
 from trainkit.recipe.starter.locations import can_validate_on, find_data
+from trainkit.recipe.starter.mirroring import may_be_mirrored
 from trainkit.recipe.starter.networks import add_convolutional_network, add_dense_network, add_table_ensemble
 from trainkit.recipe.starter.pretrained import recommend_pretrained, use_pretrained
 from trainkit.recipe.starter.segmentation import add_unet
-from trainkit.recipe.starter.small_images import add_whitened_network, suits_whitened_network
+from trainkit.recipe.starter.small_images import add_shifts_and_mirroring, add_whitened_network, suits_whitened_network
 from trainkit.recipe.starter.text import add_text_model
-from trainkit.recipe.starter.transforms import add_augmentation, add_transforms
+from trainkit.recipe.starter.transforms import add_augmentation, add_transforms, resized
 from trainkit.support.notices import notify
 from trainkit.tasks import Classification, Evidence, Multilabel, Regression, Task, infer_task
 
@@ -64,7 +65,7 @@ def starter_recipe(
     stated = Regression.name if source.targets is None else (source.preprocessing or {}).get("task")
     task = infer_task(Evidence(source.targets, source.classes, source.preprocessing, shape, stated=stated))
     draft.about.append(starter.about or f"{len(source):,} samples of shape {shape}, {task.describe()}.")
-    _add_model_and_scores(draft, task, len(source), pretrained)
+    _add_model_and_scores(draft, task, starter, pretrained)
     if holds_text(source.preprocessing):
         add_text_model(draft, source, pretrained)
         return _finished(draft, destination, pretrained=False)  # the rest of that option is for images
@@ -91,7 +92,8 @@ def _settings(kind: DataKind, options: Settings, data: str) -> Settings:
     return kind.default_settings() | given
 
 
-def _add_model_and_scores(draft: Draft, task: Task, samples: int, pretrained: bool) -> None:
+def _add_model_and_scores(draft: Draft, task: Task, starter: Starter, pretrained: bool) -> None:
+    samples = len(starter.source)
     shape, targets, target_size = task.evidence.input_shape, task.evidence.targets, 1.0
     is_image = len(shape) == 3 and min(shape[1:]) >= 4 and targets is not None
     draft.metrics = list(task.report_metrics())
@@ -102,7 +104,8 @@ def _add_model_and_scores(draft: Draft, task: Task, samples: int, pretrained: bo
             draft.monitor = "val_accuracy"
             if not pretrained and suits_whitened_network(samples, shape, len(counts)):
                 # Smoothing would give a rare class more of its targets from other classes' images than from its own.
-                add_whitened_network(draft, shape, task.outputs_needed(), smooths_labels=not _has_rare_classes(counts))
+                add_whitened_network(draft, task.outputs_needed(), smooths_labels=not _has_rare_classes(counts))
+                add_shifts_and_mirroring(draft, shape, may_be_mirrored(resized(starter), task._sample_labels()))
                 return
             add_augmentation(draft, shape)
     elif isinstance(task, Multilabel) and is_image and draft.reads_image_files:

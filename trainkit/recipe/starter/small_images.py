@@ -15,7 +15,7 @@ def suits_whitened_network(samples: int, shape: tuple[int, ...], classes: int) -
     return is_small and channels == 3 and samples >= _FEWEST_SAMPLES and classes <= _MOST_CLASSES
 
 
-def add_whitened_network(draft: Draft, shape: tuple[int, ...], outputs: int, smooths_labels: bool) -> None:
+def add_whitened_network(draft: Draft, outputs: int, smooths_labels: bool) -> None:
     """Write a network that whitens its input and learns with Muon, for about as much arithmetic as the plain one."""
     layers = ["PatchWhitening  # fitted to the training images before the first step", _ACTIVATION]
     for channels, pools in (32, True), (80, True), (96, False), (160, True), (160, False):
@@ -24,7 +24,6 @@ def add_whitened_network(draft: Draft, shape: tuple[int, ...], outputs: int, smo
     layers += ["{type: AdaptiveAvgPool2d, output_size: 1}", "Flatten", f"{{type: Linear, out_features: {outputs}}}"]
     draft.model = ["init: identity  # each convolution starts by passing on its input", "layers:"]
     draft.model += [f"  - {layer}" for layer in layers]
-    _add_augmentation(draft, shape)
     if smooths_labels:
         draft.other.append("loss: {label_smoothing: 0.2}  # more accurate, but predict's confidence is then too low")
     draft.optimizer = [
@@ -44,13 +43,18 @@ def add_whitened_network(draft: Draft, shape: tuple[int, ...], outputs: int, smo
     draft.epochs, draft.batch_size = 6, 200
 
 
-def _add_augmentation(draft: Draft, shape: tuple[int, ...]) -> None:
-    """Add small shifts. Mirroring is left to the user, since small images are often digits or letters."""
+def add_shifts_and_mirroring(draft: Draft, shape: tuple[int, ...], mirrors: bool) -> None:
+    """Add small shifts. Unless it `mirrors`, the lines for mirroring are written as comments."""
     height, width = shape[1:]
     size = height if height == width else [height, width]
     padding = min(height, width) // 10
+    flip = "# - AlternatingFlip  # helps if a mirror image is of the same class"
+    views = "views: mirror  # with AlternatingFlip below: averages over an image and its mirror image"
+    if mirrors:
+        flip = "- AlternatingFlip  # remove it, and `views`, if a mirror image may be of another class, as with text"
+        draft.about.append("No class seems to face left or right, so the recipe also trains on mirror images.")
     draft.augment = [
         f"- {{type: RandomCrop, size: {size}, padding: {padding}, padding_mode: reflect}}  # small shifts",
-        "# - AlternatingFlip  # helps if a mirror image is of the same class",
+        flip,
     ]
-    draft.data.append("# views: mirror  # with AlternatingFlip below: averages over an image and its mirror image")
+    draft.data.append(views if mirrors else f"# {views}")

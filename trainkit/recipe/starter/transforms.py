@@ -11,9 +11,14 @@ from trainkit.recipe.starter.draft import Draft, as_yaml, with_comment
 _SAMPLES_FOR_STATISTICS = 512
 
 
+def resized(starter: Starter) -> Loader:
+    """Return a loader of the training samples at the size that the recipe will give them."""
+    return Loader(starter.source, [step for step, _ in starter.resizing], 0)
+
+
 def add_transforms(draft: Draft, starter: Starter) -> tuple[int, ...]:
     """Add the data's resizing, and a Normalize that fits its values. Return one sample's shape after them."""
-    loader = Loader(starter.source, [step for step, _ in starter.resizing], 0)
+    loader = resized(starter)
     chosen = np.sort(loader.order(0, shuffle=True)[:_SAMPLES_FOR_STATISTICS])
     x = np.concatenate([loader.load(indices).inputs.numpy() for indices in pieces(chosen, 32)])
     axes = (0, *range(2, x.ndim))
