@@ -39,7 +39,7 @@ TASKS = {
     "test-peer": Task("compare with PyTorch", ("test", "peer"), [Command((*_PYTEST, "tests/peer"))]),
     "lint": Task(
         "check style, types and imports",
-        ("lint",),
+        ("test", "lint"),  # mypy reads the types of the optional libraries too
         [
             Command(("ruff", "check", ".")),
             Command(("ruff", "format", "--check", ".")),
