@@ -102,8 +102,11 @@ def test_a_published_tokenizer_cuts_and_never_pads(minilm, monkeypatch):
     frame = pd.DataFrame({"review": ["good [PAD]", "", "so " * 9], "label": [0, 1, 0]})
     table = tk.data.read_table(frame, text="review", tokenizer=f"hf:{MINILM}", max_length=4)
     assert table.fetch(np.arange(3), (0,))[0].tolist() == [[2, 6, 1, 1], [2, 0, 0, 0], [2, 8, 8, 8]]
+    monkeypatch.setattr(tokenizers, "__version__", "1.0.1")
+    with pytest.raises(InputError, match='with tokenizers 1.0.1.*pip install "tokenizers<1"'):
+        tk.data.read_table(frame, text="review", tokenizer=f"hf:{MINILM}")
     monkeypatch.setitem(sys.modules, "tokenizers", None)
-    with pytest.raises(InputError, match="pip install tokenizers"):
+    with pytest.raises(InputError, match='not installed.*pip install "tokenizers<1"'):
         tk.data.read_table(frame, text="review", tokenizer=f"hf:{MINILM}")
 
 

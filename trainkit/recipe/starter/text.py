@@ -37,7 +37,7 @@ def _add_word_bag(draft: Draft, texts: int, classes: int) -> None:
 
 def _add_minilm(draft: Draft, texts: int) -> None:
     draft.data += [
-        f"tokenizer: {_WEIGHTS}  # needs `pip install tokenizers`",
+        f'tokenizer: {_WEIGHTS}  # needs `pip install "tokenizers<1"`',
         f"max_length: {published.USUAL_LIMIT}  # longer texts are cut to this many tokens; the model takes up to 512",
     ]
     draft.model = [

@@ -12,6 +12,7 @@ from trainkit.support.extras import import_extra
 from trainkit.support.web import hub
 
 USUAL_LIMIT = 256
+_REQUIREMENT = '"tokenizers<1"'  # in quotes that every shell takes
 _FILE = "tokenizer.json"
 _LARGEST_FILE = 20 << 20  # a checkpoint's header must hold it
 _TEXTS_PER_PIECE = 1024
@@ -56,7 +57,14 @@ def tokens_of(texts: NDArray, description: str, max_length: int) -> Tokens:
 
 
 def _library() -> Any:
-    return import_extra("tokenizers", "a pretrained model's tokenizer")
+    purpose = "a pretrained model's tokenizer"
+    library = import_extra("tokenizers", purpose, _REQUIREMENT)
+    if not library.__version__.startswith("0."):
+        raise InputError(
+            f"{purpose} cannot be applied with tokenizers {library.__version__}, whose interface is another. "
+            f"Install an earlier one: python -m pip install {_REQUIREMENT}"
+        )
+    return library
 
 
 def _parsed(content: bytes, name: str) -> Any:
