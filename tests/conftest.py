@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from collections import defaultdict
@@ -17,6 +18,12 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 buffers.poison = True
+
+
+def pytest_collection_finish():
+    """Every fit looks through the process's objects for state that it would not save. This spares it pytest's own."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
