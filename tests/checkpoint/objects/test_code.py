@@ -7,6 +7,7 @@ import contextlib
 import dataclasses
 import enum
 import functools
+import itertools
 import logging
 import math
 import operator
@@ -58,6 +59,7 @@ def test_our_functions_go_by_their_public_names():
         *(collections.OrderedDict(b=1, a=2), collections.defaultdict(list, a=[1]), collections.deque([1], 4)),
         *(collections.Counter("aab"), slice(1, None), bytearray(b"a"), tk.device("cpu"), np.array(["cat", "dog"])),
         *(functools.partial(F.softmax, dim=1), operator.itemgetter(1), list[int], np.zeros(2, "i4,f4")),
+        *(itertools.count(3), itertools.count(-0.5, 2)),
     ],
     ids=lambda value: type(value).__name__,
 )

@@ -1,9 +1,12 @@
 """This module stores objects of the user's classes and of libraries, through the protocol that `copy` uses."""
 
+import ast
 import copyreg
 import enum
 import functools
 import inspect
+import itertools
+import sys
 import types
 from collections.abc import Callable
 from typing import Any
@@ -25,6 +28,12 @@ _REDUCERS: dict[type, Callable[[Any], tuple[Any, ...]]] = {
     types.MappingProxyType: lambda value: (types.MappingProxyType, (dict(value),)),
     np.ndarray: lambda value: (np.array, (value.tolist(), value.dtype)),  # text, objects, records, complex numbers
 }
+if sys.version_info >= (3, 14):  # from then on, only a counter's repr tells where it stands
+    _REDUCERS[itertools.count] = lambda value: (itertools.count, _numbers_in_repr(value))
+
+
+def _numbers_in_repr(counter: Any) -> tuple[Any, ...]:
+    return tuple(ast.literal_eval(number) for number in repr(counter).removeprefix("count(")[:-1].split(", "))
 
 
 def reduce(value: Any, path: str) -> Any:
