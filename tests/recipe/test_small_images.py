@@ -102,6 +102,35 @@ def test_one_class_with_a_direction_turns_mirroring_off(characters, mirrors, tra
     assert (assembled().trainer.views == "mirror") == mirrors
 
 
+def arrow_anywhere(draw, numbers):
+    x, y = numbers.integers(8, 25, 2).tolist()
+    corners = (-7, 0), (0, -5), (0, -1), (7, -1), (7, 1), (0, 1), (0, 5)
+    draw.polygon([(x + across, y + down) for across, down in corners], "white")
+
+
+def red_left_of_blue(draw, numbers):
+    left, right, y = numbers.integers([5, 21, 6], [11, 27, 26]).tolist()
+    draw.circle((left, y), 4, "red")
+    draw.circle((right, y), 4, "blue")
+
+
+def bright_left_half(draw, numbers):
+    draw.rectangle((0, 0, 15, 31), (int(numbers.integers(150, 250)),) * 3)
+
+
+@pytest.mark.parametrize("paint", [arrow_anywhere, red_left_of_blue, bright_left_half])
+def test_classes_that_are_each_others_mirror_image_are_not_mirrored(paint, trainkit, monkeypatch):
+    monkeypatch.setattr(small_images, "_FEWEST_SAMPLES", 40)
+    numbers, pictures = np.random.default_rng(0), [Image.new("RGB", (32, 32), "#202020") for _ in range(100)]
+    for picture in pictures:
+        paint(ImageDraw.Draw(picture), numbers)
+    x = np.clip(np.stack(pictures) + numbers.normal(0, 4, (100, 32, 32, 3)), 0, 255).astype(np.uint8)
+    np.savez("data", x=np.concatenate([x, x[:, :, ::-1]]).transpose(0, 3, 1, 2), y=np.repeat([0, 1], 100))
+    trainkit("init", "data.npz")
+    trainer = assembled().trainer
+    assert isinstance(trainer.model[0], nn.PatchWhitening) and trainer.views is None
+
+
 def test_fine_tuning_keeps_its_own_settings(recipe_for):
     text = recipe_for((3, 32, 32), "--pretrained").read_text()
     assert "ResNet18" in text and "AdamW" in text and not re.search("Muon|smoothing|views", text)

@@ -56,9 +56,10 @@ class Classification(LabellingTask):
 
     def samples_by_class(self) -> list[int]:
         """Count the samples of each class."""
-        return np.bincount(self._sample_labels()).tolist()
+        return np.bincount(self.sample_labels()).tolist()
 
-    def _sample_labels(self) -> NDArray:
+    def sample_labels(self) -> NDArray:
+        """Return each sample's class by its number."""
         targets = np.asarray(self.evidence.targets)
         return (targets.reshape(-1) if targets.size == len(targets) else targets.argmax(1)).astype(np.int64)
 

@@ -105,7 +105,7 @@ def _add_model_and_scores(draft: Draft, task: Task, starter: Starter, pretrained
             if not pretrained and suits_whitened_network(samples, shape, len(counts)):
                 # Smoothing would give a rare class more of its targets from other classes' images than from its own.
                 add_whitened_network(draft, task.outputs_needed(), smooths_labels=not _has_rare_classes(counts))
-                add_shifts_and_mirroring(draft, shape, may_be_mirrored(resized(starter), task._sample_labels()))
+                add_shifts_and_mirroring(draft, shape, may_be_mirrored(resized(starter), task.sample_labels()))
                 return
             add_augmentation(draft, shape)
     elif isinstance(task, Multilabel) and is_image and draft.reads_image_files:

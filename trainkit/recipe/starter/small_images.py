@@ -53,6 +53,7 @@ def add_shifts_and_mirroring(draft: Draft, shape: tuple[int, ...], mirrors: bool
     if mirrors:
         flip = "- AlternatingFlip  # remove it, and `views`, if a mirror image may be of another class, as with text"
         draft.about.append("No class seems to face left or right, so the recipe also trains on mirror images.")
+        draft.about.append("If a mirror image may be of another class, remove `AlternatingFlip` and `views`.")
     draft.augment = [
         f"- {{type: RandomCrop, size: {size}, padding: {padding}, padding_mode: reflect}}  # small shifts",
         flip,
