@@ -229,7 +229,8 @@ def test_after_a_signal_to_one_rank_the_run_resumes_to_the_same_files(name, trai
 
 def test_ranks_that_start_on_an_empty_kernel_cache_leave_it_whole(tmp_path):
     fit = "fit", write_tiny_project(tmp_path), "model={layers: [Flatten, {type: Linear, out_features: 3}]}", SETTINGS[0]
-    cache = {"TRAINKIT_CACHE": str(tmp_path / "cache")}
+    # Both runs need the same kernels only on the same number of threads, as a lone thread has no workers' loop.
+    cache = {"TRAINKIT_CACHE": str(tmp_path / "cache"), "TRAINKIT_NUM_THREADS": "2"}
     finish(start("-n", 3, *TRAINKIT, *fit, "--out", "3", cwd=tmp_path, **cache))
     assert "Compiling" not in finish(start_trainkit(*fit, "--out", "1", cwd=tmp_path, **cache))[1]
     assert result(tmp_path / "1") == result(tmp_path / "3")

@@ -150,7 +150,7 @@ class Team:
 
     def __init__(self, size: int) -> None:
         self.run = as_builtin(address_of(Job("workers_run", _run), spare_cores()))
-        serve = _TWO_WORDS(address_of(Job("workers_serve", _serve), spare_cores()))
+        serve = _TWO_WORDS(address_of(Job("workers_serve", _serve), spare_cores())) if size > 1 else None
         self._words = np.zeros((2 + size, _LINE), np.int64)
         self._scratch = [np.empty(SCRATCH_FLOATS + 16, np.float32) for _ in range(size)]
         self._words[0, _SIZE] = size
