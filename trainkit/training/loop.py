@@ -11,6 +11,7 @@ import numpy as np
 from trainkit.core.dtypes import NDArray
 from trainkit.core.tensor import Tensor
 from trainkit.data.loader import Loader
+from trainkit.data.order import pieces
 from trainkit.data.sources import Source
 from trainkit.data.transforms.applying import with_augmentation
 from trainkit.distributed import world
@@ -106,7 +107,8 @@ class TrainingLoop:
         self._progress.begin_epoch(state.epoch, state.position, list(itertools.accumulate(map(len, whole))))
         if state.stopped:
             return
-        own_parts = (part for batch in batches for part in own_turns(self._training_step.parts_to_load(batch)))
+        to_load = (self._training_step.parts_to_load(pieces(batch, plan.micro_batch_size)) for batch in batches)
+        own_parts = (part for parts in to_load for part in own_turns(parts))
         with self._train.reading_ahead(own_parts, state.epoch):
             for batch in batches:
                 self._step(batch)

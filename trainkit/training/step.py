@@ -70,10 +70,9 @@ class TrainingStep:
         self._loaded: dict[int, Batch] = {}  # the micro-batches that this step will need again
         self._denominators: list[float] | None = None  # of the whole batch, if the update has several losses
 
-    def parts_to_load(self, indices: NDArray) -> list[NDArray]:
-        """Return the numbers of the samples that each micro-batch of this batch needs."""
-        size = self._plan.micro_batch_size
-        return pieces(indices, size) if self.mixing is None else self.mixing.with_partners(indices, size)
+    def parts_to_load(self, parts: list[NDArray]) -> list[NDArray]:
+        """Return the numbers of the samples that each of a batch's micro-batches needs."""
+        return parts if self.mixing is None else self.mixing.with_partners(parts)
 
     def take(self, indices: NDArray) -> Totals | None:
         """Train on the samples with these numbers, and return the tallies of the scores.
@@ -82,7 +81,7 @@ class TrainingStep:
         """
         run, totals = self._run, Totals()
         self._parts, self._loaded, self._scaler = pieces(indices, self._plan.micro_batch_size), {}, run.scaler
-        self._parts_to_load = self.parts_to_load(indices)
+        self._parts_to_load = self.parts_to_load(self._parts)
         for name, objective in run.objectives.items():
             updates = [update for update in run.updates if update.objective is objective]
             if not self._apply(Stage(name, objective, updates), totals):

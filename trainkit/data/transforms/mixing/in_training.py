@@ -44,10 +44,9 @@ class Mixing:
                 f"{type(self._last).__name__}; list them one after the other"
             )
 
-    def with_partners(self, indices: NDArray, micro_batch_size: int) -> list[NDArray]:
-        """Cut a batch's sample numbers into micro-batches, each with its first sample's partner in front."""
-        ring = np.concatenate([indices[-1:], indices])
-        return [ring[first : first + micro_batch_size + 1] for first in range(0, len(indices), micro_batch_size)]
+    def with_partners(self, parts: list[NDArray]) -> list[NDArray]:
+        """Put its first sample's partner in front of each micro-batch's sample numbers. The first follows the last."""
+        return [np.concatenate([parts[place - 1][-1:], part]) for place, part in enumerate(parts)]
 
     def blend(self, loaded: Batch, count: int) -> Batch:
         """Return the micro-batch for one part from `with_partners`, which had `count` sample numbers."""
